@@ -1,0 +1,5 @@
+import sys
+
+from nearfit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the library offers: models, maps, evaluation and reports."""

@@ -1,0 +1,53 @@
+"""The `nearfit` command."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from nearfit.cli import maps
+from nearfit.errors import NearfitError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nearfit",
+        description="Label text, images and vectors with a model that tunes itself on the "
+        "nearest stored examples.",
+    )
+    parser.add_argument("--version", action="version", version=f"nearfit {version('nearfit')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (maps,):
+        group.register(commands)
+    return parser
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    log = logging.getLogger("nearfit")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (NearfitError, OSError) as error:
+        print(f"nearfit: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("nearfit: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0

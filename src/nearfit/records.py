@@ -1,0 +1,90 @@
+"""Examples and their parts, as plain typed data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kind: TypeAlias = Literal["text", "pair", "image", "vector"]
+Task: TypeAlias = Literal["class", "multilabel", "score", "entities"]
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A labelled stretch of a text, in code points, its end excluded."""
+
+    start: int
+    end: int
+    label: str
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image file's bytes, and the name that it is shown by."""
+
+    name: str
+    data: bytes = field(repr=False)
+
+
+# By kind: a text, two texts, a picture, a vector.
+Input: TypeAlias = str | tuple[str, str] | Picture | NDArray[np.float32]
+# By task: a label, sorted distinct labels, a number, sorted spans that do not overlap.
+Target: TypeAlias = str | tuple[str, ...] | float | tuple[Span, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A labelled input. `key` and `meta` are the user's own; `id` is given by the store."""
+
+    input: Input
+    target: Target
+    key: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    id: int = 0
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model takes and gives, and the columns that its training file used."""
+
+    kind: Kind
+    task: Task
+    input_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+    key_column: str | None = None
+    meta_columns: tuple[str, ...] = ()
+    label_separator: str | None = None
+    width: int | None = None  # of a vector
+
+
+def labels_of(target: Target) -> tuple[str, ...]:
+    """List the label names in a target, once for each use."""
+    if isinstance(target, str):
+        return (target,)
+    if isinstance(target, tuple):
+        return tuple(part.label if isinstance(part, Span) else part for part in target)
+    return ()
+
+
+def input_json(value: Input) -> dict[str, Any]:
+    """Give an input's fields as they appear in evidence and listings."""
+    if isinstance(value, str):
+        return {"text": value}
+    if isinstance(value, tuple):
+        return {"text": value[0], "text_pair": value[1]}
+    if isinstance(value, Picture):
+        return {"image": value.name}
+    return {"vector": value.tolist()}
+
+
+def target_json(task: Task, target: Any) -> dict[str, Any]:
+    """Give a target under its task's key: label, labels, value or entities."""
+    if task == "class":
+        return {"label": target}
+    if task == "multilabel":
+        return {"labels": list(target)}
+    if task == "score":
+        return {"value": target}
+    return {"entities": [{"start": s.start, "end": s.end, "label": s.label} for s in target]}
