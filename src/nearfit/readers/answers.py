@@ -1,0 +1,84 @@
+"""Write answers beside the user's own columns."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from nearfit.predictions import Prediction
+from nearfit.readers import sinks
+from nearfit.readers.cells import is_number, plain
+from nearfit.readers.inputs import InputRow
+from nearfit.readers.names import INPUT_FIELDS, TARGET_FIELDS
+from nearfit.records import Picture, Schema
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def write_answers(
+    path: str | os.PathLike[str], schema: Schema, pairs: Iterable[tuple[InputRow, Prediction]]
+) -> None:
+    """Write one row for each input, in order. Memory does not grow with their number."""
+    path = Path(path)
+    name = sinks.output_format(path, ("csv", "tsv", "xlsx", "jsonl"))
+    with sinks.drafting(path) as draft:
+        if name == "jsonl":
+            sinks.write_jsonl(draft, (_record(row, answer) for row, answer in pairs))
+            return
+        rows = _table(schema, pairs)
+        if name != "xlsx":
+            rows = ([_as_text(value) for value in row] for row in rows)
+        sinks.write_grid(draft, name, rows)
+
+
+def _own(row: InputRow) -> dict[str, Any]:
+    return {k: v.name if isinstance(v, Picture) else plain(v) for k, v in row.columns.items()}
+
+
+def _free(name: str, taken: Mapping[str, Any]) -> str:
+    """Name a new column so that it hides none of the user's."""
+    while name in taken:
+        name = f"new_{name}"
+    return name
+
+
+def _record(row: InputRow, answer: Prediction) -> dict[str, Any]:
+    return _own(row) | {_free("prediction", row.columns): answer.to_dict()}
+
+
+def _table(schema: Schema, pairs: Iterable[tuple[InputRow, Prediction]]) -> Iterator[list[Any]]:
+    added = [f"predicted_{TARGET_FIELDS[schema.task]}", "confidence", "evidence_ids", "no_answer"]
+    columns: dict[str, None] = {}
+    # The rows wait on disk, since the last of them may still bring a new column.
+    with TemporaryFile("w+", encoding="ascii") as waiting:
+        for row, answer in pairs:
+            columns |= dict.fromkeys(row.columns)
+            print(json.dumps([_own(row), _answer_cells(answer, schema)]), file=waiting)
+        waiting.seek(0)
+        yield [*(columns or INPUT_FIELDS[schema.kind]), *(_free(name, columns) for name in added)]
+        for own, cells in map(json.loads, waiting):
+            yield [*map(own.get, columns), *cells]
+
+
+def _answer_cells(answer: Prediction, schema: Schema) -> list[Any]:
+    value: Any = answer.target
+    if answer.task == "entities":
+        value = [
+            {"start": e.start, "end": e.end, "text": e.text, "label": e.label}
+            for e in answer.entities
+        ]
+    elif answer.task == "multilabel" and schema.label_separator:
+        value = schema.label_separator.join(answer.labels)
+    evidence = chain(answer.evidence, *(entity.evidence for entity in answer.entities))
+    ids = " ".join(dict.fromkeys(str(item.id) for item in evidence))
+    return [value, answer.score, ids, answer.no_answer]
+
+
+def _as_text(value: Any) -> Any:
+    """Keep a spreadsheet from running a cell of a CSV file as a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
+        return value if is_number(value) else f"'{value}"
+    return value

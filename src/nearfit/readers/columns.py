@@ -1,0 +1,215 @@
+"""Decide which columns hold the input, the label, the user's id and the metadata."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import Any
+
+from nearfit.errors import InputError
+from nearfit.readers import names
+from nearfit.readers.cells import as_list, is_number
+from nearfit.readers.images import is_image, names_image
+from nearfit.readers.names import fold
+from nearfit.readers.options import Column, as_columns
+from nearfit.readers.table import Request, Table, is_blank, is_list, listing
+from nearfit.records import Kind, Task
+
+_FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: Kind
+    inputs: tuple[str, ...]
+    label: str = ""
+    key: str | None = None
+    meta: tuple[str, ...] = ()
+    task: Task | None = None  # set for nearfit's own export, whose columns state it
+
+
+def choose_columns(table: Table, request: Request) -> Layout:
+    """Take what the user named, then what the model remembers, then the only sensible reading."""
+    options, schema = request.options, request.schema
+    layout = None if options.inputs or options.label else _exported(table.columns)
+    layout = layout or _Chooser(table, request).layout()
+    if schema and layout.kind != schema.kind:
+        raise InputError(
+            f"{table.name} gives {layout.kind} inputs, but the model takes {schema.kind} inputs. "
+            f"Name their columns with {_FLAGS[schema.kind]}."
+        )
+    return layout
+
+
+def _exported(columns: Sequence[str]) -> Layout | None:
+    present = set(columns) - {names.IMAGE_DATA}
+    for kind, inputs in names.INPUT_FIELDS.items():
+        for task, label in names.TARGET_FIELDS.items():
+            if present == {"id", *inputs, label, "key", "meta"}:
+                return Layout(kind, inputs, label, "key", ("meta",), task)
+    return None
+
+
+class _Chooser:
+    def __init__(self, table: Table, request: Request) -> None:
+        self.table, self.options, self.schema = table, request.options, request.schema
+        self.labelled = request.labelled
+        self.sample = table.peek(200 if request.labelled else 1)
+        self.free = dict.fromkeys(table.columns)
+        self.by_fold: dict[str, list[str]] = {}
+        for column in table.columns:
+            self.by_fold.setdefault(fold(column), []).append(column)
+
+    def layout(self) -> Layout:
+        table, options, schema = self.table, self.options, self.schema
+        inputs = self._take([table.input_column] if table.input_column else options.inputs)
+        label = self._take(as_columns(table.label_column or options.label))
+        if set(inputs) & set(label):
+            raise InputError(f"{table.name}: column {label[0]!r} cannot be both input and label.")
+        key, meta = self._take(as_columns(options.id)), self._take(as_columns(options.meta))
+        if schema:
+            inputs = inputs or self._recall(schema.input_columns)
+            label = label or self._recall(as_columns(schema.label_column))
+            key = key or self._recall(as_columns(schema.key_column), shared=True)
+            meta = meta or sum((self._recall([m], shared=True) for m in schema.meta_columns), ())
+        key = key or self._take({"key"} & self.free.keys())
+        meta = meta or self._take({"meta"} & self.free.keys())
+        inputs = inputs or self._take(self._named_inputs())
+        label = label or self._take(self._named_label())
+        inputs = inputs or self._take(self._other_inputs(label_found=bool(label)))
+        if not self.labelled:
+            return Layout(self._kind(inputs, None), inputs)
+        label = label or self._take(self._other_label())
+        return Layout(self._kind(inputs, label[0]), inputs, label[0], next(iter(key), None), meta)
+
+    def _take(self, wanted: Iterable[Column]) -> tuple[str, ...]:
+        found = tuple(self._find(column) for column in wanted)
+        for column in found:
+            self.free.pop(column, None)
+        return found
+
+    def _find(self, wanted: Column) -> str:
+        columns = self.table.columns
+        if isinstance(wanted, str):
+            if wanted in self.free and f"{wanted} (column" not in "".join(
+                self.by_fold[fold(wanted)]
+            ):
+                return wanted
+            if matches := self.by_fold.get(fold(wanted)):
+                return wanted if matches == [wanted] else self._only(matches, "its number")
+        if str(wanted).isdecimal() and 1 <= int(wanted) <= len(columns):
+            return columns[int(wanted) - 1]
+        raise InputError(
+            f"{self.table.name} has no column {wanted!r}. Its columns are {listing(columns, 40)}; "
+            "give a name, or a number from 1."
+        )
+
+    def _recall(self, remembered: Sequence[Column], *, shared: bool = False) -> tuple[str, ...]:
+        """Take the model's columns if all are here. A `shared` one may serve twice."""
+        pool = self.table.columns if shared else self.free
+        here = all(any(c in pool for c in self.by_fold.get(fold(r), ())) for r in remembered)
+        return self._take(remembered) if here else ()
+
+    def _only(self, candidates: Sequence[str], flag: str) -> str:
+        if len(candidates) > 1:
+            raise InputError(
+                f"{self.table.name}: more than one column fits: {listing(candidates)}. "
+                f"Choose with {flag}."
+            )
+        return candidates[0]
+
+    def _called(self, group: Iterable[str]) -> list[str]:
+        return [c for name in group for c in self.by_fold.get(name, ()) if c in self.free]
+
+    def _named_inputs(self) -> Sequence[str]:
+        kind = self.schema.kind if self.schema else None
+        if kind in (None, "pair"):
+            for first, second in names.PAIRS:
+                if self._called([first]) and self._called([second]):
+                    return [self._only(self._called([n]), "--text") for n in (first, second)]
+        groups = list(names.INPUTS)
+        if any(self._holds_tags(column) for column in self._called(("nertags", "tags", "labels"))):
+            groups.insert(0, groups[1])  # Tags belong to the tokens, even beside a text.
+        for group in groups:
+            if found := self._called(name for name in group if kind in (None, group[name])):
+                return [self._only(found, _FLAGS[kind] if kind else "--text, --image or --vector")]
+        return ()
+
+    def _named_label(self) -> Sequence[str]:
+        task = self.options.task or (self.schema.task if self.schema else None)
+        for group in ([names.TARGET_FIELDS[task]] if task else [], *names.LABELS):
+            if found := self._called(group):
+                return [self._only(found, "--label")] if self.labelled else found
+        return ()
+
+    def _others(self) -> list[str]:
+        """Give the columns with no role yet, less ids, row numbers and empty ones."""
+        others = [column for column in self.free if fold(column) not in names.IDS]
+        if len(others) > 1 and self.labelled:
+            others = [column for column in others if self._values(column)]
+        if len(others) > 1 and others[0] == "1" and self.table.columns[1] != "2":
+            del others[0]  # a frame's index, which is saved with no name
+        return others
+
+    def _other_inputs(self, *, label_found: bool) -> Sequence[str]:
+        others, kind = self._others(), self.schema.kind if self.schema else None
+        if self.labelled and not label_found:
+            if len(others) == 2 and kind != "pair":
+                # An input is far longer than its label.
+                size = {c: mean([len(str(v)) for v in self._values(c)] or [0]) for c in others}
+                shorter, longer = sorted(others, key=size.__getitem__)
+                if size[longer] > 1.5 * size[shorter] and not is_list(self._values(longer)[0]):
+                    return [longer]
+                if others == ["1", "2"] and not all(map(is_number, self._values("1"))):
+                    return ["1"]
+        elif len(others) == (2 if kind == "pair" else 1):
+            return others
+        elif kind in (None, "vector") and others:
+            if all(is_number(value) for column in others for value in self._values(column)):
+                return others
+        flags = _FLAGS[kind] if kind else "--text (twice for a pair), --image or --vector"
+        also = ", and the label's with --label" * (self.labelled and not label_found)
+        raise self._undecided("input", f"Name it with {flags}{also}.")
+
+    def _other_label(self) -> Sequence[str]:
+        if len(others := self._others()) != 1:
+            advice = "Name it with --label." if others else "Each input needs a label beside it."
+            raise self._undecided("label", advice)
+        return others
+
+    def _undecided(self, role: str, advice: str) -> InputError:
+        if len(self.table.columns) == 1 and not self.table.input_column:
+            advice += " If the file has more columns, check --delimiter and --format."
+        return InputError(
+            f"{self.table.name}: cannot tell which column holds the {role}; the columns are "
+            f"{listing(self.table.columns, 40)}. {advice}"
+        )
+
+    def _values(self, column: str) -> list[Any]:
+        return [row.cells[column] for row in self.sample if not is_blank(row.cells.get(column))]
+
+    def _holds_tags(self, column: str | None) -> bool:
+        values = [as_list(value) for value in self._values(column)] if column else []
+        return any(is_list(value) and any(str(tag) == "O" for tag in value) for value in values)
+
+    def _kind(self, inputs: tuple[str, ...], label: str | None) -> Kind:
+        options = self.options
+        if options.inputs:
+            if options.text:
+                return "pair" if len(inputs) == 2 else "text"
+            return "vector" if options.vector else "image"
+        if self.schema:
+            return "image" if self.table.input_column == "image" else self.schema.kind
+        values = self._values(inputs[0])
+        if len(inputs) > 1:
+            return "vector" if all(map(is_number, values)) else "pair"
+        named = next((g[fold(inputs[0])] for g in names.INPUTS if fold(inputs[0]) in g), None)
+        if named or not values:
+            return named or "text"
+        if all(is_image(v) or names_image(v) or getattr(v, "ndim", 0) > 1 for v in values):
+            return "image"
+        first = as_list(values[0])
+        if not is_list(first):
+            return "text"
+        if not any(isinstance(part, str) for part in first):
+            return "vector"
+        return "text" if self._holds_tags(label) or options.task == "entities" else "pair"

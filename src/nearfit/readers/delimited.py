@@ -1,0 +1,171 @@
+"""CSV and TSV files: which character parts the cells, and whether a quote is text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from nearfit.errors import InputError
+from nearfit.limits import MAX_LINE_CHARACTERS
+from nearfit.readers.grid import Line, grid_table
+from nearfit.readers.names import fold, known_names
+from nearfit.readers.table import Request, Table, log
+from nearfit.readers.textfile import TextFile
+
+DELIMITERS = "\t;|,"  # On a tie the first wins: texts and scores hold commas far more often.
+_ONE_COLUMN = "\0"  # No line holds it.
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
+
+
+def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
+    """`usual` is the delimiter that the file's name suggests."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    head = file.head(100)
+    hint = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None  # a first line for Excel
+    delimiter = request.options.delimiter or (hint[1] if hint else _sniff(head, request, usual))
+    first = next((line for line in head if delimiter in line), "")
+    padded = delimiter != " " and 0 < first.count(delimiter) == first.count(delimiter + " ")
+    parser = _Parser(file, delimiter, padded)
+    quoting = request.options.quoting
+    if quoting is None and delimiter in ("\t", _ONE_COLUMN):
+        quoting = parser.guess_quoting()
+    if quoting in (None, "csv"):
+        lines = parser.quoted(warn=quoting is None)
+    else:
+        lines = parser.line_by_line(unquote=quoting == "line")
+    lines = islice(lines, bool(hint), None)
+    table = grid_table(file.name, lines, request, ragged=delimiter == "\t")
+    table.decimal_comma = delimiter == ";"
+    return table
+
+
+def _sniff(head: list[str], request: Request, usual: str) -> str:
+    """Choose the delimiter that gives the most rows the same number of cells."""
+    known = known_names(request)
+    lines = [line for line in head if line.strip()]
+
+    def merit(delimiter: str) -> tuple[bool, float]:
+        rows = list(csv.reader(lines, delimiter=delimiter))
+        if delimiter == "\t" and sum("\t" in line for line in lines) > 0.9 * len(lines):
+            rows = [line.split("\t")[:2] for line in lines]  # Stray quotes must not count.
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        named = any(len(row) > 1 and {fold(cell) for cell in row} <= known for row in rows[:20])
+        return named, max(widths.values(), default=0) / max(len(rows), 1)
+
+    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS}
+    best = max(merits, key=merits.__getitem__)
+    named, share = merits[best]
+    if named:
+        return best
+    if lines and fold(lines[0].replace('"', "")) in known:
+        return _ONE_COLUMN
+    return best if share >= 0.5 else usual
+
+
+class _Parser:
+    def __init__(self, file: TextFile, delimiter: str, padded: bool) -> None:
+        self.file = file
+        self.delimiter = delimiter
+        self.padded = padded  # A space follows each delimiter.
+
+    def guess_quoting(self) -> str:
+        """Give "csv", "none", or "line" if cells are quoted but none runs past its line."""
+        if not any('"' in line for line in self.file.lines()):
+            return "none"
+        try:
+            spanning = [
+                self._looks_merged(lines, cells)
+                for _, lines, cells in self._records(self.file.lines())
+                if len(lines) > 1
+            ]
+            if spanning and not any(spanning):
+                return "csv"
+        except InputError:
+            pass
+        wrapped = Counter(
+            bool(_QUOTED.fullmatch(cell))
+            for line in self.file.lines()
+            if '"' in line
+            for cell in self._split(line)
+            if '"' in cell
+        )
+        if wrapped[True] > wrapped[False] or self._quotes_hide_delimiters():
+            return "line"
+        log.info("%s: quotes are read as text (--quoting csv says otherwise).", self.file.name)
+        return "none"
+
+    def quoted(self, *, warn: bool) -> Iterator[Line]:
+        for number, lines, cells in self._records(self.file.lines(last=True)):
+            if warn and len(lines) > 1 and self._looks_merged(lines, cells):
+                warn = False
+                log.warning(
+                    "%s: quotes join %d lines into one row, though each could be a row of its "
+                    "own. If quotes are text in this file, pass --quoting none.",
+                    *(self.file.place(number), len(lines)),
+                )
+            yield Line(self.file.place(number), cells)
+
+    def line_by_line(self, *, unquote: bool) -> Iterator[Line]:
+        for number, line in enumerate(self.file.lines(last=True), 1):
+            place = self.file.place(number)
+            cells = self._unquote(line) if unquote and '"' in line else self._split(line)
+            if cells is None:
+                log.warning(
+                    "%s: a quote is not closed as in the other rows, so this row's quotes are "
+                    "kept as text. --quoting none keeps them in all rows.",
+                    place,
+                )
+            yield Line(place, cells or self._split(line))
+
+    def _records(self, source: Iterable[str]) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Yield each row's first line number, lines and cells."""
+        lines: list[str] = []
+
+        def recording() -> Iterator[str]:
+            for line in source:
+                lines.append(line)
+                yield line
+
+        number = 1
+        try:
+            for cells in self._reader(recording()):
+                yield number, lines, cells
+                number += len(lines)
+                lines = []
+        except csv.Error as error:
+            raise InputError(
+                f"{self.file.place(number)}: a quote opens a cell, but does not close at the "
+                f'cell\'s end ({error}). Write a quote inside quotes as "", or pass '
+                "--quoting none if quotes are text in this file."
+            ) from None
+
+    def _reader(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        return csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=self.padded, strict=True
+        )
+
+    def _unquote(self, line: str) -> list[str] | None:
+        try:
+            return next(self._reader([line]))
+        except csv.Error:
+            return None
+
+    def _split(self, line: str) -> list[str]:
+        cells = line.rstrip("\r\n").split(self.delimiter)
+        return [cell.lstrip(" ") for cell in cells] if self.padded else cells
+
+    def _looks_merged(self, lines: list[str], cells: list[str]) -> bool:
+        """Say whether each line of a row that spans several has the cells of a whole row."""
+        widths = {line.count(self.delimiter) + 1 for line in lines if line.strip()}
+        whole = min(widths) >= len(cells) if self.delimiter == "\t" else widths == {len(cells)}
+        return whole and len(cells) > 1
+
+    def _quotes_hide_delimiters(self) -> bool:
+        """Say whether the rows are of one length only if their quotes wrap cells."""
+        widths = {
+            (len(self._split(line)), len(self._unquote(line) or ()))
+            for line in self.file.lines()
+            if self.delimiter in line
+        }
+        return len({unquoted for _, unquoted in widths}) == 1 < len(widths)

@@ -1,0 +1,156 @@
+"""Labelled examples, from any source."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from nearfit.errors import InputError
+from nearfit.limits import MAX_LABELS
+from nearfit.readers import targets
+from nearfit.readers.cells import as_list, as_string, plain
+from nearfit.readers.columns import Layout, choose_columns
+from nearfit.readers.inputs import DEFAULTS, InputReader, cell, open_table
+from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, fold
+from nearfit.readers.options import ReadOptions
+from nearfit.readers.table import Fault, Request, Row, Table, at, is_blank, is_list, listing, log
+from nearfit.readers.values import labelled_table
+from nearfit.records import Example, Schema, Task, labels_of
+
+
+def read_examples(
+    source: Any,
+    labels: Any = None,
+    options: ReadOptions = DEFAULTS,
+    schema: Schema | None = None,
+    *,
+    paths: bool = True,
+) -> tuple[Schema, list[Example]]:
+    """Read every example, or raise InputError at the first that is bad.
+
+    With a model's `schema`, the examples are checked against it, and it is given back as it is.
+    With `paths=False`, no value can make it open a file.
+    """
+    request = Request(options, schema, paths=paths)
+    if labels is None:
+        table = open_table(source, request)
+    else:
+        table = labelled_table(source, labels, request)
+    found, examples = table_examples(table, request)
+    if schema is None:
+        _report(table, found, examples, options)
+    return schema or found, examples
+
+
+def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example]]:
+    rows = [row for row in table.rows if table.input_column or not _is_empty(row)]
+    if not rows:
+        raise InputError(f"There are no examples in {table.name}. Give at least one.")
+    table.rows = rows
+    layout = choose_columns(table, request)
+    cells = [row.cells.get(layout.label) for row in rows]
+    separator = request.options.label_separator
+    separator = separator or (request.schema.label_separator if request.schema else None)
+    inputs = InputReader(table, layout, request)
+    task = _task(table, layout, request, rows[0], cells)
+    if task in ("class", "multilabel") and not separator and not layout.task:
+        targets.warn_of_joined(table.name, cells)
+    reader = targets.TargetReader(task, separator, cells)
+    examples = []
+    places: dict[str | None, str] = {}
+    for row in rows:
+        with at(row.place):
+            example = _example(row.cells, layout, inputs, reader)
+            if example.key is not None and example.key in places:
+                raise Fault(
+                    f"the id {example.key!r} in column {layout.key!r} is also at "
+                    f"{places[example.key]}. Give each example an id of its own."
+                )
+        places[example.key] = row.place
+        examples.append(example)
+    _check_label_count(table.name, examples)
+    targets.warn_of_spellings(table.name, reader.spellings)
+    columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
+    return Schema(
+        layout.kind, task, columns, layout.label, layout.key, layout.meta, separator, inputs.width
+    ), examples
+
+
+def _is_empty(row: Row) -> bool:
+    return all(map(is_blank, row.cells.values()))
+
+
+def _task(table: Table, layout: Layout, request: Request, first: Row, cells: list[Any]) -> Task:
+    options, schema = request.options, request.schema
+    task = options.task or layout.task
+    if schema and task not in (None, schema.task):
+        if options.task or (task, schema.task) != ("class", "multilabel"):
+            raise InputError(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
+    task = schema.task if schema else task
+    if options.label_separator:
+        if task not in (None, "multilabel"):
+            raise InputError(f"--label-separator is for the task multilabel, not {task}.")
+        task = "multilabel"
+    with at(f"{table.name}, column {layout.label!r}"):
+        task = task or targets.infer_task(
+            cells,
+            fold(layout.label),
+            tokens=layout.kind == "text" and is_list(as_list(first.cells.get(layout.inputs[0]))),
+            decimal_comma=table.decimal_comma,
+        )
+    if task == "entities" and layout.kind != "text":
+        raise InputError(f"{table.name}: entities are found in one text, not in a {layout.kind}.")
+    return task
+
+
+def _example(
+    cells: Mapping[str, Any], layout: Layout, inputs: InputReader, reader: targets.TargetReader
+) -> Example:
+    value = inputs.read(cells)
+    if all(map(is_blank, value if isinstance(value, tuple) else [value])):
+        raise Fault("the text is empty. Fill it in, or remove the row.")
+    tokens = inputs.tokens(cells) if reader.task == "entities" else None
+    target = reader.read(cell(cells, layout.label), value, tokens)
+    key = as_string(cells.get(layout.key), "the id").strip() if layout.key else ""
+    return Example(value, target, key or None, _meta(cells, layout.meta))
+
+
+def _meta(cells: Mapping[str, Any], columns: Sequence[str]) -> dict[str, Any]:
+    meta = {column: cells[column] for column in columns if not is_blank(cells.get(column))}
+    whole = meta.get("meta")
+    if isinstance(whole, str) and whole.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            whole = json.loads(whole)
+    if isinstance(whole, Mapping):
+        del meta["meta"]
+        meta |= whole
+    if meta:
+        # One level is left for the object that holds it in an export.
+        meta = plain(meta, depth=1)
+        as_string(json.dumps(meta, ensure_ascii=False), "the metadata")
+    return meta
+
+
+def _check_label_count(name: str, examples: list[Example]) -> None:
+    count = len({label for example in examples for label in labels_of(example.target)})
+    if count > MAX_LABELS:
+        raise InputError(
+            f"{name} has {count:,} different labels; the limit is {MAX_LABELS:,}. Check that "
+            "--label names the right column, and pass --task score if the labels are amounts."
+        )
+
+
+def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
+    used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
+    unused = [column for column in table.columns if column not in {*used, IMAGE_DATA}]
+    parts = [f"task {schema.task}", f"{schema.kind} input"]
+    if not table.input_column:
+        parts[1] += f" from {listing(schema.input_columns, 4)}"
+        parts.append(f"labels from {schema.label_column!r}")
+        parts += [f"ids from {schema.key_column!r}"] * any(e.key for e in examples)
+        parts += [f"not used: {listing(unused, 6)}"] * bool(unused)
+    count = f"{len(examples):,} example" + "s" * (len(examples) > 1)
+    log.info("Read %s from %s: %s.", count, table.name, "; ".join(parts))
+    if schema.task == "class" and not options.task:
+        if targets.looks_ordinal({str(example.target) for example in examples}):
+            log.info("The labels are whole numbers, read as classes. For a scale: --task score.")

@@ -1,0 +1,95 @@
+"""Write examples so that reading the file gives the same examples back."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from nearfit.errors import InputError
+from nearfit.readers import sinks
+from nearfit.readers.examples import table_examples
+from nearfit.readers.formats import file_table
+from nearfit.readers.images import data_url
+from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, TARGET_FIELDS
+from nearfit.readers.table import Request
+from nearfit.records import Example, Picture, Schema, input_json, target_json
+
+
+def write_examples(
+    path: str | os.PathLike[str], schema: Schema, examples: Iterable[Example]
+) -> None:
+    """Write the format that the suffix names, or refuse if that format would lose anything."""
+    path = Path(path)
+    name = sinks.output_format(path, ("jsonl", "json", "csv", "tsv", "xlsx", "conll"))
+    with sinks.drafting(path) as draft:
+        if name == "jsonl":
+            sinks.write_jsonl(draft, (_record(schema, example) for example in examples))
+            return
+        examples = list(examples)
+        if name == "conll":
+            _write_conll(draft, schema, examples)
+        else:
+            _write_records(draft, name, schema, examples)
+        if lost := _first_loss(draft, schema, examples):
+            raise InputError(f"{path}: .{name} would lose {lost}. Export to .jsonl instead.")
+
+
+def _record(schema: Schema, example: Example) -> dict[str, Any]:
+    record = {"id": example.id, **input_json(example.input)}
+    record |= target_json(schema.task, example.target)
+    record |= {"key": example.key, "meta": dict(example.meta)}
+    if isinstance(example.input, Picture):
+        record[IMAGE_DATA] = data_url(example.input)
+    return record
+
+
+def _write_records(path: Path, name: str, schema: Schema, examples: Sequence[Example]) -> None:
+    records = (_record(schema, example) for example in examples)
+    if name == "json":
+        with sinks.text_output(path) as stream:
+            stream.write("[\n" + ",\n".join(map(sinks.to_json, records)) + "\n]\n")
+        return
+    header = ["id", *INPUT_FIELDS[schema.kind], TARGET_FIELDS[schema.task], "key", "meta"]
+    header += [IMAGE_DATA] * (schema.kind == "image")
+    rows = ([None if record[c] == {} else record[c] for c in header] for record in records)
+    sinks.write_grid(path, name, chain([header], rows))
+
+
+def _write_conll(path: Path, schema: Schema, examples: Sequence[Example]) -> None:
+    if schema.task != "entities":
+        raise InputError(f"CoNLL holds entities, not {schema.task}. Export to .jsonl instead.")
+    with sinks.text_output(path) as stream:
+        for example in examples:
+            stream.writelines(_tagged(example.input, example.target))
+            stream.write("\n")
+
+
+def _tagged(text: Any, spans: Any) -> Iterator[str]:
+    rest = iter(spans)
+    span = next(rest, None)
+    for word in re.finditer(r"[^ \t\r\n]+", text):
+        while span and span.end <= word.start():
+            span = next(rest, None)
+        if span and span.start <= word.start():
+            yield f"{word[0]}\t{'B' if span.start == word.start() else 'I'}-{span.label}\n"
+        else:
+            yield f"{word[0]}\tO\n"
+
+
+def _first_loss(path: Path, schema: Schema, examples: Sequence[Example]) -> str | None:
+    """Read a draft back, and name the first thing that did not survive."""
+    if not examples:
+        return None
+    try:
+        found, again = table_examples(file_table(path, Request()), Request())
+    except InputError:
+        return "examples that it cannot hold"
+    if (found.kind, found.task, len(again)) != (schema.kind, schema.task, len(examples)):
+        return "the task or some examples"
+    for example, copy in zip(examples, again, strict=True):
+        before, after = _record(schema, example), _record(schema, copy)
+        if changed := [key for key in before if key != "id" and before[key] != after[key]]:
+            return f"the exact {changed[0]} of example {example.id}"
+    return None

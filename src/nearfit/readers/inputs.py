@@ -1,0 +1,144 @@
+"""Inputs to label: from a file, or from Python values."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfit.errors import InputError
+from nearfit.readers.cells import as_list, as_string, is_number
+from nearfit.readers.columns import Layout, choose_columns
+from nearfit.readers.formats import file_table
+from nearfit.readers.images import read_picture
+from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, fold
+from nearfit.readers.options import ReadOptions
+from nearfit.readers.table import Fault, Request, Table, at, brief, is_list
+from nearfit.readers.values import is_one_input, values_table
+from nearfit.records import Input, Schema
+
+DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True, eq=False)
+class InputRow:
+    """An input, and the user's own cells from its row, in order."""
+
+    input: Input
+    columns: Mapping[str, Any]
+
+
+def read_inputs(source: Any, schema: Schema, options: ReadOptions = DEFAULTS) -> Iterator[InputRow]:
+    """Yield the inputs of a file, or of anything else that `read_examples` takes, in order."""
+    request = Request(options, schema, labelled=False)
+    return _input_rows(open_table(source, request), request)
+
+
+def as_inputs(values: Any, schema: Schema, *, paths: bool = True) -> list[Input]:
+    """Check one input, or many. With `paths=False`, no value can make it open a file."""
+    request = Request(schema=schema, labelled=False, paths=paths)
+    table = values_table([values] if is_one_input(values, schema) else values, request)
+    return [row.input for row in _input_rows(table, request)]
+
+
+def open_table(source: Any, request: Request) -> Table:
+    if isinstance(source, str | os.PathLike):
+        if not os.fspath(source):
+            raise InputError("The path is empty. Give a file, or - for standard input.")
+        return file_table(Path(source), request)
+    return values_table(source, request)
+
+
+def _input_rows(table: Table, request: Request) -> Iterator[InputRow]:
+    if not table.peek(1):
+        return
+    layout = choose_columns(table, request)
+    reader = InputReader(table, layout, request)
+    for place, cells in table.rows:
+        with at(place):
+            value = reader.read(cells)
+        if table.input_column == "input":
+            cells = {INPUT_FIELDS[layout.kind][0]: cells["input"]}
+        yield InputRow(value, cells)
+
+
+class InputReader:
+    """Makes a row's cells into an input. All vectors must be as wide as the first."""
+
+    def __init__(self, table: Table, layout: Layout, request: Request) -> None:
+        self.kind, self.columns = layout.kind, layout.inputs
+        self.folder = table.folder if request.paths else None
+        self.width = request.schema.width if request.schema else None
+        self.bare = table.input_column == "input"
+        self.tokenised = fold(self.columns[0]) in ("tokens", "words")
+        self.entities = request.schema is None or request.schema.task == "entities"
+
+    def read(self, cells: Mapping[str, Any]) -> Input:
+        values = [cell(cells, column) for column in self.columns]
+        if self.kind == "text":
+            tokens = self.tokens(cells)
+            return self._text(values[0] if tokens is None else " ".join(tokens))
+        if self.kind == "pair":
+            parts = values if len(values) == 2 else values[0]
+            if isinstance(parts, set | frozenset) or not is_list(parts) or len(parts) != 2:
+                raise Fault(f"the input should be a pair of texts, but is {brief(parts)}.")
+            return self._text(parts[0]), self._text(parts[1])
+        if self.kind == "vector":
+            return self._vector(values if len(values) > 1 else values[0])
+        if cells.get(IMAGE_DATA):
+            return read_picture({"path": values[0], "bytes": cells[IMAGE_DATA]}, None)
+        return read_picture(values[0], self.folder)
+
+    def tokens(self, cells: Mapping[str, Any]) -> list[str] | None:
+        value = cell(cells, self.columns[0])
+        value = as_list(value) if self.tokenised else value
+        if not (is_list(value) and (self.tokenised or self.entities)):
+            return None
+        return [as_string(token, "a token") for token in value]
+
+    def _text(self, value: Any) -> str:
+        # A table's cell may be a number or empty. Among bare values, that is a mistake.
+        if self.bare and (value is None or isinstance(value, bool) or _is_typed_number(value)):
+            raise Fault(f"the text should be a string, but is {brief(value)}.")
+        return as_string(value, "the text")
+
+    def _vector(self, value: Any) -> NDArray[np.float32]:
+        parts = value
+        if isinstance(value, str):
+            inner = value.strip().strip("[]()").strip()
+            # With spaces or semicolons between the numbers, a comma can only be a decimal one.
+            spaced = ";" in inner or re.search(r"\d\s+[-+.\d]", inner)
+            parts = re.split(r"[\s;]+" if spaced else ",", inner)
+        try:
+            if isinstance(parts, list):
+                parts = [p.replace(",", ".") if isinstance(p, str) else p for p in parts]
+            with np.errstate(over="ignore"):
+                vector = np.array(parts, dtype=np.float32)
+        except (ValueError, TypeError, OverflowError):
+            vector = np.empty(0, dtype=np.float32)
+        if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
+            raise Fault(f"the vector should be a list of finite numbers, but is {brief(value)}.")
+        self.width = self.width or len(vector)
+        if len(vector) != self.width:
+            raise Fault(
+                f"the vector has {len(vector)} numbers, but the others have {self.width}. "
+                "Make all vectors with the same encoder."
+            )
+        return vector
+
+
+def cell(cells: Mapping[str, Any], column: str) -> Any:
+    if column in cells:
+        return cells[column]
+    for name, value in cells.items():
+        if fold(name) == fold(column):
+            return value
+    raise Fault(f"there is no value for {column!r}. Fill it in, or remove the row.")
+
+
+def _is_typed_number(value: Any) -> bool:
+    return not isinstance(value, str) and is_number(value)

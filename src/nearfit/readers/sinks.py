@@ -1,0 +1,96 @@
+"""Write rows to a file in the format that its name asks for, all or nothing."""
+
+import csv
+import gzip
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from nearfit.errors import InputError, require
+from nearfit.readers.formats import format_of
+from nearfit.readers.table import brief
+from nearfit.store.files import replacing
+
+_CELL_CHARACTERS = 32_767  # Excel's own limits
+_SHEET_ROWS = 1_048_576
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def output_format(path: Path, choices: Sequence[str]) -> str:
+    name = "jsonl" if str(path) == "-" else format_of(path)
+    if name not in choices or path.name.lower().endswith(".xlsx.gz"):
+        suffixes = ", ".join(f".{choice}" for choice in choices)
+        raise InputError(f"{path}: cannot write this format. End the name with one of {suffixes}.")
+    return name
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    if str(path) == "-":
+        yield path
+        return
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written. Give a file's name, in a folder that exists.")
+    with replacing(path) as draft:
+        yield draft
+
+
+@contextmanager
+def text_output(path: Path) -> Iterator[IO[str]]:
+    if str(path) == "-":
+        yield sys.stdout
+        return
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "wt", encoding="utf-8", errors="backslashreplace", newline="") as stream:
+        yield stream
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with text_output(path) as stream:
+        stream.writelines(to_json(row) + "\n" for row in rows)
+
+
+def write_grid(path: Path, name: str, rows: Iterable[Sequence[Any]]) -> None:
+    """Write a header and its rows as csv, tsv or xlsx. Lists and objects become JSON."""
+    flat = ([to_json(v) if isinstance(v, list | dict) else v for v in row] for row in rows)
+    if name == "xlsx":
+        _write_sheet(path, flat)
+        return
+    with text_output(path) as stream:
+        csv.writer(stream, delimiter="," if name == "csv" else "\t").writerows(flat)
+
+
+def _write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    openpyxl = require("openpyxl", "excel", "Writing Excel files")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("nearfit")
+
+    def typed(value: Any) -> Any:
+        if isinstance(value, int) and abs(value) >= 10**15:
+            value = str(value)  # Excel would round it.
+        if not isinstance(value, str):
+            return value
+        if len(value) > _CELL_CHARACTERS or _NOT_IN_XML.search(value):
+            raise InputError(
+                f"Excel cannot hold the cell {brief(value)}: it has a control character, or over "
+                f"{_CELL_CHARACTERS:,} characters. Write .csv or .jsonl instead."
+            )
+        cell = openpyxl.cell.WriteOnlyCell(sheet, value.replace("\r", "_x000D_"))
+        cell.data_type = "s"  # text, even if it begins like a formula
+        return cell
+
+    try:
+        for number, row in enumerate(rows, 1):
+            if number > _SHEET_ROWS:
+                raise InputError(f"Excel holds {_SHEET_ROWS:,} rows. Write .csv or .jsonl instead.")
+            sheet.append([typed(value) for value in row])
+    finally:
+        book.save(path)  # Only saving closes and removes the library's temporary file.

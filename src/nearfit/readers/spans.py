@@ -1,0 +1,101 @@
+"""Entities, from character offsets or from one tag for each token."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from nearfit.readers.cells import as_string, is_number
+from nearfit.readers.table import Fault, brief, is_list
+from nearfit.records import Span
+
+TAG = re.compile(r"O|([BIESLUM])[-_](\S.*)", re.IGNORECASE)
+_FORM = 'Give it as [start, end, label] or {"start": 0, "end": 4, "label": "LOC"}.'
+
+
+def check_tag(tag: Any) -> re.Match[str]:
+    if match := TAG.fullmatch(str(tag).strip()):
+        return match
+    raise Fault(
+        f"{brief(tag)} is not an entity tag. A tag is O, or B-, I-, E- or S- and a type, such "
+        "as B-LOC. If the tags are in another column, name it with --label."
+    )
+
+
+def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...]:
+    """Read IOB1, IOB2, BIOES or BILOU, for the text that has one space between tokens."""
+    if len(tokens) != len(tags):
+        raise Fault(f"there are {len(tokens)} tokens but {len(tags)} tags. Give one tag a token.")
+    spans: list[Span] = []
+    start, unfinished = 0, None
+    for token, tag in zip(tokens, tags, strict=True):
+        end = start + len(token)
+        prefix, label = check_tag(tag).groups("")
+        prefix = prefix.upper()
+        if label == unfinished and prefix in ("I", "M", "E", "L"):
+            spans[-1] = Span(spans[-1].start, end, label)
+        elif label:
+            spans.append(Span(start, end, label))
+        unfinished = label if prefix in ("B", "I", "M") else None
+        start = end + 1
+    return tuple(spans)
+
+
+def read_spans(text: str, items: Sequence[Any]) -> tuple[Span, ...]:
+    """Check spans against their text, and give them in order, without spaces at their edges."""
+    spans = sorted({_read_span(text, item) for item in items})
+    for first, second in pairwise(spans):
+        if second.start < first.end:
+            raise Fault(
+                f"the entities {_shown(text, first)} and {_shown(text, second)} overlap. "
+                "A character can be in one entity only; keep one of the two."
+            )
+    return tuple(spans)
+
+
+def _read_span(text: str, item: Any) -> Span:
+    start, end, label, words = _parts(item)
+    if is_list(label) and len(label) == 1:
+        (label,) = label
+    label = as_string(label, "an entity's label").strip()
+    offsets = [as_string(n, "an offset") for n in (start, end) if is_number(n)]
+    if not label or len(offsets) < 2 or not all(re.fullmatch(r"\d{1,9}", n) for n in offsets):
+        raise Fault(f"{brief(item)} is not an entity. {_FORM}")
+    start, end = map(int, offsets)
+    found = text[start:end]
+    counting = (
+        "Count offsets from 0 in characters, the end excluded; not in bytes, nor in UTF-16 "
+        "units as JavaScript does."
+    )
+    if end > len(text):
+        raise Fault(
+            f"the entity {label!r} ends at {end}, but the text has {len(text)} characters. "
+            + counting
+        )
+    if isinstance(words, str) and words.strip() != found.strip():
+        raise Fault(
+            f"the entity [{start}, {end}) should be {brief(words)}, but is {brief(found)}. "
+            + counting
+        )
+    if not found.strip():
+        raise Fault(f"the entity {label!r} at [{start}, {end}) covers no word. {counting}")
+    return Span(end - len(found.lstrip()), start + len(found.rstrip()), label)
+
+
+def _parts(item: Any) -> tuple[Any, Any, Any, Any]:
+    """Give an entity's start, end and label, and its words if it states them."""
+    if isinstance(item, list | tuple) and len(item) == 3:
+        return item[0], item[1], item[2], None
+    fields = item if isinstance(item, Mapping) else getattr(item, "__dict__", {})
+
+    def first(*names: str) -> Any:
+        return next((fields[name] for name in names if name in fields), None)
+
+    start, end = first("start", "start_offset", "begin"), first("end", "end_offset")
+    if is_list(both := first("span")) and len(both) == 2:
+        start, end = both
+    return start, end, first("label", "labels", "type", "entity", "tag"), first("text", "name")
+
+
+def _shown(text: str, span: Span) -> str:
+    return f"{span.label} [{span.start}, {span.end}) {brief(text[span.start : span.end])}"

@@ -1,0 +1,188 @@
+"""Targets: which task a column of them sets, and what each cell means."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+from nearfit.readers.cells import as_list, as_string, is_number
+from nearfit.readers.spans import TAG, read_spans, spans_of_tags
+from nearfit.readers.table import Fault, brief, is_blank, is_list, listing, log
+from nearfit.records import Span, Target, Task
+
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
+
+
+def infer_task(cells: Sequence[Any], column: str, *, tokens: bool, decimal_comma: bool) -> Task:
+    """`tokens` says that the inputs are lists of tokens."""
+    values = [_unwrap(cell) for cell in cells if not is_blank(cell)]
+    lists = [value for value in values if is_list(value)]
+    if 2 * len(lists) > len(values) or any(map(is_list, cells)):
+        return _task_of_lists(lists, column, tokens)
+    numbers = [value for value in values if is_number(value)]
+    fractions = [value for value in numbers if not _is_whole(value)]
+    if not fractions or 2 * len(numbers) <= len(values):
+        return "class"
+    commas = [value for value in fractions if "," in str(value)]
+    if commas and not decimal_comma and column not in ("score", "value", "rating", "grade"):
+        raise Fault(
+            f"{brief(commas[0])} could be a score with a decimal comma, or two labels. "
+            "Say which, with --task score or --label-separator ,"
+        )
+    return "score"
+
+
+def _task_of_lists(lists: list[Any], column: str, tokens: bool) -> Task:
+    parts = [part for value in lists for part in value]
+    if any(isinstance(part, Mapping | Span) or is_list(part) for part in parts):
+        return "entities"
+    if column in ("entities", "spans", "nertags") and not parts:
+        return "entities"
+    if tokens and (column == "nertags" or all(TAG.fullmatch(str(part)) for part in parts)):
+        return "entities"
+    if column == "labels" or any(len(value) > 1 for value in lists):
+        return "multilabel"
+    if any(len(value) == 0 for value in lists):
+        raise Fault(
+            "some rows have no label, and none has more than one. Remove those rows, or pass "
+            "--task multilabel if no label is a right answer."
+        )
+    return "class"
+
+
+def _unwrap(cell: Any) -> Any:
+    """Give the list in a cell, if it holds one. spaCy puts entities under a key."""
+    return as_list(cell.get("entities", cell) if isinstance(cell, Mapping) else cell)
+
+
+def _is_whole(number: Any) -> bool:
+    """Say whether a number is written as a whole one; 8.0 is not."""
+    if isinstance(number, str):
+        return number.strip().lstrip("-+−").isdecimal()
+    return isinstance(number, Integral)
+
+
+class TargetReader:
+    """Makes cells into targets, and notes each way that a label was spelt."""
+
+    def __init__(self, task: Task, separator: str | None, cells: Sequence[Any]) -> None:
+        self.task, self.separator = task, separator
+        self.spellings: Counter[str] = Counter()
+        # One label that looks like a list, among others that do not, is just a name.
+        self.listed = all(is_list(as_list(cell)) for cell in cells)
+        # The decimal marks of those scores that can be read in only one way.
+        scores = [c for c in cells if isinstance(c, str)] if task == "score" else []
+        clear = [c for c in scores if is_number(c) and not _THOUSANDS.fullmatch(c.strip())]
+        self.marks = {mark for mark in ".," if any(mark in score for score in clear)} or {"."}
+
+    def read(self, cell: Any, text: Any, tokens: list[str] | None) -> Target:
+        if self.task == "class":
+            return self._class(cell)
+        if self.task == "multilabel":
+            return self._labels(cell)
+        if self.task == "score":
+            return self._score(cell)
+        return self._entities(cell, text, tokens)
+
+    def _name(self, cell: Any) -> str:
+        spelling = as_string(cell, "the label")
+        if spelling.strip():
+            self.spellings[spelling] += 1
+        return spelling.strip()
+
+    def _class(self, cell: Any) -> str:
+        cell = as_list(cell) if self.listed else cell
+        if is_list(cell):
+            if len(cell) > 1:
+                raise Fault(
+                    f"there are {len(cell)} labels ({listing(cell)}), but a class model takes "
+                    "one. Keep one, or fit with --task multilabel."
+                )
+            cell = next(iter(cell), None)
+        if not (name := self._name(cell)):
+            raise Fault(
+                "the label is empty. Fill it in or remove the row; if no label is a right "
+                "answer, fit with --task multilabel."
+            )
+        return name
+
+    def _labels(self, cell: Any) -> tuple[str, ...]:
+        parts = as_list(cell)
+        if isinstance(parts, str) and self.separator:
+            parts = [part.strip() for part in parts.split(self.separator)]
+        elif isinstance(parts, str) and re.match(r"\s*\[\s*['\"]", parts):
+            raise Fault(f'{brief(cell)} is not a valid list. Write it as ["a", "b"].')
+        names = [self._name(part) for part in (parts if is_list(parts) else [parts])]
+        if len(names) > 2 and set(names) <= {"0", "1", "True", "False"}:
+            raise Fault(
+                f"{brief(cell)} marks labels by their position. Give the labels' names, or in "
+                "Python pass all the rows as one 2-D array."
+            )
+        return tuple(sorted(set(names) - {""}))
+
+    def _score(self, cell: Any) -> float:
+        number = cell
+        if isinstance(cell, str) and is_number(cell):
+            number = cell.strip().replace("−", "-").replace(",", ".")
+            if _THOUSANDS.fullmatch(cell.strip()) and self.marks != {cell.strip()[-4]}:
+                raise Fault(
+                    f"the score {cell!r} could have a decimal mark or a thousands separator. "
+                    "Write all scores with a decimal point and no separator."
+                )
+        try:
+            if is_number(cell) and math.isfinite(score := float(number)):
+                return score
+        except (OverflowError, TypeError):
+            pass
+        raise Fault(
+            f"the score {brief(cell)} is not a number. Correct it or remove the row; if these "
+            "are names of classes, fit with --task class."
+        )
+
+    def _entities(self, cell: Any, text: str, tokens: list[str] | None) -> tuple[Span, ...]:
+        items = () if is_blank(cell) else _unwrap(cell)
+        if not is_list(items):
+            raise Fault(
+                f'the entities should be a list such as [[0, 4, "LOC"]], but are {brief(cell)}.'
+            )
+        if len(items) and all(isinstance(item, str | Integral) for item in items):
+            items = spans_of_tags(text.split(" ") if tokens is None else tokens, items)
+        spans = read_spans(text, items)
+        self.spellings.update(span.label for span in spans)
+        return spans
+
+
+def warn_of_joined(name: str, cells: Sequence[Any]) -> None:
+    """Warn if the parts of some label are also parts of others, as in red#big and big#red."""
+    labels = {cell for cell in cells if isinstance(cell, str) and not is_list(as_list(cell))}
+    for separator in ",;|#+/":
+        parts = {label: {part.strip() for part in label.split(separator)} for label in labels}
+        sets = Counter(frozenset(found) for found in parts.values())
+        for label in sorted(label for label in labels if len(parts[label]) > 1):
+            if sets[frozenset(parts[label])] > 1 or parts[label] & labels:
+                log.warning(
+                    "%s: labels such as %s look like several joined by %r, but are read as one. "
+                    "To split them, pass --label-separator %r.",
+                    *(name, brief(label), separator, separator),
+                )
+                return
+
+
+def warn_of_spellings(name: str, spellings: Mapping[str, int]) -> None:
+    alike: dict[str, list[str]] = {}
+    for spelling in spellings:
+        alike.setdefault("".join(spelling.split()).casefold(), []).append(spelling)
+    for group in alike.values():
+        if len(group) > 1:
+            same = len({spelling.strip() for spelling in group}) == 1
+            outcome = "read as one" if same else "kept apart; make them alike if they are one"
+            log.warning(
+                "%s: the labels %s differ only in case or spaces. They are %s.",
+                *(name, listing(group), outcome),
+            )
+
+
+def looks_ordinal(labels: set[str]) -> bool:
+    return len(labels) > 2 and all(_is_whole(label) and len(label) < 4 for label in labels)
