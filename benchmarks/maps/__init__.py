@@ -1,0 +1,1 @@
+"""Measurements behind docs/maps.md. Run each as `python -m benchmarks.maps.NAME DATA`."""

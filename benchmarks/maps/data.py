@@ -1,0 +1,61 @@
+"""The benchmarks' data: word vectors, dictionaries, and image features that are cached."""
+
+import argparse
+import csv
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+CACHE = Path.home() / ".cache" / "nearfit-bench"
+Named = tuple[list[str], np.ndarray]
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=description)
+    made.add_argument("data", type=Path, help="the folder that holds the data sets")
+    return made
+
+
+def lines(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+
+
+def word_vectors(data: Path, language: str) -> Named:
+    folder = data / ("en-vectors" if language == "en" else f"en-{language}")
+    parts = [np.load(path) for path in sorted(folder.glob(f"{language}.int8.part*.npy"))]
+    return lines(folder / f"{language}.words.txt"), np.concatenate(parts, dtype=np.float32)
+
+
+def image_features(data: Path, name: str) -> tuple[list[str], list[str], np.ndarray]:
+    """Each image's file name, its class's word, and its DINOv2-small vector at 112 pixels."""
+    with (data / name / "classes.tsv").open(encoding="utf-8", newline="") as file:
+        word = {row["class"]: row["word"] for row in csv.DictReader(file, delimiter="\t")}
+    cached = CACHE / f"{name}-dinov2-small-112.npy"
+    with zipfile.ZipFile(data / name / "images.zip") as archive:
+        files = sorted(file for file in archive.namelist() if not file.endswith("/"))
+        if not cached.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            np.save(cached, _encode([archive.read(file) for file in files]))
+    return files, [word[file.split("/")[0]] for file in files], np.load(cached)
+
+
+def _encode(images: list[bytes]) -> np.ndarray:
+    import torch
+    from PIL import Image
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+    mean, spread = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+    features = []
+    for start in range(0, len(images), 50):
+        batch = [
+            Image.open(io.BytesIO(image)).convert("RGB").resize((112, 112), Image.BICUBIC)
+            for image in images[start : start + 50]
+        ]
+        pixels = (np.stack(batch).astype(np.float32) / 255 - mean) / spread
+        with torch.inference_mode():
+            output = model(pixel_values=torch.from_numpy(pixels).permute(0, 3, 1, 2))
+        features.append(output.pooler_output.numpy())
+    return np.concatenate(features)

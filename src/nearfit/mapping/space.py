@@ -1,0 +1,61 @@
+"""Named vectors of unit length."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+Ids = NDArray[np.intp]
+
+BLOCK = 4096
+
+
+def unit(rows: Floats, out: Floats | None = None) -> Floats:
+    """Scale each row to length 1, in float32. A zero row stays zero."""
+    out = np.empty(rows.shape, np.float32) if out is None else out
+    for start in range(0, len(rows), BLOCK):
+        # In float64, where no float32 value overflows or vanishes when squared.
+        block = rows[start : start + BLOCK].astype(np.float64)
+        length = np.sqrt(np.einsum("ij,ij->i", block, block))
+        block /= np.where(length > 0, length, 1)[:, None]
+        out[start : start + BLOCK] = block
+    return out
+
+
+def standardise(vectors: Floats, centre: Floats | None = None) -> tuple[Floats, Floats]:
+    """Normalise, subtract the centre (by default the rows' own mean), and normalise again."""
+    rows = unit(vectors)
+    if centre is None:
+        centre = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+    rows -= centre
+    return unit(rows, out=rows), centre
+
+
+@dataclass(frozen=True)
+class Space:
+    names: Sequence[str]
+    rows: Floats
+
+    @cached_property
+    def _rows_by_name(self) -> tuple[dict[str, int], dict[str, list[int]]]:
+        first: dict[str, int] = {}
+        later: dict[str, list[int]] = {}
+        for row, name in enumerate(self.names):
+            if first.setdefault(name, row) != row:
+                later.setdefault(name, []).append(row)
+        return first, later
+
+    def find(self, name: str) -> list[int]:
+        """Every row with this name, however the name's accents are composed."""
+        first, later = self._rows_by_name
+        for form in (name, *(unicodedata.normalize(kind, name) for kind in ("NFC", "NFD"))):
+            if form in first:
+                return [first[form], *later.get(form, [])]
+        return []
+
+    def take(self, rows: Ids) -> "Space":
+        return Space([self.names[row] for row in rows], self.rows[rows])
