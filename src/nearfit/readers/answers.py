@@ -10,12 +10,10 @@ from typing import Any
 
 from nearfit.predictions import Prediction
 from nearfit.readers import sinks
-from nearfit.readers.cells import is_number, plain
+from nearfit.readers.cells import plain
 from nearfit.readers.inputs import InputRow
-from nearfit.readers.names import INPUT_FIELDS, TARGET_FIELDS
+from nearfit.readers.names import ANSWER_FIELDS, INPUT_FIELDS, TARGET_FIELDS
 from nearfit.records import Picture, Schema
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_answers(
@@ -27,11 +25,8 @@ def write_answers(
     with sinks.drafting(path) as draft:
         if name == "jsonl":
             sinks.write_jsonl(draft, (_record(row, answer) for row, answer in pairs))
-            return
-        rows = _table(schema, pairs)
-        if name != "xlsx":
-            rows = ([_as_text(value) for value in row] for row in rows)
-        sinks.write_grid(draft, name, rows)
+        else:
+            sinks.write_grid(draft, name, _table(schema, pairs))
 
 
 def _own(row: InputRow) -> dict[str, Any]:
@@ -50,7 +45,7 @@ def _record(row: InputRow, answer: Prediction) -> dict[str, Any]:
 
 
 def _table(schema: Schema, pairs: Iterable[tuple[InputRow, Prediction]]) -> Iterator[list[Any]]:
-    added = [f"predicted_{TARGET_FIELDS[schema.task]}", "confidence", "evidence_ids", "no_answer"]
+    added = [f"predicted_{TARGET_FIELDS[schema.task]}", *ANSWER_FIELDS]
     columns: dict[str, None] = {}
     # The rows wait on disk, since the last of them may still bring a new column.
     with TemporaryFile("w+", encoding="ascii") as waiting:
@@ -75,10 +70,3 @@ def _answer_cells(answer: Prediction, schema: Schema) -> list[Any]:
     evidence = chain(answer.evidence, *(entity.evidence for entity in answer.entities))
     ids = " ".join(dict.fromkeys(str(item.id) for item in evidence))
     return [value, answer.score, ids, answer.no_answer]
-
-
-def _as_text(value: Any) -> Any:
-    """Keep a spreadsheet from running a cell of a CSV file as a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return value if is_number(value) else f"'{value}"
-    return value

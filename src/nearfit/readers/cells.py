@@ -15,7 +15,11 @@ from nearfit.limits import MAX_JSON_DEPTH, MAX_TEXT_CHARACTERS
 from nearfit.readers.table import Fault, brief, is_blank, is_list
 
 NUMBER = re.compile(r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
+PLAIN_NUMBER = str.maketrans("−,", "-.")
 SURROGATE = re.compile("[\ud800-\udfff]")
+_FORMULA = re.compile(r"'*\s*[-=+@]")
+_OPENING = re.compile(r"""\s*(?:\[|[({]['"])""")
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\w.}\]])(\s+(?=[-\w'"{\[]))?""")
 TOO_DEEP = f"the data is nested deeper than the limit of {MAX_JSON_DEPTH} levels. Flatten it."
 
 
@@ -45,21 +49,32 @@ def as_string(cell: Any, what: str) -> str:
 
 
 def as_list(cell: Any) -> Any:
-    """Read a list that a table holds as JSON or as Python prints it. Leave other cells alone."""
-    if not (isinstance(cell, str) and cell.lstrip().startswith("[")):
+    """Read a list or object in a cell, as JSON, Python or NumPy write it. Leave other cells."""
+    if not (isinstance(cell, str) and _OPENING.match(cell)):
         return cell
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
         if len(cell) > MAX_TEXT_CHARACTERS // 10:  # Python's own parser needs far more memory.
             return cell
+    # NumPy prints no commas, and Python would join the strings of ['a' 'b'].
+    source = _ITEM.sub(lambda item: item[1] + "," * bool(item[2]), cell.strip())
     try:
         with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(cell.strip())
+            value = ast.literal_eval(source)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return cell
-    # Python would join the strings of ['a' 'b'], which is how NumPy prints two labels.
-    return value if repr(value).replace(" ", "") == cell.strip().replace(" ", "") else cell
+    return value if isinstance(value, list | tuple | set | dict) else cell
+
+
+def escape_formula(cell: Any) -> Any:
+    """Keep a spreadsheet from running a cell of a CSV file. `unescape_formula` undoes it."""
+    risky = isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell)
+    return f"'{cell}" if risky else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -1,7 +1,7 @@
 """Decide which columns hold the input, the label, the user's id and the metadata."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mean
 from typing import Any
 
@@ -11,7 +11,7 @@ from nearfit.readers.cells import as_list, is_number
 from nearfit.readers.images import is_image, names_image
 from nearfit.readers.names import fold
 from nearfit.readers.options import Column, as_columns
-from nearfit.readers.table import Request, Table, is_blank, is_list, listing
+from nearfit.readers.table import Request, Row, Table, is_blank, is_list, listing, log
 from nearfit.records import Kind, Task
 
 _FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
@@ -30,7 +30,7 @@ class Layout:
 def choose_columns(table: Table, request: Request) -> Layout:
     """Take what the user named, then what the model remembers, then the only sensible reading."""
     options, schema = request.options, request.schema
-    layout = None if options.inputs or options.label else _exported(table.columns)
+    layout = None if options.inputs or options.label else exported(table.columns)
     layout = layout or _Chooser(table, request).layout()
     if schema and layout.kind != schema.kind:
         raise InputError(
@@ -40,7 +40,37 @@ def choose_columns(table: Table, request: Request) -> Layout:
     return layout
 
 
-def _exported(columns: Sequence[str]) -> Layout | None:
+def gather_marks(table: Table, request: Request) -> Table:
+    """For the task multilabel, make one column of labels from a column of 0 and 1 for each."""
+    options, schema = request.options, request.schema
+    named = options.label or table.label_column or {"label", "labels"} & {*map(fold, table.columns)}
+    if named or (options.task or (schema and schema.task)) != "multilabel":
+        return table
+    rows = list(table.rows)
+    taken = names.asked_names(request) | set(names.IDS)
+    marked = []
+    for column in table.columns:
+        found = {_mark(row.cells.get(column)) for row in rows}
+        if fold(column) not in taken and not column.isdecimal() and found & {"0", "1"}:
+            marked += [column] * (found <= {"", "0", "1"})
+    if len(marked) < 2:
+        return replace(table, rows=rows)
+    rows = [
+        Row(place, {**cells, "labels": [c for c in marked if _mark(cells.get(c)) == "1"]})
+        for place, cells in rows
+    ]
+    log.info("%s: the columns %s are labels.", table.name, listing(marked))
+    columns = (*(column for column in table.columns if column not in marked), "labels")
+    return replace(table, columns=columns, rows=rows, label_column="labels")
+
+
+def _mark(cell: Any) -> str:
+    word = "" if is_blank(cell) else str(cell).strip().lower().removesuffix(".0")
+    return {"true": "1", "false": "0"}.get(word, word)
+
+
+def exported(columns: Sequence[str]) -> Layout | None:
+    """Recognise the columns of nearfit's own export."""
     present = set(columns) - {names.IMAGE_DATA}
     for kind, inputs in names.INPUT_FIELDS.items():
         for task, label in names.TARGET_FIELDS.items():
@@ -55,6 +85,8 @@ class _Chooser:
         self.labelled = request.labelled
         self.sample = table.peek(200 if request.labelled else 1)
         self.free = dict.fromkeys(table.columns)
+        if table.columns[:1] == ("1",) and table.columns[1:2] not in ((), ("2",)):
+            del self.free["1"]  # a frame's index, which is saved with no name
         self.by_fold: dict[str, list[str]] = {}
         for column in table.columns:
             self.by_fold.setdefault(fold(column), []).append(column)
@@ -68,7 +100,8 @@ class _Chooser:
         key, meta = self._take(as_columns(options.id)), self._take(as_columns(options.meta))
         if schema:
             inputs = inputs or self._recall(schema.input_columns)
-            label = label or self._recall(as_columns(schema.label_column))
+            if inputs or len(self.free) > 1:
+                label = label or self._recall(as_columns(schema.label_column))
             key = key or self._recall(as_columns(schema.key_column), shared=True)
             meta = meta or sum((self._recall([m], shared=True) for m in schema.meta_columns), ())
         key = key or self._take({"key"} & self.free.keys())
@@ -90,12 +123,11 @@ class _Chooser:
     def _find(self, wanted: Column) -> str:
         columns = self.table.columns
         if isinstance(wanted, str):
-            if wanted in self.free and f"{wanted} (column" not in "".join(
-                self.by_fold[fold(wanted)]
-            ):
+            matches = self.by_fold.get(fold(wanted), [])
+            if wanted in matches and not any(m.startswith(f"{wanted} (column") for m in matches):
                 return wanted
-            if matches := self.by_fold.get(fold(wanted)):
-                return wanted if matches == [wanted] else self._only(matches, "its number")
+            if matches:
+                return self._only(matches, "its number")
         if str(wanted).isdecimal() and 1 <= int(wanted) <= len(columns):
             return columns[int(wanted) - 1]
         raise InputError(
@@ -144,10 +176,9 @@ class _Chooser:
     def _others(self) -> list[str]:
         """Give the columns with no role yet, less ids, row numbers and empty ones."""
         others = [column for column in self.free if fold(column) not in names.IDS]
+        others = [column for column in others if column not in self.table.ignored]
         if len(others) > 1 and self.labelled:
             others = [column for column in others if self._values(column)]
-        if len(others) > 1 and others[0] == "1" and self.table.columns[1] != "2":
-            del others[0]  # a frame's index, which is saved with no name
         return others
 
     def _other_inputs(self, *, label_found: bool) -> Sequence[str]:
@@ -161,11 +192,10 @@ class _Chooser:
                     return [longer]
                 if others == ["1", "2"] and not all(map(is_number, self._values("1"))):
                     return ["1"]
-        elif len(others) == (2 if kind == "pair" else 1):
+        elif len(others) == (2 if kind == "pair" else 1) or (
+            kind in (None, "vector") and others and all(map(self._holds_numbers, others))
+        ):
             return others
-        elif kind in (None, "vector") and others:
-            if all(is_number(value) for column in others for value in self._values(column)):
-                return others
         flags = _FLAGS[kind] if kind else "--text (twice for a pair), --image or --vector"
         also = ", and the label's with --label" * (self.labelled and not label_found)
         raise self._undecided("input", f"Name it with {flags}{also}.")
@@ -173,6 +203,8 @@ class _Chooser:
     def _other_label(self) -> Sequence[str]:
         if len(others := self._others()) != 1:
             advice = "Name it with --label." if others else "Each input needs a label beside it."
+            if others and all(map(self._holds_numbers, others)):
+                advice += " If each label has a column of 0 and 1, pass --task multilabel."
             raise self._undecided("label", advice)
         return others
 
@@ -187,6 +219,11 @@ class _Chooser:
     def _values(self, column: str) -> list[Any]:
         return [row.cells[column] for row in self.sample if not is_blank(row.cells.get(column))]
 
+    def _holds_numbers(self, column: str) -> bool:
+        """Most is enough, so that the odd bad cell is refused by its line."""
+        values = self._values(column)
+        return 2 * sum(map(is_number, values)) > len(values)
+
     def _holds_tags(self, column: str | None) -> bool:
         values = [as_list(value) for value in self._values(column)] if column else []
         return any(is_list(value) and any(str(tag) == "O" for tag in value) for value in values)
@@ -199,9 +236,9 @@ class _Chooser:
             return "vector" if options.vector else "image"
         if self.schema:
             return "image" if self.table.input_column == "image" else self.schema.kind
-        values = self._values(inputs[0])
         if len(inputs) > 1:
-            return "vector" if all(map(is_number, values)) else "pair"
+            return "vector" if all(map(self._holds_numbers, inputs)) else "pair"
+        values = self._values(inputs[0])
         named = next((g[fold(inputs[0])] for g in names.INPUTS if fold(inputs[0]) in g), None)
         if named or not values:
             return named or "text"

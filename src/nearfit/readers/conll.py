@@ -14,6 +14,7 @@ from nearfit.readers.textfile import TextFile
 
 # A `#` is also a token, so only these forms are comments.
 _COMMENT = re.compile(r"# ?[\w.-]+(?: \w+)? = |# (?:id|newdoc|newpar)\b")
+_POSITION = re.compile(r"\d+(?:[-.]\d+)?")  # a token's number, where a column counts them
 _Sentence = list[tuple[int, list[str]]]  # each token's line number and columns
 
 
@@ -26,7 +27,8 @@ def looks_like_conll(head: list[str]) -> bool:
     ]
     if sum(map(bool, tags)) < 0.6 * len(rows) or len({len(row) for row in rows}) > 3:
         return False
-    return any("O" in row for row in tags) or any(t[:2] == "B-" for row in tags for t in row)
+    found = {tag[:2] for row in tags for tag in row}
+    return "B-" in found or ("O" in found and (len(found) > 1 or any(map(str.isspace, head))))
 
 
 def read_conll(file: TextFile, request: Request) -> Table:
@@ -42,7 +44,9 @@ def read_conll(file: TextFile, request: Request) -> Table:
     options, schema = request.options, request.schema
     if len(options.inputs) > 1:
         raise InputError(f"{file.name}: a CoNLL file has one column of tokens; give --text once.")
-    counted = width > 2 and len(first) > 1 and tuple(f[0] for _, f in first) == numbered(len(first))
+    head = [first, *islice(sentences, 20)]
+    starts = [fields[0] for sentence in head for _, fields in sentence]
+    counted = width > 2 and len(starts) > 1 and all(map(_POSITION.fullmatch, starts))
     token = _index(file.name, options.inputs[0] if options.inputs else 1 + counted, names, width)
     chosen = options.label
     if chosen is None and schema and schema.label_column in numbered(width)[1:]:
@@ -62,14 +66,14 @@ def read_conll(file: TextFile, request: Request) -> Table:
             cells[label_column] = spans_of_tags(tokens, [fields[tag] for _, fields in sentence])
         return Row(file.place(sentence[0][0]), cells)
 
-    rows = map(row, chain([first], sentences))
+    rows = map(row, chain(head, sentences))
     return Table(file.name, ("text", label_column), rows, "text", label_column)
 
 
 def _has_header(fields: list[str], request: Request) -> bool:
     if request.options.header is not None:
         return request.options.header
-    named = any(fold(field) in ("token", "tokens", "word", "words") for field in fields)
+    named = any(fold(field) in ("text", "token", "tokens", "word", "words") for field in fields)
     return named and len(fields) > 1 and not any(map(TAG.fullmatch, islice(fields, 1, None)))
 
 
@@ -93,8 +97,8 @@ def _check(place: str, fields: list[str], width: int, tag: int | None) -> None:
 
 def _fields(line: str) -> list[str]:
     # Not str.split(), which would also split at a token that is a no-break space.
-    fields = line.strip(" \r\n").rstrip("\t").split("\t" if "\t" in line.strip() else " ")
-    return [field.strip(" ") for field in fields if field]
+    line = line.rstrip(" \t\r\n")
+    return [field.strip(" ") or " " for field in line.split("\t" if "\t" in line else " ") if field]
 
 
 def _sentences(file: TextFile) -> Iterator[_Sentence]:

@@ -8,9 +8,11 @@ from itertools import islice
 
 from nearfit.errors import InputError
 from nearfit.limits import MAX_LINE_CHARACTERS
+from nearfit.readers.cells import unescape_formula
+from nearfit.readers.columns import exported
 from nearfit.readers.grid import Line, grid_table
-from nearfit.readers.names import fold, known_names
-from nearfit.readers.table import Request, Table, log
+from nearfit.readers.names import ANSWER_FIELDS, fold, known_names
+from nearfit.readers.table import Request, Row, Table, log
 from nearfit.readers.textfile import TextFile
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: texts and scores hold commas far more often.
@@ -37,6 +39,11 @@ def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
     lines = islice(lines, bool(hint), None)
     table = grid_table(file.name, lines, request, ragged=delimiter == "\t")
     table.decimal_comma = delimiter == ";"
+    if exported(table.columns) or set(ANSWER_FIELDS) <= set(table.columns):  # written by nearfit
+        table.rows = (
+            Row(place, {column: unescape_formula(cell) for column, cell in cells.items()})
+            for place, cells in table.rows
+        )
     return table
 
 
@@ -157,9 +164,10 @@ class _Parser:
 
     def _looks_merged(self, lines: list[str], cells: list[str]) -> bool:
         """Say whether each line of a row that spans several has the cells of a whole row."""
-        widths = {line.count(self.delimiter) + 1 for line in lines if line.strip()}
-        whole = min(widths) >= len(cells) if self.delimiter == "\t" else widths == {len(cells)}
-        return whole and len(cells) > 1
+        # In prose a space follows a comma; after a delimiter, it is rare.
+        prose = "\0" if self.padded or self.delimiter == "\t" else self.delimiter + " "
+        counts = (line.count(self.delimiter) - line.count(prose) for line in lines if line.strip())
+        return min(counts) >= len(cells) - 1 > 0
 
     def _quotes_hide_delimiters(self) -> bool:
         """Say whether the rows are of one length only if their quotes wrap cells."""

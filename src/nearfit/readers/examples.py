@@ -1,15 +1,15 @@
 """Labelled examples, from any source."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from nearfit.errors import InputError
 from nearfit.limits import MAX_LABELS
-from nearfit.readers import targets
+from nearfit.readers import doubts, labelstudio, targets
 from nearfit.readers.cells import as_list, as_string, plain
-from nearfit.readers.columns import Layout, choose_columns
+from nearfit.readers.columns import Layout, choose_columns, gather_marks
 from nearfit.readers.inputs import DEFAULTS, InputReader, cell, open_table
 from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, fold
 from nearfit.readers.options import ReadOptions
@@ -43,10 +43,11 @@ def read_examples(
 
 
 def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example]]:
-    rows = [row for row in table.rows if table.input_column or not _is_empty(row)]
+    table.rows = [row for row in table.rows if table.input_column or not _is_empty(row)]
+    table = gather_marks(labelstudio.from_flat(table), request)
+    table.rows = rows = list(table.rows)
     if not rows:
         raise InputError(f"There are no examples in {table.name}. Give at least one.")
-    table.rows = rows
     layout = choose_columns(table, request)
     cells = [row.cells.get(layout.label) for row in rows]
     separator = request.options.label_separator
@@ -54,8 +55,8 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     inputs = InputReader(table, layout, request)
     task = _task(table, layout, request, rows[0], cells)
     if task in ("class", "multilabel") and not separator and not layout.task:
-        targets.warn_of_joined(table.name, cells)
-    reader = targets.TargetReader(task, separator, cells)
+        doubts.joined_labels(table.name, cells)
+    reader = targets.TargetReader(task, separator, cells, exported=bool(layout.task))
     examples = []
     places: dict[str | None, str] = {}
     for row in rows:
@@ -69,7 +70,9 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
         places[example.key] = row.place
         examples.append(example)
     _check_label_count(table.name, examples)
-    targets.warn_of_spellings(table.name, reader.spellings)
+    if not layout.task:
+        doubts.alike_labels(table.name, sorted(reader.spellings))
+        doubts.odd_examples((row.place for row in rows), examples)
     columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
     return Schema(
         layout.kind, task, columns, layout.label, layout.key, layout.meta, separator, inputs.width
@@ -83,9 +86,9 @@ def _is_empty(row: Row) -> bool:
 def _task(table: Table, layout: Layout, request: Request, first: Row, cells: list[Any]) -> Task:
     options, schema = request.options, request.schema
     task = options.task or layout.task
-    if schema and task not in (None, schema.task):
-        if options.task or (task, schema.task) != ("class", "multilabel"):
-            raise InputError(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
+    widened = not options.task and task == "class" and schema and schema.task == "multilabel"
+    if schema and task not in (None, schema.task) and not widened:
+        raise InputError(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
     task = schema.task if schema else task
     if options.label_separator:
         if task not in (None, "multilabel"):
@@ -117,11 +120,7 @@ def _example(
 
 def _meta(cells: Mapping[str, Any], columns: Sequence[str]) -> dict[str, Any]:
     meta = {column: cells[column] for column in columns if not is_blank(cells.get(column))}
-    whole = meta.get("meta")
-    if isinstance(whole, str) and whole.startswith("{"):
-        with suppress(ValueError, RecursionError):
-            whole = json.loads(whole)
-    if isinstance(whole, Mapping):
+    if isinstance(whole := as_list(meta.get("meta")), Mapping):
         del meta["meta"]
         meta |= whole
     if meta:
@@ -151,6 +150,6 @@ def _report(table: Table, schema: Schema, examples: list[Example], options: Read
         parts += [f"not used: {listing(unused, 6)}"] * bool(unused)
     count = f"{len(examples):,} example" + "s" * (len(examples) > 1)
     log.info("Read %s from %s: %s.", count, table.name, "; ".join(parts))
-    if schema.task == "class" and not options.task:
-        if targets.looks_ordinal({str(example.target) for example in examples}):
-            log.info("The labels are whole numbers, read as classes. For a scale: --task score.")
+    labels = {str(example.target) for example in examples if schema.task == "class"}
+    if not options.task and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):
+        log.info("The labels are whole numbers, read as classes. For a scale: --task score.")

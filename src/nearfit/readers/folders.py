@@ -54,8 +54,8 @@ def _table(
     images = [name for name in shown if name.lower().endswith(SUFFIXES)]
     if not images:
         raise InputError(
-            f"{source} holds no images. Give a file of examples, or a folder with a folder of "
-            "images for each label."
+            f"{source} holds no images. Give a folder of images for each label, or one file of "
+            "examples, unpacked."
         )
     if others := [name for name in shown if not name.lower().endswith(SUFFIXES)]:
         log.warning("%s: left out %d that are not images: %s", source, len(others), listing(others))

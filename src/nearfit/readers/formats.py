@@ -47,6 +47,7 @@ def file_table(path: Path, request: Request) -> Table:
         if str(path) != "-":
             path.stat()
         table = _read(path, request)
+        table.peek(1)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     table.folder = path.parent
@@ -61,7 +62,7 @@ def _read(path: Path, request: Request) -> Table:
         return _BINARY[name](path, request)
     if name in _UNREAD:
         raise InputError(
-            f"{path}: .{name} files are not read. Unpack it, or save it as CSV, .xlsx or JSON Lines."
+            f"{path}: .{name} files are not read. Unpack it, or save it as CSV or .xlsx."
         )
     if f".{name}" in images.SUFFIXES:
         return Table(str(path), ("image",), [Row(str(path), {"image": path.name})], "image")
@@ -77,13 +78,13 @@ def _sniff(file: TextFile, suffix: str, request: Request) -> str:
         return "json" if first == "[" or _is_whole_list(first, file) else "jsonl"
     if suffix == "json":
         return "jsonl" if jsonfile.holds_json_lines(file.head(2)) else "json"
-    if suffix in ("csv", "conll"):
+    if suffix == "conll" or (suffix == "csv" and not re.match(r"__label__[^\s,;]+\s", first)):
         return suffix
     if first.startswith("{") and jsonfile.is_json(first):
         return "jsonl"
     if first in ("[", "{") or re.match(r'\[\s*\{\s*"|\{\s*"', first):
         return "json"
-    if lines.FASTTEXT_LABEL.search(first):
+    if first.startswith("__label__") or (request.labelled and lines.FASTTEXT_LABEL.search(first)):
         return "fasttext"
     task = options.task or (schema.task if schema else None)
     may_be_tagged = task in (None, "entities") and (request.labelled or _has_tag(first, file))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearfit.errors import InputError
-from nearfit.readers.cells import as_list, as_string, is_number
+from nearfit.readers.cells import PLAIN_NUMBER, as_list, as_string, is_number
 from nearfit.readers.columns import Layout, choose_columns
 from nearfit.readers.formats import file_table
 from nearfit.readers.images import read_picture
@@ -115,7 +115,7 @@ class InputReader:
             parts = re.split(r"[\s;]+" if spaced else ",", inner)
         try:
             if isinstance(parts, list):
-                parts = [p.replace(",", ".") if isinstance(p, str) else p for p in parts]
+                parts = [p.translate(PLAIN_NUMBER) if isinstance(p, str) else p for p in parts]
             with np.errstate(over="ignore"):
                 vector = np.array(parts, dtype=np.float32)
         except (ValueError, TypeError, OverflowError):

@@ -1,11 +1,14 @@
-"""Label Studio's full JSON export, in which each task holds its data and its annotations."""
+"""Label Studio's exports: full JSON, with each task's annotations, and the flat ones."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from nearfit.readers.table import Fault, Row, at, damaged, listing, log
+from nearfit.readers.cells import as_list
+from nearfit.readers.table import Fault, Row, Table, at, damaged, is_blank, listing, log
 
 _VALUES = ("choices", "taxonomy", "rating", "number")
+_RECORD_KEEPING = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
 
 
 def is_task(item: Mapping[str, Any]) -> bool:
@@ -25,11 +28,7 @@ def flatten(name: str, tasks: Iterable[Row], *, labelled: bool) -> Iterator[Row]
         else:
             lists.update(key for key, answer in answers.items() if isinstance(answer, list))
             rows.append((place, cells, answers))
-    if unlabelled:
-        log.warning(
-            "%s: left out %d tasks that have no annotation, the first at %s.",
-            *(name, len(unlabelled), unlabelled[0]),
-        )
+    _report(name, unlabelled)
     controls = {key for _, _, answers in rows for key in answers}
     for place, cells, answers in rows:
         # A text with no entity has no result at all.
@@ -37,6 +36,38 @@ def flatten(name: str, tasks: Iterable[Row], *, labelled: bool) -> Iterator[Row]
         if len(controls) <= 1 and labelled:
             cells["label"] = next(iter(answers.values()), [])
         yield Row(place, cells | answers if len(controls) > 1 else cells)
+
+
+def from_flat(table: Table) -> Table:
+    """Unwrap the answers in a JSON-MIN, CSV or TSV export. Leave any other table alone."""
+    if not {"annotation_id", "annotator"} <= set(table.columns):
+        return table
+    rows, unlabelled = [], []
+    for place, cells in table.rows:
+        if is_blank(cells.get("annotation_id")):
+            unlabelled.append(place)
+            continue
+        with damaged(place, "a Label Studio task"):
+            # A text with no entity has no such field at all.
+            rows.append(Row(place, {c: _unwrapped(cells.get(c)) for c in table.columns}))
+    _report(table.name, unlabelled)
+    return replace(table, rows=rows, ignored=_RECORD_KEEPING)
+
+
+def _unwrapped(cell: Any) -> Any:
+    value = as_list(cell)
+    value = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if isinstance(value, dict) and len(value) == 1 and value.keys() <= set(_VALUES):
+        return _results([{"value": value}])["label"]
+    return cell
+
+
+def _report(name: str, unlabelled: list[str]) -> None:
+    if unlabelled:
+        log.warning(
+            "%s: left out the tasks that have no annotation (%d), the first at %s.",
+            *(name, len(unlabelled), unlabelled[0]),
+        )
 
 
 def _answers(task: Mapping[str, Any]) -> dict[str, Any] | None:

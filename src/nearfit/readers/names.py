@@ -20,6 +20,7 @@ TARGET_FIELDS: dict[Task, str] = {
     "score": "value",
     "entities": "entities",
 }
+ANSWER_FIELDS = ("confidence", "evidence_ids", "no_answer")
 IMAGE_DATA = "image_data"  # An export's `image` is only a name; this column holds the bytes.
 
 # The names below are in the form that `fold` gives.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from nearfit.errors import InputError, require
+from nearfit.readers.cells import escape_formula
 from nearfit.readers.formats import format_of
 from nearfit.readers.table import brief
 from nearfit.store.files import replacing
@@ -35,8 +36,11 @@ def drafting(path: Path) -> Iterator[Path]:
         return
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"{path} cannot be written. Give a file's name, in a folder that exists.")
-    with replacing(path) as draft:
-        yield draft
+    try:
+        with replacing(path) as draft:
+            yield draft
+    except OSError as error:
+        raise InputError(f"{path} was not written: {error}. Check the folder and disk.") from error
 
 
 @contextmanager
@@ -65,7 +69,8 @@ def write_grid(path: Path, name: str, rows: Iterable[Sequence[Any]]) -> None:
         _write_sheet(path, flat)
         return
     with text_output(path) as stream:
-        csv.writer(stream, delimiter="," if name == "csv" else "\t").writerows(flat)
+        writer = csv.writer(stream, delimiter="," if name == "csv" else "\t")
+        writer.writerows(map(escape_formula, row) for row in flat)
 
 
 def _write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:

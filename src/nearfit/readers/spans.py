@@ -10,6 +10,10 @@ from nearfit.readers.table import Fault, brief, is_list
 from nearfit.records import Span
 
 TAG = re.compile(r"O|([BIESLUM])[-_](\S.*)", re.IGNORECASE)
+COUNTING = (
+    "Count offsets from 0 in characters, the end excluded; not in bytes, nor in UTF-16 units as "
+    "JavaScript does."
+)
 _FORM = 'Give it as [start, end, label] or {"start": 0, "end": 4, "label": "LOC"}.'
 
 
@@ -63,23 +67,23 @@ def _read_span(text: str, item: Any) -> Span:
         raise Fault(f"{brief(item)} is not an entity. {_FORM}")
     start, end = map(int, offsets)
     found = text[start:end]
-    counting = (
-        "Count offsets from 0 in characters, the end excluded; not in bytes, nor in UTF-16 "
-        "units as JavaScript does."
-    )
     if end > len(text):
         raise Fault(
             f"the entity {label!r} ends at {end}, but the text has {len(text)} characters. "
-            + counting
+            + COUNTING
         )
-    if isinstance(words, str) and words.strip() != found.strip():
+    if isinstance(words, str) and _bare(words) != _bare(found):
         raise Fault(
             f"the entity [{start}, {end}) should be {brief(words)}, but is {brief(found)}. "
-            + counting
+            + COUNTING
         )
     if not found.strip():
-        raise Fault(f"the entity {label!r} at [{start}, {end}) covers no word. {counting}")
+        raise Fault(f"the entity {label!r} at [{start}, {end}) covers no word. {COUNTING}")
     return Span(end - len(found.lstrip()), start + len(found.rstrip()), label)
+
+
+def _bare(words: str) -> str:
+    return "".join(words.replace("\\n", "").split())  # Label Studio spells out a line break.
 
 
 def _parts(item: Any) -> tuple[Any, Any, Any, Any]:

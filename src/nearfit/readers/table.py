@@ -3,7 +3,7 @@
 import logging
 import math
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -49,6 +49,7 @@ class Table:
     label_column: str | None = None
     folder: Path = Path()  # where relative image paths start
     decimal_comma: bool = False
+    ignored: Collection[str] = ()  # columns that have a role only if the user gives them one
 
     def peek(self, count: int) -> list[Row]:
         """Give the first rows, and leave them in `rows`."""

@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from nearfit.readers.cells import as_list, as_string, is_number
+from nearfit.readers.cells import PLAIN_NUMBER, as_list, as_string, is_number
 from nearfit.readers.spans import TAG, read_spans, spans_of_tags
-from nearfit.readers.table import Fault, brief, is_blank, is_list, listing, log
+from nearfit.readers.table import Fault, brief, is_blank, is_list, listing
 from nearfit.records import Span, Target, Task
 
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
@@ -22,11 +21,17 @@ def infer_task(cells: Sequence[Any], column: str, *, tokens: bool, decimal_comma
     if 2 * len(lists) > len(values) or any(map(is_list, cells)):
         return _task_of_lists(lists, column, tokens)
     numbers = [value for value in values if is_number(value)]
+    if 2 * len(numbers) <= len(values):
+        return "class"
     fractions = [value for value in numbers if not _is_whole(value)]
-    if not fractions or 2 * len(numbers) <= len(values):
+    named = column.endswith(("score", "rating", "grade"))
+    different = {str(number).strip() for number in numbers}
+    if not fractions:
+        return "score" if named and len(different) > 2 else "class"
+    if different <= {"0.0", "1.0"} and not named:  # as a frame holds 0 and 1 beside a gap
         return "class"
     commas = [value for value in fractions if "," in str(value)]
-    if commas and not decimal_comma and column not in ("score", "value", "rating", "grade"):
+    if commas and not (decimal_comma or named or column == "value"):
         raise Fault(
             f"{brief(commas[0])} could be a score with a decimal comma, or two labels. "
             "Say which, with --task score or --label-separator ,"
@@ -54,7 +59,8 @@ def _task_of_lists(lists: list[Any], column: str, tokens: bool) -> Task:
 
 def _unwrap(cell: Any) -> Any:
     """Give the list in a cell, if it holds one. spaCy puts entities under a key."""
-    return as_list(cell.get("entities", cell) if isinstance(cell, Mapping) else cell)
+    cell = as_list(cell)
+    return cell.get("entities", cell) if isinstance(cell, Mapping) else cell
 
 
 def _is_whole(number: Any) -> bool:
@@ -67,11 +73,13 @@ def _is_whole(number: Any) -> bool:
 class TargetReader:
     """Makes cells into targets, and notes each way that a label was spelt."""
 
-    def __init__(self, task: Task, separator: str | None, cells: Sequence[Any]) -> None:
+    def __init__(
+        self, task: Task, separator: str | None, cells: Sequence[Any], *, exported: bool
+    ) -> None:
         self.task, self.separator = task, separator
-        self.spellings: Counter[str] = Counter()
+        self.spellings: set[str] = set()
         # One label that looks like a list, among others that do not, is just a name.
-        self.listed = all(is_list(as_list(cell)) for cell in cells)
+        self.listed = task == "class" and not exported and all(map(is_list, map(as_list, cells)))
         # The decimal marks of those scores that can be read in only one way.
         scores = [c for c in cells if isinstance(c, str)] if task == "score" else []
         clear = [c for c in scores if is_number(c) and not _THOUSANDS.fullmatch(c.strip())]
@@ -89,7 +97,7 @@ class TargetReader:
     def _name(self, cell: Any) -> str:
         spelling = as_string(cell, "the label")
         if spelling.strip():
-            self.spellings[spelling] += 1
+            self.spellings.add(spelling)
         return spelling.strip()
 
     def _class(self, cell: Any) -> str:
@@ -110,12 +118,12 @@ class TargetReader:
 
     def _labels(self, cell: Any) -> tuple[str, ...]:
         parts = as_list(cell)
+        if isinstance(parts, str) and re.match(r"\s*\[\s*['\"]", parts):
+            raise Fault(f'{brief(cell)} is not a valid list. Write it as ["a", "b"].')
         if isinstance(parts, str) and self.separator:
             parts = [part.strip() for part in parts.split(self.separator)]
-        elif isinstance(parts, str) and re.match(r"\s*\[\s*['\"]", parts):
-            raise Fault(f'{brief(cell)} is not a valid list. Write it as ["a", "b"].')
         names = [self._name(part) for part in (parts if is_list(parts) else [parts])]
-        if len(names) > 2 and set(names) <= {"0", "1", "True", "False"}:
+        if len(names) > len(set(names)) and set(names) <= {"0", "1", "True", "False"}:
             raise Fault(
                 f"{brief(cell)} marks labels by their position. Give the labels' names, or in "
                 "Python pass all the rows as one 2-D array."
@@ -125,7 +133,7 @@ class TargetReader:
     def _score(self, cell: Any) -> float:
         number = cell
         if isinstance(cell, str) and is_number(cell):
-            number = cell.strip().replace("−", "-").replace(",", ".")
+            number = cell.strip().translate(PLAIN_NUMBER)
             if _THOUSANDS.fullmatch(cell.strip()) and self.marks != {cell.strip()[-4]}:
                 raise Fault(
                     f"the score {cell!r} could have a decimal mark or a thousands separator. "
@@ -152,37 +160,3 @@ class TargetReader:
         spans = read_spans(text, items)
         self.spellings.update(span.label for span in spans)
         return spans
-
-
-def warn_of_joined(name: str, cells: Sequence[Any]) -> None:
-    """Warn if the parts of some label are also parts of others, as in red#big and big#red."""
-    labels = {cell for cell in cells if isinstance(cell, str) and not is_list(as_list(cell))}
-    for separator in ",;|#+/":
-        parts = {label: {part.strip() for part in label.split(separator)} for label in labels}
-        sets = Counter(frozenset(found) for found in parts.values())
-        for label in sorted(label for label in labels if len(parts[label]) > 1):
-            if sets[frozenset(parts[label])] > 1 or parts[label] & labels:
-                log.warning(
-                    "%s: labels such as %s look like several joined by %r, but are read as one. "
-                    "To split them, pass --label-separator %r.",
-                    *(name, brief(label), separator, separator),
-                )
-                return
-
-
-def warn_of_spellings(name: str, spellings: Mapping[str, int]) -> None:
-    alike: dict[str, list[str]] = {}
-    for spelling in spellings:
-        alike.setdefault("".join(spelling.split()).casefold(), []).append(spelling)
-    for group in alike.values():
-        if len(group) > 1:
-            same = len({spelling.strip() for spelling in group}) == 1
-            outcome = "read as one" if same else "kept apart; make them alike if they are one"
-            log.warning(
-                "%s: the labels %s differ only in case or spaces. They are %s.",
-                *(name, listing(group), outcome),
-            )
-
-
-def looks_ordinal(labels: set[str]) -> bool:
-    return len(labels) > 2 and all(_is_whole(label) and len(label) < 4 for label in labels)

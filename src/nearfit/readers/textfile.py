@@ -65,12 +65,12 @@ class TextFile:
                     )
                 if "\0" in line or (not line.isascii() and SURROGATE.search(line)):
                     raise UnicodeError
-                yield line.removeprefix("\ufeff") if number == 1 else line
+                yield line.removeprefix("\ufeff")  # Joined files have the mark on later lines too.
                 number += 1
         except UnicodeError:
             raise InputError(
-                f"{self.place(number)} is not {self.encoding.upper()} text. Name the file's "
-                "encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
+                f"{self.place(number)} is not {self.encoding.upper()} text, or holds a NUL. Name "
+                "the encoding, such as --encoding cp1252 or --encoding utf-16, or save it as UTF-8."
             ) from None
         finally:
             if not text.closed:
