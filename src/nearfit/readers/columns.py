@@ -1,6 +1,6 @@
 """Decide which columns hold the input, the label, the user's id and the metadata."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean
 from typing import Any
@@ -184,14 +184,8 @@ class _Chooser:
     def _other_inputs(self, *, label_found: bool) -> Sequence[str]:
         others, kind = self._others(), self.schema.kind if self.schema else None
         if self.labelled and not label_found:
-            if len(others) == 2 and kind != "pair":
-                # An input is far longer than its label.
-                size = {c: mean([len(str(v)) for v in self._values(c)] or [0]) for c in others}
-                shorter, longer = sorted(others, key=size.__getitem__)
-                if size[longer] > 1.5 * size[shorter] and not is_list(self._values(longer)[0]):
-                    return [longer]
-                if others == ["1", "2"] and not all(map(is_number, self._values("1"))):
-                    return ["1"]
+            if len(others) == 2 and kind != "pair" and (found := self._input_of_two(others)):
+                return [found]
         elif len(others) == (2 if kind == "pair" else 1) or (
             kind in (None, "vector") and others and all(map(self._holds_numbers, others))
         ):
@@ -199,6 +193,22 @@ class _Chooser:
         flags = _FLAGS[kind] if kind else "--text (twice for a pair), --image or --vector"
         also = ", and the label's with --label" * (self.labelled and not label_found)
         raise self._undecided("input", f"Name it with {flags}{also}.")
+
+    def _input_of_two(self, columns: list[str]) -> str | None:
+        """Tell a text from its label: it is no number, repeats less, and has more words."""
+        cells = {column: self._values(column) for column in columns}
+        parsed = (as_list(value) for column in columns for value in cells[column])
+        if not any(is_list(value) or isinstance(value, Mapping) for value in parsed):
+            signs = (
+                {c: not self._holds_numbers(c) for c in columns},
+                {c: len(set(map(str, cells[c]))) for c in columns},
+                {c: mean([len(str(v).split()) for v in cells[c]] or [0]) // 3 for c in columns},
+            )
+            for sign in signs:
+                less, more = sorted(columns, key=sign.__getitem__)
+                if sign[more] > 2 * sign[less]:
+                    return more
+        return "1" if columns == ["1", "2"] and not self._holds_numbers("1") else None
 
     def _other_label(self) -> Sequence[str]:
         if len(others := self._others()) != 1:

@@ -1,0 +1,138 @@
+"""Seeded fuzzing of our own parsers: what is written is read back, and junk never crashes."""
+
+import csv
+import io
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from nearfit.errors import InputError
+from nearfit.readers import ReadOptions, read_examples, read_inputs, write_examples
+from nearfit.readers.cells import as_list, escape_formula, unescape_formula
+from nearfit.records import Example, Schema, Span
+
+fuzz = settings(
+    max_examples=60,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+
+
+def joined(*pieces, most=8):
+    return st.lists(st.sampled_from(pieces), max_size=most).map("".join)
+
+
+MARKS = (*",;|\t\"'#=-[]{}\\ ", "\n", "\r\n", "\u00a0", "\u2028", "a", "é", "1", "1.5", "🚲")
+NAMES = ("text", "label", "labels", "tokens", "tags", "vector", "image", "meta", "key", "id")
+texts = joined(*MARKS).filter(str.strip)
+labels = joined(*MARKS, most=4).map(str.strip).filter(bool)
+junk = joined(*MARKS, *NAMES, " O\n", " B-X\n", "\n", "__label__", "sep=", "²", "\ufeff", most=25)
+keys = st.sampled_from(
+    (
+        *NAMES,
+        *("entities", "data", "annotations", "result", "value", "choices", "start", "end"),
+        *("bytes", "path", "columns", "annotator", "annotation_id", "span", "0"),
+    )
+)
+leaves = st.sampled_from([None, True, 0, 1, -1, 0.5, 10**400, float("inf"), "", "a b", "O", "[1]"])
+values = st.recursive(
+    leaves, lambda v: st.lists(v, max_size=3) | st.dictionaries(keys, v, max_size=3), max_leaves=6
+)
+schemas = st.builds(
+    Schema,
+    st.sampled_from(["text", "pair", "vector", "image"]),
+    st.sampled_from(["class", "multilabel", "score", "entities"]),
+)
+
+
+def read_or_refuse(path, schema, options):
+    """Any error but InputError fails the test, as does an example that an export would change."""
+    with suppress(InputError):
+        list(read_inputs(path, schema, options))
+    for model in (None, schema):
+        try:
+            found, examples = read_examples(path, None, options, model)
+        except InputError as error:
+            assert path.name in str(error)
+            continue
+        write_examples(copy := path.with_name("copy.jsonl"), found, examples)
+        for example, again in zip(examples, read_examples(copy)[1], strict=True):
+            assert np.array_equal(example.input, again.input)
+            assert (example.target, example.meta) == (again.target, again.meta)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.txt", "a.conll"])
+@fuzz
+@given(st.sampled_from(["", "text,label\n", "a O\n"]), junk, schemas, st.none() | st.booleans())
+def test_junk_text_is_read_or_refused(file, name, start, content, schema, header):
+    read_or_refuse(file(name, start + content), schema, ReadOptions(header=header))
+
+
+@fuzz
+@given(
+    values | st.lists(st.dictionaries(keys, values, min_size=2, max_size=3), max_size=2), schemas
+)
+def test_junk_json_is_read_or_refused(file, value, schema):
+    read_or_refuse(file("a.json", json.dumps(value)), schema, ReadOptions())
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@fuzz
+@given(rows=st.lists(st.tuples(texts, st.sampled_from("xy")), min_size=1, max_size=4))
+def test_a_quoted_table_is_read_exactly_or_with_a_message(read, warned, caplog, delimiter, rows):
+    content = io.StringIO()
+    csv.writer(content, delimiter=delimiter).writerows([("text", "label"), *rows])
+    caplog.clear()
+    with suppress(InputError):
+        assert read("a.csv", content.getvalue()) == rows or warned()
+    assert read("a.csv", content.getvalue(), quoting="csv") == rows
+
+
+@fuzz
+@given(st.lists(joined('"', '"', "a", " ", ",").filter(str.strip), min_size=1, max_size=5))
+def test_an_unquoted_tsv_never_loses_a_row(read, cells):
+    content = "text\tlabel\n" + "".join(f"a{n}\t{cell}a\n" for n, cell in enumerate(cells))
+    assert [text for text, _ in read("a.tsv", content)] == [f"a{n}" for n in range(len(cells))]
+
+
+@fuzz
+@given(st.lists(st.tuples(joined("#", "=", "O", "1", "\u00a0", "é").filter(bool), st.booleans())))
+def test_conll_keeps_every_token(read, tagged):
+    tagged = [("#", False), *((token, named and token.strip()) for token, named in tagged)]
+    content = "".join(f"{token} {'B-X' if named else 'O'}\n" for token, named in tagged)
+    ((text, spans),) = read("a.conll", content)
+    assert text.split(" ") == [token for token, _ in tagged]
+    assert [text[s.start : s.end] for s in spans] == [t.strip() for t, named in tagged if named]
+
+
+@fuzz
+@given(st.lists(texts, max_size=30))
+def test_a_printed_list_is_read_back(items):
+    for printed in (json.dumps(items), str(items), str(np.array(items, dtype=object))):
+        assert as_list(printed) == items
+
+
+@fuzz
+@given(joined("'", "=", "-", " ", "1", "a"))
+def test_escaping_a_formula_can_be_undone(cell):
+    assert unescape_formula(escape_formula(cell)) == cell
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+@settings(fuzz, max_examples=20)
+@given(rows=st.lists(st.tuples(texts, labels), min_size=1, max_size=3))
+def test_any_export_is_read_back(tmp_path, name, rows):
+    forms = {
+        "class": rows,
+        "multilabel": [(text, (label,)) for text, label in rows],
+        "entities": [(f"a{text}", (Span(0, 1, label),)) for text, label in rows],
+    }
+    for task, pairs in forms.items():
+        write_examples(tmp_path / name, Schema("text", task), [Example(*pair) for pair in pairs])
+        assert [(e.input, e.target) for e in read_examples(tmp_path / name)[1]] == pairs
