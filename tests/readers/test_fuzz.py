@@ -74,11 +74,34 @@ def test_junk_text_is_read_or_refused(file, name, start, content, schema, header
     read_or_refuse(file(name, start + content), schema, ReadOptions(header=header))
 
 
-@fuzz
-@given(
-    values | st.lists(st.dictionaries(keys, values, min_size=2, max_size=3), max_size=2), schemas
-)
-def test_junk_json_is_read_or_refused(file, value, schema):
+SPAN = {"start": 0, "end": 1, "text": "a", "labels": ["X"]}
+SOUND = [
+    [{"text": "a b", "entities": [SPAN, [2, 3, "Y"]], "key": 1, "meta": {"a": 1}}],
+    [{"tokens": ["a", "b"], "tags": ["O", "B-X"]}],
+    [{"vector": [1, 2], "score": 0.5}],
+    [{"image": {"bytes": None, "path": "a.png"}, "label": "x"}],
+    [{"data": {"text": "a"}, "annotations": [{"result": [{"from_name": "x", "value": SPAN}]}]}],
+    [{"text": "a", "label": {"choices": ["x", "y"]}, "annotator": 1, "annotation_id": 1}],
+    {"columns": ["text", "label"], "data": [["a", "x"]]},
+    {"text": {"0": "a"}, "label": {"0": "x"}},
+    [["a", ["x"]], ["b", ["y"]]],
+]
+
+
+def spoilt(value):
+    """Give the value with one of its parts, at any depth, replaced by junk."""
+    if isinstance(value, dict):
+        return st.one_of(
+            values, *(spoilt(v).map(lambda new, k=k: value | {k: new}) for k, v in value.items())
+        )
+    if isinstance(value, list):
+        return values | spoilt(value[0]).map(lambda new: [new, *value[1:]])
+    return values
+
+
+@settings(fuzz, max_examples=200)
+@given(st.one_of(*map(spoilt, SOUND)), schemas)
+def test_sound_json_with_one_bad_part_is_read_or_refused(file, value, schema):
     read_or_refuse(file("a.json", json.dumps(value)), schema, ReadOptions())
 
 

@@ -70,6 +70,12 @@ def test_a_tsv_that_quotes_its_cells_keeps_their_line_breaks(read):
     assert read("a.tsv", content) == [("two\nlines", "a"), ('a "word"', "b")]
 
 
+def test_a_tsv_cell_whose_lines_each_look_like_a_row_gets_a_warning(read, warned):
+    content = 'text\tlabel\n"a\tb\nc"\tx\n'
+    assert len(read("a.tsv", content)) == 2 and "--quoting csv" in warned()
+    assert read("a.tsv", content, quoting="csv") == [("a\tb\nc", "x")]
+
+
 def test_one_unclosed_quote_in_a_quoted_tsv_costs_no_row(read, warned):
     content = 'text\tlabel\n"a, b"\tx\n"cut off\ty\n"c, d"\tx\n"e, f"\tx\n'
     assert [text for text, _ in read("a.tsv", content)] == ["a, b", '"cut off', "c, d", "e, f"]

@@ -27,9 +27,12 @@ def read_parquet(path: Path, request: Request) -> Table:
         size = 0
         with damaged(str(path), "a Parquet file"), parquet.ParquetFile(path) as file:
             for batch in file.iter_batches(batch_size=128):
-                size += batch.nbytes  # A value that repeats is stored, and declared, only once.
+                # A value that repeats is stored, and declared, only once.
+                rows = batch.to_pylist()
+                cells = (cell for row in rows for cell in row.values())
+                size += max(batch.nbytes, sum(len(c) for c in cells if isinstance(c, str | bytes)))
                 check_unpacked(str(path), size)
-                yield from batch.to_pylist()
+                yield from rows
 
     return items_table(str(path), with_names(str(path), records(), names), request)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from nearfit.errors import InputError
-from nearfit.limits import MAX_LINE_CHARACTERS
+from nearfit.limits import MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
 from nearfit.readers.cells import unescape_formula
 from nearfit.readers.columns import exported
 from nearfit.readers.grid import Line, grid_table
@@ -50,7 +50,7 @@ def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
 def _sniff(head: list[str], request: Request, usual: str) -> str:
     """Choose the delimiter that gives the most rows the same number of cells."""
     known = known_names(request)
-    lines = [line for line in head if line.strip()]
+    lines = [line[:MAX_TEXT_CHARACTERS] for line in head if line.strip()]
 
     def merit(delimiter: str) -> tuple[bool, float]:
         rows = list(csv.reader(lines, delimiter=delimiter))
@@ -88,6 +88,12 @@ class _Parser:
             ]
             if spanning and not any(spanning):
                 return "csv"
+            if spanning:
+                log.warning(
+                    "%s: quotes could join lines into one row, but each line is read as a row of "
+                    "its own. If cells hold line breaks, pass --quoting csv.",
+                    self.file.name,
+                )
         except InputError:
             pass
         wrapped = Counter(
@@ -114,16 +120,19 @@ class _Parser:
             yield Line(self.file.place(number), cells)
 
     def line_by_line(self, *, unquote: bool) -> Iterator[Line]:
+        first, odd = "", 0
         for number, line in enumerate(self.file.lines(last=True), 1):
             place = self.file.place(number)
             cells = self._unquote(line) if unquote and '"' in line else self._split(line)
             if cells is None:
-                log.warning(
-                    "%s: a quote is not closed as in the other rows, so this row's quotes are "
-                    "kept as text. --quoting none keeps them in all rows.",
-                    place,
-                )
+                first, odd = first or place, odd + 1
             yield Line(place, cells or self._split(line))
+        if odd:
+            log.warning(
+                "%s: the quotes do not pair up as in other rows (%d in all), so such a row's "
+                "quotes are kept as text. --quoting none keeps them in all rows.",
+                *(first, odd),
+            )
 
     def _records(self, source: Iterable[str]) -> Iterator[tuple[int, list[str], list[str]]]:
         """Yield each row's first line number, lines and cells."""

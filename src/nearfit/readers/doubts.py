@@ -18,7 +18,7 @@ def joined_labels(name: str, cells: Sequence[Any]) -> None:
     """Warn if the parts of some label are also parts of others, as in red#big and big#red."""
     labels = {cell for cell in cells if isinstance(cell, str)}
     labels = {label for label in labels if not is_list(as_list(label))}
-    for separator in ",;|#+/":
+    for separator in sorted(set(",;|#+/") & set("".join(labels))):
         parts = {label: {part.strip() for part in label.split(separator)} for label in labels}
         sets = Counter(frozenset(found) for found in parts.values())
         for label in sorted(label for label in labels if len(parts[label]) > 1):

@@ -58,10 +58,13 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
         doubts.joined_labels(table.name, cells)
     reader = targets.TargetReader(task, separator, cells, exported=bool(layout.task))
     examples = []
+    labels: set[str] = set()
     places: dict[str | None, str] = {}
     for row in rows:
         with at(row.place):
             example = _example(row.cells, layout, inputs, reader)
+            labels.update(labels_of(example.target))
+            _check_label_count(labels)
             if example.key is not None and example.key in places:
                 raise Fault(
                     f"the id {example.key!r} in column {layout.key!r} is also at "
@@ -69,7 +72,6 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
                 )
         places[example.key] = row.place
         examples.append(example)
-    _check_label_count(table.name, examples)
     if not layout.task:
         doubts.alike_labels(table.name, sorted(reader.spellings))
         doubts.odd_examples((row.place for row in rows), examples)
@@ -130,11 +132,10 @@ def _meta(cells: Mapping[str, Any], columns: Sequence[str]) -> dict[str, Any]:
     return meta
 
 
-def _check_label_count(name: str, examples: list[Example]) -> None:
-    count = len({label for example in examples for label in labels_of(example.target)})
-    if count > MAX_LABELS:
-        raise InputError(
-            f"{name} has {count:,} different labels; the limit is {MAX_LABELS:,}. Check that "
+def _check_label_count(labels: set[str]) -> None:
+    if len(labels) > MAX_LABELS:
+        raise Fault(
+            f"by here there are more different labels than the limit of {MAX_LABELS:,}. Check that "
             "--label names the right column, and pass --task score if the labels are amounts."
         )
 

@@ -58,7 +58,7 @@ _KNOWN = {name for group in (*PAIRS, *INPUTS, *LABELS, IDS) for name in group}
 
 def fold(name: Any) -> str:
     """Drop what people vary in a name: case, spaces, and the number that `distinct` adds."""
-    return re.sub(r" \(column \d+\)$|[\s_:\ufeff\u200b-]+", "", str(name)).casefold()
+    return re.sub(r" \(column \d+\)$|[\s_:\ufeff\u200b-]+", "", str(name)[:500]).casefold()
 
 
 def distinct(header: Iterable[Any]) -> tuple[str, ...]:
