@@ -137,6 +137,7 @@ def test_another_encoding_is_refused_until_it_is_named(read, refusal, encoding):
         ("text,label,label\na,x,y\n", {}, "more than one column fits"),
         ("text,team,mood\na,x,y\n", {}, "--label"),
         ("text,label\na,x\n ,y\n", {}, "line 3: the text is empty"),
+        ("text1,text2,label\n,b,x\n", {}, "line 2: the text is empty"),
         ("text,label\na,x\nb,\n", {}, "line 3: the label is empty"),
         ("text,label\na,x\nb\n", {}, "line 3: there is no value for 'label'"),
         ("n,text,label\n1,a,x\n1,b,y\n", {"id": "n"}, "line 3: the id '1'"),

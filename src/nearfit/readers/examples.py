@@ -112,7 +112,7 @@ def _example(
     cells: Mapping[str, Any], layout: Layout, inputs: InputReader, reader: targets.TargetReader
 ) -> Example:
     value = inputs.read(cells)
-    if all(map(is_blank, value if isinstance(value, tuple) else [value])):
+    if any(map(is_blank, value if isinstance(value, tuple) else [value])):
         raise Fault("the text is empty. Fill it in, or remove the row.")
     tokens = inputs.tokens(cells) if reader.task == "entities" else None
     target = reader.read(cell(cells, layout.label), value, tokens)
