@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from nearfit.records import Example, Span, Target, Task, input_json, target_json
+from nearfit.records import Example, Span, Target, Task, example_json, input_json, target_json
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,10 @@ class Evidence:
         return self.mention.label if self.mention else self.example.target
 
     def to_dict(self) -> dict[str, Any]:
-        found = {"id": self.id, **input_json(self.example.input)}
-        found.pop("vector", None)
+        found = example_json(self.task, self.example)
         if self.mention:
+            del found["entities"]
             found |= {"start": self.mention.start, "end": self.mention.end, "label": self.label}
-        else:
-            found |= target_json(self.task, self.example.target)
-        if self.example.key is not None:
-            found["key"] = self.example.key
-        if self.example.meta:
-            found["meta"] = dict(self.example.meta)
         return found | {"similarity": self.similarity, "weight": self.weight}
 
 
@@ -107,3 +101,20 @@ class Prediction:
         if self.no_answer:
             found["no_answer"] = self.no_answer
         return found
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A stored example whose label is probably wrong, and what the rest of the memory says."""
+
+    example: Example
+    suggestion: Prediction
+    doubt: float  # from 0 to 1
+    reason: str  # "contradiction" if a newer example has the same input, else "neighbours"
+
+    def to_dict(self) -> dict[str, Any]:
+        suggestion = self.suggestion.to_dict()
+        for name in ("scores", "base", "adapted", "rung"):
+            suggestion.pop(name, None)
+        example = example_json(self.suggestion.task, self.example)
+        return example | {"doubt": self.doubt, "reason": self.reason, "suggestion": suggestion}

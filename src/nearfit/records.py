@@ -1,7 +1,7 @@
 """Examples and their parts, as plain typed data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -88,3 +88,23 @@ def target_json(task: Task, target: Any) -> dict[str, Any]:
     if task == "score":
         return {"value": target}
     return {"entities": [{"start": s.start, "end": s.end, "label": s.label} for s in target]}
+
+
+def relabelled(target: Target, old: str, new: str | None) -> Target | None:
+    """Replace a label in a target, or take it out. A class that is taken out leaves None."""
+    if not isinstance(target, tuple):
+        return new if target == old else target
+    parts: set[Any] = {part for part in target if labels_of((part,)) != (old,)}  # type: ignore[arg-type]
+    if new:
+        changed = set(target) - parts
+        parts |= {replace(p, label=new) if isinstance(p, Span) else new for p in changed}
+    return tuple(sorted(parts))
+
+
+def example_json(task: Task, example: Example) -> dict[str, Any]:
+    """Give an example as it appears in evidence and listings. A vector is left out."""
+    found = {"id": example.id, **input_json(example.input), **target_json(task, example.target)}
+    found.pop("vector", None)
+    if example.key is not None:
+        found["key"] = example.key
+    return found | ({"meta": dict(example.meta)} if example.meta else {})

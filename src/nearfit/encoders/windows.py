@@ -63,6 +63,7 @@ class Cutter:
         self.tokenizer, self.positions = tokenizer, positions
         # For one text and for two: the special tokens in order, with a place for each text.
         self._frames = {1: self._frame("a"), 2: self._frame("a", "a")}
+        self.special = [token for text, token, _ in self._frames[2] if text is None]
 
     def _frame(self, *texts: str) -> list[tuple[int | None, int, int]]:
         sample = self.tokenizer.encode(*texts)

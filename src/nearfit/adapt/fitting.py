@@ -1,0 +1,202 @@
+"""Make a base from the stored examples: train it, choose its settings, and encode the memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from nearfit.adapt import held_out
+from nearfit.adapt.bank import Bank
+from nearfit.adapt.choosing import Jury, best_of, fit_settings
+from nearfit.adapt.local import blend, local_fit
+from nearfit.adapt.memory import INPUTS_AT_ONCE, Encoded, split_rows
+from nearfit.adapt.settings import Settings
+from nearfit.encoders.batches import Item
+from nearfit.encoders.encoder import Encoder
+from nearfit.progress import progress
+from nearfit.records import Example, Schema
+from nearfit.store.labels import Labels
+from nearfit.tasks import OUTPUTS
+from nearfit.tasks.columns import Columns, all_codes, coded
+from nearfit.tasks.head import Head, HeadShape
+from nearfit.tasks.network import Network
+from nearfit.tasks.output import Calibration
+from nearfit.tasks.scores import scale_of
+from nearfit.tasks.space import Space
+from nearfit.tasks.training import Recipe, batches, lessons_of, train
+
+SAMPLE_ROWS = 40_000  # enough to fit a head or a space, or to stand for the memory
+FIRST_HEAD_ROWS = 4_000  # for the head that fine-tuning starts from
+FEWEST_TO_TRAIN = 8
+FREEDOM = {"class": 30.0, "entities": 10.0, "multilabel": 10.0, "score": 2.0}  # of a frozen head
+KEPT_REACH, KEPT_MIX = 0.7, 0.3  # A user's own model has seen far more than the memory holds.
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: Network
+    settings: Settings
+    pretrained: dict[str, Tensor]  # the encoder's weights that training changed, as they were
+    encoded: list[Encoded]
+
+
+class Fitting:
+    """Examples are referred to by their numbers; dev examples come after the stored ones."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        encoder: Encoder,
+        kept: Head | None,
+        labels: Labels,
+        examples: Sequence[Example],
+        seed: int,
+    ) -> None:
+        output = OUTPUTS[schema.task]
+        head = kept or Head(encoder.width, HeadShape(all_codes(output, labels)))
+        self.network = Network(schema, encoder, head, Space(encoder.width))
+        self.columns = Columns(output, labels, head.shape.codes, self.network.device)
+        self.output, self.kept, self.examples = output, kept is not None, examples
+        self.random = np.random.default_rng(seed)
+        self.items: list[Item] = []
+        with progress("Preparing", len(examples), "examples") as bar:
+            for start in range(0, len(examples), INPUTS_AT_ONCE):
+                part = examples[start : start + INPUTS_AT_ONCE]
+                self.items += self.network.items([example.input for example in part])
+                bar.update(len(part))
+        self.starts = np.cumsum([0, *map(len, self.items)])
+        rows = coded(output, [e.target for e in examples], [i.spans for i in self.items], labels.ids)
+        self.codes, self.values = (torch.from_numpy(part).to(self.network.device) for part in rows)
+        self._views: Tensor | None = None  # of all rows, while the encoder stays as it is
+
+    def run(self, stored: int, usable: Sequence[int], frozen: bool, epochs: int | None) -> Fitted:
+        """Fit on the `usable` ones among the first `stored` examples."""
+        network, usable = self.network, [n for n in usable if len(self.items[n])]
+        learn, held = usable, list(range(stored, len(self.examples)))
+        if not held:
+            size = held_out.usual_size(len(usable), self.output.by_word)
+            parts = held_out.split([self.examples[n] for n in usable], size, self.random)
+            learn, held = ([usable[n] for n in part] for part in parts)
+        if usable:
+            network.encoder.observe([self.items[n] for n in self._sample(usable)])
+        varied = len({self.examples[n].target for n in learn}) > 1 and len(learn) >= FEWEST_TO_TRAIN
+        tuning = varied and bool(network.encoder.layers) and not frozen and not self.kept
+        late = sorted(set(usable) - set(learn))
+        pretrained = {}
+        if tuning:
+            weights = network.encoder.state_dict().items()
+            pretrained = {k: v.cpu().clone() for k, v in weights if not k.endswith("embeddings.words")}
+            recipe = Recipe.suited(network, [self.items[n] for n in usable], epochs)
+            self._fit_head(self._sample(learn, FIRST_HEAD_ROWS), recipe.freedom)
+            self._train(learn, recipe, "Training")
+        else:
+            self._views = self._read(range(len(self.items)))
+            self._fit_head(self._sample(learn), FREEDOM[self.output.task])
+        shape, settings = self._choose(self._sample(learn), held)
+        if tuning:
+            if late:  # The held-out examples are taught last, among as many of the others.
+                others = self.random.permutation(learn)[: len(late)].tolist()
+                self._train(late + others, replace(recipe, epochs=2, rate=recipe.rate / 3), "Finishing")
+            self._views = self._read(range(stored))
+        elif late:
+            self._fit_head(self._sample(usable), FREEDOM[self.output.task])
+        sample = self._sample(usable)
+        network.space = Space.fitted(self._read(sample), self._groups(sample), *shape)
+        if not self.output.per_label and not self.kept:
+            scale = scale_of(self.values[self._rows(usable)])
+            settings = replace(settings, base_calibration=replace(settings.base_calibration, scale=scale))
+        return Fitted(network, settings, pretrained, self._encoded(stored))
+
+    def _sample(self, numbers: Sequence[int], rows: int = SAMPLE_ROWS) -> list[int]:
+        order = self.random.permutation(np.array(numbers, dtype=int))
+        before = np.cumsum(sizes := np.diff(self.starts)[order]) - sizes
+        return np.sort(order[before < rows]).tolist()
+
+    def _rows(self, numbers: Sequence[int]) -> Tensor:
+        rows = [row for n in numbers for row in range(self.starts[n], self.starts[n + 1])]
+        return torch.tensor(rows, dtype=torch.long, device=self.network.device)
+
+    def _targets(self, rows: Tensor) -> Tensor:
+        return self.columns.dense(self.codes[rows], self.values[rows])
+
+    def _groups(self, numbers: Sequence[int]) -> Tensor:
+        """Number the rows by their targets. Scores are grouped by tenths of their range."""
+        rows = self._rows(numbers)
+        if not len(rows):
+            return rows
+        values = self.values[rows] - self.values[rows].min()
+        bands = (10 * values / values.max().clamp(min=1e-30)).round()
+        return torch.cat([self.codes[rows], bands[:, None].int()], 1).unique(dim=0, return_inverse=True)[1]
+
+    def _read(self, numbers: Sequence[int]) -> Tensor:
+        if self._views is not None:
+            return self._views[self._rows(numbers)]
+        items, filled = [self.items[number] for number in numbers], 0
+        views = torch.zeros(0, 1, self.network.encoder.width, device=self.network.device)
+        if not items:  # The space of a model with no examples still needs its shape.
+            return self.network.read(self.network.items(["a"])).views[:0]
+        with progress("Encoding", len(items), "examples") as bar:
+            for start in range(0, len(items), 4 * INPUTS_AT_ONCE):
+                part = self.network.read(items[start : start + 4 * INPUTS_AT_ONCE]).views
+                if not start:
+                    views = part.new_empty(sum(map(len, items)), *part.shape[1:])
+                views[filled : filled + len(part)] = part
+                filled += len(part)
+                bar.update(min(4 * INPUTS_AT_ONCE, len(items) - start))
+        return views
+
+    def _encoded(self, stored: int) -> list[Encoded]:
+        encoded: list[Encoded] = []
+        assert self._views is not None
+        for start in range(0, stored, INPUTS_AT_ONCE):
+            end = min(stored, start + INPUTS_AT_ONCE)
+            vectors = self.network.space(self._views[self.starts[start] : self.starts[end]])
+            encoded += split_rows(vectors, [item.spans for item in self.items[start:end]])
+        return encoded
+
+    def _fit_head(self, numbers: Sequence[int], freedom: float) -> None:
+        if not self.kept:
+            targets = self.columns.to_head(self._targets(self._rows(numbers)))
+            self.network.head.fit(self.output, self._read(numbers)[:, 0], targets, freedom)
+
+    def _train(self, numbers: Sequence[int], recipe: Recipe, title: str) -> None:
+        targets = [self.examples[number].target for number in numbers]
+        lessons = lessons_of(self.columns, [self.items[number] for number in numbers], targets)
+        steps = [[lessons[n] for n in step] for step in batches(len(lessons), recipe.batch, recipe.epochs, self.random)]
+        with progress(title, len(steps), "steps") as bar:
+            train(self.network, self.columns, steps, recipe, self.random, bar.update)
+
+    def _choose(self, learn: Sequence[int], held: Sequence[int]) -> tuple[tuple[float, float], Settings]:
+        """Choose the space's shrinkage and the share of words in it, and then the settings."""
+        shape, settings = (1.0, 0.0) if self.output.by_word else (5.0, 0.5), Settings.usual(self.output)
+        if self.kept:
+            settings = replace(settings, reach=KEPT_REACH, mix=KEPT_MIX)
+        rows, items = self._rows(learn), [self.items[number] for number in held]
+        if not len(rows) or not sum(map(len, items)):
+            return shape, settings
+        reading, views, groups = self.network.read(items), self._read(learn), self._groups(learn)
+        base, targets = self.columns.from_head(reading.logits), self._targets(self._rows(held))
+        jury = Jury([self.examples[number] for number in held], items, self.columns, base, targets)
+
+        def placed(shape: tuple[float, float]) -> tuple[Bank, Tensor]:
+            space, keys = Space.fitted(views, groups, *shape), torch.zeros_like(rows)
+            bank = Bank(keys, space(views), self.codes[rows], self.values[rows], keys, keys[:0], seen=0)
+            return bank, space(reading.views)
+
+        @cache
+        def losses(shape: tuple[float, float]) -> Tensor:
+            bank, queries = placed(shape)
+            near = local_fit(bank, queries, settings)
+            return jury.losses(blend(bank, self.columns, near, base, replace(settings, mix=1.0)))
+
+        if views.shape[1] > 1:
+            shape = best_of(shape, [(shape[0], 0.2), (shape[0], 0.0)], losses)
+        if not self.output.by_word:
+            shape = best_of(shape, [(1.0, shape[1]), (0.1, shape[1])], losses)
+        settings, estimates = fit_settings(jury, *placed(shape), settings)
+        if not self.kept:  # A user's own model keeps its own scores.
+            settings = replace(settings, base_calibration=jury.calibration(base, Calibration()))
+        return shape, jury.settle(estimates, settings)

@@ -1,0 +1,48 @@
+"""What a caller asks of a prediction. This imports no torch, so that mistakes are told at once."""
+
+import math
+import re
+import time
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from nearfit.errors import InputError
+
+RUNGS = ("base", "local", "top", "all")
+METHODS = ("single", *RUNGS, "vote", "full", "paper")
+MOST_NEIGHBOURS = 5000
+_DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(ms|s)\s*")
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str = "single"
+    k: int | None = None
+    deadline: float = math.inf  # by time.monotonic
+    evidence: int = 5
+    max_error: float | None = None
+    idf: bool = False
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"The method {self.method!r} is unknown. Choose from {', '.join(METHODS)}.")
+        for name, value, least in (("k", self.k, 1), ("evidence", self.evidence, 0)):
+            if value is not None and not (isinstance(value, Integral) and least <= value <= MOST_NEIGHBOURS):
+                raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {MOST_NEIGHBOURS}.")
+        if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 < self.max_error < 1):
+            raise InputError(f"The error rate is {self.max_error!r}. Give a share such as 0.02.")
+
+
+def seconds(budget: str | float | None) -> float:
+    """Read a budget: a text such as "50ms" or "2s", or a number of seconds."""
+    if budget is None:
+        return math.inf
+    if isinstance(budget, str) and (match := _DURATION.fullmatch(budget)):
+        return float(match[1]) / (1000 if match[2] == "ms" else 1)
+    if isinstance(budget, Real) and budget >= 0:
+        return float(budget)
+    raise InputError(f"The budget {budget!r} is not a length of time. Write it like 50ms or 2s.")
+
+
+def deadline_for(budget: str | float | None) -> float:
+    return time.monotonic() + seconds(budget)

@@ -1,0 +1,36 @@
+"""The settings of the ladder, which change only in `fit`, `tune` and `refit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nearfit.tasks.output import Calibration, Output
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int = 96
+    gamma: float = 1.5  # The kernel is exp(gamma * (cosine - 1)).
+    ridge: float = 0.05
+    mix: float = 0.8  # how far a neighbour that the base has seen speaks for itself
+    reach: float = 0.0  # how well the neighbours must cover an input to overrule the base
+    rung: str = "local"  # the highest that `single` climbs to
+    rate: float = 0.1  # the length of a gradient step
+    calibration: Calibration = field(default_factory=Calibration)
+    base_calibration: Calibration = field(default_factory=Calibration)
+    # From held-out examples: a score, and the share of wrong answers at or above it.
+    risks: Sequence[Sequence[float]] = ()
+
+    @classmethod
+    def usual(cls, output: Output) -> "Settings":
+        return cls(k=48 if output.by_word else 96, calibration=output.usual)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Settings":
+        nested = {name: Calibration(**fields[name]) for name in ("calibration", "base_calibration")}
+        return cls(**fields | nested)
+
+    def least_score(self, max_error: float) -> float:
+        """Give the score from which at most this share of the answers is wrong."""
+        # Calibrated scores of 1 - max_error would do; held-out examples may allow lower ones.
+        return min([1 - max_error, *(score for score, error in self.risks if error <= max_error)])

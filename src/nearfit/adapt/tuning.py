@@ -1,0 +1,64 @@
+"""Choose a fitted model's settings again, the gradient rungs included."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from nearfit.adapt.choosing import Jury, best_of, fit_settings
+from nearfit.adapt.engine import Engine
+from nearfit.adapt.memory import View
+from nearfit.adapt.settings import Settings
+from nearfit.progress import progress
+from nearfit.records import Example
+from nearfit.store.cache import ROW_BITS
+
+RATES = (0.03, 0.1)
+MOST_FOR_STEPS = 200  # examples that the gradient rungs are tried on
+
+
+@torch.no_grad()
+def tune(engine: Engine, view: View, held: Sequence[Example], aside: Sequence[int], old: Settings) -> Settings:
+    """Judge by `held`, with the stored examples whose serials are `aside` out of the memory."""
+    network, bank = engine.network, view.bank
+    absent = torch.isin(bank.keys >> ROW_BITS, torch.tensor(aside).to(bank.keys))
+    bank = replace(bank, hidden=(absent | ~bank.visible).nonzero()[:, 0])
+    view = View(view.clock, bank, view.columns)
+    items = network.items([example.input for example in held])
+    climb = engine.ladder.start(items, view)
+    jury = Jury(held, items, view.columns, climb.base, view.columns.targets([e.target for e in held], items))
+    usual = replace(Settings.usual(network.output), mix=old.mix, reach=old.reach, base_calibration=old.base_calibration)
+    # The mix concerns only the neighbours that the base has seen, and is kept if they are few.
+    seen = float(((bank.keys >> ROW_BITS) <= bank.seen)[bank.visible].float().mean())
+    settings, estimates = fit_settings(jury, bank, network.space(climb.reading.views), usual, mixes=seen > 0.5)
+    settings = jury.settle(estimates, settings)
+    if not network.encoder.layers:
+        return settings
+    few = items[:: math.ceil(len(items) / MOST_FOR_STEPS)], held[:: math.ceil(len(items) / MOST_FOR_STEPS)]
+    start = engine.ladder.start(few[0], view)
+    engine.ladder.local(start, view, settings, math.inf)
+    panel = Jury(few[1], few[0], view.columns, start.base, view.columns.targets([e.target for e in few[1]], few[0]))
+
+    @cache
+    def losses(choice: tuple[str, float]) -> Tensor:
+        trial = copy.copy(start)
+        trial.rungs, trial.late = list(start.rungs), list(start.late)
+        if choice[0] != "local":
+            engine.ladder.steps(trial, view, replace(settings, rate=choice[1]), choice[0], False, math.inf)
+            bar.update()
+        return panel.losses(trial.estimates)
+
+    choice = ("local", settings.rate)
+    with progress("Trying gradient steps", 2 * len(RATES), "trials") as bar:
+        for rung in ("top", "all"):
+            choice = best_of(choice, [(rung, rate) for rate in RATES], losses)
+    if choice[0] == "local":
+        return settings
+    settings = replace(settings, rung=choice[0], rate=choice[1])
+    engine.ladder.local(climb, view, settings, math.inf)
+    engine.ladder.steps(climb, view, settings, settings.rung, False, math.inf)
+    return jury.settle(climb.estimates, settings)

@@ -1,0 +1,28 @@
+"""What the database says about each base model. The first is in use; a second can be gone back to."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from nearfit.store.database import Database
+
+
+@dataclass(frozen=True)
+class BaseRecord:
+    encoder: str  # the name that it was first loaded by
+    frozen: bool
+    trained: bool  # False for a user's own fine-tuned model, taken as it was
+    clock: int  # it was fitted with the examples whose serials are no higher
+    examples: int
+    labels: list[int]  # the ids of the labels that its head knows
+    settings: dict[str, Any]
+    name: str = ""  # of its folder
+    checksums: dict[str, int] = field(default_factory=dict)
+
+
+def read_bases(db: Database) -> list[BaseRecord]:
+    return [BaseRecord(**record) for record in db.get("bases")]
+
+
+def write_bases(db: Database, bases: list[BaseRecord]) -> None:
+    db.set("bases", [asdict(record) for record in bases])
+    db.tick()

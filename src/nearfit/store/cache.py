@@ -1,0 +1,135 @@
+"""The vectors of the stored examples under one base. Whatever is lost here is worked out again."""
+
+import logging
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load, save
+
+from nearfit.store.files import replacing
+
+log = logging.getLogger("nearfit")
+
+# Arrays with one entry for each row. "keys" rises: an example's serial, then the row's number in it.
+Rows: TypeAlias = dict[str, NDArray[Any]]
+ROW_BITS = 20  # more rows than the longest text has characters
+CHUNK_BYTES = 1_000_000  # about as much is written again to erase one example
+
+_TABLE = """CREATE TABLE IF NOT EXISTS chunks
+    (high INTEGER PRIMARY KEY, low INTEGER, count INTEGER, checksum INTEGER, content BLOB)"""
+
+
+def take(rows: Rows, which: Any) -> Rows:
+    return {name: values[which] for name, values in rows.items()}
+
+
+class Cache:
+    """Chunks of rows. Each has the examples with serials above `low` and up to `high`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._path = folder / "rows.sqlite"
+        self._index = folder / "index.bin"
+
+    @contextmanager
+    def _opened(self, opening: str = "BEGIN IMMEDIATE") -> Iterator[sqlite3.Connection]:
+        with suppress(OSError):
+            self._folder.parent.mkdir(exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
+        try:
+            with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as db, db:
+                db.execute("PRAGMA synchronous = OFF")
+                db.execute("PRAGMA secure_delete = ON")
+                db.execute(_TABLE)
+                db.execute(opening)
+                yield db
+        except sqlite3.Error as error:
+            if not isinstance(error, sqlite3.OperationalError):  # damaged, not just full or locked
+                log.warning("The cache %s is damaged, and will be rebuilt.", self._path)
+                with suppress(OSError):
+                    self._path.unlink()
+            raise
+
+    def size(self) -> int:
+        with suppress(sqlite3.Error), self._opened("BEGIN") as db:
+            return db.execute("SELECT coalesce(sum(count), 0) FROM chunks").fetchone()[0]
+        return 0
+
+    def read(self, low: int, clock: int) -> Iterator[tuple[int, Rows]]:
+        """Yield the rows that follow `low` without a gap, each lot with the serial it reaches."""
+        damaged = False
+        with suppress(sqlite3.Error), self._opened("BEGIN") as db:
+            chunks = db.execute("SELECT * FROM chunks WHERE high > ? ORDER BY high", (low,))
+            for high, start, _, checksum, content in chunks:
+                damaged = checksum != _checksum(start, high, content) or start > low
+                if damaged or high > clock:
+                    break
+                rows = load(content)
+                yield high, take(rows, rows["keys"] >> ROW_BITS > low) if start < low else rows
+                low = high
+            chunks.close()
+        if damaged:
+            log.warning("The cache %s is damaged, and will be rebuilt.", self._path)
+            self.drop_above(low)
+
+    def drop_above(self, serial: int) -> None:
+        with suppress(sqlite3.Error), self._opened() as db:
+            db.execute("DELETE FROM chunks WHERE high > ?", (serial,))
+
+    def write(self, low: int, high: int, rows: Rows) -> None:
+        """Store the part of these rows that no other process has stored yet."""
+        serials = rows["keys"] >> ROW_BITS
+        step = max(1, CHUNK_BYTES // (4 * rows["vectors"].shape[1]))
+        with suppress(sqlite3.Error), self._opened() as db:
+            reached = db.execute("SELECT coalesce(max(high), 0) FROM chunks").fetchone()[0]
+            while low <= reached < high:
+                first = int(np.searchsorted(serials, reached, "right"))
+                end = int(serials[first + step]) if first + step < len(serials) else high
+                last = np.searchsorted(serials, end, "right")
+                _put(db, reached, end, take(rows, slice(first, last)))
+                reached = end
+
+    def erase(self, serials: Sequence[int]) -> None:
+        if not serials or not self._path.exists():
+            return
+        with suppress(sqlite3.Error), self._opened() as db:
+            done = 0
+            for serial in sorted(serials):
+                if serial <= done:
+                    continue
+                query = "SELECT * FROM chunks WHERE high >= ? ORDER BY high LIMIT 1"
+                for done, low, _, checksum, content in db.execute(query, (serial,)).fetchall():
+                    if checksum == _checksum(low, done, content):
+                        rows = load(content)
+                        _put(db, low, done, take(rows, ~np.isin(rows["keys"] >> ROW_BITS, serials)))
+
+    def read_index(self) -> memoryview | None:
+        with suppress(OSError):
+            content = memoryview(self._index.read_bytes())
+            if zlib.crc32(content[4:]).to_bytes(4) == content[:4]:
+                return content[4:]
+            log.warning("The index %s is damaged, and will be rebuilt.", self._index)
+        return None
+
+    def write_index(self, content: Any) -> None:
+        with suppress(OSError), replacing(self._index) as draft, draft.open("wb") as stream:
+            stream.write(zlib.crc32(content).to_bytes(4))
+            stream.write(content)
+
+
+def _checksum(low: Any, high: Any, content: Any) -> int | None:
+    if not isinstance(content, bytes):
+        return None
+    return zlib.crc32(content, zlib.crc32(f"{low} {high}".encode()))
+
+
+def _put(db: sqlite3.Connection, low: int, high: int, rows: Rows) -> None:
+    content = save({name: np.ascontiguousarray(values) for name, values in rows.items()})
+    cells = (high, low, len(rows["keys"]), _checksum(low, high, content), content)
+    db.execute("INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)", cells)

@@ -1,0 +1,51 @@
+"""Examples as the cells of a database row."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+from nearfit.records import Example, Input, Picture, Schema, Span, Target
+
+COLUMNS = "id, key, target, meta, text, text_pair, data"
+
+
+def input_cells(value: Input) -> tuple[str | None, str | None, bytes | None]:
+    if isinstance(value, str):
+        return value, None, None
+    if isinstance(value, tuple):
+        return value[0], value[1], None
+    if isinstance(value, Picture):
+        return value.name, None, value.data
+    return None, None, value.astype("<f4").tobytes()
+
+
+def digest(value: Input) -> bytes:
+    """Name an input by its content, so that an identical one can be found."""
+    text, pair, data = input_cells(value)
+    content = json.dumps([text, pair]).encode() if data is None else data
+    return hashlib.blake2b(content, digest_size=16).digest()
+
+
+def target_cell(target: Target) -> str:
+    return json.dumps(target, ensure_ascii=False, default=lambda s: [s.start, s.end, s.label])
+
+
+def meta_cell(example: Example) -> str | None:
+    return json.dumps(dict(example.meta), ensure_ascii=False) if example.meta else None
+
+
+def example_from(schema: Schema, row: Any) -> Example:
+    number, key, target, meta, text, pair, data = row
+    value: Input
+    if schema.kind == "vector":
+        value = np.frombuffer(data, dtype="<f4").astype(np.float32)
+    elif schema.kind == "image":
+        value = Picture(text, data)
+    else:
+        value = text if schema.kind == "text" else (text, pair)
+    target = json.loads(target)
+    if isinstance(target, list):
+        target = tuple(Span(*part) if isinstance(part, list) else part for part in target)
+    return Example(value, target, key, json.loads(meta) if meta else {}, number)

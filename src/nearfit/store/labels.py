@@ -1,0 +1,117 @@
+"""The labels of a model.
+
+A label has an id for good, which heads and cached rows use, so that it can be renamed
+or merged with no training. Its description is null unless it was added by name.
+"""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nearfit.errors import InputError
+from nearfit.limits import MAX_LABELS
+from nearfit.store.bases import read_bases
+from nearfit.store.database import Database
+
+_USED = "EXISTS (SELECT 1 FROM uses WHERE label = labels.id)"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels that can be answers, oldest first."""
+
+    ids: dict[str, int]
+    descriptions: dict[str, str]  # of the labels that were added by name; may be empty texts
+    merged: dict[int, int]  # from the id of a label that is gone to the one that took it in
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.ids)
+
+
+class LabelTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def read(self) -> Labels:
+        with self._db.reading():
+            rows = self._db.rows(f"SELECT *, {_USED} FROM labels ORDER BY id")
+            bases = read_bases(self._db)
+        merged = {number: into for number, _, _, into, _ in rows if into}
+        known = {merged.get(number, number) for base in bases[:1] for number in base.labels}
+        ids = {
+            name: number
+            for number, name, description, _, used in rows
+            if name is not None and (used or description is not None or number in known)
+        }
+        descriptions = {name: text for _, name, text, _, _ in rows if text is not None}
+        return Labels(ids, descriptions, merged)
+
+    def counts(self) -> dict[str, int]:
+        with self._db.reading():
+            uses = dict(self._db.rows("SELECT label, sum(times) FROM uses GROUP BY label"))
+            return {name: uses.get(number, 0) for name, number in self.read().ids.items()}
+
+    def existing(self, name: str) -> int:
+        ids = self.read().ids
+        if name not in ids:
+            close = difflib.get_close_matches(name, ids, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else "`nearfit info` lists the labels."
+            raise InputError(f"The model has no label {name!r}. {hint}")
+        return ids[name]
+
+    def ensure(self, names: Iterable[str]) -> dict[str, int]:
+        """Give the ids of these labels, making those that are new."""
+        ids, grown = {}, False
+        for name in dict.fromkeys(names):
+            number = self._db.value("SELECT id FROM labels WHERE name = ?", name)
+            grown |= number is None
+            ids[name] = number or self._db.run("INSERT INTO labels (name) VALUES (?)", name)
+        if grown and (count := self._db.value("SELECT count(name) FROM labels")) > MAX_LABELS:
+            raise InputError(
+                f"The model would have {count:,} labels; the limit is {MAX_LABELS:,}. "
+                "Merge or remove some first."
+            )
+        return ids
+
+    def describe(self, name: str, description: str | None) -> None:
+        self._db.run(
+            "UPDATE labels SET description = coalesce(?, description, '') WHERE id = ?",
+            description,
+            self.ensure([name])[name],
+        )
+        self._db.tick()
+
+    def rename(self, number: int, name: str) -> None:
+        # Only the base that was replaced can still be holding on to the name.
+        self._db.run("UPDATE labels SET name = NULL WHERE name = ?", name)
+        self._db.run("UPDATE labels SET name = ? WHERE id = ?", name, number)
+
+    def retire(self, number: int, into: int | None) -> None:
+        self._db.run(
+            "UPDATE labels SET name = NULL, description = NULL, merged_into = ?1 "
+            "WHERE id = ?2 OR merged_into = ?2",
+            into,
+            number,
+        )
+        if into and not self._db.value(f"SELECT {_USED} FROM labels WHERE id = ?", into):
+            self._db.run("UPDATE labels SET description = coalesce(description, '') WHERE id = ?", into)
+
+    def link(self, example: int, numbers: Iterable[int]) -> None:
+        for number, times in Counter(numbers).items():
+            self._db.run("INSERT INTO uses VALUES (?, ?, ?)", number, example, times)
+
+    def unlink(self, example: int, names: Iterable[str]) -> None:
+        for number in self.ensure(names).values():
+            self._db.run("DELETE FROM uses WHERE label = ? AND example = ?", number, example)
+
+    def forget_unused(self) -> None:
+        """Erase the labels that nothing refers to any more."""
+        known = {number for base in read_bases(self._db) for number in base.labels}
+        merged = self._db.rows("SELECT id, merged_into FROM labels WHERE merged_into")
+        known |= {into for number, into in merged if number in known}
+        unused = f"SELECT id FROM labels WHERE description IS NULL AND name NOTNULL AND NOT {_USED}"
+        for (number,) in self._db.rows(unused):
+            if number not in known:
+                self._db.run("DELETE FROM labels WHERE id = ?", number)

@@ -1,0 +1,80 @@
+"""Labelled spans in a text, found by tagging its words: outside, or a label's B or I."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfit.predictions import Entity, Prediction
+from nearfit.tasks.output import Calibration, Output
+
+# The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
+STRAY = math.log(0.02)
+
+
+def best_path(logs: NDArray[np.float64]) -> list[int]:
+    """Find the likeliest tags by Viterbi's method. Tag 0 is O; then come each label's B and I."""
+    inside = np.arange(2, logs.shape[1], 2)
+    totals, steps = np.where(np.arange(logs.shape[1]) == 0, 0.0, -np.inf), []
+    for row in logs:
+        best = totals.argmax()
+        sources = np.full(len(row), best)
+        own = inside - (totals[inside - 1] > totals[inside])
+        continues = totals[own] >= totals[best] + STRAY
+        sources[inside[continues]] = own[continues]
+        totals = totals[sources] + row
+        totals[inside[~continues]] += STRAY
+        steps.append(sources)
+    path = [int(totals.argmax())]
+    for sources in steps[:0:-1]:
+        path.append(int(sources[path[-1]]))
+    return path[::-1][: len(logs)]
+
+
+class Entities(Output):
+    task = "entities"
+    by_word = True
+    leading, per_label = 1, 2
+
+    def codes(self, target: Any, spans: NDArray[Any], ids: Mapping[str, int]) -> list[list[int]]:
+        tags = np.zeros((len(spans), 1), dtype=np.int64)
+        for span in target:
+            first = np.searchsorted(spans[:, 1], span.start, "right")
+            last = np.searchsorted(spans[:, 0], span.end)
+            if span.label in ids and first < last:
+                tags[first:last] = self.code(ids[span.label], 1)
+                tags[first] = self.code(ids[span.label], 0)
+        return tags.tolist()
+
+    def answer(
+        self,
+        probabilities: NDArray[np.float64],
+        value: Any,
+        spans: NDArray[Any],
+        ids: Mapping[str, int],
+        calibration: Calibration,
+    ) -> Prediction:
+        tags = probabilities.argmax(1)
+        before = np.concatenate([[0], tags])[:-1]
+        if ((tags > 0) & (tags % 2 == 0) & (before != tags) & (before != tags - 1)).any():
+            tags = np.array(best_path(np.log(probabilities + 1e-300)))
+        runs: list[list[int]] = []  # first word, end, label
+        for word in np.flatnonzero(tags).tolist():
+            label, inside = divmod(int(tags[word]) - 1, 2)
+            if inside and runs and runs[-1][1:] == [word, label]:
+                runs[-1][1] += 1
+            else:
+                runs.append([word, word + 1, label])
+        sure, names, entities = probabilities[np.arange(len(tags)), tags], list(ids), []
+        for first, stop, label in runs:
+            sure[first] = probabilities[first, self.code(label) : self.code(label + 1)].sum()
+            start, end = int(spans[first, 0]), int(spans[stop - 1, 1])
+            score = min(1.0, float(sure[first:stop].min()))
+            entities.append(Entity(start, end, value[start:end], names[label], score))
+        return Prediction(self.task, entities=tuple(entities), score=float(sure.min(initial=1)))
+
+    def certain(self, target: Any, value: Any, ids: Mapping[str, int]) -> Prediction:
+        entities = (Entity(s.start, s.end, value[s.start : s.end], s.label, 1.0) for s in target)
+        return Prediction(self.task, entities=tuple(entities), score=1.0)

@@ -1,0 +1,67 @@
+"""The layer that turns an encoder's rows into a task's columns."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from nearfit.encoders.transformer import ACTIVATIONS, Linear
+from nearfit.tasks.output import Output
+
+
+@dataclass(frozen=True)
+class HeadShape:
+    codes: list[int]  # what each column stands for
+    first_token: bool = False  # read a row's first token, not the mean of its tokens
+    activation: str | None = None  # of a hidden layer
+
+
+class Head(nn.Module):
+    scale: Tensor
+
+    def __init__(self, width: int, shape: HeadShape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.hidden = Linear(width, width) if shape.activation else None
+        self.out = Linear(width, len(shape.codes))
+        self.register_buffer("scale", torch.ones(()))  # the unit that scores are learnt in
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.hidden is not None and self.shape.activation:
+            rows = ACTIVATIONS[self.shape.activation](self.hidden(rows))
+        return self.out(rows) * self.scale
+
+    def losses(self, output: Output, logits: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
+        return output.losses(logits / self.scale, targets / self.scale, smoothing)
+
+    def fit(self, output: Output, rows: Tensor, targets: Tensor, freedom: float) -> None:
+        """Fit a linear head to fixed rows, with a penalty of |weights|² / (2 * freedom)."""
+        if not targets.numel():
+            self.out.weight.zero_()
+            self.out.bias.zero_()
+            return
+        centre = rows.mean(0)
+        spread = (rows - centre).square().sum(1).mean().sqrt().clamp(min=0.1 * centre.norm() + 1e-9)
+        rows, usual = (rows - centre) / spread, torch.zeros_like(targets[0])
+        if not output.per_label:
+            usual = targets.mean(0)
+            self.scale.fill_(float(targets.std(correction=0)) or 1.0)
+        targets = (targets - usual) / self.scale
+        weight = rows.new_zeros(targets.shape[1], rows.shape[1], requires_grad=True)
+        bias = rows.new_zeros(targets.shape[1], requires_grad=True)
+        optimiser = torch.optim.LBFGS(
+            [weight, bias], max_iter=60, history_size=10, line_search_fn="strong_wolfe"
+        )
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            # The bias takes smaller steps, since its slope is far steeper than a weight's.
+            total = output.losses(torch.addmm(0.2 * bias, rows, weight.T), targets).sum()
+            total = (total + (weight.square().sum() + bias.square().sum()) / (2 * freedom)) / len(rows)
+            total.backward()
+            return total
+
+        optimiser.step(loss)
+        with torch.no_grad():
+            self.out.weight.copy_(weight / spread)
+            self.out.bias.copy_(0.2 * bias + usual / self.scale - self.out.weight @ centre)

@@ -1,0 +1,107 @@
+"""A base model: an encoder, a head and the space of its neighbours; and its files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from nearfit.encoders.batches import Batch, Item, Pool, by_length, place
+from nearfit.encoders.encoder import Encoder
+from nearfit.encoders.images import ImageEncoder
+from nearfit.encoders.text import TextEncoder
+from nearfit.encoders.vectors import VectorEncoder
+from nearfit.records import Schema
+from nearfit.tasks import OUTPUTS
+from nearfit.tasks.head import Head, HeadShape
+from nearfit.tasks.space import Space
+
+ENCODERS: dict[str, Any] = {
+    "text": TextEncoder,
+    "pair": TextEncoder,
+    "image": ImageEncoder,
+    "vector": VectorEncoder,
+}
+CONFIG, WEIGHTS, PRETRAINED = "config.json", "weights.safetensors", "pretrained.safetensors"
+TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one pass of the encoder gives for each row."""
+
+    views: Tensor  # [R, V, D]: the last layer, and for text the words out of context
+    logits: Tensor  # [R, H]
+
+
+class Network(nn.Module):
+    def __init__(self, schema: Schema, encoder: Encoder, head: Head, space: Space) -> None:
+        super().__init__()
+        self.output = OUTPUTS[schema.task]
+        self.encoder, self.head, self.space = encoder, head, space
+        self.to(best_device()).eval().requires_grad_(False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.scale.device
+
+    def items(self, inputs: Sequence[Any]) -> list[Item]:
+        return self.encoder.items(inputs, self.output.by_word)
+
+    def pool(self, states: Tensor, batch: Batch, rows: int) -> Pool:
+        """Gather what the head reads."""
+        places = batch.leads if self.head.shape.first_token else batch.rows
+        return Pool(rows, self.encoder.width, self.device).add(states, places)
+
+    @torch.no_grad()
+    def read(self, items: Sequence[Item]) -> Reading:
+        rows = sum(map(len, items))
+        last, words, first = (Pool(rows, self.encoder.width, self.device) for _ in range(3))
+        views = [last]
+        for group in by_length(place(items), TOKENS_AT_ONCE[self.device.type]):
+            batch = Batch([group], self.device)
+            states = self.encoder.run(self.encoder.embed(batch), batch)
+            last.add(states, batch.rows)
+            if self.head.shape.first_token:
+                first.add(states, batch.leads)
+            if not self.output.by_word and (plain := self.encoder.vocabulary_states(batch)) is not None:
+                views = [last, words.add(plain, batch.rows)]
+        means = torch.stack([view.mean() for view in views], 1)
+        return Reading(means, self.head(first.mean() if self.head.shape.first_token else means[:, 0]))
+
+    def write(self, folder: Path, pretrained: dict[str, Tensor]) -> None:
+        """Write the files. `pretrained` has the encoder's weights that training changed."""
+        config = {
+            "encoder": self.encoder.write(folder),
+            "head": asdict(self.head.shape),
+            "views": len(self.space.maps),
+        }
+        (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
+        for name, weights in ((WEIGHTS, self.state_dict()), (PRETRAINED, pretrained)):
+            if weights:
+                (folder / name).write_bytes(save({k: v.cpu().contiguous() for k, v in weights.items()}))
+
+    @classmethod
+    def load(cls, folder: Path, schema: Schema) -> "Network":
+        config = json.loads((folder / CONFIG).read_bytes())
+        encoder = ENCODERS[schema.kind].read(folder, config["encoder"])
+        head = Head(encoder.width, HeadShape(**config["head"]))
+        network = cls(schema, encoder, head, Space(encoder.width, config["views"]))
+        network.load_state_dict(load_file(folder / WEIGHTS))
+        return network
+
+
+def pretrained_encoder(folder: Path, schema: Schema) -> Encoder:
+    """Load a base's encoder as it was before it was trained."""
+    encoder = Network.load(folder, schema).encoder
+    if (folder / PRETRAINED).exists():
+        encoder.load_state_dict(load_file(folder / PRETRAINED), strict=False)
+    return encoder

@@ -1,0 +1,131 @@
+"""Fine-tune a whole network on examples."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from nearfit.encoders.batches import Batch, Item, place, send
+from nearfit.encoders.text import TextEncoder
+from nearfit.records import Target
+from nearfit.tasks.columns import Columns, coded
+from nearfit.tasks.network import Network
+
+MOST_WINDOWS = 4  # of one example in one step, which bounds the memory that a long text takes
+TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
+FAST_RATE = 1e-3  # for the weights that were not pretrained
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    item: Item
+    codes: NDArray[np.int32]  # [R, W]
+    values: NDArray[np.float32]  # [R]
+
+
+def lessons_of(columns: Columns, items: Sequence[Item], targets: Sequence[Target]) -> list[Lesson]:
+    codes, values = coded(columns.output, targets, [item.spans for item in items], columns.labels.ids)
+    starts = np.cumsum([0, *map(len, items)])
+    parts = zip(items, starts, starts[1:], strict=False)
+    return [Lesson(item, codes[start:end], values[start:end]) for item, start, end in parts]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch: int
+    rate: float
+    smoothing: float = 0.1
+    masking: float = 0.1  # the share of tokens that are hidden
+    freedom: float = 3.0  # of the head that training starts from
+
+    @classmethod
+    def suited(cls, network: Network, items: Sequence[Item], epochs: int | None) -> "Recipe":
+        """Train longer on less text, and more gently the larger the encoder."""
+        tokens = sum(item.size for item in items)
+        usual = 2 if tokens > 700_000 else min(10, max(3, round(math.sqrt(1_400_000 / tokens))))
+        size = (network.encoder.width / 384) ** 1.5 * (len(network.encoder.layers) / 6) ** 0.5
+        recipe = cls(epochs or usual, 32 if len(items) > 4000 else 16, min(3e-4, 2e-4 / size))
+        return recipe if network.output.exclusive else replace(recipe, masking=0.05)
+
+
+def accumulate(
+    network: Network,
+    columns: Columns,
+    lessons: Sequence[Lesson],
+    random: np.random.Generator,
+    smoothing: float = 0.0,
+    masking: float = 0.0,
+) -> None:
+    """Add the gradient of the mean loss over the lessons' rows."""
+    items = [lesson.item for lesson in lessons]
+    for number, item in enumerate(items):
+        if len(item.windows) > MOST_WINDOWS:
+            chosen = random.permutation(len(item.windows))[:MOST_WINDOWS]
+            items[number] = replace(item, windows=[item.windows[n] for n in chosen])
+    rows = sum(min(len(item), item.size) for item in items)
+    for part in _parts(items, TOKENS_AT_ONCE[network.device.type]):
+        codes = send(np.concatenate([lessons[number].codes for number in part]), network.device)
+        values = send(np.concatenate([lessons[number].values for number in part]), network.device)
+        targets = columns.to_head(columns.dense(codes, values))
+        batch = Batch([place(items[number] for number in part)], network.device)
+        if masking and isinstance(network.encoder, TextEncoder):
+            network.encoder.mask(batch, masking)
+        states = network.encoder.run(network.encoder.embed(batch), batch)
+        pool = network.pool(states, batch, len(targets))
+        losses = network.head.losses(network.output, network.head(pool.mean()), targets, smoothing)
+        ((losses * pool.filled).sum() / rows).backward()
+
+
+def _parts(items: Sequence[Item], tokens: int) -> Iterator[list[int]]:
+    part, size = [], 0
+    for number in sorted(range(len(items)), key=lambda number: items[number].size):
+        if part and size + items[number].size > tokens:
+            yield part
+            part, size = [], 0
+        part.append(number)
+        size += items[number].size
+    yield part
+
+
+def batches(count: int, size: int, epochs: int, random: np.random.Generator) -> list[list[int]]:
+    orders = (random.permutation(count) for _ in range(epochs))
+    return [part.tolist() for order in orders for part in np.array_split(order, -(-count // size) or 1) if len(part)]
+
+
+def train(
+    network: Network,
+    columns: Columns,
+    steps: Sequence[Sequence[Lesson]],
+    recipe: Recipe,
+    random: np.random.Generator,
+    advance: Callable[[], object],
+) -> None:
+    """Take the steps with AdamW, warming up and then slowing to a stop."""
+    named = {n: p for n, p in network.named_parameters() if not n.endswith("embeddings.words")}
+    fast = {name for name in named if name.startswith("head.") or name.endswith(".cases")}
+    groups = [
+        {"params": [p for n, p in named.items() if n not in fast], "lr": recipe.rate},
+        {"params": [named[name] for name in sorted(fast)], "lr": FAST_RATE},
+    ]
+    optimiser = torch.optim.AdamW(groups, fused=True)
+    warm = max(1, len(steps) // 10)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / warm, (len(steps) - step) / max(1, len(steps) - warm))
+    )
+    for weights in named.values():
+        weights.requires_grad_()
+    network.train()
+    with torch.random.fork_rng():
+        torch.manual_seed(random.integers(2**31))
+        for lessons in steps:
+            accumulate(network, columns, lessons, random, recipe.smoothing, recipe.masking)
+            torch.nn.utils.clip_grad_norm_(named.values(), 1.0, foreach=True)
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+            advance()
+    network.eval().requires_grad_(False)
