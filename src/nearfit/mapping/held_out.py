@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from nearfit.mapping.space import Ids
 
 FOLDS = 5
-ENOUGH_LABELS = 500
+ENOUGH_LABELS = 1000
 MOST_QUERIES = 1000
 
 
@@ -33,7 +33,13 @@ def folds(pairs: Ids, by_label: bool, seed: int) -> list[Fold]:
     random = np.random.default_rng(seed)
     sources, source_of = np.unique(pairs[:, 0], return_inverse=True)
     groups, group_of = np.unique(pairs[:, 1 if by_label else 0], return_inverse=True)
-    turn = random.permutation(len(groups))[group_of]  # [N]
+    order = random.permutation(len(groups))
+    if not has_classes(pairs):
+        # Vector files end with their rarest words, which are the most like those that have no pair.
+        last = np.zeros(len(groups), np.intp)
+        np.maximum.at(last, group_of, pairs[:, 0])
+        order = np.argsort(np.argsort(-last, kind="stable"))
+    turn = order[group_of]  # [N]
     source_turn = np.full(len(sources), len(groups))
     np.minimum.at(source_turn, source_of, turn)
     earlier = np.searchsorted(np.sort(source_turn), turn)  # Sources taken before this pair's turn.

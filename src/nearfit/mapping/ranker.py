@@ -15,6 +15,7 @@ from nearfit.mapping.training import project
 # Hub penalties and spelling reorder this many unseen labels, and as many seen ones. A penalty for
 # every label of a large vocabulary would cost more than all the rest of a fit.
 SHORTLIST = 50
+FEW_LABELS = 1000  # Up to this many are all reordered.
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Ranker:
     ) -> Shortlist:
         """Scored candidates that hold each row's k best labels."""
         if settings.retrieval != "cosine" or settings.spelling:
-            k = max(k, SHORTLIST)
+            k = max(k, SHORTLIST if len(self.labels.rows) > FEW_LABELS else FEW_LABELS)
         return self.rescore(self.scan(rows, settings, k), names, settings)
 
     def _penalty(self, ids: Ids, retrieval: str) -> Floats:

@@ -17,24 +17,24 @@ log = logging.getLogger("nearfit")
 Change = Mapping[str, Any]
 
 FEWEST_QUERIES = 10
+SHRINKS = {
+    "ridge": (0.1, 1.0, 10.0),
+    "reverse": (1.0,),
+    "orthogonal": (1.0,),
+    "whitened": (0.0,),
+    "cca": (1.0, 10.0),
+    "bilinear": (1.0, 10.0),
+}
 MAPS: list[Change] = [
-    {"method": "ridge", "shrink": 0.1},
-    {"method": "ridge", "shrink": 10.0},
-    {"method": "reverse"},
-    {"method": "orthogonal"},
-    {"method": "whitened"},
-    {"method": "cca"},
-    {"method": "cca", "shrink": 10.0},
-    {"method": "bilinear"},
-    {"method": "bilinear", "shrink": 10.0},
-    {"method": "margin", "epochs": 5},
+    *({"method": method, "shrink": shrink} for method in SHRINKS for shrink in SHRINKS[method]),
+    {"method": "margin", "shrink": 1.0, "epochs": 5},
 ]
 STRENGTHS: dict[str, list[Change]] = {
     "likeness": [{"likeness": weight} for weight in (0.2, 0.4, 0.6)],
     "local": [{"local": weight} for weight in (0.25, 0.5)],
     "spelling": [{"spelling": weight} for weight in (0.05, 0.1, 0.15, 0.2, 0.3)],
 }
-SEEN_PENALTIES = [step / 50 for step in range(41)]
+SWITCHES = ("meaning", "reliability", "self-learning")
 
 
 def choose(
@@ -46,77 +46,77 @@ def choose(
     """
     if "method" in given:
         return _for_method(source, target, pairs, given, extras or ())
-    start = Settings(**given)
-    trials = Trials(source, target, pairs, start.seed)
-    if not _enough(trials):
+    trials = Trials(source, target, pairs, Settings(**given).seed)
+    if trials.size < FEWEST_QUERIES:
         log.warning("There are too few pairs or labels to hold some out, so the method is ridge.")
-        return start
+        return Settings(**given)
     if extras is None:
         extras = _worth_trying(source, target, pairs, trials.classes)
-    log.info("Choosing a method on %d held-out sources.", sum(len(f.queries) for f in trials.folds))
-    search = _Search(trials, start, given)
+    log.info("Choosing a method on %d held-out sources.", trials.size)
+    # Few pairs can tell few settings apart, so the first guess matters most there.
+    wide = len(pairs) < source.rows.shape[1]
+    guess: Change = {"shrink": 0.1, "reliability": "reliability" in extras} if wide else {}
+    search = _Search(trials, Settings(**{**guess, **given}), given)
 
-    maps = [{**METHOD_DEFAULTS.get(change["method"], {}), **change} for change in MAPS]
-    maps = [m for m in maps if not (start.keep_target and m["method"] in MOVE_THE_TARGET)]
+    maps = [m for m in MAPS if not (search.best.keep_target and m["method"] in MOVE_THE_TARGET)]
     # Some maps show their worth only together with likeness.
     leanings = (0.0, 0.4) if "likeness" in extras else (0.0,)
-    search.improve([{**change, "likeness": like} for change in [{}, *maps] for like in leanings])
-    # In a dictionary most labels already have a source vector of their own somewhere.
-    if trials.classes or "self-learning" not in extras:
-        meanings = (False, True) if "meaning" in extras else (False,)
-        search.improve([{"chimeras": k, "meaning": m} for k in (5, 10) for m in meanings])
+    search.improve([{**change, "likeness": like} for change in maps for like in leanings], 2)
+    if "reliability" in extras:
+        search.improve([{"reliability": not search.best.reliability}], 2)
+    # Where many sources lack a pair, real vectors can stand in for the unseen labels.
     if "self-learning" in extras:
-        search.improve([{"self_learning": True}])
-    search.improve([{"retrieval": "csls"}])
+        search.improve([{"self_learning": True}], 1)
+    else:
+        meanings = (False, True) if "meaning" in extras else (False,)
+        search.improve([{"chimeras": k, "meaning": m} for k in (5, 10) for m in meanings], 2)
+    search.improve([{"retrieval": "csls"}], 2)
     for extra, strengths in STRENGTHS.items():
         if extra in extras:
-            search.improve(strengths)
-    return _calibrated(trials, search.best) if "seen-penalty" in extras else search.best
+            search.improve(strengths, 1)
+    return _calibrated(trials, search.best, extras)
 
 
 def _for_method(
     source: Space, target: Space, pairs: Ids, given: Change, extras: Collection[str]
 ) -> Settings:
-    switches = {"meaning": "meaning" in extras, "self_learning": "self-learning" in extras}
+    switches = {extra.replace("-", "_"): extra in extras for extra in SWITCHES}
     settings = Settings(**{**METHOD_DEFAULTS.get(given["method"], {}), **given, **switches})
-    measured = [extra for extra in (*STRENGTHS, "seen-penalty") if extra in extras]
+    measured = [extra for extra in extras if extra not in SWITCHES]
     if not measured:
         return settings
     trials = Trials(source, target, pairs, settings.seed)
-    if not _enough(trials):
+    if trials.size < FEWEST_QUERIES:
         raise InputError(
             f"The strength of {measured[0]!r} is set on held-out pairs, and there are too few "
             f"pairs or labels to hold out {FEWEST_QUERIES}. Add pairs, or leave that extra out."
         )
-    for extra in measured:
-        options = [replace(settings, **change) for change in STRENGTHS.get(extra, [])]
-        settings = max(options, key=lambda option: trials.merits(option).mean(), default=settings)
-    return _calibrated(trials, settings) if "seen-penalty" in extras else settings
-
-
-def _enough(trials: Trials) -> bool:
-    judged = [fold.unseen.sum() if trials.classes else len(fold.queries) for fold in trials.folds]
-    return sum(judged) >= FEWEST_QUERIES
+    for extra, strengths in STRENGTHS.items():
+        if extra in extras:
+            options = [replace(settings, **change) for change in strengths]
+            settings = max(options, key=lambda option: trials.merits(option).mean())
+    return _calibrated(trials, settings, extras)
 
 
 def _worth_trying(source: Space, target: Space, pairs: Ids, classes: bool) -> set[str]:
     """The extras that held-out pairs can judge fairly."""
     if classes:
         return set(EXTRAS) - {"spelling", "self-learning"}
-    # A dictionary's words are mostly frequent ones, so likeness would win on them and then fail on
-    # rare words. Its held-out labels are all unseen, so no seen penalty would look too large.
-    extras = {"local", "meaning"}
-    if len(source.names) >= 2 * len(np.unique(pairs[:, 0])):
-        extras.add("self-learning")
+    # A dictionary's words are frequent ones, so likeness would win on them and fail on rare words.
+    extras = set(EXTRAS) - {"likeness"}
+    if len(source.names) < 2 * len(np.unique(pairs[:, 0])):
+        extras.remove("self-learning")
     # Scans named after the word shown would be matched by their names alone.
     named = [target.names[t].casefold() in source.names[s].casefold() for s, t in pairs]
-    if np.mean(named) < 0.5:
-        extras.add("spelling")
+    if np.mean(named) >= 0.5:
+        extras.remove("spelling")
     return extras
 
 
-def _calibrated(trials: Trials, settings: Settings) -> Settings:
-    return max((replace(settings, seen_penalty=p) for p in SEEN_PENALTIES), key=trials.balance)
+def _calibrated(trials: Trials, settings: Settings, extras: Collection[str]) -> Settings:
+    if "seen-penalty" not in extras:
+        return settings
+    return replace(settings, seen_penalty=trials.seen_penalty(settings))
 
 
 class _Search:
@@ -124,14 +124,15 @@ class _Search:
 
     def __init__(self, trials: Trials, start: Settings, fixed: Change) -> None:
         self.best, self._trials, self._fixed = start, trials, fixed
-        self._merits = {start: trials.merits(start)}
+        self._merits: dict[Settings, Floats] = {}
 
-    def improve(self, changes: Sequence[Change]) -> None:
-        """Take the best of the changes, if it gains more than its standard error."""
+    def improve(self, changes: Sequence[Change], errors: float) -> None:
+        """Take the best of the changes, if it gains more than so many standard errors."""
+        before = self._measure(self.best)
         options = [replace(self.best, **{**change, **self._fixed}) for change in changes]
         winner = max(options, key=lambda option: self._measure(option).mean())
-        gain = self._measure(winner) - self._measure(self.best)
-        if gain.mean() > gain.std() / np.sqrt(len(gain)):
+        gain = self._measure(winner) - before
+        if gain.mean() > errors * gain.std() / np.sqrt(len(gain)):
             self.best = winner
 
     def _measure(self, settings: Settings) -> Floats:

@@ -12,7 +12,15 @@ from nearfit.errors import InputError
 METHODS = ("ridge", "reverse", "margin", "intruder", "orthogonal", "whitened", "cca", "bilinear")
 MOVE_THE_TARGET = ("reverse", "whitened", "cca")
 RETRIEVALS = ("cosine", "csls", "softmax")
-EXTRAS = ("self-learning", "local", "spelling", "likeness", "seen-penalty", "meaning")
+EXTRAS = (
+    "self-learning",
+    "local",
+    "spelling",
+    "likeness",
+    "seen-penalty",
+    "meaning",
+    "reliability",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class Settings:
     epochs: int = 20
     chimeras: int = 0
     meaning: bool = False
+    reliability: bool = False
     self_learning: bool = False
     keep_target: bool = False
     seed: int = 0

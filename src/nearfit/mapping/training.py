@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from nearfit.mapping import margin, self_learning
+from nearfit.mapping import margin, reliability, self_learning
 from nearfit.mapping.chimeras import chimeras
 from nearfit.mapping.linear import CLOSED_FORMS, Matrices
 from nearfit.mapping.settings import Settings
@@ -37,10 +37,19 @@ def train(source: Floats, target: Floats, pairs: Ids, settings: Settings) -> Mat
 
 def _solve(source: Floats, target: Floats, pairs: Ids, settings: Settings) -> Matrices:
     x = source[pairs[:, 0]]
+    if not settings.reliability:
+        return _solve_rows(x, target, pairs, settings)
+    weights = reliability.weights(x, target[pairs[:, 1]])
+    forward, back = _solve_rows(unit(x * weights), target, pairs, settings)
+    return weights[:, None] * forward, back
+
+
+def _solve_rows(x: Floats, target: Floats, pairs: Ids, settings: Settings) -> Matrices:
     if settings.chimeras:
         made, labels = chimeras(x, pairs[:, 1], target, settings.chimeras, settings.meaning)
         x = np.vstack([x, made])
-        pairs = np.vstack([pairs, np.column_stack([len(source) + np.arange(len(made)), labels])])
+        made_up = pairs[:, 0].max() + 1 + np.arange(len(made))
+        pairs = np.vstack([pairs, np.column_stack([made_up, labels])])
     if settings.method not in CLOSED_FORMS:
         return deque(margin.epochs(x, target, pairs, settings), maxlen=1)[0], None
     forward, back = CLOSED_FORMS[settings.method](x, target[pairs[:, 1]], settings.shrink)

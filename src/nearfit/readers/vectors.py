@@ -126,7 +126,7 @@ def _check_finite(rows: NDArray[Any], place: Callable[[int], str]) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[io.BufferedReader]:
+def _opened(path: Path) -> Iterator[Any]:
     try:
         with io.BufferedReader(io.FileIO(path), _HEAD) as stream:
             packed = stream.peek(2).startswith(b"\x1f\x8b")
