@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+import logging
 import zipfile
 from pathlib import Path
 
@@ -12,7 +13,12 @@ CACHE = Path.home() / ".cache" / "nearfit-bench"
 Named = tuple[list[str], np.ndarray]
 
 
+def quiet() -> None:
+    logging.getLogger("nearfit").setLevel(logging.ERROR)  # Each fit would count its lost pairs.
+
+
 def parser(description: str | None) -> argparse.ArgumentParser:
+    quiet()
     made = argparse.ArgumentParser(description=description)
     made.add_argument("data", type=Path, help="the folder that holds the data sets")
     return made
@@ -26,6 +32,12 @@ def word_vectors(data: Path, language: str) -> Named:
     folder = data / ("en-vectors" if language == "en" else f"en-{language}")
     parts = [np.load(path) for path in sorted(folder.glob(f"{language}.int8.part*.npy"))]
     return lines(folder / f"{language}.words.txt"), np.concatenate(parts, dtype=np.float32)
+
+
+def dictionary(data: Path, name: str, part: str) -> list[tuple[str, str]]:
+    """The train or test pairs of a dictionary such as en-de/paper."""
+    cells = (line.split("\t") for line in lines(data / f"{name}.{part}.tsv"))
+    return [(word, translation) for word, translation in cells]
 
 
 def image_features(data: Path, name: str) -> tuple[list[str], list[str], np.ndarray]:

@@ -12,17 +12,28 @@ Floats = NDArray[np.floating]
 Ids = NDArray[np.intp]
 
 BLOCK = 4096
+_CACHED_ROWS = 512  # So few that a second pass finds them in the processor's cache.
+
+
+def _lengths(rows: Floats) -> Floats:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def _squares_safely(lengths: Floats) -> bool:
+    """Whether no row overflowed or vanished in float32."""
+    return bool(lengths.min() > 1e-12 and lengths.max() < 1e12)
 
 
 def unit(rows: Floats, out: Floats | None = None) -> Floats:
     """Scale each row to length 1, in float32. A zero row stays zero."""
     out = np.empty(rows.shape, np.float32) if out is None else out
-    for start in range(0, len(rows), BLOCK):
-        # In float64, where no float32 value overflows or vanishes when squared.
-        block = rows[start : start + BLOCK].astype(np.float64)
-        length = np.sqrt(np.einsum("ij,ij->i", block, block))
-        block /= np.where(length > 0, length, 1)[:, None]
-        out[start : start + BLOCK] = block
+    for start in range(0, len(rows), _CACHED_ROWS):
+        block = rows[start : start + _CACHED_ROWS]
+        if block.dtype != np.float32 or not _squares_safely(length := _lengths(block)):
+            block = block.astype(np.float64)
+            block /= np.maximum(np.abs(block).max(axis=1, keepdims=True), 1e-300)
+            length = np.maximum(_lengths(block), 1e-300)
+        np.divide(block, length[:, None], out=out[start : start + _CACHED_ROWS])
     return out
 
 
