@@ -42,7 +42,9 @@ class Index:
         added = keys[-len(newest) :].astype(np.uint64)
         with progress("Indexing", len(added), "rows") as bar:
             for start in range(0, len(added), AT_ONCE):
-                copy._graph.add(added[start : start + AT_ONCE], _bytes(newest[start : start + AT_ONCE]))
+                copy._graph.add(
+                    added[start : start + AT_ONCE], _bytes(newest[start : start + AT_ONCE])
+                )
                 bar.update(len(added[start : start + AT_ONCE]))
         copy.reach = int(keys[-1])
         return copy

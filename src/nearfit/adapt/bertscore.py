@@ -39,7 +39,9 @@ def tokens_of(encoder: TextEncoder, items: Sequence[Item]) -> Tokens:
         batch = Batch([group], device)
         places = np.concatenate([start + np.arange(len(window.rows)) for window, start in group])
         states[places] = F.normalize(encoder.run(encoder.embed(batch), batch, layers))
-    ids = np.concatenate([np.zeros(0, dtype=np.int64), *(window.tokens[:, 0] for window in windows)])
+    ids = np.concatenate(
+        [np.zeros(0, dtype=np.int64), *(window.tokens[:, 0] for window in windows)]
+    )
     owners = np.repeat(np.arange(len(items)), [item.size for item in items])
     arrays = ids, owners, ~np.isin(ids, encoder.cutter.special)
     return Tokens(states, *(torch.from_numpy(a).to(device) for a in arrays), len(items))  # type: ignore[call-arg]
@@ -64,7 +66,9 @@ def similarities(query: Tokens, stored: Tokens, idf: Tensor | None = None) -> Te
     precision = query.states.new_zeros(stored.texts)
     best = query.states.new_full((len(stored.ids),), -math.inf)
     step = max(16, 4 * FLOATS_AT_ONCE[best.device.type] // len(stored.ids))
-    for states, shares in zip(query.states.split(step), _shares(query, idf).split(step), strict=True):
+    for states, shares in zip(
+        query.states.split(step), _shares(query, idf).split(step), strict=True
+    ):
         cosines = stored.states @ states.T
         best = torch.maximum(best, cosines.amax(1))
         matched = cosines.new_full((stored.texts, len(states)), -1.0)
@@ -97,7 +101,11 @@ def matched_words(encoder: TextEncoder, text: str, other: str) -> list[Match]:
         return []
     back = cosines.argmax(0).tolist()
     return [
-        Match(tuple(items[0].spans[i].tolist()), tuple(items[1].spans[j].tolist()), float(cosines[i, j]))
+        Match(
+            tuple(items[0].spans[i].tolist()),
+            tuple(items[1].spans[j].tolist()),
+            float(cosines[i, j]),
+        )
         for i, j in enumerate(cosines.argmax(1).tolist())
         if back[j] == i
     ]

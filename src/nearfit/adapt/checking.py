@@ -30,7 +30,9 @@ def _left_out(view: View, rows: Tensor, settings: Settings) -> tuple[Neighbours,
     cosines, order = cosines.masked_fill(own, -1e3).sort(descending=True, stable=True)
     k = min(settings.k, found.shape[1] - 1)
     floor = cosines[:, k:].amax(1, keepdim=True).clamp(min=-2)
-    near = weigh(bank, cosines.maximum(floor)[:, : k + 1], found.gather(1, order), replace(settings, k=k))
+    near = weigh(
+        bank, cosines.maximum(floor)[:, : k + 1], found.gather(1, order), replace(settings, k=k)
+    )
     estimates = weighted_targets(bank, view.columns, near.rows, near.weights)
     if not view.columns.output.per_label:
         estimates += (1 - near.weights.sum(1, keepdim=True)) * bank.values[bank.visible].mean()
@@ -45,7 +47,11 @@ def _doubts(view: View, settings: Settings) -> tuple[Tensor, Tensor]:
         for part in rows.split(256):
             found = output.calibrated(_left_out(view, part, settings)[1], settings.calibration)
             stored = view.columns.dense(bank.codes[part], bank.values[part])
-            gaps.append((found - stored).amax(1) - (found * stored).sum(1) if output.exclusive else (found - stored).abs().amax(1))
+            gaps.append(
+                (found - stored).amax(1) - (found * stored).sum(1)
+                if output.exclusive
+                else (found - stored).abs().amax(1)
+            )
             bar.update(len(part))
     doubts = torch.cat(gaps)
     if not output.per_label:
@@ -60,9 +66,13 @@ def _contradictions(engine: Engine, view: View) -> Iterator[Suspect]:
     for example in engine.store.repeated().values():
         newest = engine.store.identical(example.input, view.clock)
         if newest and newest.target != example.target:
-            answer = engine.network.output.certain(newest.target, newest.input, view.columns.labels.ids)
+            answer = engine.network.output.certain(
+                newest.target, newest.input, view.columns.labels.ids
+            )
             evidence = (Evidence(newest, answer.task, 1.0, 1.0),)
-            yield Suspect(example, replace(answer, evidence=evidence, rung="memory"), 1.0, "contradiction")
+            yield Suspect(
+                example, replace(answer, evidence=evidence, rung="memory"), 1.0, "contradiction"
+            )
 
 
 def _rows_of(bank: Bank, serial: int) -> Tensor:
@@ -78,7 +88,9 @@ def suspects(engine: Engine, view: View, settings: Settings, limit: int | None) 
     bank, output = view.bank, view.columns.output
     settings = replace(settings, ridge=max(settings.ridge, LEAST_RIDGE))
     serials, doubts = _doubts(view, settings)
-    calibration = replace(settings.calibration, scale=() if output.per_label else scale_of(bank.values[bank.visible]))
+    calibration = replace(
+        settings.calibration, scale=() if output.per_label else scale_of(bank.values[bank.visible])
+    )
     for place in doubts.argsort(descending=True, stable=True).tolist():
         if len(found) == limit or doubts[place] <= (0 if output.per_label else 0.5):
             break
@@ -86,10 +98,23 @@ def suspects(engine: Engine, view: View, settings: Settings, limit: int | None) 
             rows = _rows_of(bank, serial)
             near, estimates = _left_out(view, rows, settings)
             item = Item([], bank.spans[rows].cpu().numpy())
-            answer = answers(view.columns, output.calibrated(estimates, calibration), [example.input], [item], calibration)
+            answer = answers(
+                view.columns,
+                output.calibrated(estimates, calibration),
+                [example.input],
+                [item],
+                calibration,
+            )
             unclear = -output.certainty(estimates).cpu().numpy()
             (answer,) = with_evidence(answer, [item], near, unclear, bank, engine.store, EVIDENCE)
             if answer.target != example.target:
                 others = tuple(e for e in answer.evidence if e.id != example.id)
-                found.append(Suspect(example, replace(answer, evidence=others, rung="local"), float(doubts[place]), "neighbours"))
+                found.append(
+                    Suspect(
+                        example,
+                        replace(answer, evidence=others, rung="local"),
+                        float(doubts[place]),
+                        "neighbours",
+                    )
+                )
     return found

@@ -46,7 +46,9 @@ class Jury:
         """Give each example's loss, once the estimates are calibrated."""
         output, estimates, targets = self.columns.output, estimates.cpu(), self.targets.cpu()
         logits = output.logits(estimates, output.calibrate(estimates, targets, output.usual))
-        owners = torch.arange(len(self.items)).repeat_interleave(torch.tensor([*map(len, self.items)]))
+        owners = torch.arange(len(self.items)).repeat_interleave(
+            torch.tensor([*map(len, self.items)])
+        )
         return torch.zeros(len(self.items)).index_add_(0, owners, output.losses(logits, targets))
 
     def calibration(self, estimates: Tensor, start: Calibration) -> Calibration:
@@ -59,7 +61,9 @@ class Jury:
         output = self.columns.output
         calibration = self.calibration(estimates, output.usual)
         inputs = [example.input for example in self.examples]
-        found = answers(self.columns, output.calibrated(estimates, calibration), inputs, self.items, calibration)
+        found = answers(
+            self.columns, output.calibrated(estimates, calibration), inputs, self.items, calibration
+        )
         judged = zip(found, self.examples, strict=True)
         ranked = sorted((-a.score, a.target != e.target) for a, e in judged if a.score is not None)
         # Counting one error more makes the rate hold for new inputs, on average.
@@ -81,7 +85,9 @@ def best_of(usual: T, others: Iterable[T], losses: Callable[[T], Tensor]) -> T:
     return best
 
 
-def fit_settings(jury: Jury, bank: Bank, queries: Tensor, start: Settings, mixes: bool = True) -> tuple[Settings, Tensor]:
+def fit_settings(
+    jury: Jury, bank: Bank, queries: Tensor, start: Settings, mixes: bool = True
+) -> tuple[Settings, Tensor]:
     """Choose the local fit's settings. Gives them, and the jury's estimates under them."""
     ks = [k for k in KS if start.k / 2 <= k <= 2 * start.k]
     found = [bank.nearest(part, max(ks) + 1) for part in queries.split(256)]
@@ -100,7 +106,9 @@ def fit_settings(jury: Jury, bank: Bank, queries: Tensor, start: Settings, mixes
         return jury.losses(estimates(k, gamma, ridge, mix))
 
     # The kernel is judged alone, since it must serve when the base has gone stale.
-    kernel = best_of((start.gamma, start.ridge), KERNELS, lambda kernel: losses(start.k, *kernel, 1.0))
+    kernel = best_of(
+        (start.gamma, start.ridge), KERNELS, lambda kernel: losses(start.k, *kernel, 1.0)
+    )
     k = best_of(start.k, ks, lambda k: losses(k, *kernel, 1.0))
     mix = start.mix
     if mixes:

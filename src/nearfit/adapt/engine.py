@@ -30,7 +30,11 @@ CHARACTERS_AT_ONCE = 200_000
 
 
 def answers(
-    columns: Columns, probabilities: Tensor, inputs: Sequence[Any], items: Sequence[Item], calibration: Calibration
+    columns: Columns,
+    probabilities: Tensor,
+    inputs: Sequence[Any],
+    items: Sequence[Item],
+    calibration: Calibration,
 ) -> list[Prediction]:
     rows, first, found = probabilities.cpu().numpy(), 0, []
     for value, item in zip(inputs, items, strict=True):
@@ -64,7 +68,9 @@ class Engine:
         self.ladder = Ladder(network, store)
 
     @torch.no_grad()
-    def predict(self, inputs: Sequence[Input], view: View, settings: Settings, plan: Plan) -> list[Prediction]:
+    def predict(
+        self, inputs: Sequence[Input], view: View, settings: Settings, plan: Plan
+    ) -> list[Prediction]:
         task = self.store.schema.task
         if not view.columns.count:
             raise InputError("The model has no labels left. Add an example or a label first.")
@@ -72,16 +78,29 @@ class Engine:
         if plan.method in ("paper", "full") and len(view.bank) and real:
             found = self._by_the_paper(real, view, settings, plan)
         else:
-            found = (a for chunk in _chunks(real) for a in self._by_the_ladder(chunk, view, settings, plan))
+            found = (
+                a
+                for chunk in _chunks(real)
+                for a in self._by_the_ladder(chunk, view, settings, plan)
+            )
         least = settings.least_score(plan.max_error) if plan.max_error else -math.inf
-        done = [Prediction(task, no_answer="blank") if _is_blank(v) else next(found) for v in inputs]
+        done = [
+            Prediction(task, no_answer="blank") if _is_blank(v) else next(found) for v in inputs
+        ]
         return [
-            replace(a, label=None, no_answer="unsure") if a.score is not None and a.score < least else a
+            replace(a, label=None, no_answer="unsure")
+            if a.score is not None and a.score < least
+            else a
             for a in done
         ]
 
     def _answers(
-        self, view: View, estimates: Tensor, inputs: Sequence[Input], items: Sequence[Item], calibration: Calibration
+        self,
+        view: View,
+        estimates: Tensor,
+        inputs: Sequence[Input],
+        items: Sequence[Item],
+        calibration: Calibration,
     ) -> list[Prediction]:
         probabilities = self.network.output.calibrated(estimates.double(), calibration)
         return answers(view.columns, probabilities, inputs, items, calibration)
@@ -97,7 +116,9 @@ class Engine:
             self.ladder.steps(climb, view, settings, rung, plan.method != "single", plan.deadline)
         return climb
 
-    def _by_the_ladder(self, inputs: Sequence[Input], view: View, settings: Settings, plan: Plan) -> list[Prediction]:
+    def _by_the_ladder(
+        self, inputs: Sequence[Input], view: View, settings: Settings, plan: Plan
+    ) -> list[Prediction]:
         output, items = self.network.output, self.network.items(inputs)
         climb = self.climb(items, view, settings, plan)
         found = bases = self._answers(view, climb.base, inputs, items, settings.base_calibration)
@@ -110,7 +131,9 @@ class Engine:
             found = self._answers(view, climb.estimates, inputs, items, calibration)
         if climb.near and plan.evidence:
             doubts = -output.certainty(climb.estimates).cpu().numpy()
-            found = with_evidence(found, items, climb.near, doubts, view.bank, self.store, plan.evidence)
+            found = with_evidence(
+                found, items, climb.near, doubts, view.bank, self.store, plan.evidence
+            )
         found = [
             replace(answer, base=base, rung=rung, stopped_early=late)
             for answer, base, rung, late in zip(found, bases, climb.rungs, climb.late, strict=True)
@@ -124,9 +147,13 @@ class Engine:
                     found[number] = overridden(exact, found[number], twin, plan.evidence)
         return found
 
-    def _by_the_paper(self, inputs: Sequence[Input], view: View, settings: Settings, plan: Plan) -> Iterator[Prediction]:
+    def _by_the_paper(
+        self, inputs: Sequence[Input], view: View, settings: Settings, plan: Plan
+    ) -> Iterator[Prediction]:
         if "reference" not in view.derived:
-            view.derived["reference"] = Reference(self.network, self.store.visible(view.clock), view.columns)
+            view.derived["reference"] = Reference(
+                self.network, self.store.visible(view.clock), view.columns
+            )
         reference: Reference = view.derived["reference"]
         items, k = self.network.items(inputs), plan.k or reference.usual_k
         nearest = [reference.nearest(item, k, plan.idf) for item in items]
@@ -138,12 +165,22 @@ class Engine:
                 taught = numbers.tolist()
                 tuned, late = reference.tuned(taught, plan.deadline)
             base, answer = (
-                self._answers(view, view.columns.from_head(n.read([item]).logits), [value], [item], settings.base_calibration)[0]
+                self._answers(
+                    view,
+                    view.columns.from_head(n.read([item]).logits),
+                    [value],
+                    [item],
+                    settings.base_calibration,
+                )[0]
                 for n in (self.network, tuned)
             )
             shown = zip(scores[: plan.evidence].tolist(), numbers.tolist(), strict=False)
             evidence = (
-                Evidence(reference.examples[number], answer.task, score, (number in taught) / len(taught))
+                Evidence(
+                    reference.examples[number], answer.task, score, (number in taught) / len(taught)
+                )
                 for score, number in shown
             )
-            yield replace(answer, base=base, evidence=tuple(evidence), rung=plan.method, stopped_early=late)
+            yield replace(
+                answer, base=base, evidence=tuple(evidence), rung=plan.method, stopped_early=late
+            )

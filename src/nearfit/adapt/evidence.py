@@ -75,8 +75,12 @@ def with_evidence(
         if task != "entities":
             done.append(replace(answer, evidence=tuple(behind(parts[0][0]))))
             continue
-        lists = [_joined([e for row in part for e in behind(row)], count, len(part)) for part in parts]
-        entities = (replace(e, evidence=own) for e, own in zip(answer.entities, lists, strict=False))
+        lists = [
+            _joined([e for row in part for e in behind(row)], count, len(part)) for part in parts
+        ]
+        entities = (
+            replace(e, evidence=own) for e, own in zip(answer.entities, lists, strict=False)
+        )
         overall = _joined([item for own in lists for item in own], count, len(lists))
         done.append(replace(answer, entities=tuple(entities), evidence=overall))
     return done
@@ -86,7 +90,12 @@ def overridden(exact: Prediction, fitted: Prediction, example: Example, count: i
     """Answer with a stored example that has the very same input. Its neighbours weigh nothing."""
     others = [replace(item, weight=0.0) for item in fitted.evidence if item.id != example.id]
     entities = tuple(
-        replace(e, evidence=(Evidence(example, exact.task, 1.0, 1.0, Span(e.start, e.end, e.label)),)[:count])
+        replace(
+            e,
+            evidence=(Evidence(example, exact.task, 1.0, 1.0, Span(e.start, e.end, e.label)),)[
+                :count
+            ],
+        )
         for e in exact.entities
     )
     evidence = (Evidence(example, exact.task, 1.0, 1.0), *others)[:count]

@@ -68,7 +68,9 @@ class Fitting:
                 self.items += self.network.items([example.input for example in part])
                 bar.update(len(part))
         self.starts = np.cumsum([0, *map(len, self.items)])
-        rows = coded(output, [e.target for e in examples], [i.spans for i in self.items], labels.ids)
+        rows = coded(
+            output, [e.target for e in examples], [i.spans for i in self.items], labels.ids
+        )
         self.codes, self.values = (torch.from_numpy(part).to(self.network.device) for part in rows)
         self._views: Tensor | None = None  # of all rows, while the encoder stays as it is
 
@@ -88,7 +90,9 @@ class Fitting:
         pretrained = {}
         if tuning:
             weights = network.encoder.state_dict().items()
-            pretrained = {k: v.cpu().clone() for k, v in weights if not k.endswith("embeddings.words")}
+            pretrained = {
+                k: v.cpu().clone() for k, v in weights if not k.endswith("embeddings.words")
+            }
             recipe = Recipe.suited(network, [self.items[n] for n in usable], epochs)
             self._fit_head(self._sample(learn, FIRST_HEAD_ROWS), recipe.freedom)
             self._train(learn, recipe, "Training")
@@ -99,7 +103,9 @@ class Fitting:
         if tuning:
             if late:  # The held-out examples are taught last, among as many of the others.
                 others = self.random.permutation(learn)[: len(late)].tolist()
-                self._train(late + others, replace(recipe, epochs=2, rate=recipe.rate / 3), "Finishing")
+                self._train(
+                    late + others, replace(recipe, epochs=2, rate=recipe.rate / 3), "Finishing"
+                )
             self._views = self._read(range(stored))
         elif late:
             self._fit_head(self._sample(usable), FREEDOM[self.output.task])
@@ -107,7 +113,9 @@ class Fitting:
         network.space = Space.fitted(self._read(sample), self._groups(sample), *shape)
         if not self.output.per_label and not self.kept:
             scale = scale_of(self.values[self._rows(usable)])
-            settings = replace(settings, base_calibration=replace(settings.base_calibration, scale=scale))
+            settings = replace(
+                settings, base_calibration=replace(settings.base_calibration, scale=scale)
+            )
         return Fitted(network, settings, pretrained, self._encoded(stored))
 
     def _sample(self, numbers: Sequence[int], rows: int = SAMPLE_ROWS) -> list[int]:
@@ -129,7 +137,9 @@ class Fitting:
             return rows
         values = self.values[rows] - self.values[rows].min()
         bands = (10 * values / values.max().clamp(min=1e-30)).round()
-        return torch.cat([self.codes[rows], bands[:, None].int()], 1).unique(dim=0, return_inverse=True)[1]
+        return torch.cat([self.codes[rows], bands[:, None].int()], 1).unique(
+            dim=0, return_inverse=True
+        )[1]
 
     def _read(self, numbers: Sequence[int]) -> Tensor:
         if self._views is not None:
@@ -165,13 +175,21 @@ class Fitting:
     def _train(self, numbers: Sequence[int], recipe: Recipe, title: str) -> None:
         targets = [self.examples[number].target for number in numbers]
         lessons = lessons_of(self.columns, [self.items[number] for number in numbers], targets)
-        steps = [[lessons[n] for n in step] for step in batches(len(lessons), recipe.batch, recipe.epochs, self.random)]
+        steps = [
+            [lessons[n] for n in step]
+            for step in batches(len(lessons), recipe.batch, recipe.epochs, self.random)
+        ]
         with progress(title, len(steps), "steps") as bar:
             train(self.network, self.columns, steps, recipe, self.random, bar.update)
 
-    def _choose(self, learn: Sequence[int], held: Sequence[int]) -> tuple[tuple[float, float], Settings]:
+    def _choose(
+        self, learn: Sequence[int], held: Sequence[int]
+    ) -> tuple[tuple[float, float], Settings]:
         """Choose the space's shrinkage and the share of words in it, and then the settings."""
-        shape, settings = (1.0, 0.0) if self.output.by_word else (5.0, 0.5), Settings.usual(self.output)
+        shape, settings = (
+            (1.0, 0.0) if self.output.by_word else (5.0, 0.5),
+            Settings.usual(self.output),
+        )
         if self.kept:
             settings = replace(settings, reach=KEPT_REACH, mix=KEPT_MIX)
         rows, items = self._rows(learn), [self.items[number] for number in held]
@@ -183,7 +201,9 @@ class Fitting:
 
         def placed(shape: tuple[float, float]) -> tuple[Bank, Tensor]:
             space, keys = Space.fitted(views, groups, *shape), torch.zeros_like(rows)
-            bank = Bank(keys, space(views), self.codes[rows], self.values[rows], keys, keys[:0], seen=0)
+            bank = Bank(
+                keys, space(views), self.codes[rows], self.values[rows], keys, keys[:0], seen=0
+            )
             return bank, space(reading.views)
 
         @cache

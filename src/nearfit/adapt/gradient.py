@@ -50,14 +50,22 @@ class Tuner:
         self._pace: dict[str, float] = {}  # seconds for each token of a step, when last measured
 
     def logits(
-        self, jobs: Sequence[Job], columns: Columns, rung: str, rate: float, deadline: float, pace: float
+        self,
+        jobs: Sequence[Job],
+        columns: Columns,
+        rung: str,
+        rate: float,
+        deadline: float,
+        pace: float,
     ) -> list[Tensor]:
         """Give the tuned head's logits for as many of the jobs as there is time for.
 
         `pace` is the seconds that a token took in a plain pass.
         """
         done: list[Tensor] = []
-        share = len(self._network.encoder.layers[TUNED_LAYERS[rung]]) / len(self._network.encoder.layers)
+        share = len(self._network.encoder.layers[TUNED_LAYERS[rung]]) / len(
+            self._network.encoder.layers
+        )
         for part, tokens in self._parts(jobs, rung):
             began = time.monotonic()
             if began + tokens * self._pace.get(rung, pace * (1 + 3 * STEPS * share)) > deadline:
@@ -122,12 +130,18 @@ class Tuner:
         groups = [[prepared[serial].item for serial in job.neighbours] for job in jobs]
         batch, sizes = self._batch(groups)
         below = torch.zeros(len(batch.rows), encoder.width, device=network.device)
-        below[batch.places] = torch.cat([prepared[s].states for job in jobs for s in job.neighbours])
+        below[batch.places] = torch.cat(
+            [prepared[s].states for job in jobs for s in job.neighbours]
+        )
         wanted = [example.target for job in jobs for example in job.neighbours.values()]
-        targets = columns.to_head(columns.targets(wanted, [item for group in groups for item in group]))
+        targets = columns.to_head(
+            columns.targets(wanted, [item for group in groups for item in group])
+        )
         shares = (1 / sizes).repeat_interleave(sizes, output_size=len(targets))
 
-        def logits(states: Tensor, batch: Batch, rows: int, deltas: Deltas) -> tuple[Tensor, Tensor]:
+        def logits(
+            states: Tensor, batch: Batch, rows: int, deltas: Deltas
+        ) -> tuple[Tensor, Tensor]:
             pool = network.pool(encoder.run(states, batch, layers, deltas), batch, rows)
             return network.head(pool.mean()), pool.filled
 
@@ -140,7 +154,9 @@ class Tuner:
                 return None
             with torch.enable_grad():
                 outputs, filled = logits(below, batch, len(targets), deltas)
-                loss = (network.head.losses(network.output, outputs, targets) * filled * shares).sum()
+                loss = (
+                    network.head.losses(network.output, outputs, targets) * filled * shares
+                ).sum()
                 slopes = torch.autograd.grad(loss, list(deltas.values()))
             with torch.no_grad():
                 norms = torch.stack([slope.flatten(1).norm(dim=1) for slope in slopes]).norm(dim=0)

@@ -21,7 +21,10 @@ def likeness(value: Input) -> Hashable:
 
 
 def split(
-    examples: Sequence[Example], wanted: int, random: np.random.Generator, candidates: Sequence[int] | None = None
+    examples: Sequence[Example],
+    wanted: int,
+    random: np.random.Generator,
+    candidates: Sequence[int] | None = None,
 ) -> tuple[list[int], list[int]]:
     """Give the numbers of the examples to learn from, and of those held out.
 

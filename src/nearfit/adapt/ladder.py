@@ -95,17 +95,23 @@ class Ladder:
             for number, own in sorted(picks.items(), key=lambda pick: climb.items[pick[0]].size)
             if (neighbours := {serial: examples[serial] for serial in own if serial in examples})
         }
-        tuned = self._tuner.logits(list(jobs.values()), view.columns, rung, settings.rate, deadline, climb.pace)
+        tuned = self._tuner.logits(
+            list(jobs.values()), view.columns, rung, settings.rate, deadline, climb.pace
+        )
         logits = list(climb.reading.logits.split(sizes))
         for place, number in enumerate(jobs):
             if place < len(tuned):
                 logits[number], climb.rungs[number] = tuned[place], rung
             else:
                 climb.late[number] = True
-        reached = torch.tensor([name == rung for name in climb.rungs]).repeat_interleave(torch.tensor(sizes))
+        reached = torch.tensor([name == rung for name in climb.rungs]).repeat_interleave(
+            torch.tensor(sizes)
+        )
         shares = TUNED_SHARE * reached.to(doubts) * (1 if forced else doubts)
         # The tuned head has no say on the labels that it lacks.
         estimates, novel = view.columns.from_head(torch.cat(logits)), view.columns.novel
         if output.exclusive:
             estimates = estimates * (1 - (climb.estimates * novel).sum(1, keepdim=True)).clamp(0, 1)
-        climb.estimates = climb.estimates.lerp(estimates.where(~novel, climb.estimates), shares[:, None])
+        climb.estimates = climb.estimates.lerp(
+            estimates.where(~novel, climb.estimates), shares[:, None]
+        )

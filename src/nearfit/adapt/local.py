@@ -62,7 +62,9 @@ def weigh(bank: Bank, cosines: Tensor, rows: Tensor, settings: Settings) -> Neig
 
 
 def local_fit(bank: Bank, queries: Tensor, settings: Settings) -> Neighbours:
-    return in_blocks(queries, lambda part: weigh(bank, *bank.nearest(part, settings.k + 1), settings))
+    return in_blocks(
+        queries, lambda part: weigh(bank, *bank.nearest(part, settings.k + 1), settings)
+    )
 
 
 def vote(bank: Bank, queries: Tensor, k: int) -> Neighbours:
@@ -77,7 +79,9 @@ def weighted_targets(bank: Bank, columns: Columns, rows: Tensor, weights: Tensor
     return columns.weighted(bank.codes[rows], weights * bank.values[rows])
 
 
-def blend(bank: Bank, columns: Columns, near: Neighbours, base: Tensor, settings: Settings) -> Tensor:
+def blend(
+    bank: Bank, columns: Columns, near: Neighbours, base: Tensor, settings: Settings
+) -> Tensor:
     """Mix the neighbours' targets with the base's estimate.
 
     The base stands in for part of each neighbour that it was fitted with, and for none of the

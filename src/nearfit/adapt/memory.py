@@ -106,20 +106,31 @@ class Memory:
         if old and old.columns.labels == labels:
             return View(clock, bank, old.columns)
         network = self._network
-        return View(clock, bank, Columns(network.output, labels, network.head.shape.codes, network.device))
+        return View(
+            clock, bank, Columns(network.output, labels, network.head.shape.codes, network.device)
+        )
 
     def _encode_up_to(self, clock: int, ready: Mapping[int, Encoded]) -> None:
         store = self._store
-        with progress("Encoding", max(0, store.count(self._reached) - len(ready)), "examples") as bar:
+        with progress(
+            "Encoding", max(0, store.count(self._reached) - len(ready)), "examples"
+        ) as bar:
             while self._reached < clock:
                 with store.db.reading():
                     page, ids = store.between(self._reached, clock, PAGE), store.labels.read().ids
                 if not page:
                     break
-                fresh = encode(self._network, [e.input for s, e in page.items() if s not in ready], bar)
+                fresh = encode(
+                    self._network, [e.input for s, e in page.items() if s not in ready], bar
+                )
                 vectors, spans = zip(*(ready.get(s) or next(fresh) for s in page), strict=True)
-                codes, values = coded(self._network.output, [e.target for e in page.values()], spans, ids)
-                keys = [(s << ROW_BITS) + np.arange(len(own)) for s, own in zip(page, spans, strict=True)]
+                codes, values = coded(
+                    self._network.output, [e.target for e in page.values()], spans, ids
+                )
+                keys = [
+                    (s << ROW_BITS) + np.arange(len(own))
+                    for s, own in zip(page, spans, strict=True)
+                ]
                 rows = {
                     "keys": np.concatenate(keys),
                     "vectors": np.concatenate(vectors),

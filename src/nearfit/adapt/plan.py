@@ -25,11 +25,19 @@ class Plan:
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
-            raise InputError(f"The method {self.method!r} is unknown. Choose from {', '.join(METHODS)}.")
+            raise InputError(
+                f"The method {self.method!r} is unknown. Choose from {', '.join(METHODS)}."
+            )
         for name, value, least in (("k", self.k, 1), ("evidence", self.evidence, 0)):
-            if value is not None and not (isinstance(value, Integral) and least <= value <= MOST_NEIGHBOURS):
-                raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {MOST_NEIGHBOURS}.")
-        if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 < self.max_error < 1):
+            if value is not None and not (
+                isinstance(value, Integral) and least <= value <= MOST_NEIGHBOURS
+            ):
+                raise InputError(
+                    f"{name} is {value!r}. Give a whole number from {least} to {MOST_NEIGHBOURS}."
+                )
+        if self.max_error is not None and not (
+            isinstance(self.max_error, Real) and 0 < self.max_error < 1
+        ):
             raise InputError(f"The error rate is {self.max_error!r}. Give a share such as 0.02.")
 
 

@@ -41,7 +41,11 @@ class Reference:
     def pooled(self, picks: Sequence[Tensor], k: int) -> list[int]:
         """Give the examples that are picked most often."""
         counts = torch.cat(list(picks)).bincount()
-        return counts.sort(descending=True, stable=True).indices[: min(k, int(counts.count_nonzero()))].tolist()
+        return (
+            counts.sort(descending=True, stable=True)
+            .indices[: min(k, int(counts.count_nonzero()))]
+            .tolist()
+        )
 
     def tuned(self, numbers: Sequence[int], deadline: float) -> tuple[Network, bool]:
         """Fine-tune a copy for one epoch. Also says whether the deadline cut that short."""

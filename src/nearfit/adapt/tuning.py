@@ -22,7 +22,9 @@ MOST_FOR_STEPS = 200  # examples that the gradient rungs are tried on
 
 
 @torch.no_grad()
-def tune(engine: Engine, view: View, held: Sequence[Example], aside: Sequence[int], old: Settings) -> Settings:
+def tune(
+    engine: Engine, view: View, held: Sequence[Example], aside: Sequence[int], old: Settings
+) -> Settings:
     """Judge by `held`, with the stored examples whose serials are `aside` out of the memory."""
     network, bank = engine.network, view.bank
     absent = torch.isin(bank.keys >> ROW_BITS, torch.tensor(aside).to(bank.keys))
@@ -30,25 +32,45 @@ def tune(engine: Engine, view: View, held: Sequence[Example], aside: Sequence[in
     view = View(view.clock, bank, view.columns)
     items = network.items([example.input for example in held])
     climb = engine.ladder.start(items, view)
-    jury = Jury(held, items, view.columns, climb.base, view.columns.targets([e.target for e in held], items))
-    usual = replace(Settings.usual(network.output), mix=old.mix, reach=old.reach, base_calibration=old.base_calibration)
+    jury = Jury(
+        held, items, view.columns, climb.base, view.columns.targets([e.target for e in held], items)
+    )
+    usual = replace(
+        Settings.usual(network.output),
+        mix=old.mix,
+        reach=old.reach,
+        base_calibration=old.base_calibration,
+    )
     # The mix concerns only the neighbours that the base has seen, and is kept if they are few.
     seen = float(((bank.keys >> ROW_BITS) <= bank.seen)[bank.visible].float().mean())
-    settings, estimates = fit_settings(jury, bank, network.space(climb.reading.views), usual, mixes=seen > 0.5)
+    settings, estimates = fit_settings(
+        jury, bank, network.space(climb.reading.views), usual, mixes=seen > 0.5
+    )
     settings = jury.settle(estimates, settings)
     if not network.encoder.layers:
         return settings
-    few = items[:: math.ceil(len(items) / MOST_FOR_STEPS)], held[:: math.ceil(len(items) / MOST_FOR_STEPS)]
+    few = (
+        items[:: math.ceil(len(items) / MOST_FOR_STEPS)],
+        held[:: math.ceil(len(items) / MOST_FOR_STEPS)],
+    )
     start = engine.ladder.start(few[0], view)
     engine.ladder.local(start, view, settings, math.inf)
-    panel = Jury(few[1], few[0], view.columns, start.base, view.columns.targets([e.target for e in few[1]], few[0]))
+    panel = Jury(
+        few[1],
+        few[0],
+        view.columns,
+        start.base,
+        view.columns.targets([e.target for e in few[1]], few[0]),
+    )
 
     @cache
     def losses(choice: tuple[str, float]) -> Tensor:
         trial = copy.copy(start)
         trial.rungs, trial.late = list(start.rungs), list(start.late)
         if choice[0] != "local":
-            engine.ladder.steps(trial, view, replace(settings, rate=choice[1]), choice[0], False, math.inf)
+            engine.ladder.steps(
+                trial, view, replace(settings, rate=choice[1]), choice[0], False, math.inf
+            )
             bar.update()
         return panel.losses(trial.estimates)
 

@@ -54,7 +54,9 @@ class ImageEncoder(VectorEncoder):
             colours = json.loads(Path(file).read_bytes())
             mean, spread = colours["image_mean"], colours["image_std"]
         small = all(max(open_picture(picture).size) <= SMALL_SIDE for picture in sample)
-        side = (SMALL_SIDE if small else SIDE) if config.model_type in ANY_SIZE else config.image_size
+        side = (
+            (SMALL_SIDE if small else SIDE) if config.model_type in ANY_SIZE else config.image_size
+        )
         return cls(backbone, Framing(side, mean, spread))
 
     @classmethod

@@ -10,6 +10,7 @@ from nearfit.store.database import Database
 class BaseRecord:
     encoder: str  # the name that it was first loaded by
     frozen: bool
+    epochs: int | None  # if the user chose them
     trained: bool  # False for a user's own fine-tuned model, taken as it was
     clock: int  # it was fitted with the examples whose serials are no higher
     examples: int

@@ -140,7 +140,9 @@ class Store:
         return list(found)
 
     def ids_of(self, keys: Sequence[str]) -> list[int]:
-        found = dict(self.db.rows(f"SELECT key, id FROM examples WHERE key {_AMONG}", json.dumps(keys)))
+        found = dict(
+            self.db.rows(f"SELECT key, id FROM examples WHERE key {_AMONG}", json.dumps(keys))
+        )
         if unknown := [key for key in keys if key not in found]:
             raise UnknownExample(f"No example has the key {unknown[0]!r}. Nothing was removed.")
         return [found[key] for key in keys]

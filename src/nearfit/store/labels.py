@@ -96,7 +96,9 @@ class LabelTable:
             number,
         )
         if into and not self._db.value(f"SELECT {_USED} FROM labels WHERE id = ?", into):
-            self._db.run("UPDATE labels SET description = coalesce(description, '') WHERE id = ?", into)
+            self._db.run(
+                "UPDATE labels SET description = coalesce(description, '') WHERE id = ?", into
+            )
 
     def link(self, example: int, numbers: Iterable[int]) -> None:
         for number, times in Counter(numbers).items():

@@ -20,7 +20,9 @@ def coded(
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """Give the targets of examples' rows, by label id: codes [R, W] and their value [R]."""
     rows = [
-        row for target, own in zip(targets, spans, strict=True) for row in output.codes(target, own, ids)
+        row
+        for target, own in zip(targets, spans, strict=True)
+        for row in output.codes(target, own, ids)
     ]
     width = max([1, *map(len, rows)])
     codes = np.array([row + [PADDING] * (width - len(row)) for row in rows], dtype=np.int32)

@@ -31,7 +31,9 @@ class Head(nn.Module):
             rows = ACTIVATIONS[self.shape.activation](self.hidden(rows))
         return self.out(rows) * self.scale
 
-    def losses(self, output: Output, logits: Tensor, targets: Tensor, smoothing: float = 0) -> Tensor:
+    def losses(
+        self, output: Output, logits: Tensor, targets: Tensor, smoothing: float = 0
+    ) -> Tensor:
         return output.losses(logits / self.scale, targets / self.scale, smoothing)
 
     def fit(self, output: Output, rows: Tensor, targets: Tensor, freedom: float) -> None:
@@ -57,7 +59,9 @@ class Head(nn.Module):
             optimiser.zero_grad()
             # The bias takes smaller steps, since its slope is far steeper than a weight's.
             total = output.losses(torch.addmm(0.2 * bias, rows, weight.T), targets).sum()
-            total = (total + (weight.square().sum() + bias.square().sum()) / (2 * freedom)) / len(rows)
+            total = (total + (weight.square().sum() + bias.square().sum()) / (2 * freedom)) / len(
+                rows
+            )
             total.backward()
             return total
 

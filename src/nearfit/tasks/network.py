@@ -72,10 +72,15 @@ class Network(nn.Module):
             last.add(states, batch.rows)
             if self.head.shape.first_token:
                 first.add(states, batch.leads)
-            if not self.output.by_word and (plain := self.encoder.vocabulary_states(batch)) is not None:
+            if (
+                not self.output.by_word
+                and (plain := self.encoder.vocabulary_states(batch)) is not None
+            ):
                 views = [last, words.add(plain, batch.rows)]
         means = torch.stack([view.mean() for view in views], 1)
-        return Reading(means, self.head(first.mean() if self.head.shape.first_token else means[:, 0]))
+        return Reading(
+            means, self.head(first.mean() if self.head.shape.first_token else means[:, 0])
+        )
 
     def write(self, folder: Path, pretrained: dict[str, Tensor]) -> None:
         """Write the files. `pretrained` has the encoder's weights that training changed."""
@@ -87,7 +92,9 @@ class Network(nn.Module):
         (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
         for name, weights in ((WEIGHTS, self.state_dict()), (PRETRAINED, pretrained)):
             if weights:
-                (folder / name).write_bytes(save({k: v.cpu().contiguous() for k, v in weights.items()}))
+                (folder / name).write_bytes(
+                    save({k: v.cpu().contiguous() for k, v in weights.items()})
+                )
 
     @classmethod
     def load(cls, folder: Path, schema: Schema) -> "Network":

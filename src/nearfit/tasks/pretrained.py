@@ -68,7 +68,9 @@ def _keep(head: TrainedHead, name: str, examples: Sequence[Example]) -> KeptHead
     return KeptHead(head, [m and (ours[m[0]], m[1]) for m in kept.meanings])
 
 
-def load_pretrained(schema: Schema, name: str | None, examples: Sequence[Example]) -> tuple[str, Encoder, KeptHead | None]:
+def load_pretrained(
+    schema: Schema, name: str | None, examples: Sequence[Example]
+) -> tuple[str, Encoder, KeptHead | None]:
     if schema.kind == "vector":
         if name:
             raise InputError("Vectors are used as they are. Leave out --encoder.")
@@ -83,5 +85,7 @@ def load_pretrained(schema: Schema, name: str | None, examples: Sequence[Example
     encoder.body.load_state_dict(checkpoint.weights)
     if checkpoint.head is None or checkpoint.head.task != schema.task:
         return name, encoder, None
-    log.info("%s is already fine-tuned: its head is kept, and the examples become its memory.", name)
+    log.info(
+        "%s is already fine-tuned: its head is kept, and the examples become its memory.", name
+    )
     return name, encoder, _keep(checkpoint.head, name, examples)

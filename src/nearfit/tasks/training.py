@@ -27,7 +27,9 @@ class Lesson:
 
 
 def lessons_of(columns: Columns, items: Sequence[Item], targets: Sequence[Target]) -> list[Lesson]:
-    codes, values = coded(columns.output, targets, [item.spans for item in items], columns.labels.ids)
+    codes, values = coded(
+        columns.output, targets, [item.spans for item in items], columns.labels.ids
+    )
     starts = np.cumsum([0, *map(len, items)])
     parts = zip(items, starts, starts[1:], strict=False)
     return [Lesson(item, codes[start:end], values[start:end]) for item, start, end in parts]
@@ -93,7 +95,12 @@ def _parts(items: Sequence[Item], tokens: int) -> Iterator[list[int]]:
 
 def batches(count: int, size: int, epochs: int, random: np.random.Generator) -> list[list[int]]:
     orders = (random.permutation(count) for _ in range(epochs))
-    return [part.tolist() for order in orders for part in np.array_split(order, -(-count // size) or 1) if len(part)]
+    return [
+        part.tolist()
+        for order in orders
+        for part in np.array_split(order, -(-count // size) or 1)
+        if len(part)
+    ]
 
 
 def train(
@@ -114,7 +121,8 @@ def train(
     optimiser = torch.optim.AdamW(groups, fused=True)
     warm = max(1, len(steps) // 10)
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / warm, (len(steps) - step) / max(1, len(steps) - warm))
+        optimiser,
+        lambda step: min((step + 1) / warm, (len(steps) - step) / max(1, len(steps) - warm)),
     )
     for weights in named.values():
         weights.requires_grad_()

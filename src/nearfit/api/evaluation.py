@@ -1,0 +1,100 @@
+"""Run several methods on labelled examples, and set their scores side by side."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nearfit import metrics
+from nearfit.adapt.plan import Plan
+from nearfit.api.live import Live
+from nearfit.errors import InputError
+from nearfit.predictions import Prediction
+from nearfit.progress import progress
+from nearfit.readers.table import listing
+from nearfit.records import Example, Task, labels_of
+
+log = logging.getLogger("nearfit")
+
+USUAL_METHODS = ("base", "vote", "single")
+AT_ONCE = {"paper": 1, "full": 10**9}  # `full` pools the neighbours of all its inputs.
+
+
+@dataclass(frozen=True)
+class Run:
+    answers: list[Prediction]
+    seconds: float
+
+    @property
+    def targets(self) -> list[Any]:
+        return [answer.target for answer in self.answers]
+
+
+def sample(examples: Sequence[Example], limit: int | None) -> list[Example]:
+    """Take a seeded random sample, since files are often sorted by label."""
+    if limit is not None and not (isinstance(limit, Integral) and limit > 0):
+        raise InputError(f"The limit is {limit!r}. Give a whole number from 1 up.")
+    chosen = np.random.default_rng(0).permutation(len(examples))[:limit]
+    return [examples[number] for number in np.sort(chosen)]
+
+
+def run(live: Live, examples: Sequence[Example], plan: Plan) -> Run:
+    inputs, answers = [example.input for example in examples], []
+    # The first call also loads the model and prepares the memory, which is not timed.
+    live.predict(inputs[:1], replace(plan, k=1))
+    began, step = time.perf_counter(), AT_ONCE.get(plan.method, 256)
+    with progress(plan.method, len(inputs), "inputs") as bar:
+        for start in range(0, len(inputs), step):
+            answers += live.predict(inputs[start : start + step], plan)
+            bar.update(len(inputs[start : start + step]))
+    return Run(answers, time.perf_counter() - began)
+
+
+def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
+    gold = [example.target for example in examples]
+    metric, methods = metrics.metric_name(task, gold), {}
+    for name, own in runs.items():
+        row = {
+            "score": metrics.score(metric, gold, own.targets),
+            "ms_per_input": 1000 * own.seconds / len(gold),
+        }
+        if name != "base":
+            bases = [(answer.base or answer).target for answer in own.answers]
+            changes = [
+                metrics.change(metric, *all_) for all_ in zip(gold, bases, own.targets, strict=True)
+            ]
+            gain, interval = metrics.gain(metric, gold, bases, own.targets)
+            row |= {"fixed": changes.count(1), "broken": changes.count(-1), "gain": gain}
+            row["interval"] = interval  # type: ignore[assignment]
+        if task == "class":
+            right = [a == b for a, b in zip(gold, own.targets, strict=True)]
+            scores = [answer.score or 0.0 for answer in own.answers]
+            row["calibration_error"] = metrics.calibration_error(scores, right)
+        methods[name] = row | metrics.details(task, gold, own.targets)
+    rule = {"rule": metrics.SPAN_RULE} if task == "entities" else {}
+    return {"metric": metric, **rule, "inputs": len(gold), "methods": methods}
+
+
+def warn_of_oddities(live: Live, examples: Sequence[Example]) -> None:
+    store = live.folder.store()
+    with store.db.reading():
+        known, clock = store.labels.read().ids, store.clock
+        stored = sum(store.identical(example.input, clock) is not None for example in examples)
+    if unknown := {name for e in examples for name in labels_of(e.target)} - set(known):
+        log.warning("The model lacks labels of the test set: %s.", listing(sorted(unknown)))
+    if stored:
+        log.warning("%d of the %d test inputs are in the memory too.", stored, len(examples))
+
+
+def evaluate(
+    live: Live, examples: Sequence[Example], methods: Sequence[str], k: int | None
+) -> dict[str, Any]:
+    if not methods:
+        raise InputError(f"No method is named. The usual ones are {', '.join(USUAL_METHODS)}.")
+    plans = [Plan(method, k, evidence=0) for method in dict.fromkeys(methods)]
+    warn_of_oddities(live, examples)
+    return summary(live.schema.task, examples, {p.method: run(live, examples, p) for p in plans})

@@ -1,0 +1,216 @@
+"""`fit`, `load` and `Model`: nearfit from Python.
+
+Wherever examples are taken, they can be a file, a folder, a data frame, a Hugging Face data
+set, a list of dictionaries, or inputs with their labels beside them. The `reading` keywords say
+how to read them, as the command's flags do: text=, label=, id=, task= and the rest.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from nearfit.adapt.plan import Plan, deadline_for
+from nearfit.api import evaluation
+from nearfit.api.live import Live
+from nearfit.errors import InputError
+from nearfit.predictions import Prediction, Suspect
+from nearfit.readers import ReadOptions, as_inputs, read_examples, read_inputs, write_examples
+from nearfit.records import Example, Schema, example_json
+from nearfit.store.folder import Folder
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def fit(
+    data: Any = None,
+    labels: Any = None,
+    *,
+    names: Iterable[str] | Mapping[str, str | None] = (),
+    encoder: PathLike | None = None,
+    frozen: bool = False,
+    dev: Any = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    **reading: Any,
+) -> "Model":
+    """Train a base model on the examples, and keep them as its memory.
+
+    `names` are labels that need no example, or a dictionary of them and their descriptions.
+    They alone are enough to start from. The model is temporary until it is saved.
+    """
+    options = ReadOptions(**reading)
+    named = dict(names) if isinstance(names, Mapping) else dict.fromkeys(_several(names))
+    if data is not None:
+        schema, examples = read_examples(data, labels, options)
+    elif named and labels is None:
+        schema, examples = Schema("text", options.task or "class"), []
+    else:
+        raise InputError("There is nothing to fit. Give examples, or the names of labels.")
+    held = _dev(dev, options, schema)
+    from nearfit.api import training
+
+    how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held)
+    return Model(training.fit(schema, examples, named, how))
+
+
+def load(path: PathLike) -> "Model":
+    """Open a model's folder. Every change to the model is written there at once."""
+    folder = Folder(Path(path))
+    folder.store()
+    return Model(Live(folder))
+
+
+def _several(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
+
+
+def _dev(dev: Any, options: ReadOptions, schema: Schema) -> list[Example]:
+    if dev is None:
+        return []
+    data, labels = dev if isinstance(dev, tuple) and len(dev) == 2 else (dev, None)
+    return read_examples(data, labels, options, schema)[1]
+
+
+class Model:
+    """A base model and its memory of examples. `fit` and `load` make one. Threads may share it."""
+
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    def __repr__(self) -> str:
+        info = self.info()
+        return f"<nearfit.Model: {info['task']}, {info['examples']} examples, {info['encoder']}>"
+
+    def _examples(self, data: Any, labels: Any, reading: Mapping[str, Any]) -> list[Example]:
+        return read_examples(data, labels, ReadOptions(**reading), self._live.schema)[1]
+
+    def predict(
+        self,
+        inputs: Any,
+        *,
+        method: str = "single",
+        k: int | None = None,
+        budget: str | float | None = None,
+        evidence: int = 5,
+        max_error: float | None = None,
+        idf: bool = False,
+        **reading: Any,
+    ) -> list[Prediction]:
+        """Answer for each input, in order. A string is one text; a `Path` is a file of inputs.
+
+        `budget` is the time for the whole call, such as "50ms". With `max_error`, an answer
+        that would raise the share of wrong ones above it is withheld.
+        """
+        schema = self._live.schema
+        if budget is not None:
+            self._live.state()  # A budget does not count the time to load the model.
+        plan = Plan(method, k, deadline_for(budget), evidence, max_error, idf)
+        if reading or (isinstance(inputs, os.PathLike) and schema.kind != "image"):
+            values = [row.input for row in read_inputs(inputs, schema, ReadOptions(**reading))]
+        else:
+            values = as_inputs(inputs, schema)
+        return self._live.predict(values, plan)
+
+    def add(self, data: Any, labels: Any = None, **reading: Any) -> list[int]:
+        """Store examples, all or none, and give their ids. They count from the next call."""
+        return self._live.add(self._examples(data, labels, reading))
+
+    def remove(self, ids: int | Iterable[int] = (), *, keys: str | Iterable[str] = ()) -> None:
+        """Erase examples, all or none: by the ids that `add` gave, or by your own as `keys`."""
+        numbers = _several(ids)
+        for number in numbers:
+            if not isinstance(number, Integral) or isinstance(number, bool):
+                raise InputError(
+                    f"The id {number!r} is no whole number. Give your own ids as keys."
+                )
+        self._live.remove([int(number) for number in numbers], [str(k) for k in _several(keys)])
+
+    def add_label(self, name: str, description: str | None = None) -> None:
+        """Add a label that has no example yet, or change a label's description."""
+        self._live.add_label(name, description)
+
+    def rename_label(self, name: str, new: str) -> None:
+        self._live.relabel(name, new or "")
+
+    def merge_label(self, name: str, into: str) -> None:
+        self._live.relabel(name, into or "", merge=True)
+
+    def remove_label(self, name: str) -> None:
+        """Remove a label. The examples of a class go with it; other examples just lose it."""
+        self._live.relabel(name, None)
+
+    def refit(
+        self,
+        *,
+        encoder: PathLike | None = None,
+        frozen: bool | None = None,
+        dev: Any = None,
+        epochs: int | None = None,
+        seed: int = 0,
+        backup: bool = True,
+        **reading: Any,
+    ) -> None:
+        """Train a new base on the memory. With `backup`, `roll_back` can bring back the old one."""
+        from nearfit.api import training
+
+        held = _dev(dev, ReadOptions(**reading), self._live.schema)
+        how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held)
+        training.refit(self._live, how, backup)
+
+    def roll_back(self) -> None:
+        """Swap the base for the one before the last refit. The memory stays as it is."""
+        from nearfit.api import training
+
+        training.roll_back(self._live)
+
+    def tune(self, dev: Any = None, *, seed: int = 0, **reading: Any) -> dict[str, Any]:
+        """Choose the settings of `single` on held-out examples, store them and give them."""
+        from nearfit.api import training
+
+        training.tune(self._live, _dev(dev, ReadOptions(**reading), self._live.schema), seed)
+        return self.info()["settings"]
+
+    def evaluate(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        methods: Sequence[str] = evaluation.USUAL_METHODS,
+        limit: int | None = None,
+        k: int | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Score methods on labelled examples, or on a seeded sample of `limit` of them."""
+        examples = evaluation.sample(self._examples(data, labels, reading), limit)
+        return evaluation.evaluate(self._live, examples, _several(methods), k)
+
+    def check(self, limit: int | None = None) -> list[Suspect]:
+        """List the stored examples whose labels are probably wrong, the most doubtful first."""
+        from nearfit.adapt.checking import suspects
+
+        if limit is not None and limit < 1:
+            raise InputError(f"The limit is {limit!r}. Give a whole number from 1 up.")
+        state = self._live.state()
+        return suspects(state.engine, state.view, state.settings, limit)
+
+    def info(self) -> dict[str, Any]:
+        return self._live.info()
+
+    def examples(self) -> Iterator[dict[str, Any]]:
+        """Yield the stored examples, in the form that evidence has."""
+        store = self._live.folder.store()
+        return (example_json(store.schema.task, example) for example in store)
+
+    def export(self, path: PathLike) -> None:
+        """Write the examples to a file that `fit` reads back."""
+        store = self._live.folder.store()
+        write_examples(path, store.schema, store)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a copy of the model as it is now.
+
+        It replaces an earlier copy, but one that has since been changed only with `overwrite`.
+        """
+        self._live.folder.copy_to(Path(path), overwrite)

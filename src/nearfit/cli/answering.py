@@ -1,0 +1,120 @@
+"""`nearfit predict` and `eval`."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import nearfit
+from nearfit.adapt.plan import METHODS, Plan, seconds
+from nearfit.cli import showing
+from nearfit.cli.options import Commands, model_command, print_json
+from nearfit.cli.reading import add_reading_flags, reading_options
+from nearfit.errors import InputError
+
+if TYPE_CHECKING:
+    from nearfit.readers import InputRow
+    from nearfit.records import Schema
+
+
+def register(commands: Commands) -> None:
+    predict = model_command(commands, "predict", _predict, "label inputs, with evidence", json=True)
+    predict.add_argument("files", metavar="FILE", nargs="*", help="(default: standard input)")
+    predict.add_argument(
+        "--input",
+        action="append",
+        metavar="TEXT",
+        help="a text, an image's path or a vector's numbers; two in a row make a pair",
+    )
+    predict.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="write a .csv, .tsv, .xlsx or .jsonl with your columns",
+    )
+    predict.add_argument("--method", choices=METHODS, default="single", help="(default: single)")
+    predict.add_argument("--budget", metavar="TIME", help="the time for each input, such as 50ms")
+    predict.add_argument("--evidence", type=int, metavar="N", help="examples to show for an answer")
+    predict.add_argument(
+        "--max-error",
+        type=float,
+        metavar="SHARE",
+        help='say "none of these" often enough to keep wrong answers below this share',
+    )
+    predict.add_argument("--idf", action="store_true", help="weigh rare words in paper and full")
+    add_reading_flags(predict, labelled=False)
+
+    evaluate = model_command(commands, "eval", _eval, "score methods on a test set", json=True)
+    evaluate.add_argument("test", metavar="TEST")
+    evaluate.add_argument(
+        "--methods",
+        default="base,vote,single",
+        metavar="A,B",
+        help=f"from {', '.join(METHODS)} (default: %(default)s)",
+    )
+    evaluate.add_argument("--limit", type=int, metavar="N", help="use a seeded sample of this size")
+    evaluate.add_argument("--by-label", action="store_true", help="show each label's figures")
+    add_reading_flags(evaluate, labelled=True)
+    for parser in (predict, evaluate):
+        parser.add_argument("--k", "-k", type=int, metavar="N", help="the number of neighbours")
+
+
+def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow"]:
+    from nearfit.readers import ReadOptions, read_inputs
+
+    values = arguments.input
+    if not values:
+        options = ReadOptions(**reading_options(arguments))
+        return (
+            row for file in arguments.files or ["-"] for row in read_inputs(file, schema, options)
+        )
+    if arguments.files:
+        raise InputError("Give a file or --input, not both.")
+    if schema.kind == "pair":
+        if len(values) % 2:
+            raise InputError("This model takes pairs of texts. Give --input twice for each pair.")
+        values = list(zip(values[::2], values[1::2], strict=True))
+    return read_inputs(values, schema)
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from nearfit.api.bulk import answered
+    from nearfit.api.live import Live
+    from nearfit.readers import write_answers
+    from nearfit.store.folder import Folder
+
+    live, for_eyes = Live(Folder(Path(arguments.model))), not (arguments.json or arguments.output)
+    evidence = (3 if for_eyes else 5) if arguments.evidence is None else arguments.evidence
+    plan = Plan(
+        arguments.method,
+        arguments.k,
+        evidence=evidence,
+        max_error=arguments.max_error,
+        idf=arguments.idf,
+    )
+    pairs = answered(live, _rows(arguments, live.schema), plan, seconds(arguments.budget))
+    if arguments.output:
+        write_answers(arguments.output, live.schema, pairs)
+        return
+    for row, answer in pairs:
+        if arguments.json:
+            print_json(answer.to_dict())
+        else:
+            print(showing.prediction_text(row.input, answer))
+        sys.stdout.flush()
+
+
+def _eval(arguments: argparse.Namespace) -> None:
+    methods = [name.strip() for name in arguments.methods.split(",") if name.strip()]
+    result = nearfit.load(arguments.model).evaluate(
+        arguments.test,
+        methods=methods,
+        limit=arguments.limit,
+        k=arguments.k,
+        **reading_options(arguments),
+    )
+    if arguments.json:
+        print_json(result)
+    else:
+        print(showing.evaluation_text(result, arguments.by_label))

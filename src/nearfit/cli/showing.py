@@ -1,0 +1,164 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearfit.predictions import Evidence, Prediction, Suspect
+
+WIDTH = 72  # of a quoted text
+MOST_LABELS = 30
+
+
+def _safe(text: str) -> str:
+    """Keep a user's text on one line, and its control codes away from the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, tuple):
+        return " | ".join(map(_brief, value))
+    if hasattr(value, "shape"):
+        return f"[{', '.join(f'{x:.3g}' for x in value[:4])}{', ...' * (len(value) > 4)}]"
+    text = _safe(getattr(value, "name", value)[: 4 * WIDTH])
+    return text if len(text) <= WIDTH else text[: WIDTH - 3] + "..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def id_ranges(ids: Sequence[int]) -> str:
+    groups = groupby(enumerate(sorted(ids)), lambda entry: entry[1] - entry[0])
+    runs = [[number for _, number in run] for _, run in groups]
+    shown = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs[:8])
+    return f"id{'s' * (len(ids) > 1)} {shown}{', ...' * (len(runs) > 8)}"
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)) for row in rows)
+    return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def _target(target: Any, text: Any = "") -> str:
+    if isinstance(target, float):
+        return f"{target:.4g}"
+    if isinstance(target, tuple):
+        parts = (p if isinstance(p, str) else f"{text[p.start : p.end]} {p.label}" for p in target)
+        return _safe(", ".join(parts)) or "(none)"
+    return _safe(target)
+
+
+def _answer(answer: "Prediction", value: Any) -> str:
+    if answer.no_answer:
+        return "no answer: the input is blank" if answer.no_answer == "blank" else "none of these"
+    sure = "" if answer.score is None or answer.task == "entities" else f" ({answer.score:.2f})"
+    return _target(answer.target, value) + sure
+
+
+def _evidence(items: Sequence["Evidence"], indent: str) -> list[str]:
+    rows = []
+    for item in items:
+        value: Any = item.example.input
+        label = _target(item.label, value)
+        if span := item.mention:
+            before = value[max(0, span.start - 30) : span.start]
+            value = f"{before}[{value[span.start : span.end]}]{value[span.end :]}"
+        figures = f"similarity {item.similarity:.2f}  weight {item.weight:5.2f}"
+        rows.append((f"#{item.id}", label, figures, _brief(value)))
+    return [table(rows, indent)] if rows else []
+
+
+def prediction_text(value: Any, answer: "Prediction") -> str:
+    line = f"  {_answer(answer, value)}"
+    if answer.base and answer.adapted:
+        line += f"   base: {_answer(answer.base, value)}"
+    lines = [_brief(value), line + f"   out of time after {answer.rung}" * answer.stopped_early]
+    for entity in answer.entities:
+        place = f"{entity.start}-{entity.end}"
+        lines.append(
+            f"  {_brief(entity.text)}: {_safe(entity.label)} ({entity.score:.2f}) at {place}"
+        )
+        lines += _evidence(entity.evidence, "    ")
+    if not any(entity.evidence for entity in answer.entities):
+        lines += _evidence(answer.evidence, "    ")
+    return "\n".join(lines)
+
+
+def suspect_text(suspect: "Suspect") -> str:
+    example, value = suspect.example, suspect.example.input
+    source = "a newer copy says" if suspect.reason == "contradiction" else "its neighbours say"
+    said = (
+        f"stored as {_target(example.target, value)}; {source} {_answer(suspect.suggestion, value)}"
+    )
+    evidence = _evidence(suspect.suggestion.evidence, "    ")
+    return "\n".join([f"#{example.id}  {_brief(value)}", f"  {said}", *evidence])
+
+
+def settings_line(settings: Mapping[str, Any]) -> str:
+    rungs = {
+        "local": "the local fit",
+        "top": "steps on the top layers",
+        "all": "steps on all layers",
+    }
+    return f"`single` uses {settings['k']} neighbours, and climbs to {rungs[settings['rung']]}."
+
+
+def info_text(info: Mapping[str, Any]) -> str:
+    examples = f"{info['examples']:,}, of which the base has not seen {info['unseen_by_base']:,}"
+    rows = [
+        ("task", f"{info['task']}, {info['input']} input"),
+        ("encoder", _safe(info["encoder"]) + ", frozen" * info["frozen"]),
+        ("format", str(info["format"])),
+        ("examples", examples),
+        ("settings", settings_line(info["settings"])),
+    ]
+    if gone := info["removed_but_in_base"]:
+        rows.append(("removed", f"{gone:,} removed or changed, but still in the base's weights"))
+    if info["can_roll_back"]:
+        rows.append(("backup", "`nearfit refit --roll-back` brings back the earlier base"))
+    if not info["labels"]:
+        return table(rows)
+    labels = sorted(info["labels"].items(), key=lambda entry: -entry[1])
+    shown = [
+        (_safe(name), f"{count:,}", _brief(info["descriptions"].get(name, "")))
+        for name, count in labels
+    ]
+    if len(shown) > MOST_LABELS:
+        shown[MOST_LABELS - 5 : -5] = [("...", "", "--json lists them all")]
+    return f"{table([*rows, ('labels', str(len(labels)))])}\n{table(shown, '  ')}"
+
+
+def _figure(value: Any, form: str = ".4f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
+    metric, methods = result["metric"], result["methods"]
+    first = next(iter(methods.values()))
+    others = [n for n in ("macro_f1", "pearson", "spearman", "rmse") if n in first and n != metric]
+    rows = [("method", metric, *others, "ms/input", "fixed", "broken", "gain over base (95%)")]
+    for name, row in methods.items():
+        gain = _figure(row.get("gain"), "+.4f")
+        if interval := row.get("interval"):
+            gain += f" ({interval[0]:+.4f} to {interval[1]:+.4f})"
+        scores = (_figure(row[key]) for key in ("score", *others))
+        changes = (_figure(row.get(key), ",") for key in ("fixed", "broken"))
+        rows.append((name, *scores, f"{row['ms_per_input']:.1f}", *changes, gain))
+    parts = [
+        counted(result["inputs"], "input") + (f"; {result['rule']}" if "rule" in result else ""),
+        table(rows),
+    ]
+    for name, row in methods.items() if by_label and "labels" in first else ():
+        figures = [
+            (
+                _safe(label),
+                *(_figure(own[key]) for key in ("precision", "recall", "f1")),
+                str(own["support"]),
+            )
+            for label, own in row["labels"].items()
+        ]
+        parts.append("\n" + table([(name, "precision", "recall", "f1", "support"), *figures]))
+    return "\n".join(parts)

@@ -1,0 +1,87 @@
+"""`nearfit fit`, `refit` and `tune`."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+import nearfit
+from nearfit.cli.options import Commands, model_command, print_json
+from nearfit.cli.reading import add_reading_flags, reading_options
+from nearfit.cli.showing import settings_line
+from nearfit.errors import InputError
+
+log = logging.getLogger("nearfit")
+
+
+def register(commands: Commands) -> None:
+    fit = commands.add_parser("fit", help="make a model from labelled examples")
+    fit.add_argument("train", metavar="TRAIN", nargs="?", help="a file, or a folder of images")
+    fit.add_argument("-o", "--output", metavar="MODEL", required=True, help="the folder to write")
+    fit.add_argument("--force", action="store_true", help="replace a model that is there")
+    fit.add_argument(
+        "--name",
+        action="append",
+        default=[],
+        metavar="LABEL",
+        help="a label that needs no example; these alone are enough to start from",
+    )
+    fit.set_defaults(run=_fit)
+    refit = model_command(commands, "refit", _refit, "train a new base model on the memory")
+    refit.add_argument("--no-backup", action="store_true", help="erase the old base")
+    refit.add_argument("--roll-back", action="store_true", help="go back to the old base instead")
+    tune = model_command(commands, "tune", _tune, "choose settings on held-out examples", json=True)
+    for parser in (fit, refit):
+        parser.add_argument("--encoder", metavar="NAME_OR_FOLDER", help="a Hugging Face model")
+        parser.add_argument(
+            "--frozen",
+            action=argparse.BooleanOptionalAction,
+            help="leave the encoder as it is, which takes seconds",
+        )
+        parser.add_argument("--epochs", type=int, metavar="N", help="(default: by the data's size)")
+    for parser in (fit, refit, tune):
+        parser.add_argument("--dev", metavar="FILE", help="choose settings on these examples")
+        parser.add_argument("--seed", type=int, default=0, metavar="N")
+        add_reading_flags(parser, labelled=True)
+
+
+def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = ("encoder", "frozen", "epochs", "dev", "seed")
+    return {name: getattr(arguments, name) for name in names} | reading_options(arguments)
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    from nearfit.store.folder import holds_model
+
+    def check_output() -> None:
+        if holds_model(Path(arguments.output)) and not arguments.force:
+            raise InputError(
+                f"{arguments.output} already holds a model. Add to it with `nearfit add`, "
+                "or replace it and its examples with --force."
+            )
+
+    check_output()
+    model = nearfit.fit(arguments.train, names=arguments.name, **_keywords(arguments))
+    check_output()  # Training takes long enough for one to appear.
+    model.save(arguments.output, overwrite=True)
+    log.info("Saved %s. %s", arguments.output, settings_line(model.info()["settings"]))
+
+
+def _refit(arguments: argparse.Namespace) -> None:
+    model = nearfit.load(arguments.model)
+    if arguments.roll_back:
+        model.roll_back()
+        log.info("The earlier base is in use again. The same command undoes this.")
+        return
+    model.refit(backup=not arguments.no_backup, **_keywords(arguments))
+    undo = "" if arguments.no_backup else " `nearfit refit --roll-back` brings back the old one."
+    log.info("The new base is in use.%s", undo)
+
+
+def _tune(arguments: argparse.Namespace) -> None:
+    model = nearfit.load(arguments.model)
+    settings = model.tune(arguments.dev, seed=arguments.seed, **reading_options(arguments))
+    if arguments.json:
+        print_json(settings)
+    else:
+        print(settings_line(settings))
