@@ -17,7 +17,7 @@ class Index:
     def __init__(self, width: int, content: Any = None) -> None:
         from usearch.index import Index as Graph
 
-        self._graph = Graph(
+        self._graph: Any = Graph(
             ndim=width,
             metric="cos",
             dtype="i8",

@@ -72,7 +72,7 @@ def gain(
 
 
 def change(metric: str, gold: Any, before: Any, after: Any) -> int:
-    """Give 1 if an answer was fixed and -1 if it was broken. A real number only has to be nearer."""
+    """Give 1 if an answer was fixed and -1 if it was broken. A real number need only be nearer."""
     if metric == "pearson":
         return int(np.sign(abs(before - gold) - abs(after - gold)))
     return (after == gold) - (before == gold)

@@ -44,7 +44,8 @@ def tokens_of(encoder: TextEncoder, items: Sequence[Item]) -> Tokens:
     )
     owners = np.repeat(np.arange(len(items)), [item.size for item in items])
     arrays = ids, owners, ~np.isin(ids, encoder.cutter.special)
-    return Tokens(states, *(torch.from_numpy(a).to(device) for a in arrays), len(items))  # type: ignore[call-arg]
+    tensors = [torch.from_numpy(array).to(device) for array in arrays]
+    return Tokens(states, tensors[0], tensors[1], tensors[2], len(items))
 
 
 def rarities(stored: Tokens, vocabulary: int) -> Tensor:

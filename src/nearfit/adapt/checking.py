@@ -98,7 +98,7 @@ def suspects(engine: Engine, view: View, settings: Settings, limit: int | None) 
             rows = _rows_of(bank, serial)
             near, estimates = _left_out(view, rows, settings)
             item = Item([], bank.spans[rows].cpu().numpy())
-            answer = answers(
+            bare = answers(
                 view.columns,
                 output.calibrated(estimates, calibration),
                 [example.input],
@@ -106,7 +106,7 @@ def suspects(engine: Engine, view: View, settings: Settings, limit: int | None) 
                 calibration,
             )
             unclear = -output.certainty(estimates).cpu().numpy()
-            (answer,) = with_evidence(answer, [item], near, unclear, bank, engine.store, EVIDENCE)
+            (answer,) = with_evidence(bare, [item], near, unclear, bank, engine.store, EVIDENCE)
             if answer.target != example.target:
                 others = tuple(e for e in answer.evidence if e.id != example.id)
                 found.append(

@@ -82,7 +82,7 @@ class Tuner:
         return [module for module in tuned.modules() if isinstance(module, Linear)]
 
     def _parts(self, jobs: Sequence[Job], rung: str) -> Iterator[tuple[list[Job], int]]:
-        """Group jobs within a bound on memory, guessing that neighbours are as long as their input."""
+        """Group jobs within a bound on memory, taking neighbours to be as long as the input."""
         linears = self._linears(TUNED_LAYERS[rung])
         for_weights = 8 * sum(linear.weight.numel() for linear in linears)
         for_token = 16 * sum(linear.out_features for linear in linears)

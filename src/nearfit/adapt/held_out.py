@@ -38,7 +38,8 @@ def split(
         left[example.target] = left.get(example.target, 0) + 1
     allowed = set(range(len(examples)) if candidates is None else candidates)
     choices = [group for group in groups.values() if allowed.issuperset(group)]
-    held, aside = [], set()
+    held: list[int] = []
+    aside: set[int] = set()
     for choice in random.permutation(len(choices)):
         group = choices[choice]
         target = examples[group[-1]].target

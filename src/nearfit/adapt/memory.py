@@ -92,8 +92,9 @@ class Memory:
         if not old:
             self._cache.drop_above(clock)  # The examples may have been restored from a backup.
         if wanted and not (old and ready):
-            for self._reached, rows in self._cache.read(self._reached, clock):
-                self._append(rows)
+            for reached, cached in self._cache.read(self._reached, clock):
+                self._append(cached)
+                self._reached = reached
         if wanted and self._reached < clock:
             self._encode_up_to(clock, ready)
         if states:

@@ -27,7 +27,9 @@ class Settings:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Settings":
-        nested = {name: Calibration(**fields[name]) for name in ("calibration", "base_calibration")}
+        nested: dict[str, Any] = {
+            name: Calibration(**fields[name]) for name in ("calibration", "base_calibration")
+        }
         return cls(**fields | nested)
 
     def least_score(self, max_error: float) -> float:

@@ -152,7 +152,7 @@ class Live:
         with self.folder.writing() as store:
             doubts.alike_labels("The model", [*store.labels.read().ids, name])
             store.labels.describe(
-                name, description and checked_text(description, "The description")
+                name, description and _checked_text(description, "The description")
             )
 
     def relabel(self, name: str, new: str | None, merge: bool = False) -> None:
@@ -195,7 +195,7 @@ class Live:
         }
 
 
-def checked_text(value: Any, what: str) -> str:
+def _checked_text(value: Any, what: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise InputError(f"{what} is {value!r}. Give a text that is not empty.")
     with at(what):
@@ -203,4 +203,4 @@ def checked_text(value: Any, what: str) -> str:
 
 
 def label_name(value: Any) -> str:
-    return checked_text(value, "The label's name")
+    return _checked_text(value, "The label's name")

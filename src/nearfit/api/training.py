@@ -150,9 +150,8 @@ def tune(live: Live, dev: Sequence[Example], seed: int) -> None:
             raise InputError(
                 "The model has too few examples to hold some out. Add more, or give --dev."
             )
-        settings = _tuned_on_a_stand_in(
-            live, base, *([examples[n] for n in part] for part in (learn, held)), seed
-        )
+        taught, judges = ([examples[number] for number in part] for part in (learn, held))
+        settings = _tuned_on_a_stand_in(live, base, taught, judges, seed)
         settings = replace(settings, base_calibration=state.settings.base_calibration)
     with live.folder.writing() as now:
         bases = read_bases(now.db)

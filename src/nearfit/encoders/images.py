@@ -73,7 +73,7 @@ class ImageEncoder(VectorEncoder):
     def _pixels(self, pictures: Sequence[Picture]) -> Tensor:
         # The whole picture is squeezed into a square, since a crop could lose what matters.
         size, bicubic = (self.framing.side, self.framing.side), 3
-        pixels = np.stack([open_picture(picture).resize(size, bicubic) for picture in pictures])
+        pixels = np.array([open_picture(picture).resize(size, bicubic) for picture in pictures])
         standard = (pixels / 255 - self.framing.mean) / self.framing.spread
         return torch.from_numpy(standard).permute(0, 3, 1, 2).to(self.centre)
 

@@ -5,7 +5,7 @@ each input its own weight changes. Saved models then need no particular `transfo
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -18,7 +18,11 @@ from nearfit.encoders.batches import Batch
 # For a linear layer, each group's change to its weights: [G, out, in].
 Deltas: TypeAlias = Mapping[nn.Module, Tensor]
 
-ACTIVATIONS = {"gelu": F.gelu, "relu": F.relu, "tanh": torch.tanh}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": F.gelu,
+    "relu": F.relu,
+    "tanh": torch.tanh,
+}
 CASES = 8  # kinds of spelling that a token can be marked with
 DROPOUT = 0.1
 BUCKETS, FARTHEST = 32, 128  # MPNet's relative positions

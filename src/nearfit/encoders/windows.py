@@ -65,14 +65,12 @@ class Cutter:
         self._frames = {1: self._frame("a"), 2: self._frame("a", "a")}
         self.special = [token for text, token, _ in self._frames[2] if text is None]
 
-    def _frame(self, *texts: str) -> list[tuple[int | None, int, int]]:
-        sample = self.tokenizer.encode(*texts)
+    def _frame(self, text: str, pair: str | None = None) -> list[tuple[int | None, int, int]]:
+        sample = self.tokenizer.encode(text, pair)
         frame: list[tuple[int | None, int, int]] = []
-        for text, token, segment in zip(
-            sample.sequence_ids, sample.ids, sample.type_ids, strict=True
-        ):
-            if text is None or not frame or frame[-1][0] != text:
-                frame.append((text, token, segment))
+        for entry in zip(sample.sequence_ids, sample.ids, sample.type_ids, strict=True):
+            if entry[0] is None or not frame or frame[-1][0] != entry[0]:
+                frame.append(entry)
         return frame
 
     def _room(self, texts: int) -> int:

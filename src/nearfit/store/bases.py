@@ -1,4 +1,4 @@
-"""What the database says about each base model. The first is in use; a second can be gone back to."""
+"""The record of each base model. The first is in use; a second can be gone back to."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any

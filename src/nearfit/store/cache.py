@@ -16,7 +16,7 @@ from nearfit.store.files import replacing
 
 log = logging.getLogger("nearfit")
 
-# Arrays with one entry for each row. "keys" rises: an example's serial, then the row's number in it.
+# Arrays with one entry for each row. "keys" rises: an example's serial, then the row's number.
 Rows: TypeAlias = dict[str, NDArray[Any]]
 ROW_BITS = 20  # more rows than the longest text has characters
 CHUNK_BYTES = 1_000_000  # about as much is written again to erase one example

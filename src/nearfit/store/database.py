@@ -28,7 +28,11 @@ CREATE TABLE examples (
     data BLOB
 );
 CREATE INDEX examples_by_input ON examples (digest, serial);
-CREATE TABLE visibility (serial INTEGER PRIMARY KEY, state INTEGER NOT NULL, clock INTEGER NOT NULL);
+CREATE TABLE visibility (
+    serial INTEGER PRIMARY KEY,
+    state INTEGER NOT NULL,
+    clock INTEGER NOT NULL
+);
 CREATE INDEX visibility_by_clock ON visibility (clock);
 CREATE TABLE labels (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -23,8 +23,9 @@ class Store:
         if schema:
             with db.writing():
                 db.set("schema", asdict(schema))
-        fields = db.get("schema").items()
-        self.schema = Schema(**{k: tuple(v) if isinstance(v, list) else v for k, v in fields})
+        fields = db.get("schema")
+        fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        self.schema = Schema(**fields)
         self.db, self.labels = db, LabelTable(db)
 
     @property

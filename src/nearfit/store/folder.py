@@ -191,12 +191,12 @@ class Folder:
                 shutil.rmtree(draft, ignore_errors=True)
             return
         with _locked(path):
-            if holds_model(path) and not overwrite:
-                if Folder(path).store().clock != _read_manifest(path).get("clock"):
-                    raise StoreError(
-                        f"The model in {path} has been changed since it was saved, and those "
-                        "changes would be lost. Save elsewhere, or pass overwrite=True."
-                    )
+            guarded = holds_model(path) and not overwrite
+            if guarded and Folder(path).store().clock != _read_manifest(path).get("clock"):
+                raise StoreError(
+                    f"The model in {path} has been changed since it was saved, and those "
+                    "changes would be lost. Save elsewhere, or pass overwrite=True."
+                )
             data = self._copy_into(path)
             for old in path.iterdir():
                 if old != data and _DATA.fullmatch(old.name.removeprefix(".")):

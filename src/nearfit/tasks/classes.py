@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nearfit.predictions import Prediction
-from nearfit.records import labels_of
+from nearfit.records import Task, labels_of
 from nearfit.tasks.output import Calibration, Output
 
 CUTS = torch.linspace(0.1, 0.7, 25)
@@ -19,7 +19,7 @@ CUT_PRIOR = 15  # A label's own cut counts for half once it has this many held-o
 
 
 class Classes(Output):
-    task = "class"
+    task: Task = "class"
 
     def codes(self, target: Any, spans: NDArray[Any], ids: Mapping[str, int]) -> list[list[int]]:
         return [[ids[name] for name in labels_of(target) if name in ids]]

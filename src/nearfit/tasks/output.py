@@ -22,7 +22,7 @@ from nearfit.records import Task
 
 @dataclass(frozen=True)
 class Calibration:
-    """logit = slope * estimate + power * log(estimate + floor) + bias. The default changes nothing."""
+    """logit = slope * estimate + power * log(estimate + floor) + bias. By default, no change."""
 
     slope: float = 0.0
     power: float = 1.0

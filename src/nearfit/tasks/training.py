@@ -83,7 +83,8 @@ def accumulate(
 
 
 def _parts(items: Sequence[Item], tokens: int) -> Iterator[list[int]]:
-    part, size = [], 0
+    part: list[int] = []
+    size = 0
     for number in sorted(range(len(items)), key=lambda number: items[number].size):
         if part and size + items[number].size > tokens:
             yield part

@@ -1,0 +1,74 @@
+"""What the benchmarks share: models that are fitted once, and results that are kept."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import nearfit
+from benchmarks import sets
+from nearfit.api import evaluation, training
+from nearfit.api.live import Live
+from nearfit.encoders.text import DEFAULT
+from nearfit.records import Example, Schema
+from nearfit.store.folder import Folder
+
+CACHE = Path(os.environ.get("BENCH_CACHE", Path.home() / ".cache" / "nearfit-bench"))
+ENCODER = os.environ.get("BENCH_ENCODER", DEFAULT)
+
+
+def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> Live:
+    if schema.kind in ("text", "pair"):
+        how.setdefault("encoder", ENCODER)
+    return training.fit(schema, examples, {}, training.Training(**how))
+
+
+def kept_model(name: str, make: Callable[[], Live]) -> Path:
+    path = CACHE / (name if ENCODER == DEFAULT else f"{name}-{Path(ENCODER).name}")
+    if not path.exists():
+        nearfit.Model(make()).save(path)
+    return path
+
+
+def opened(path: Path) -> Live:
+    return Live(Folder(path))
+
+
+def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Example]]:
+    """Give a seeded random tenth of the examples, and the rest."""
+    examples = sets.shuffled(train, seed)
+    return examples[: len(examples) // 10], examples[len(examples) // 10 :]
+
+
+def stale(data: Path, name: str, seed: int = 0, **how: Any) -> Live:
+    """Fit on a tenth of the training set, and add the rest."""
+    found = sets.load(data, name)
+    first, rest = tenth(found.train, seed)
+    live = fit(found.schema, first, seed=seed, **how)
+    live.add(rest)
+    return live
+
+
+def stale_model(data: Path, name: str) -> Path:
+    return kept_model(f"{name}-stale", lambda: stale(Path(data), name))
+
+
+def scores(live: Live, test: Sequence[Example], *methods: str) -> dict[str, Any]:
+    """Evaluate, leaving out the figures for each label."""
+    found = evaluation.evaluate(live, test, methods, None)["methods"]
+    return {name: {k: v for k, v in row.items() if k != "labels"} for name, row in found.items()}
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+def hardware() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        return torch.cuda.get_device_name()
+    return f"{os.cpu_count()} {platform.machine()} cores"
