@@ -83,6 +83,9 @@ class Model:
         info = self.info()
         return f"<nearfit.Model: {info['task']}, {info['examples']} examples, {info['encoder']}>"
 
+    def __reduce__(self) -> Any:
+        raise TypeError("A model is not pickled or copied. Use its `save`, and `nearfit.load`.")
+
     def _examples(self, data: Any, labels: Any, reading: Mapping[str, Any]) -> list[Example]:
         return read_examples(data, labels, ReadOptions(**reading), self._live.schema)[1]
 

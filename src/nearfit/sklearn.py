@@ -1,0 +1,86 @@
+"""nearfit as a scikit-learn classifier."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearfit.api.model import fit
+from nearfit.errors import InputError, require
+
+require("sklearn", "sklearn", "The scikit-learn estimator")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
+
+__all__ = ["NearfitClassifier"]
+
+
+class NearfitClassifier(ClassifierMixin, BaseEstimator):
+    """Classify texts, pairs of texts, or rows of numbers.
+
+    `fit` trains a base model. `partial_fit` adds to its memory with no training, and may bring
+    new classes. The `nearfit.Model` is `model_`: save that, since the estimator is not pickled.
+    """
+
+    def __init__(
+        self,
+        encoder: str | None = None,
+        frozen: bool = False,
+        method: str = "single",
+        k: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.encoder, self.frozen, self.method, self.k, self.seed = encoder, frozen, method, k, seed
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        if not hasattr(X, "toarray"):
+            cells = np.asarray(X, dtype=object)
+            if cells.size and cells.ndim and all(isinstance(cell, str) for cell in cells.flat):
+                return cells.ravel().tolist() if cells.size == len(cells) else cells.tolist()
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
+
+    def _learn(self, X: Any, y: Any, declared: Any, first: bool) -> "NearfitClassifier":
+        inputs, y = self._inputs(X, first), column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        known = [y, *([] if first else [self.classes_]), *([] if declared is None else [declared])]
+        classes = np.unique(np.concatenate(known))
+        if len(set(_names(classes))) < len(classes):
+            raise InputError("Some classes differ only in spaces. Make them alike, or distinct.")
+        labels = _names(y.astype(classes.dtype))
+        if first:
+            options = {"encoder": self.encoder, "frozen": self.frozen, "seed": self.seed}
+            self.model_ = fit(inputs, labels, task="class", **options)  # type: ignore[arg-type]
+        else:
+            self.model_.add(inputs, labels)
+        self.classes_ = classes
+        return self
+
+    def fit(self, X: Any, y: Any) -> "NearfitClassifier":
+        return self._learn(X, y, None, first=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> "NearfitClassifier":
+        return self._learn(X, y, classes, first=not hasattr(self, "model_"))
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self, "model_")
+        inputs, names = self._inputs(X, False), _names(self.classes_)
+        answers = self.model_.predict(inputs, method=self.method, k=self.k, evidence=0)
+        # A blank text has no scores, and every class is as likely.
+        rows = [a.scores or dict.fromkeys(names, 1 / len(names)) for a in answers]
+        return np.array([[row.get(name, 0.0) for name in names] for row in rows])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+
+def _names(classes: NDArray[Any]) -> list[str]:
+    whole = (int(c) if isinstance(c, float) else c for c in classes.tolist())
+    return [str(value).strip() for value in whole]

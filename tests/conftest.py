@@ -1,0 +1,29 @@
+import os
+import shutil
+
+import pytest
+
+from tests.samples import MINILM
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """A folder with the first three layers of the default encoder: real weights, and quick."""
+    import transformers
+
+    folder = tmp_path_factory.mktemp("encoder")
+    transformers.AutoModel.from_pretrained(MINILM, num_hidden_layers=3).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    """Copy a model's folder for one test. Weights never change in place, so they are linked."""
+
+    def link_or_copy(source, target):
+        (os.link if source.endswith(".safetensors") else shutil.copy)(source, target)
+
+    return lambda path, name="model": shutil.copytree(
+        path, tmp_path / name, copy_function=link_or_copy
+    )

@@ -1,0 +1,125 @@
+"""Long, blank and odd texts."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nearfit
+from tests import samples
+
+
+@pytest.fixture(scope="module")
+def tagger_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tagger") / "model"
+    nearfit.fit(*samples.trips(), frozen=True).save(path)
+    return path
+
+
+@pytest.fixture
+def tagger(tagger_path, copy_of):
+    return nearfit.load(copy_of(tagger_path))
+
+
+def found(model, text):
+    (answer,) = model.predict(text)
+    assert all(e.text == text[e.start : e.end] for e in answer.entities)
+    return [(e.start, e.end, e.label) for e in answer.entities]
+
+
+@pytest.mark.parametrize("names", [["zinc", "iron", "gold"], ["10", "2", "7"]])
+def test_f01_scores_are_keyed_by_label_and_sum_to_one(names):
+    vectors, groups = samples.clusters()
+    model = nearfit.fit(vectors, [names[group] for group in groups], task="class")
+    for answer, name in zip(model.predict(samples.clusters(3, 1)[0]), names, strict=True):
+        assert set(answer.scores) == set(names)
+        assert min(answer.scores.values()) >= 0
+        assert sum(answer.scores.values()) == pytest.approx(1)
+        assert answer.label == name == max(answer.scores, key=answer.scores.get)
+
+
+@pytest.mark.parametrize("ending", ["", " Soon"])
+def test_f10_a_span_keeps_its_accents_and_has_no_edge_space(tagger, ending):
+    text = "Fly to  Saint-Étienne !"
+    tagger.add([text], [[{"start": 8, "end": 21, "label": "LOC"}]])
+    assert found(tagger, text + ending) == [(8, 21, "LOC")]
+
+
+def test_f13_the_end_of_a_long_text_is_read(tagger):
+    tagger.add(["so so so so Oslo"], [[{"start": 12, "end": 16, "label": "LOC"}]])
+    assert found(tagger, "so " * 3000 + "Oslo") == [(9000, 9004, "LOC")]
+
+
+def test_a_long_text_is_classed_by_all_of_it(weather):
+    opening = "the report continues below . " * 120
+    texts = [opening + ending * 100 for ending in ("rain is pouring . ", "the sun shines . ")]
+    assert [answer.label for answer in weather.predict(texts)] == ["rain", "sun"]
+
+
+def test_f14_blank_lines_get_a_marked_non_answer(weather, tagger):
+    lines = ["sunny", "", "   ", "rainy"]
+    assert [answer.label for answer in weather.predict(lines)] == ["sun", None, None, "rain"]
+    assert [answer.no_answer for answer in tagger.predict(lines)] == [None, "blank", "blank", None]
+
+
+def test_f15_a_token_with_no_word_piece_moves_no_offset(tagger):
+    assert found(tagger, "to \u200b Oslo") == [(5, 9, "LOC")]
+    assert found(tagger, "\u200b") == []
+
+
+@pytest.mark.parametrize("ending", ["", "。"])
+def test_f16_text_needs_no_spaces(tagger, ending):
+    tagger.add(["我明天去北京开会"], [[{"start": 4, "end": 6, "label": "LOC"}]])
+    assert found(tagger, "我明天去北京开会" + ending) == [(4, 6, "LOC")]
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_f17_idf_survives_words_that_are_in_every_example(encoder, copies):
+    model = nearfit.fit(["red bus"] * copies, ["bus"] * copies, encoder=encoder)
+    (answer,) = model.predict("red bus", method="paper", idf=True)
+    assert answer.evidence[0].similarity == pytest.approx(1, abs=1e-4)
+
+
+def test_f22_there_are_no_more_neighbours_than_examples():
+    model = nearfit.fit(np.eye(3), ["a", "b", "c"])
+    (answer,) = model.predict([[1, 0.5, 0]], k=10, evidence=10)
+    assert sorted(item.id for item in answer.evidence) == [1, 2, 3]
+
+
+def test_f23_an_image_gets_one_answer_in_every_colour_mode(figures):
+    model = nearfit.fit([samples.shape("disc", 0), samples.shape("square", 1)], ["disc", "square"])
+    grey = Image.new("RGB", (32, 32), (128, 128, 128))
+    modes = [grey, grey.convert("RGBA"), grey.quantize(), grey.convert("L")]
+    scores = figures(model.predict(modes)).reshape(4, -1)
+    np.testing.assert_allclose(scores, scores[[0] * 4], atol=1e-4)
+
+
+def test_f35_neither_padding_nor_tuning_carries_over(weather, figures):
+    for method in ("single", "top"):
+        (alone,) = weather.predict("late parcel", method=method)
+        beside = weather.predict(["word " * 300, "late parcel"], method=method)[1]
+        weather.predict(
+            [f"input {n}" for n in range(50 if method == "single" else 2)], method=method
+        )
+        (after,) = weather.predict("late parcel", method=method)
+        np.testing.assert_allclose(figures([beside, after]), figures([alone] * 2), atol=1e-4)
+
+
+def test_each_entity_has_evidence_of_its_own(tagger):
+    (answer,) = tagger.predict("Peter flew to Oslo today")
+    for entity in answer.entities:
+        first = entity.evidence[0].to_dict()
+        assert (first["text"][first["start"] : first["end"]], first["label"]) == (
+            entity.text,
+            entity.label,
+        )
+    assert len(answer.entities) == 2
+
+
+def test_a_new_entity_type_works_from_its_first_example(tagger):
+    text = "Anna flew to Oslo with Lufthansa"
+    tagger.add([text], [samples.marked(text, PER="Anna", LOC="Oslo", AIRLINE="Lufthansa")])
+    assert found(tagger, "John left Rome with Lufthansa") == [
+        (0, 4, "PER"),
+        (10, 14, "LOC"),
+        (20, 29, "AIRLINE"),
+    ]
