@@ -47,7 +47,7 @@ def right_answers(fitted: Map, test: list[tuple[str, str]], labels: set[str]) ->
     for word, translation in test:
         if translation in labels:
             listed[word].add(translation)
-    answers = fitted.apply(listed, k=1)
+    answers = fitted.apply(list(listed), k=1)
     return np.array([answer.label in listed[answer.input] for answer in answers if answer.label])
 
 
