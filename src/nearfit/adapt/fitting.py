@@ -40,7 +40,7 @@ class Fitted:
     network: Network
     settings: Settings
     pretrained: dict[str, Tensor]  # the encoder's weights that training changed, as they were
-    encoded: list[Encoded]
+    encoded: dict[int, Encoded]  # by serial
 
 
 class Fitting:
@@ -74,8 +74,11 @@ class Fitting:
         self.codes, self.values = (torch.from_numpy(part).to(self.network.device) for part in rows)
         self._views: Tensor | None = None  # of all rows, while the encoder stays as it is
 
-    def run(self, stored: int, usable: Sequence[int], frozen: bool, epochs: int | None) -> Fitted:
-        """Fit on the `usable` ones among the first `stored` examples."""
+    def run(
+        self, serials: Sequence[int], usable: Sequence[int], frozen: bool, epochs: int | None
+    ) -> Fitted:
+        """Fit on the `usable` ones among the first examples, which are stored under `serials`."""
+        stored = len(serials)
         network, usable = self.network, [n for n in usable if len(self.items[n])]
         learn, held = usable, list(range(stored, len(self.examples)))
         if not held:
@@ -116,7 +119,8 @@ class Fitting:
             settings = replace(
                 settings, base_calibration=replace(settings.base_calibration, scale=scale)
             )
-        return Fitted(network, settings, pretrained, self._encoded(stored))
+        encoded = dict(zip(serials, self._encoded(stored), strict=True))
+        return Fitted(network, settings, pretrained, encoded)
 
     def _sample(self, numbers: Sequence[int], rows: int = SAMPLE_ROWS) -> list[int]:
         order = self.random.permutation(np.array(numbers, dtype=int))

@@ -5,7 +5,7 @@ This works on records, for any number of threads. It loads torch only once that 
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +23,9 @@ from nearfit.store.folder import FORMAT, Folder
 
 if TYPE_CHECKING:
     from nearfit.adapt.engine import Engine
-    from nearfit.adapt.memory import Encoded, View
+    from nearfit.adapt.fitting import Fitted
+    from nearfit.adapt.memory import View
     from nearfit.adapt.settings import Settings
-    from nearfit.tasks.network import Network
 
 log = logging.getLogger("nearfit")
 
@@ -41,13 +41,14 @@ class Live:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self._state: State | None = None
+        self._coming: Engine | None = None  # of a base that is being installed
         self._lock = threading.Lock()
 
     @property
     def schema(self) -> Schema:
         return self.folder.store().schema
 
-    def state(self, ready: Mapping[int, "Encoded"] | None = None) -> State:
+    def state(self) -> State:
         """Catch up with whatever any process has done to the folder."""
         state, store = self._state, self.folder.store()
         if state and state.engine.store is store and state.view.clock >= store.clock:
@@ -58,38 +59,42 @@ class Live:
                 with store.db.reading():
                     clock, base = store.clock, read_bases(store.db)[0]
                 try:
-                    self._state = self._state_at(store, clock, base, ready)
+                    self._state = self._state_at(store, clock, base)
                     return self._state
                 except (StoreError, OSError):
                     # The base may have been replaced while its files were being read.
                     if self.folder.store() is store and read_bases(store.db)[0] == base:
                         raise
 
-    def _state_at(
-        self, store: Store, clock: int, base: BaseRecord, ready: Mapping[int, "Encoded"] | None
-    ) -> State:
+    def _state_at(self, store: Store, clock: int, base: BaseRecord) -> State:
         from nearfit.adapt.engine import Engine
         from nearfit.adapt.settings import Settings
         from nearfit.tasks.network import Network
 
-        engine = self._state.engine if self._state else None
-        if not engine or engine.store is not store or engine.name != base.name:
+        loaded = (self._state.engine if self._state else None, self._coming)
+        engine = next((e for e in loaded if e and e.store is store and e.name == base.name), None)
+        if not engine:
             network = Network.load(self.folder.base_files(store, base), store.schema)
-            engine, ready = Engine(network, store, self.folder.cache(store, base), base), None
-        return State(engine, engine.memory.view(clock, ready), Settings.from_json(base.settings))
-
-    def adopt(
-        self, store: Store, base: BaseRecord, network: "Network", ready: Mapping[int, "Encoded"]
-    ) -> None:
-        """Use a base that was just installed, without loading it or encoding the memory again."""
-        from nearfit.adapt.engine import Engine
-        from nearfit.adapt.settings import Settings
-
-        with self._lock:
             engine = Engine(network, store, self.folder.cache(store, base), base)
-            view = engine.memory.view(base.clock, ready)
-            current = read_bases(store.db)[0].settings
-            self._state = State(engine, view, Settings.from_json(current))
+        return State(engine, engine.memory.view(clock), Settings.from_json(base.settings))
+
+    def install(self, store: Store, base: BaseRecord, fitted: "Fitted", keep: bool) -> None:
+        """Put a new base in use, without loading it or encoding the memory again."""
+        from nearfit.adapt.engine import Engine
+
+        network = fitted.network
+
+        def prepare(base: BaseRecord) -> None:
+            self._coming = Engine(network, store, self.folder.cache(store, base), base)
+            self._coming.memory.view(base.clock, fitted.encoded)
+
+        try:
+            self.folder.install(
+                store, base, lambda to: network.write(to, fitted.pretrained), prepare, keep
+            )
+            self.state()
+        finally:
+            self._coming = None
 
     def predict(self, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
         if plan.max_error and self.schema.task != "class":

@@ -96,7 +96,7 @@ def _make_base(
     head = kept.build(store.schema, encoder.width, ids) if kept else None
     dev = _usable_dev(examples, how.dev)
     fitting = Fitting(store.schema, encoder, head, Labels(ids, {}, {}), examples + dev, how.seed)
-    fitted = fitting.run(len(examples), usable, bool(how.frozen), how.epochs)
+    fitted = fitting.run(list(stored), usable, bool(how.frozen), how.epochs)
     base = BaseRecord(
         encoder=str(how.encoder),
         frozen=bool(how.frozen),
@@ -107,11 +107,7 @@ def _make_base(
         labels=[ids[name] for name in kept.names] if kept else list(ids.values()),
         settings=asdict(fitted.settings),
     )
-    ready = dict(zip(stored, fitted.encoded, strict=True))
-    base = live.folder.install(
-        store, base, lambda to: fitted.network.write(to, fitted.pretrained), keep
-    )
-    live.adopt(store, base, fitted.network, ready)
+    live.install(store, base, fitted, keep)
 
 
 def _usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Example]:

@@ -39,6 +39,11 @@ class Store:
     def by_serial(self, serials: Iterable[int]) -> dict[int, Example]:
         return self._select(f"WHERE serial {_AMONG}", json.dumps(list(serials)))
 
+    def by_id(self, number: int) -> Example:
+        for example in self._select("WHERE id = ?", number).values():
+            return example
+        raise UnknownExample(f"No example has the id {number}.")
+
     def between(self, low: int, high: int, limit: int = -1) -> dict[int, Example]:
         """Give the examples with serials above `low` and up to `high`, in that order."""
         return self._select(

@@ -152,9 +152,17 @@ class Folder:
         return folder
 
     def install(
-        self, store: Store, base: BaseRecord, write: Callable[[Path], None], keep: bool
+        self,
+        store: Store,
+        base: BaseRecord,
+        write: Callable[[Path], None],
+        prepare: Callable[[BaseRecord], None],
+        keep: bool,
     ) -> BaseRecord:
-        """Write a new base and put it in use. With `keep`, the old one can be gone back to."""
+        """Write a new base and put it in use. With `keep`, the old one can be gone back to.
+
+        `prepare` is called before any reader can see the base, so that it can fill its cache.
+        """
         with _locked(self.path):
             if self.store() is not store:
                 raise StoreError(f"The model in {self.path} was replaced meanwhile. Try again.")
@@ -166,6 +174,7 @@ class Folder:
                 base = replace(base, name=folder.name, checksums=sums)
                 if self.durable:
                     flush_tree(folder)
+                prepare(base)
                 with store.db.writing():
                     write_bases(store.db, [base, *read_bases(store.db)[: int(keep)]])
                     store.labels.forget_unused()
