@@ -1,0 +1,82 @@
+"""The local fit and the vote, against scikit-learn."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
+from sklearn.preprocessing import normalize
+
+from nearfit.adapt.bank import Bank
+from nearfit.adapt.local import FADE, local_fit, vote
+from nearfit.adapt.settings import Settings
+from nearfit.store.cache import ROW_BITS
+
+RANDOM = np.random.default_rng(0)
+ROWS = normalize(RANDOM.normal(size=(200, 12))).astype(np.float32)
+QUERIES = normalize(RANDOM.normal(size=(6, 12))).astype(np.float32)
+TARGETS = RANDOM.normal(size=(200, 3))
+
+
+def bank_of(rows, hidden=()):
+    blank = torch.zeros(len(rows), 2, dtype=torch.int32)
+    return Bank(
+        keys=torch.arange(1, len(rows) + 1) << ROW_BITS,
+        vectors=torch.from_numpy(rows),
+        codes=blank[:, :1],
+        values=torch.ones(len(rows)),
+        spans=blank,
+        hidden=torch.tensor(hidden, dtype=torch.long),
+        seen=0,
+    )
+
+
+def estimates(near):
+    return np.einsum("qk,qkc->qc", near.weights.numpy(), TARGETS[near.rows.numpy()])
+
+
+def ridge(settings):
+    # On unit vectors, exp(gamma * (cosine - 1)) is the RBF kernel with half that gamma.
+    return KernelRidge(alpha=settings.ridge, kernel="rbf", gamma=settings.gamma / 2)
+
+
+@pytest.mark.parametrize(("gamma", "penalty"), [(3.0, 0.1), (1.5, 0.05), (0.5, 0.01)])
+def test_on_a_small_memory_the_local_fit_is_kernel_ridge(gamma, penalty):
+    settings = Settings(k=96, gamma=gamma, ridge=penalty)
+    near = local_fit(bank_of(ROWS[:80]), torch.from_numpy(QUERIES), settings)
+    expected = ridge(settings).fit(ROWS[:80].astype(float), TARGETS[:80]).predict(QUERIES)
+    np.testing.assert_allclose(estimates(near), expected, atol=1e-4)
+
+
+def test_on_a_large_memory_it_is_kernel_ridge_on_the_nearest_with_the_last_fading_out():
+    settings = Settings(k=30)
+    found = estimates(local_fit(bank_of(ROWS), torch.from_numpy(QUERIES), settings))
+    search = NearestNeighbors(n_neighbors=31, metric="cosine").fit(ROWS)
+    for query, ours, distances, rows in zip(
+        QUERIES, found, *search.kneighbors(QUERIES), strict=True
+    ):
+        weights = np.minimum((distances[30] - distances[:30]) / FADE, 1) ** 2
+        fitted = ridge(settings).fit(ROWS[rows[:30]].astype(float), TARGETS[rows[:30]], weights)
+        np.testing.assert_allclose(ours, fitted.predict([query])[0], atol=1e-4)
+
+
+def test_copies_of_one_row_do_not_upset_the_solution():
+    rows, settings = np.repeat(ROWS[:4], 20, axis=0), Settings(k=96)
+    near = local_fit(bank_of(rows), torch.from_numpy(QUERIES), settings)
+    expected = ridge(settings).fit(rows.astype(float), TARGETS[:80]).predict(QUERIES)
+    np.testing.assert_allclose(estimates(near), expected, atol=1e-3)
+
+
+def test_removed_rows_take_no_part():
+    settings = Settings(k=96)
+    near = local_fit(bank_of(ROWS[:80], range(0, 80, 2)), torch.from_numpy(QUERIES), settings)
+    expected = ridge(settings).fit(ROWS[1:80:2].astype(float), TARGETS[1:80:2]).predict(QUERIES)
+    np.testing.assert_allclose(estimates(near), expected, atol=1e-4)
+
+
+def test_the_vote_is_the_weighted_mean_of_the_nearest():
+    theirs = KNeighborsRegressor(32, metric="cosine", weights=lambda d: np.exp(-d / 0.05))
+    near = vote(bank_of(ROWS), torch.from_numpy(QUERIES), 32)
+    np.testing.assert_allclose(
+        estimates(near), theirs.fit(ROWS, TARGETS).predict(QUERIES), atol=1e-4
+    )
