@@ -9,6 +9,7 @@ from typing import Any
 
 import nearfit
 from benchmarks import sets
+from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation, training
 from nearfit.api.live import Live
 from nearfit.encoders.text import DEFAULT
@@ -17,6 +18,7 @@ from nearfit.store.folder import Folder
 
 CACHE = Path(os.environ.get("BENCH_CACHE", Path.home() / ".cache" / "nearfit-bench"))
 ENCODER = os.environ.get("BENCH_ENCODER", DEFAULT)
+SEEDS = (0, 1, 2)
 
 
 def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> Live:
@@ -59,6 +61,10 @@ def scores(live: Live, test: Sequence[Example], *methods: str) -> dict[str, Any]
     """Evaluate, leaving out the figures for each label."""
     found = evaluation.evaluate(live, test, methods, None)["methods"]
     return {name: {k: v for k, v in row.items() if k != "labels"} for name, row in found.items()}
+
+
+def targets(live: Live, test: Sequence[Example], method: str = "single") -> list[Any]:
+    return evaluation.run(live, test, Plan(method, evidence=0)).targets
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:

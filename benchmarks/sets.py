@@ -1,6 +1,7 @@
 """The labelled data sets, as examples. A layout that only one of them has is converted here."""
 
 import gzip
+import os
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,9 @@ import numpy as np
 
 from nearfit.readers import ReadOptions, read_examples
 from nearfit.records import Example, Schema
+
+# Settings are chosen with BENCH_DEV=1: the test sets are then cut from the training sets.
+DEV = bool(os.environ.get("BENCH_DEV"))
 
 # The training file, the test file, and how they are read.
 PLAIN: dict[str, tuple[str, str, dict[str, Any]]] = {
@@ -51,6 +55,14 @@ def shuffled(examples: list[Example], seed: int) -> list[Example]:
 @cache
 def load(data: Path, name: str) -> DataSet:
     """Give a set by its folder's name; an essay prompt is asap1 to asap8."""
+    found = _published(data, name)
+    if not DEV:
+        return found
+    examples, size = shuffled(found.train, 99), min(3000, len(found.train) // 5)
+    return DataSet(found.schema, examples[size:], examples[:size])
+
+
+def _published(data: Path, name: str) -> DataSet:
     if name in PLAIN:
         train, test, options = PLAIN[name]
         return DataSet(

@@ -24,7 +24,7 @@ NEIGHBOURS = 24
 MOST_WINDOWS = 2  # of a neighbour
 LONGEST_INPUT = 16  # windows; a longer input stays on the local fit
 CACHE_BYTES = 256_000_000
-BYTES_AT_ONCE = {"cpu": 200_000_000, "cuda": 8_000_000_000}
+BYTES_AT_ONCE = {"cpu": 200_000_000, "cuda": 2_000_000_000}
 
 
 @dataclass(frozen=True, eq=False)

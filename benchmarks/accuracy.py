@@ -1,0 +1,112 @@
+"""What each rung earns beside the baselines: with a base fitted on all, a stale one, and none."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import common, sets
+from benchmarks.jobs import Job, results
+from benchmarks.tables import TITLES, gain, percent, table
+from nearfit import metrics
+from nearfit.adapt.engine import answers
+from nearfit.api.live import Live
+from nearfit.records import Example
+from nearfit.tasks.head import Head, HeadShape
+from nearfit.tasks.output import Calibration
+
+FREEDOMS = (3.0, 30.0, 300.0)
+
+
+def refitted_heads(live: Live, test: Sequence[Example]) -> list[list[Any]]:
+    """Answer with a linear head fitted on the whole memory, at each of three penalties."""
+    state, inputs = live.state(), [example.input for example in test]
+    network, bank, columns = state.engine.network, state.view.bank, state.view.columns
+    rows = network.space.last_layer(bank.vectors[bank.visible])
+    targets = columns.dense(bank.codes[bank.visible], bank.values[bank.visible])
+    items = network.items(inputs)
+    queries = network.space.last_layer(network.space(network.read(items).views))
+    head = Head(rows.shape[1], HeadShape([*range(columns.count)])).to(rows).requires_grad_(False)
+    found = []
+    for freedom in FREEDOMS:
+        head.fit(network.output, rows, targets, freedom)
+        probabilities = network.output.activate(head(queries).double())
+        given = answers(columns, probabilities, inputs, items, Calibration())
+        found.append([answer.target for answer in given])
+    return found
+
+
+def compare(data: Path, name: str, seed: int) -> dict[str, Any]:
+    found = sets.load(data, name)
+    test, gold = found.test, [example.target for example in found.test]
+    metric = metrics.metric_name(found.schema.task, gold)
+    whole = common.fit(found.schema, found.train, seed=seed)
+    stale = common.stale(data, name, seed)
+    retrained, single = common.targets(whole, test, "base"), common.targets(stale, test)
+    heads = refitted_heads(stale, test)
+    return {
+        "whole": common.scores(whole, test, "base", "vote", "single"),
+        "stale": common.scores(stale, test, "base", "vote", "single"),
+        "head": max(metrics.score(metric, gold, own) or 0 for own in heads),
+        "to_retrain": metrics.gain(metric, gold, retrained, single),
+        "settings": [live.info()["settings"] for live in (whole, stale)],
+    }
+
+
+def rungs(data: Path, name: str, base: str) -> dict[str, Any]:
+    """Give each rung's gain over the one below, with gradient steps taken for every input."""
+    found = sets.load(data, name)
+    frozen = base == "frozen"
+    live = (
+        common.fit(found.schema, found.train, frozen=True) if frozen else common.stale(data, name)
+    )
+    test = sets.shuffled(found.test, 0)[:1000]
+    gold = [example.target for example in test]
+    metric = metrics.metric_name(found.schema.task, gold)
+    given = {rung: common.targets(live, test, rung) for rung in ("base", "local", "top", "all")}
+    below = {"local": "base", "top": "local", "all": "local"}
+    return {
+        "whole test": common.scores(live, found.test, "single")["single"]["score"],
+        "base": metrics.score(metric, gold, given["base"]),
+        **{rung: metrics.gain(metric, gold, given[below[rung]], given[rung]) for rung in below},
+    }
+
+
+JOBS = [
+    *(Job(compare, (name, seed)) for name in TITLES for seed in common.SEEDS),
+    *(Job(rungs, (name, base)) for name in TITLES for base in ("stale", "frozen")),
+]
+
+
+def tables() -> dict[str, str]:
+    whole, stale, ladder, calibration = [], [], [], []
+    for name, title in TITLES.items():
+        for base in ("stale", "frozen"):
+            if run := Job(rungs, (name, base)).result():
+                gains = [gain(*run[rung]) for rung in ("local", "top", "all")]
+                scores = [percent([run[key]]) for key in ("whole test", "base")]
+                ladder.append([title, base, *scores, *gains])
+        if not (runs := results(compare, name)):
+            continue
+
+        def of(base: str, method: str, key: str = "score", runs: Any = runs) -> list[float]:
+            return [run[base][method].get(key) for run in runs]
+
+        methods = [percent(of("whole", method)) for method in ("base", "vote", "single")]
+        whole.append([title, *methods, percent(of("whole", "single", "gain"))])
+        old, new, retrain = of("stale", "base"), of("stale", "single"), of("whole", "base")
+        closed = (np.mean(new) - np.mean(old)) / (np.mean(retrain) - np.mean(old))
+        scores = [old, of("stale", "vote"), [run["head"] for run in runs], new, retrain]
+        stale.append([title, *map(percent, scores), f"{closed:.0%}", gain(*runs[0]["to_retrain"])])
+        if "calibration_error" in runs[0]["whole"]["single"]:
+            errors = [of(base, "single", "calibration_error") for base in ("whole", "stale")]
+            calibration.append([title, *(f"{np.mean(own):.3f}" for own in errors)])
+    against = ["Head refitted", "`single`", "Retrain", "Gap closed", "`single` − retrain, seed 0"]
+    steps = ["`base`, sample", "`local` − `base`", "`top` − `local`", "`all` − `local`"]
+    return {
+        "whole": table(["Set", "`base`", "`vote`", "`single`", "`single` − `base`"], whole),
+        "stale": table(["Set", "`base`", "`vote`", *against], stale),
+        "rungs": table(["Set", "Base", "`single`, whole test", *steps], ladder),
+        "calibration": table(["Set", "Base fitted on all", "Stale"], calibration),
+    }

@@ -1,0 +1,44 @@
+"""Write results into the manual, between marks that name each table."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+DOCS = Path(__file__).parent.parent / "docs"
+PAGE = DOCS / "benchmarks.md"
+TITLES = {
+    "banking77": "Banking77",
+    "clinc150": "CLINC150",
+    "trec": "TREC, fine",
+    "sst2": "SST-2",
+    "rte": "RTE",
+    "conll2003": "CoNLL-2003",
+    "wnut17": "WNUT-17",
+}
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    lines = [titles, ["---"] * len(titles), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def percent(shares: Iterable[float | None]) -> str:
+    """Give the mean, and the standard deviation if there are several."""
+    values = [100 * share for share in shares if share is not None]
+    spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.1f}{spread}" if values else ""
+
+
+def gain(value: float, interval: Sequence[float]) -> str:
+    return f"{100 * value:+.1f} ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
+
+
+def publish(name: str, text: str) -> None:
+    marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    page, found = marked.subn(lambda m: f"{m[1]}\n{text}\n\n{m[2]}", PAGE.read_text("utf-8"))
+    if not found:
+        raise SystemExit(f"{PAGE} has no place for the table {name!r}.")
+    PAGE.write_text(page, encoding="utf-8")
