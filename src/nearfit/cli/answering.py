@@ -43,6 +43,13 @@ def register(commands: Commands) -> None:
         help='say "none of these" often enough to keep wrong answers below this share',
     )
     predict.add_argument("--idf", action="store_true", help="weigh rare words in paper and full")
+    predict.add_argument(
+        "--ray",
+        nargs="?",
+        const="local",
+        metavar="ADDRESS",
+        help="spread the inputs over a Ray cluster: HOST:PORT, or auto (default: start one here)",
+    )
     add_reading_flags(predict, labelled=False)
 
     evaluate = model_command(commands, "eval", _eval, "score methods on a test set", json=True)
@@ -79,7 +86,7 @@ def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    from nearfit.api.bulk import answered
+    from nearfit.api import bulk
     from nearfit.api.live import Live
     from nearfit.readers import write_answers
     from nearfit.store.folder import Folder
@@ -93,7 +100,15 @@ def _predict(arguments: argparse.Namespace) -> None:
         max_error=arguments.max_error,
         idf=arguments.idf,
     )
-    pairs = answered(live, _rows(arguments, live.schema), plan, seconds(arguments.budget))
+    job = live, _rows(arguments, live.schema), plan, seconds(arguments.budget)
+    if arguments.ray is None:
+        pairs = bulk.answered(*job)
+    elif Path(arguments.ray).is_file():
+        raise InputError(f"--ray took the file {arguments.ray} as its address. Put files first.")
+    else:
+        from nearfit.api import cluster
+
+        pairs = cluster.answered(*job, arguments.ray or cluster.LOCAL)
     if arguments.output:
         write_answers(arguments.output, live.schema, pairs)
         return
