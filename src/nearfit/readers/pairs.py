@@ -15,6 +15,7 @@ from nearfit.store.files import replacing
 Pairs: TypeAlias = File | Iterable[Sequence[str]] | Mapping[str, str]
 
 _SCORE = re.compile(r"-?\d+\.\d+")
+_BOTH_QUOTED = re.compile(r'"([^"\t]+)"[ \t]"([^"\t]+)"')
 
 
 def read_pairs(given: Pairs, encoding: str | None = None) -> tuple[str, list[tuple[str, str]]]:
@@ -81,7 +82,9 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _cells(line: str) -> list[str]:
-    # Quotes are words like any other, and so is a no-break space.
+    # R quotes both names. Any other quote is a word or part of one, and so is a no-break space.
+    if quoted := _BOTH_QUOTED.fullmatch(line):
+        return list(quoted.groups())
     return _trimmed(line.split("\t") if "\t" in line else re.split(" +", line.strip(" ")))
 
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -227,6 +227,11 @@ def _parse(block: list[tuple[int, str]], width: int, path: Path, width_line: int
     if not usual:
         names, values = map(list, zip(*(_split(line) for _, line in block), strict=True))
         for (number, line), found in zip(block, values, strict=True):
+            if (odd := next(filterfalse(_is_number, found), None)) is not None:
+                raise InputError(
+                    f"{path}, line {number} has {odd[:30]!r} where a number belongs. Write plain "
+                    "numbers such as -0.25 after the name, with no quotes and no column titles."
+                )
             if len(found) != width:
                 raise InputError(
                     f"{path}, line {number} ({line[:30]!r}) ends in {len(found)} numbers, but "
@@ -240,13 +245,15 @@ def _parse(block: list[tuple[int, str]], width: int, path: Path, width_line: int
 
 
 def _split(line: str) -> tuple[str, list[str]]:
-    """A name and the numbers after it. The name ends at a tab, or else where the numbers begin."""
+    """A name and the values after it. The name ends at a tab, or else where the numbers begin."""
     name, tab, rest = line.partition("\t")
-    fields = _GAP.split(rest.strip(" \t") if tab else line)
+    if tab:
+        return name.rstrip(" "), _GAP.split(rest.strip(" \t"))
+    fields = _GAP.split(line)
     start = len(fields)
-    while start > (not tab) and _is_number(fields[start - 1]):
+    while start > 1 and _is_number(fields[start - 1]):
         start -= 1
-    return name.rstrip(" ") if tab else " ".join(fields[:start]), fields[start:]
+    return " ".join(fields[:start]), fields[start:]
 
 
 def _is_number(text: str) -> bool:
