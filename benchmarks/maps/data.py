@@ -4,12 +4,14 @@ import argparse
 import csv
 import io
 import logging
+import os
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
-CACHE = Path.home() / ".cache" / "nearfit-bench"
+CACHE = Path(os.environ.get("BENCH_CACHE", Path.home() / ".cache" / "nearfit-bench"))
+PART = 500  # Images in each cached file, so that a run that is stopped loses little.
 Named = tuple[list[str], np.ndarray]
 
 
@@ -44,13 +46,16 @@ def image_features(data: Path, name: str) -> tuple[list[str], list[str], np.ndar
     """Each image's file name, its class's word, and its DINOv2-small vector at 112 pixels."""
     with (data / name / "classes.tsv").open(encoding="utf-8", newline="") as file:
         word = {row["class"]: row["word"] for row in csv.DictReader(file, delimiter="\t")}
-    cached = CACHE / f"{name}-dinov2-small-112.npy"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    parts = []
     with zipfile.ZipFile(data / name / "images.zip") as archive:
         files = sorted(file for file in archive.namelist() if not file.endswith("/"))
-        if not cached.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
-            np.save(cached, _encode([archive.read(file) for file in files]))
-    return files, [word[file.split("/")[0]] for file in files], np.load(cached)
+        for start in range(0, len(files), PART):
+            cached = CACHE / f"{name}-dinov2-small-112-{start}.npy"
+            if not cached.exists():
+                np.save(cached, _encode(list(map(archive.read, files[start : start + PART]))))
+            parts.append(np.load(cached))
+    return files, [word[file.split("/")[0]] for file in files], np.concatenate(parts)
 
 
 def _encode(images: list[bytes]) -> np.ndarray:
@@ -67,7 +72,7 @@ def _encode(images: list[bytes]) -> np.ndarray:
             for image in images[start : start + 50]
         ]
         pixels = (np.stack(batch).astype(np.float32) / 255 - mean) / spread
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
             output = model(pixel_values=torch.from_numpy(pixels).permute(0, 3, 1, 2))
-        features.append(output.pooler_output.numpy())
+        features.append(output.pooler_output.float().numpy())
     return np.concatenate(features)
