@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from nearfit.cli import answering, maps, memory, training
+from nearfit.cli import answering, maps, memory, serving, training
 from nearfit.errors import NearfitError
 
 
@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"nearfit {version('nearfit')}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (training, answering, memory, maps):
+    for group in (training, answering, memory, serving, maps):
         group.register(commands)
     return parser
 

@@ -1,0 +1,123 @@
+"""The bodies of requests. Their fields depend on what the served model takes and gives."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, create_model
+from pydantic_core import PydanticCustomError
+
+from nearfit.readers.names import INPUT_FIELDS, TARGET_FIELDS
+from nearfit.records import Kind, Schema, Task
+from nearfit.server.limits import MAX_EVIDENCE, MAX_ITEMS, MAX_NEIGHBOURS
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+def listed(item: Any, most: int | None = MAX_ITEMS, **settings: Any) -> Any:
+    return Annotated[list[item], Field(max_length=most, fail_fast=True, **settings)]
+
+
+def _either(first: Any, second: Any, types: tuple[type, ...], wanted: str) -> Any:
+    """A union with one message for a mistake, where pydantic would give one for each member."""
+
+    def check(value: Any) -> Any:
+        if type(value) not in types:
+            raise PydanticCustomError("wrong_type", "Input should be {wanted}", {"wanted": wanted})
+        return value
+
+    return Annotated[Any, PlainValidator(check, json_schema_input_type=first | second)]
+
+
+class Span(BaseModel):
+    """Offsets count code points from 0, the end excluded."""
+
+    start: int
+    end: int
+    label: str
+
+
+Label = _either(str, int, (str, int), "a string or a whole number")
+_INPUTS: dict[Kind, Any] = {
+    "text": str,
+    "pair": listed(str, 2, min_length=2),
+    "image": Annotated[str, Field(description="A data URL: data:image/png;base64,DATA")],
+    "vector": listed(float, None),
+}
+TARGETS: dict[Task, Any] = {
+    "class": Label,
+    "multilabel": listed(Label),
+    "score": float,
+    "entities": listed(_either(Span, tuple[int, int, str], (dict, list), "an entity"), None),
+}
+_SAMPLES: dict[str, Any] = {
+    "text": "Oslo is cold",
+    "pair": ["Oslo is cold", "Bring a coat"],
+    "image": "data:image/gif;base64,R0lGODdhAQABAIAAAAAAAAAAACwAAAAAAQABAAAIBAABBAQAOw==",
+    "class": "weather",
+    "multilabel": ["weather", "travel"],
+    "score": 3,
+    "entities": [{"start": 0, "end": 4, "label": "LOC"}],
+}
+
+
+class PredictOptions(Body):
+    budget: str | None = Field(
+        None,
+        max_length=30,
+        description='The time from arrival to reply, such as "50ms". An answer that it cuts short '
+        "has `stopped_early`.",
+    )
+    method: Literal["single", "base", "vote", "local", "top", "all"] = "single"
+    k: int | None = Field(None, ge=1, le=MAX_NEIGHBOURS, description="The number of neighbours.")
+    evidence: int = Field(5, ge=0, le=MAX_EVIDENCE, description="Examples to show for an answer.")
+    max_error: float | None = Field(
+        None, gt=0, lt=1, description="Withhold classes, to keep wrong ones below this share."
+    )
+
+
+class MapRequest(Body):
+    inputs: listed(  # type: ignore[valid-type]
+        _either(str, list[float], (str, list), "a word or a vector"),
+        description="Words of the source, or new vectors.",
+        examples=[["house"]],
+    )
+    k: int = Field(5, ge=1, le=MAX_EVIDENCE, description="Labels to give for each input.")
+    unseen_only: bool = Field(False, description="Bar the labels that have a training pair.")
+
+
+class LabelRequest(Body):
+    name: str = Field(examples=["weather"])
+    description: str | None = Field(None, description="What the label's inputs are about.")
+
+
+class RefitRequest(Body):
+    backup: bool = Field(True, description="Keep the old base, for `nearfit refit --roll-back`.")
+
+
+def _sample(schema: Schema) -> Any:
+    return [0.5] * (schema.width or 0) if schema.kind == "vector" else _SAMPLES[schema.kind]
+
+
+def predict_request(schema: Schema) -> type[PredictOptions]:
+    inputs = listed(_INPUTS[schema.kind], examples=[[_sample(schema)]])
+    return create_model("PredictRequest", __base__=PredictOptions, inputs=(inputs, ...))
+
+
+def add_request(schema: Schema) -> type[Body]:
+    names, target, pair = (
+        INPUT_FIELDS[schema.kind],
+        TARGET_FIELDS[schema.task],
+        schema.kind == "pair",
+    )
+    fields: dict[str, Any] = dict.fromkeys(names, (str if pair else _INPUTS[schema.kind], ...))
+    fields[target] = TARGETS[schema.task], Field(validation_alias=AliasChoices(target, "label"))
+    fields["key"] = Label | None, Field(None, description="Your own id. A known one is updated.")
+    fields["meta"] = dict[str, Any] | None, Field(None, description="Kept with the example.")
+    sample = dict(zip(names, _sample(schema) if pair else [_sample(schema)], strict=True))
+    examples = listed(
+        create_model("NewExample", __base__=Body, **fields),
+        min_length=1,
+        examples=[[sample | {target: _SAMPLES[schema.task]}]],
+    )
+    return create_model("AddRequest", __base__=Body, examples=(examples, ...))

@@ -1,0 +1,40 @@
+"""A map in service."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nearfit.api.map import Map
+from nearfit.errors import InputError
+from nearfit.mapping.answers import Answer
+from nearfit.server.batching import Job
+from nearfit.server.bodies import MapRequest
+from nearfit.server.guard import Caller
+from nearfit.server.service import Service
+
+
+class MapService(Service):
+    def __init__(self, served: Map) -> None:
+        super().__init__()
+        self._map = served
+        self.monitor.examples.set(served.info()["pairs"])
+
+    def _answer(self, inputs: list[Any], options: Any, deadline: float) -> Sequence[Answer]:
+        k, unseen_only, form = options
+        if form is str:
+            return self._map.apply(inputs, k=k, unseen_only=unseen_only)
+        # With no names, spelling has no say, and so an answer is the same at any place in a batch.
+        return self._map.apply(vectors=([""] * len(inputs), inputs), k=k, unseen_only=unseen_only)
+
+    async def predict(self, body: MapRequest, caller: Caller) -> dict[str, Any]:
+        forms = set(map(type, body.inputs))
+        if len(forms) > 1:
+            raise InputError("The inputs mix words and vectors. Send each sort in its own request.")
+        job = Job(body.inputs, (body.k, body.unseen_only, *forms))
+        answers = [answer.to_dict() for answer in await self._batcher.answer(job)] if forms else []
+        for answer in answers if caller.read_only else ():
+            for pair in answer["evidence"]:
+                del pair["source"]
+        return {"predictions": answers}
+
+    async def info(self, caller: Caller) -> dict[str, Any]:
+        return {"task": "map", **self._map.info(), "read_only": caller.read_only}

@@ -1,0 +1,44 @@
+"""Train a new base in the background, while the old one answers."""
+
+import logging
+import threading
+from typing import Any
+
+from starlette.exceptions import HTTPException
+
+from nearfit.api import training
+from nearfit.api.live import Live
+from nearfit.errors import NearfitError
+
+log = logging.getLogger("nearfit")
+
+
+class Refitter:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._thread: threading.Thread | None = None
+        self.status: dict[str, Any] = {"state": "idle"}
+
+    def start(self, backup: bool) -> dict[str, Any]:
+        if self.status["state"] == "running":
+            raise HTTPException(409, "A refit is running. Wait until /info says that it is done.")
+        self.status = begun = {"state": "running"}
+        self._thread = threading.Thread(target=self._refit, args=(backup,), name="nearfit-refit")
+        self._thread.start()
+        return begun
+
+    def _refit(self, backup: bool) -> None:
+        try:
+            training.refit(self._live, training.Training(), backup)
+        except Exception as error:
+            foreseen = isinstance(error, NearfitError | OSError)
+            log.error("The refit failed: %s", error, exc_info=not foreseen)
+            self.status = {"state": "failed", "error": str(error)}
+        else:
+            log.info("The new base is in use.")
+            self.status = {"state": "done"}
+
+    def close(self) -> None:
+        if self._thread and self._thread.is_alive():
+            log.info("Waiting for the refit. Interrupt again to drop it and keep the old base.")
+            self._thread.join()

@@ -1,0 +1,96 @@
+"""Open a folder, listen, and stop cleanly."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+from pathlib import Path
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from nearfit.api.live import Live
+from nearfit.api.map import Map
+from nearfit.errors import InputError
+from nearfit.report import is_map
+from nearfit.server.access import Tokens, is_loopback
+from nearfit.server.app import create_app
+from nearfit.server.limits import Limits
+from nearfit.server.map_service import MapService
+from nearfit.server.service import Service
+from nearfit.store.folder import Folder
+
+log = logging.getLogger("nearfit")
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def open_service(path: Path) -> Service:
+    if is_map(path):
+        return MapService(Map.load(path))
+    live = Live(Folder(path))
+    live.folder.store()  # A wrong path is told before torch is loaded.
+    from nearfit.server.model_service import ModelService
+
+    return ModelService(live)
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Claim an address. Connections are refused until the socket listens."""
+    if not 0 <= port <= 65535:
+        raise InputError(f"The port is {port}. Give a number up to 65535, or 0 for any free one.")
+    listener = None
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])  # IPv4 first
+        listener = socket.socket(family, kind, protocol)
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        if listener:
+            listener.close()
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {getattr(error, 'strerror', None) or error}. "
+            "Choose another --host or --port."
+        ) from None
+    return listener
+
+
+def http_server(app: ASGIApp) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_level="warning",
+            access_log=False,  # A search's words are in its address.
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than proxies keep theirs, so that they close first
+        )
+    )
+
+
+def serve(path: Path, host: str, port: int) -> None:
+    tokens = Tokens.for_host(host, os.environ)
+    with bind(host, port) as listener:
+        service = open_service(path)
+        server = http_server(create_app(service, tokens, Limits()))
+        # A full collection over torch's objects would hold up a request for 100 ms.
+        gc.collect()
+        gc.freeze()
+        for number in SIGNALS:  # After a clean stop, uvicorn passes its signal on to this handler.
+            signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        listener.listen(server.config.backlog)
+        name = f"[{host}]" if ":" in host else host
+        log.info("Serving %s at http://%s:%d", path, name, listener.getsockname()[1])
+        if not is_loopback(host):
+            log.warning("Tokens and texts travel unencrypted. Put a proxy with TLS in front.")
+        try:
+            server.run([listener])
+        finally:
+            for number in SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            service.close()

@@ -1,0 +1,83 @@
+// One input: its answer, the base's, the evidence, and the means to correct it.
+
+import { predict } from "./api.js";
+import { add, retarget } from "./changes.js";
+import { button, h, slot } from "./dom.js";
+import { editor } from "./editors.js";
+import { evidencePanel } from "./evidence.js";
+import { model, same, targetOf } from "./model.js";
+import { inputView, marked, percent, targetView } from "./show.js";
+
+const RUNGS = {
+  memory: "This very input is stored.",
+  base: "The base answered alone.",
+  local: "Fitted on the nearest examples.",
+  top: "The top layers were tuned on the nearest examples.",
+  all: "All layers were tuned on the nearest examples.",
+};
+
+function verdict(title, answer, note) {
+  const sure = answer.score != null && h("span.sure", percent(answer.score));
+  const shown = h(".line", targetView(targetOf(answer)), sure);
+  return h(".verdict", h("h2", title), shown, h("p.hint", note));
+}
+
+/**
+ * `settled` is called once an input needs nothing more. Both it and
+ * `undone`, which is called when a correction is taken back, get the input's `mark`.
+ * With `echo`, the input is shown too.
+ */
+export function answerPanel({ settled, undone, echo }) {
+  const place = slot();
+  let keys = () => false;
+
+  function build(input, answer, again, mark, names) {
+    const target = targetOf(answer);
+    const base = targetOf(answer.base);
+
+    function store(next, final) {
+      const after = () => (final && settled ? settled(mark) : again());
+      const back = () => (undone ? undone(mark) : again());
+      if (answer.rung !== "memory") return add(input, next, after, back);
+      if (same(next, target)) return after();
+      return retarget(answer.evidence[0].id, target, next, after, back);
+    }
+    const confirm = () => store(target, true);
+    const set = (next) => store(next, ["class", "score"].includes(model.task));
+    const own = !model.read_only && editor({ text: input, target, scores: answer.scores, set, names });
+    const open = own && (settled || answer.rung !== "memory");
+    const entities = model.task === "entities";
+    const card = h(
+      "section.card.stack",
+      echo && !entities && h(".input", inputView(input)),
+      h(
+        ".verdicts",
+        verdict("Answer", answer, RUNGS[answer.rung]),
+        verdict("Base model", answer.base, same(target, base) ? "It agrees." : "It differs."),
+      ),
+      entities && !same(target, base) && h(".base", h("h2", "By the base"), marked(input, base)),
+      own ? [h("h2", "Correct it"), own.element] : entities && marked(input, target),
+      open && h(".line", button(".primary", confirm, "The answer is right ", h("kbd", "Enter"))),
+    );
+    function key(event) {
+      if (event.key !== "Enter") return own && own.key(event);
+      if (open) confirm();
+      return open;
+    }
+    return { element: h(".split", card, evidencePanel(input, answer)), key };
+  }
+
+  let latest;
+  async function show(input, mark, names = []) {
+    const own = (latest = () => show(input, mark, names));
+    keys = () => false;
+    await place.load("Answering", async () => {
+      const [answer] = await predict([input]);
+      if (answer.no_answer) throw new Error("The input is blank.");
+      const built = build(input, answer, own, mark, names);
+      if (latest === own) keys = built.key;
+      return built.element;
+    });
+  }
+  return { element: place.element, show, again: () => latest?.(), key: (event) => keys(event) };
+}

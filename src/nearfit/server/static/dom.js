@@ -1,0 +1,68 @@
+// Build elements. A string always becomes a text node, so no user's text is ever read as markup.
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+/** h("button.primary", { onclick }, "Save"). The attributes may be left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (value !== false && value != null) element.setAttribute(name, value);
+  }
+  return fill(element, children);
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...present(children));
+  return element;
+}
+
+export const button = (selector, onclick, ...children) =>
+  h(`button${selector}`, { type: "button", onclick }, children);
+
+export const field = (name, control) => h("label.field", h("span", name), control);
+
+export function form(selector, submit, ...children) {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit();
+  };
+  return h(`form${selector}`, { onsubmit }, children);
+}
+
+export const empty = (title, text, ...more) => h(".state.empty", h("h2", title), h("p", text), more);
+
+export const loading = (text) => h(".state.loading", { role: "status" }, h(".spinner"), text);
+
+export const failure = (error, retry) =>
+  h(
+    ".state.failure",
+    { role: "alert" },
+    h("h2", "That did not work"),
+    h("p", error.message),
+    retry && button("", retry, "Try again"),
+  );
+
+/** A part of the page that shows the outcome of the latest work that it was given. */
+export function slot() {
+  const element = h(".slot");
+  let latest = 0;
+  async function load(doing, work) {
+    const own = ++latest;
+    // What is there stays for a moment, so that quick answers do not flicker.
+    const timer = setTimeout(() => own === latest && fill(element, loading(doing)), 250);
+    element.setAttribute("aria-busy", "true");
+    element.inert = true;
+    const content = await work().catch((error) => failure(error, () => load(doing, work)));
+    clearTimeout(timer);
+    if (own !== latest) return;
+    element.removeAttribute("aria-busy");
+    element.inert = false;
+    fill(element, content);
+  }
+  return { element, load };
+}

@@ -1,0 +1,70 @@
+// How labels, texts and stored examples look.
+
+import { call } from "./api.js";
+import { fill, h } from "./dom.js";
+import { model, textsOf } from "./model.js";
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 });
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+// A colour only helps the eye: wherever a label is shown, so is its name.
+const hue = (name) => [...name].reduce((sum, c) => (sum * 47 + c.codePointAt(0) * 37) % 360, 0);
+
+export const chip = (name) => h("bdi.chip", { "--hue": hue(name) }, name);
+
+export const bar = (share) => h("span.bar", { "--share": Math.min(1, Math.abs(share)) });
+
+/** Wrap the spans that reach into a range, and pass what is in and between them to `inner`. */
+function layer(spans, from, to, wrap, inner) {
+  const parts = [];
+  for (const span of spans.toSorted((a, b) => a.start - b.start)) {
+    const [start, end] = [Math.max(span.start, from), Math.min(span.end, to)];
+    if (start >= end) continue;
+    parts.push(inner(from, start), wrap(span, inner(start, end)));
+    from = end;
+  }
+  return [...parts, inner(from, to)];
+}
+
+/** A text with its entities, and stretches to stress. Offsets count code points. */
+export function marked(text, entities = [], stressed = []) {
+  const letters = [...text];
+  const plain = (from, to) => letters.slice(from, to).join("");
+  const stress = (span, inside) => h("u", { title: span.title }, inside);
+  // The style sheet draws the name, so that it is no part of a selection.
+  const entity = ({ label, start }, inside) =>
+    h("mark", { "--hue": hue(label), "data-label": label, "data-start": start }, inside);
+  const words = (from, to) => layer(stressed, from, to, stress, plain);
+  return h("p.text", { dir: "auto" }, layer(entities, 0, letters.length, entity, words));
+}
+
+export function targetView(target) {
+  if (typeof target === "number") return h("strong.value", number(target));
+  const names = [target ?? []].flat().map((part) => part.label ?? part);
+  return h("span.chips", names.length ? [...new Set(names)].map(chip) : h("span.quiet", "none"));
+}
+
+export function inputView(input) {
+  if (model.input === "image") return h("img.picture", { src: input, alt: "The input" });
+  if (model.input === "vector") return h("p.text.vector", input.map(number).join(", "));
+  return [input].flat().map((text) => marked(text));
+}
+
+function storedPicture({ id, image }) {
+  const frame = h(".picture.small");
+  call("GET", `page/pictures/${id}`).then(
+    ({ url }) => fill(frame, h("img", { src: url, alt: image })),
+    () => fill(frame, h("span.quiet", image)),
+  );
+  return frame;
+}
+
+/** `stressed` holds a list of stretches for each of the example's texts. */
+export function storedView(example, stressed = []) {
+  if (model.read_only) return h("p.quiet", "The read-only token hides this example.");
+  if (model.input === "image") return storedPicture(example);
+  if (model.input === "vector") return h("p.quiet", example.key ?? `Vector ${example.id}`);
+  const entities = example.entities ?? ("start" in example ? [example] : []);
+  return textsOf(example).map((text, side) => marked(text, entities, stressed[side]));
+}
