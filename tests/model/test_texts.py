@@ -17,7 +17,7 @@ def tagger_path(tmp_path_factory):
 
 @pytest.fixture
 def tagger(tagger_path, copy_of):
-    return nearfit.load(copy_of(tagger_path))
+    return nearfit.load(copy_of(tagger_path, "tagger"))
 
 
 def found(model, text):

@@ -22,7 +22,7 @@ from nearfit.store.labels import Labels
 from nearfit.tasks import OUTPUTS
 from nearfit.tasks.columns import Columns, all_codes, coded
 from nearfit.tasks.head import Head, HeadShape
-from nearfit.tasks.network import Network
+from nearfit.tasks.network import HEADS, Network
 from nearfit.tasks.output import Calibration
 from nearfit.tasks.scores import scale_of
 from nearfit.tasks.space import Space
@@ -54,9 +54,14 @@ class Fitting:
         labels: Labels,
         examples: Sequence[Example],
         seed: int,
+        kind: str = "linear",
     ) -> None:
         output = OUTPUTS[schema.task]
-        head = kept or Head(encoder.width, HeadShape(all_codes(output, labels)))
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(seed)
+            head = kept or HEADS[kind](
+                encoder.width, HeadShape(all_codes(output, labels), kind=kind)
+            )
         self.network = Network(schema, encoder, head, Space(encoder.width))
         self.columns = Columns(output, labels, head.shape.codes, self.network.device)
         self.output, self.kept, self.examples = output, kept is not None, examples
@@ -88,7 +93,7 @@ class Fitting:
         if usable:
             network.encoder.observe([self.items[n] for n in self._sample(usable)])
         varied = len({self.examples[n].target for n in learn}) > 1 and len(learn) >= FEWEST_TO_TRAIN
-        tuning = varied and bool(network.encoder.layers) and not frozen and not self.kept
+        tuning = varied and network.tunable and not frozen and not self.kept
         late = sorted(set(usable) - set(learn))
         pretrained = {}
         if tuning:
@@ -96,6 +101,7 @@ class Fitting:
             pretrained = {
                 k: v.cpu().clone() for k, v in weights if not k.endswith("embeddings.words")
             }
+        if training := tuning or (network.head.reads_in_order and bool(learn)):
             recipe = Recipe.suited(network, [self.items[n] for n in usable], epochs)
             self._fit_head(self._sample(learn, FIRST_HEAD_ROWS), recipe.freedom)
             self._train(learn, recipe, "Training")
@@ -103,7 +109,7 @@ class Fitting:
             self._views = self._read(range(len(self.items)))
             self._fit_head(self._sample(learn), FREEDOM[self.output.task])
         shape, settings = self._choose(self._sample(learn), held)
-        if tuning:
+        if training:
             if late:  # The held-out examples are taught last, among as many of the others.
                 others = self.random.permutation(learn)[: len(late)].tolist()
                 self._train(

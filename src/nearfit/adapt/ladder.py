@@ -77,7 +77,7 @@ class Ladder:
     ) -> None:
         """Tune on the neighbours of the inputs whose answers are not settled, or of all."""
         network, near = self._network, climb.near
-        if near is None or not network.encoder.layers or not network.head.shape.codes:
+        if near is None or not network.tunable:
             return
         output, sizes = network.output, [len(item) for item in climb.items]
         certainty = output.certainty(output.calibrated(climb.estimates, settings.calibration))

@@ -50,8 +50,10 @@ class Reference:
     def tuned(self, numbers: Sequence[int], deadline: float) -> tuple[Network, bool]:
         """Fine-tune a copy for one epoch. Also says whether the deadline cut that short."""
         shared = {id(self._encoder.cutter): self._encoder.cutter}
-        network = copy.deepcopy(self._network, shared).requires_grad_()
-        optimiser = torch.optim.Adam(network.parameters(), lr=RATE, fused=True)
+        network = copy.deepcopy(self._network, shared)
+        optimiser = torch.optim.Adam(
+            network.trainable.requires_grad_().parameters(), lr=RATE, fused=True
+        )
         lessons = [self._lessons[n] for n in sorted(numbers) if len(self._lessons[n].item)]
         random, step = np.random.default_rng(0), 0.0
         for batch in batches(len(lessons), BATCH, 1, random):

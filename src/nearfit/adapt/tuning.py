@@ -47,7 +47,7 @@ def tune(
         jury, bank, network.space(climb.reading.views), usual, mixes=seen > 0.5
     )
     settings = jury.settle(estimates, settings)
-    if not network.encoder.layers:
+    if not network.tunable:
         return settings
     few = (
         items[:: math.ceil(len(items) / MOST_FOR_STEPS)],

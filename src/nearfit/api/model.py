@@ -32,6 +32,7 @@ def fit(
     frozen: bool = False,
     dev: Any = None,
     epochs: int | None = None,
+    head: str = "linear",
     seed: int = 0,
     **reading: Any,
 ) -> "Model":
@@ -51,7 +52,7 @@ def fit(
     held = _dev(dev, options, schema)
     from nearfit.api import training
 
-    how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held)
+    how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held, head)
     return Model(training.fit(schema, examples, named, how))
 
 
@@ -151,6 +152,7 @@ class Model:
         frozen: bool | None = None,
         dev: Any = None,
         epochs: int | None = None,
+        head: str | None = None,
         seed: int = 0,
         backup: bool = True,
         **reading: Any,
@@ -159,7 +161,7 @@ class Model:
         from nearfit.api import training
 
         held = _dev(dev, ReadOptions(**reading), self._live.schema)
-        how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held)
+        how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held, head)
         training.refit(self._live, how, backup)
 
     def roll_back(self) -> None:

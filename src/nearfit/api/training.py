@@ -17,7 +17,7 @@ from nearfit.records import Example, Schema, labels_of
 from nearfit.store.bases import BaseRecord, read_bases, write_bases
 from nearfit.store.folder import Folder
 from nearfit.store.labels import Labels
-from nearfit.tasks.network import pretrained_encoder
+from nearfit.tasks.network import HEADS, pretrained_encoder
 from nearfit.tasks.pretrained import KeptHead, load_pretrained
 
 log = logging.getLogger("nearfit")
@@ -34,11 +34,14 @@ class Training:
     epochs: int | None = None
     seed: int = 0
     dev: Sequence[Example] = ()
+    head: str | None = None
 
     def __post_init__(self) -> None:
         for name, value, least in (("epochs", self.epochs, 1), ("seed", self.seed, 0)):
             if value is not None and not (isinstance(value, Integral) and value >= least):
                 raise InputError(f"{name} is {value!r}. Give a whole number from {least} up.")
+        if self.head not in (None, *HEADS):
+            raise InputError(f"The head {self.head!r} is unknown. Choose from {', '.join(HEADS)}.")
 
 
 def fit(
@@ -63,6 +66,7 @@ def refit(live: Live, how: Training, backup: bool) -> None:
         encoder = pretrained_encoder(live.folder.base_files(store, old), store.schema)
     frozen = old.frozen if how.frozen is None else how.frozen
     how = replace(how, encoder=how.encoder or old.encoder, frozen=frozen)
+    how = replace(how, head=how.head or old.head)
     _make_base(live, encoder, kept, replace(how, epochs=how.epochs or old.epochs), backup)
 
 
@@ -85,6 +89,11 @@ def _holding(schema: Schema, examples: Sequence[Example]) -> Live:
 def _make_base(
     live: Live, encoder: Encoder, kept: KeptHead | None, how: Training, keep: bool
 ) -> None:
+    kind = how.head or "linear"
+    if HEADS[kind].reads_in_order:
+        if live.schema.task != "entities":
+            raise InputError(f"The head {kind} tags entities. For this task, leave out --head.")
+        kept = None
     with live.folder.writing() as store:
         clock = store.clock
         stored, hidden = store.between(0, clock), store.repeated()
@@ -95,12 +104,15 @@ def _make_base(
     ids = dict(sorted(ids.items(), key=lambda entry: entry[1]))
     head = kept.build(store.schema, encoder.width, ids) if kept else None
     dev = _usable_dev(examples, how.dev)
-    fitting = Fitting(store.schema, encoder, head, Labels(ids, {}, {}), examples + dev, how.seed)
+    fitting = Fitting(
+        store.schema, encoder, head, Labels(ids, {}, {}), examples + dev, how.seed, kind
+    )
     fitted = fitting.run(list(stored), usable, bool(how.frozen), how.epochs)
     base = BaseRecord(
         encoder=str(how.encoder),
         frozen=bool(how.frozen),
         epochs=how.epochs and int(how.epochs),
+        head=kind,
         trained=not kept,
         clock=clock,
         examples=len(examples),
@@ -164,7 +176,11 @@ def _tuned_on_a_stand_in(
     encoder = pretrained_encoder(live.folder.base_files(store, base), store.schema)
     other = _holding(store.schema, learn)
     _make_base(
-        other, encoder, None, Training(base.encoder, base.frozen, base.epochs, seed, held), False
+        other,
+        encoder,
+        None,
+        Training(base.encoder, base.frozen, base.epochs, seed, held, base.head),
+        False,
     )
     state = other.state()
     return tuning.tune(state.engine, state.view, held, [], state.settings)

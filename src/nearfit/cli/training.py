@@ -39,6 +39,11 @@ def register(commands: Commands) -> None:
             help="leave the encoder as it is, which takes seconds",
         )
         parser.add_argument("--epochs", type=int, metavar="N", help="(default: by the data's size)")
+        parser.add_argument(
+            "--head",
+            choices=("linear", "bilstm-crf"),
+            help="bilstm-crf is the published tagger, on a frozen encoder",
+        )
     for parser in (fit, refit, tune):
         parser.add_argument("--dev", metavar="FILE", help="choose settings on these examples")
         parser.add_argument("--seed", type=int, default=0, metavar="N")
@@ -46,7 +51,7 @@ def register(commands: Commands) -> None:
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("encoder", "frozen", "epochs", "dev", "seed")
+    names = ("encoder", "frozen", "epochs", "head", "dev", "seed")
     return {name: getattr(arguments, name) for name in names} | reading_options(arguments)
 
 

@@ -27,6 +27,7 @@ class Item:
 
     windows: list[Window]
     spans: NDArray[np.int64]  # [R, 2]: where each row starts and ends in the text
+    text: str = ""  # if the rows are words
 
     def __len__(self) -> int:
         return len(self.spans)

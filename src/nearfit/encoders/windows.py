@@ -126,7 +126,7 @@ class Cutter:
             own = np.full((2, len(tokens)), NO_ROW)
             own[:, opening + start - low : opening + end - low] = rows[start:end], leads[start:end]
             windows.append(Window(tokens, own[0], own[1]))
-        return Item(windows, np.array(spans, dtype=np.int64).reshape(-1, 2))
+        return Item(windows, np.array(spans, dtype=np.int64).reshape(-1, 2), text)
 
     def items(self, inputs: Sequence[Any], by_word: bool) -> list[Item]:
         parts = [value if isinstance(value, tuple) else (value,) for value in inputs]

@@ -16,12 +16,16 @@ class BaseRecord:
     examples: int
     labels: list[int]  # the ids of the labels that its head knows
     settings: dict[str, Any]
+    head: str = "linear"
     name: str = ""  # of its folder
     checksums: dict[str, int] = field(default_factory=dict)
 
 
 def read_bases(db: Database) -> list[BaseRecord]:
-    return [BaseRecord(**record) for record in db.get("bases")]
+    try:
+        return [BaseRecord(**record) for record in db.get("bases")]
+    except TypeError as error:
+        raise db.damaged("its entry 'bases' cannot be read") from error
 
 
 def write_bases(db: Database, bases: list[BaseRecord]) -> None:

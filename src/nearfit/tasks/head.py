@@ -1,10 +1,12 @@
 """The layer that turns an encoder's rows into a task's columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from nearfit.encoders.batches import Item
 from nearfit.encoders.transformer import ACTIVATIONS, Linear
 from nearfit.tasks.output import Output
 
@@ -14,10 +16,12 @@ class HeadShape:
     codes: list[int]  # what each column stands for
     first_token: bool = False  # read a row's first token, not the mean of its tokens
     activation: str | None = None  # of a hidden layer
+    kind: str = "linear"
 
 
 class Head(nn.Module):
     scale: Tensor
+    reads_in_order = False  # Such a head is trained alone, on whole texts.
 
     def __init__(self, width: int, shape: HeadShape) -> None:
         super().__init__()
@@ -26,7 +30,7 @@ class Head(nn.Module):
         self.out = Linear(width, len(shape.codes))
         self.register_buffer("scale", torch.ones(()))  # the unit that scores are learnt in
 
-    def forward(self, rows: Tensor) -> Tensor:
+    def forward(self, rows: Tensor, items: Sequence[Item] = ()) -> Tensor:
         if self.hidden is not None and self.shape.activation:
             rows = ACTIVATIONS[self.shape.activation](self.hidden(rows))
         return self.out(rows) * self.scale
@@ -35,6 +39,11 @@ class Head(nn.Module):
         self, output: Output, logits: Tensor, targets: Tensor, smoothing: float = 0
     ) -> Tensor:
         return output.losses(logits / self.scale, targets / self.scale, smoothing)
+
+    def training_losses(
+        self, output: Output, rows: Tensor, items: Sequence[Item], targets: Tensor, smoothing: float
+    ) -> Tensor:
+        return self.losses(output, self(rows), targets, smoothing)
 
     def fit(self, output: Output, rows: Tensor, targets: Tensor, freedom: float) -> None:
         """Fit a linear head to fixed rows, with a penalty of |weights|² / (2 * freedom)."""

@@ -19,6 +19,7 @@ from nearfit.records import Schema
 from nearfit.tasks import OUTPUTS
 from nearfit.tasks.head import Head, HeadShape
 from nearfit.tasks.space import Space
+from nearfit.tasks.tagger import Tagger
 
 ENCODERS: dict[str, Any] = {
     "text": TextEncoder,
@@ -26,6 +27,7 @@ ENCODERS: dict[str, Any] = {
     "image": ImageEncoder,
     "vector": VectorEncoder,
 }
+HEADS = {"linear": Head, "bilstm-crf": Tagger}
 CONFIG, WEIGHTS, PRETRAINED = "config.json", "weights.safetensors", "pretrained.safetensors"
 TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
 
@@ -53,6 +55,15 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.head.scale.device
 
+    @property
+    def trainable(self) -> nn.Module:
+        return self.head if self.head.reads_in_order else self
+
+    @property
+    def tunable(self) -> bool:
+        """Say whether gradient steps on the encoder's layers can change an answer."""
+        return bool(self.encoder.layers and self.head.shape.codes) and self.trainable is self
+
     def items(self, inputs: Sequence[Any]) -> list[Item]:
         return self.encoder.items(inputs, self.output.by_word)
 
@@ -78,9 +89,8 @@ class Network(nn.Module):
             ):
                 views = [last, words.add(plain, batch.rows)]
         means = torch.stack([view.mean() for view in views], 1)
-        return Reading(
-            means, self.head(first.mean() if self.head.shape.first_token else means[:, 0])
-        )
+        pooled = first.mean() if self.head.shape.first_token else means[:, 0]
+        return Reading(means, self.head(pooled, items))
 
     def write(self, folder: Path, pretrained: dict[str, Tensor]) -> None:
         """Write the files. `pretrained` has the encoder's weights that training changed."""
@@ -100,7 +110,8 @@ class Network(nn.Module):
     def load(cls, folder: Path, schema: Schema) -> "Network":
         config = json.loads((folder / CONFIG).read_bytes())
         encoder = ENCODERS[schema.kind].read(folder, config["encoder"])
-        head = Head(encoder.width, HeadShape(**config["head"]))
+        shape = HeadShape(**config["head"])
+        head = HEADS[shape.kind](encoder.width, shape)
         network = cls(schema, encoder, head, Space(encoder.width, config["views"]))
         network.load_state_dict(load_file(folder / WEIGHTS))
         return network

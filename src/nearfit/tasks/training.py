@@ -49,6 +49,8 @@ class Recipe:
         """Train longer on less text, and more gently the larger the encoder."""
         tokens = sum(item.size for item in items)
         usual = 2 if tokens > 700_000 else min(10, max(3, round(math.sqrt(1_400_000 / tokens))))
+        if network.head.reads_in_order:  # It starts from nothing.
+            return cls(epochs or 2 * usual, 32 if len(items) > 4000 else 8, 0.0, masking=0.0)
         size = (network.encoder.width / 384) ** 1.5 * (len(network.encoder.layers) / 6) ** 0.5
         recipe = cls(epochs or usual, 32 if len(items) > 4000 else 16, min(3e-4, 2e-4 / size))
         return recipe if network.output.exclusive else replace(recipe, masking=0.05)
@@ -65,7 +67,7 @@ def accumulate(
     """Add the gradient of the mean loss over the lessons' rows."""
     items = [lesson.item for lesson in lessons]
     for number, item in enumerate(items):
-        if len(item.windows) > MOST_WINDOWS:
+        if len(item.windows) > MOST_WINDOWS and not network.head.reads_in_order:
             chosen = random.permutation(len(item.windows))[:MOST_WINDOWS]
             items[number] = replace(item, windows=[item.windows[n] for n in chosen])
     rows = sum(min(len(item), item.size) for item in items)
@@ -73,12 +75,13 @@ def accumulate(
         codes = send(np.concatenate([lessons[number].codes for number in part]), network.device)
         values = send(np.concatenate([lessons[number].values for number in part]), network.device)
         targets = columns.to_head(columns.dense(codes, values))
-        batch = Batch([place(items[number] for number in part)], network.device)
+        own = [items[number] for number in part]
+        batch = Batch([place(own)], network.device)
         if masking and isinstance(network.encoder, TextEncoder):
             network.encoder.mask(batch, masking)
         states = network.encoder.run(network.encoder.embed(batch), batch)
         pool = network.pool(states, batch, len(targets))
-        losses = network.head.losses(network.output, network.head(pool.mean()), targets, smoothing)
+        losses = network.head.training_losses(network.output, pool.mean(), own, targets, smoothing)
         ((losses * pool.filled).sum() / rows).backward()
 
 
@@ -113,7 +116,12 @@ def train(
     advance: Callable[[], object],
 ) -> None:
     """Take the steps with AdamW, warming up and then slowing to a stop."""
-    named = {n: p for n, p in network.named_parameters() if not n.endswith("embeddings.words")}
+    part = "head." if network.head.reads_in_order else ""
+    named = {
+        name: weights
+        for name, weights in network.named_parameters()
+        if name.startswith(part) and not name.endswith("embeddings.words")
+    }
     fast = {name for name in named if name.startswith("head.") or name.endswith(".cases")}
     groups = [
         {"params": [p for n, p in named.items() if n not in fast], "lr": recipe.rate},
@@ -127,7 +135,7 @@ def train(
     )
     for weights in named.values():
         weights.requires_grad_()
-    network.train()
+    network.trainable.train()
     with torch.random.fork_rng():
         torch.manual_seed(random.integers(2**31))
         for lessons in steps:
