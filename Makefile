@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?= data
+# All of them, or some that `python -m benchmarks --help` lists.
+PARTS ?=
+
+.PHONY: demo test lint bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@ .venv/.core
+
+demo: .venv/.core
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh demo/run.sh
+
+test: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(DATA) $(PARTS) --write
