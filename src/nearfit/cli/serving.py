@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from nearfit.cli.options import Commands, model_command
+from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.errors import require
 
 
@@ -18,6 +19,13 @@ def register(commands: Commands) -> None:
         "NEARFIT_READ_TOKEN, can predict but neither see nor change the memory."
     )
 
+    report = model_command(commands, "report", _report, "write an HTML report on a model or a map")
+    report.add_argument("test", metavar="TEST", help="labelled examples, or a map's test pairs")
+    report.add_argument("-o", "--output", metavar="FILE", required=True, help="such as report.html")
+    report.add_argument("--limit", type=int, metavar="N", help="use a seeded sample of this size")
+    report.add_argument("--vectors", metavar="FILE", help="take a map's sources from this file")
+    add_reading_flags(report, labelled=True)
+
 
 def _serve(arguments: argparse.Namespace) -> None:
     for module in ("fastapi", "prometheus_client", "uvicorn"):
@@ -25,3 +33,12 @@ def _serve(arguments: argparse.Namespace) -> None:
     from nearfit.server.running import serve
 
     serve(Path(arguments.model), arguments.host, arguments.port)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from nearfit.report.writing import write_report
+
+    paths = map(Path, (arguments.model, arguments.test, arguments.output))
+    options = {name: getattr(arguments, name) for name in ("limit", "vectors")}
+    given = {name: value for name, value in options.items() if value is not None}
+    write_report(*paths, **given, **reading_options(arguments))

@@ -1,0 +1,106 @@
+"""The report on a model: what tuning changed on a test set."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from nearfit import metrics
+from nearfit.adapt.plan import Plan
+from nearfit.api import evaluation
+from nearfit.api.evaluation import Run
+from nearfit.api.live import Live
+from nearfit.records import Example
+from nearfit.report import outcomes, sweeps
+from nearfit.report.charts import Chart, Line, scale, steps
+from nearfit.report.outcomes import Outcome
+from nearfit.report.rendering import duration, render
+
+SWEPT, TIMED = 1000, 200  # inputs in the sweeps over K and over the budget
+NEIGHBOURS_SHOWN, CHANGES_SHOWN, CONFUSIONS_SHOWN = 3, 1000, 15
+TITLES = {
+    "accuracy": "Accuracy",
+    "micro_f1": "Micro F1",
+    "span_f1": "Entity F1",
+    "qwk": "Quadratic weighted kappa",
+    "pearson": "Pearson correlation",
+}
+
+
+def _sweep_chart(
+    metric: str, title: str, name: str, scores: Mapping[str, float | None], base: float | None
+) -> Chart:
+    level = Line("base", [(0, base), (len(scores) - 1, base)], "guide")
+    return Chart(
+        steps(title, scores),
+        scale(TITLES[metric], [*scores.values(), base], percent=True),
+        [level, Line(name, list(enumerate(scores.values())))],
+    )
+
+
+def _sweeps(live: Live, metric: str, all_: Sequence[Outcome]) -> dict[str, Any]:
+    before = {own.example: own.before for own in all_}
+
+    def swept(sweep: Callable[..., Any], most: int) -> tuple[Any, float | None, int]:
+        some = evaluation.sample(list(before), most)
+        base = metrics.score(metric, [e.target for e in some], [before[e] for e in some])
+        return sweep(live, some, metric), base, len(some)
+
+    by_k, base, size = swept(sweeps.by_neighbours, SWEPT)
+    chart = _sweep_chart(metric, "K", "local fit", {f"{k}": s for k, s in by_k.items()}, base)
+    neighbours = {"rows": by_k, "chart": chart, "inputs": size}
+    timed, base, size = swept(sweeps.by_budget, TIMED)
+    scores = {duration(row.budget): row.score for row in timed}
+    chart = _sweep_chart(metric, "Budget", "single", scores, base)
+    return {"neighbours": neighbours, "budgets": {"rows": timed, "chart": chart, "inputs": size}}
+
+
+def _calibration(task: str, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
+    bands, errors = {}, {}
+    for name in ("base", "single"):
+        if task == "score":
+            bands[name] = outcomes.value_bands([e.target for e in examples], runs[name].targets)
+        elif claims := outcomes.claims(examples, runs[name].answers):
+            scores, right = zip(*claims, strict=True)
+            bands[name] = metrics.reliability(scores, right)
+            errors[name] = metrics.calibration_error(scores, right)
+    if task == "score":
+        values = [value for own in bands.values() for band in own for value in band[:2]]
+        x, y = scale("Value given", values), scale("Mean right value", values)
+    else:
+        x, y = (scale(title, (0, 1), percent=True) for title in ("Score", "Share right"))
+    lines = [Line("ideal", [(end, end) for end in (min(x.ticks), max(x.ticks))], "guide")]
+    for name, own in bands.items():
+        lines.append(Line(name, [band[:2] for band in own], "second" if name == "base" else "main"))
+    return {"chart": Chart(x, y, lines), "errors": errors, "bands": bands}
+
+
+def model_report(live: Live, examples: Sequence[Example], name: str, test: str) -> str:
+    task = live.schema.task
+    evaluation.warn_of_oddities(live, examples)
+    runs = {
+        method: evaluation.run(live, examples, Plan(method, evidence=NEIGHBOURS_SHOWN * shown))
+        for method, shown in (("base", False), ("vote", False), ("single", True))
+    }
+    summary = evaluation.summary(task, examples, runs)
+    metric = summary["metric"]
+    found = outcomes.outcomes_of(metric, examples, runs["single"].answers)
+    changed = [own for own in found if own.before != own.after]
+    if task == "score":
+        changed.sort(key=lambda own: -abs(own.after - own.before))
+    store = live.folder.store()
+    return render(
+        "model.html",
+        name=name,
+        test=test,
+        info=live.info(),
+        summary=summary,
+        metric=TITLES[metric],
+        stored=sum(store.identical(e.input, store.clock) is not None for e in examples),
+        counts=Counter((own.before == own.gold, own.after == own.gold) for own in found),
+        changed=changed,
+        most_changes=CHANGES_SHOWN,
+        by_label=outcomes.changes_by_label(changed),
+        confusions=outcomes.confusions(found).most_common(CONFUSIONS_SHOWN),
+        calibration=_calibration(task, examples, runs),
+        **_sweeps(live, metric, found),
+    )

@@ -1,0 +1,122 @@
+"""Set each answer beside the right one and the base's: what was fixed, broken and confused."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nearfit import metrics
+from nearfit.predictions import Evidence, Prediction
+from nearfit.records import Example, Span, labels_of
+
+BANDS = 10  # of values
+
+
+@dataclass(frozen=True)
+class Outcome:
+    example: Example
+    answer: Prediction
+    change: int  # 1 if it was fixed, -1 if it was broken
+
+    @property
+    def gold(self) -> Any:
+        return self.example.target
+
+    @property
+    def before(self) -> Any:
+        return (self.answer.base or self.answer).target
+
+    @property
+    def after(self) -> Any:
+        return self.answer.target
+
+    @property
+    def focus(self) -> int:
+        """Where the first entity that changed starts."""
+        return min(set(self.before) ^ set(self.after)).start
+
+    @property
+    def evidence(self) -> Sequence[Evidence]:
+        """The neighbours of the first new entity, or else of the whole answer."""
+        old = {(e.start, e.end, e.label) for e in (self.answer.base or self.answer).entities}
+        new = (e for e in self.answer.entities if (e.start, e.end, e.label) not in old)
+        return next(new, self.answer).evidence
+
+
+def outcomes_of(
+    metric: str, examples: Sequence[Example], answers: Sequence[Prediction]
+) -> list[Outcome]:
+    return [
+        Outcome(e, a, metrics.change(metric, e.target, (a.base or a).target, a.target))
+        for e, a in zip(examples, answers, strict=True)
+    ]
+
+
+def changes_by_label(outcomes: Sequence[Outcome]) -> Counter[tuple[str, int]]:
+    """Count the fixes (1) and breaks (-1) of each label. A class counts for the right label."""
+    counts: Counter[tuple[str, int]] = Counter()
+    for own in outcomes:
+        if not isinstance(own.gold, tuple):
+            counts.update((label, own.change) for label in labels_of(own.gold))
+            continue
+        for part in set(own.before) ^ set(own.after):
+            right = (part in own.after) == (part in own.gold)
+            counts[labels_of((part,))[0], 1 if right else -1] += 1
+    return counts
+
+
+@dataclass(frozen=True)
+class Confusion:
+    wanted: Any  # None where nothing was
+    given: Any
+    other_bounds: bool = False
+
+
+def _span_confusions(missed: list[Span], extra: list[Span]) -> Iterator[Confusion]:
+    unpaired = list(extra)
+    for span in missed:
+        found = next((s for s in unpaired if s.start < span.end and span.start < s.end), None)
+        if found:
+            unpaired.remove(found)
+            moved = (found.start, found.end) != (span.start, span.end)
+            yield Confusion(span.label, found.label, moved)
+        else:
+            yield Confusion(span.label, None)
+    yield from (Confusion(None, span.label) for span in unpaired)
+
+
+def _confusions(own: Outcome) -> Iterator[Confusion]:
+    if not isinstance(own.gold, tuple):
+        yield Confusion(own.gold, own.after)
+        return
+    missed, extra = sorted({*own.gold} - {*own.after}), sorted({*own.after} - {*own.gold})
+    if own.answer.task == "entities":
+        yield from _span_confusions(missed, extra)
+    else:
+        yield from (Confusion(a, b) for a in missed or [None] for b in extra or [None])
+
+
+def confusions(outcomes: Sequence[Outcome]) -> Counter[Confusion]:
+    return Counter(c for own in outcomes if own.after != own.gold for c in _confusions(own))
+
+
+def claims(examples: Sequence[Example], answers: Sequence[Prediction]) -> list[tuple[float, bool]]:
+    """Give each answer's score, and whether it was right. Each entity is an answer."""
+    pairs = list(zip(examples, answers, strict=True))
+    if answers[0].task == "entities":
+        return [
+            (found.score, Span(found.start, found.end, found.label) in example.target)  # type: ignore[operator]
+            for example, answer in pairs
+            for found in answer.entities
+        ]
+    return [(a.score, a.target == e.target) for e, a in pairs if a.score is not None]
+
+
+def value_bands(gold: Sequence[Any], found: Sequence[Any]) -> list[tuple[float, float, int]]:
+    """For each band of given values: their mean, the mean of the right ones, and the count."""
+    wanted, given = np.array(gold), np.array(found)
+    bands = np.digitize(given, np.linspace(given.min(), given.max(), BANDS + 1)[1:-1])
+    members = (bands == band for band in np.unique(bands))
+    return [(float(given[m].mean()), float(wanted[m].mean()), int(m.sum())) for m in members]
