@@ -17,6 +17,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.core
 
+.venv/.rivals: benchmarks/rivals.txt .venv/.dev
+	$(BIN)/pip install --quiet --no-deps --upgrade --target .venv/rivals -r $<
+	touch $@
+
 demo: .venv/.core
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh demo/run.sh
 
@@ -29,5 +33,5 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.rivals
 	$(BIN)/python -m benchmarks $(DATA) $(PARTS) --write

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 import nearfit
 from benchmarks import sets
 from nearfit.adapt.plan import Plan
@@ -29,8 +31,9 @@ def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> Live:
 
 def kept_model(name: str, make: Callable[[], Live]) -> Path:
     path = CACHE / (name if ENCODER == DEFAULT else f"{name}-{Path(ENCODER).name}")
-    if not path.exists():
-        nearfit.Model(make()).save(path)
+    with FileLock(f"{path}.lock"):
+        if not path.exists():
+            nearfit.Model(make()).save(path)
     return path
 
 

@@ -10,8 +10,8 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 WEATHER = {
     "rain": ["rain is pouring", "a wet drizzle falls", "showers soak us", "puddles keep growing",
              "bring an umbrella"],
-    "sun": ["the sun is shining", "it is bright and hot", "clear blue skies", "wear your sunglasses",
-            "warm sunshine all day"],
+    "sun": ["the sun is shining", "it is bright and hot", "clear blue skies",
+            "wear your sunglasses", "warm sunshine all day"],
 }  # fmt: skip
 WHEN = ["today", "in town", "this morning", "by the sea", "again", "on the hills"]
 PEOPLE = ["Anna", "Peter", "Maria", "John", "Emma", "David"]

@@ -24,6 +24,8 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
     new classes. The `nearfit.Model` is `model_`: save that, since the estimator is not pickled.
     """
 
+    classes_: Any
+
     def __init__(
         self,
         encoder: str | None = None,

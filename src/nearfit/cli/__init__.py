@@ -1,6 +1,7 @@
 """The `nearfit` command."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -31,6 +32,8 @@ class _Formatter(logging.Formatter):
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     log = logging.getLogger("nearfit")

@@ -1,0 +1,97 @@
+"""Sasaki et al. 2020 again: their Table 1, their sweep over K, and tags fixed and broken."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks import common, sets
+from benchmarks.jobs import Job
+from benchmarks.tables import TITLES, gain, percent, table
+from nearfit.adapt.plan import Plan
+from nearfit.api import evaluation
+from nearfit.api.live import Live
+from nearfit.records import Example
+
+KS = {"conll2003": 500, "sst2": 1000, "rte": 1000}
+SWEEP = (30, 100, 500, 1000, 2000)
+SAMPLE = 200  # inputs that `paper` is run on; the sweep takes half of them
+METHODS = ("full", "paper", "single")
+
+
+def _base(data: Path, name: str) -> Live:
+    found, head = sets.load(data, name), "bilstm-crf" if name == "conll2003" else "linear"
+    path = common.kept_model(
+        f"{name}-{head}", lambda: common.fit(found.schema, found.train, head=head)
+    )
+    return common.opened(path)
+
+
+def _changed_tags(live: Live, test: Sequence[Example], run: evaluation.Run) -> list[int]:
+    """Count the words whose tags were fixed, broken, and changed from wrong to wrong."""
+    state = live.state()
+    items = state.engine.network.items([example.input for example in test])
+    targets = [e.target for e in test], [(a.base or a).target for a in run.answers], run.targets
+    gold, old, new = (state.view.columns.targets(own, items).argmax(1) for own in targets)
+    kinds = new == gold, old == gold, (new != gold) & (old != gold)
+    return [int((kind & (old != new)).sum()) for kind in kinds]
+
+
+def _measured(
+    live: Live, test: Sequence[Example], methods: Sequence[str], k: int
+) -> dict[str, Any]:
+    plans = [Plan(m, None if m == "single" else k, evidence=0) for m in ("base", *methods)]
+    runs = {plan.method: evaluation.run(live, test, plan) for plan in plans}
+    rows = evaluation.summary(live.schema.task, test, runs)["methods"]
+    for method, row in rows.items():
+        del row["labels"]
+        if live.schema.task == "entities":
+            row["tags"] = _changed_tags(live, test, runs[method])
+    return rows | {"inputs": len(test)}
+
+
+def whole(data: Path, name: str) -> dict[str, Any]:
+    return _measured(_base(data, name), sets.load(data, name).test, ("full", "single"), KS[name])
+
+
+def sampled(data: Path, name: str) -> dict[str, Any]:
+    test = evaluation.sample(sets.load(data, name).test, SAMPLE)
+    return _measured(_base(data, name), test, METHODS, KS[name])
+
+
+def swept(data: Path, name: str, k: int) -> dict[str, Any]:
+    test = evaluation.sample(sets.load(data, name).test, SAMPLE // 2)
+    return _measured(_base(data, name), test, ("paper",), k)
+
+
+JOBS = [
+    *(Job(work, (name,)) for work in (sampled, whole) for name in KS),
+    *(Job(swept, (name, k)) for k in SWEEP[::-1] for name in KS),
+]
+
+
+def _cell(row: dict[str, Any] | None) -> str:
+    return f"{percent([row['score']])}, {gain(row['gain'], row['interval'])}" if row else ""
+
+
+def tables() -> dict[str, str]:
+    scores, sweep, tags = [], [], []
+    for name in KS:
+        for work in (whole, sampled):
+            if run := Job(work, (name,)).result():
+                cells = [_cell(run.get(method)) for method in METHODS]
+                scores.append(
+                    [TITLES[name], run["inputs"], percent([run["base"]["score"]]), *cells]
+                )
+                tags += [
+                    [f"`{m}`", run["inputs"], *run[m]["tags"]]
+                    for m in METHODS
+                    if "tags" in run.get(m, {})
+                ]
+        if all(runs := [Job(swept, (name, k)).result() for k in SWEEP]):
+            cells = [percent([run["paper"]["score"]]) for run in runs]
+            sweep.append([TITLES[name], percent([runs[0]["base"]["score"]]), *cells])
+    return {
+        "paper": table(["Set", "Inputs", "`base`", *(f"`{m}`" for m in METHODS)], scores),
+        "sweep": table(["Set", "`base`", *(f"K = {k}" for k in SWEEP)], sweep),
+        "tags": table(["Method", "Sentences", "Fixed", "Broken", "Still wrong"], tags),
+    }

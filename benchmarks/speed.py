@@ -1,0 +1,191 @@
+"""Time and memory, as ratios to a peer in the same run. Run this part with one worker."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import nearfit
+from benchmarks import common, rivals, sets
+from benchmarks.common import timed
+from benchmarks.jobs import Job
+from benchmarks.tables import TITLES, table
+from nearfit import metrics
+
+INPUTS, ROUNDS = 400, 3
+LOAD = "from transformers import AutoModel as M, AutoTokenizer as T; import sys; M.from_pretrained(sys.argv[1]); T.from_pretrained(sys.argv[1])"
+
+
+def _forward() -> Callable[[str], Any]:
+    """Give a plain transformers forward pass, tokenizing included."""
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(common.ENCODER)
+    model = AutoModel.from_pretrained(common.ENCODER)
+    return torch.inference_mode()(lambda text: model(**tokenizer(text, return_tensors="pt")))
+
+
+def _in_turns(texts: Sequence[Any], *works: Callable[[Any], Any]) -> list[float]:
+    """Give each one's mean seconds for a text. They take turns, 20 texts at a time."""
+    for work in works:
+        work(texts[0])
+    blocks = [texts[start : start + 20] for start in range(1, len(texts), 20)]
+    seconds = [[timed(lambda w=w, b=b: [*map(w, b)])[1] for w in works] for b in blocks]
+    return (np.sum(seconds, 0) / (len(texts) - 1)).tolist()
+
+
+def _asked(data: Path, name: str, count: int | None = INPUTS) -> list[str]:
+    return rivals.texts(sets.shuffled(sets.load(data, name).test, 0)[:count])
+
+
+def _copy(data: Path, folder: str) -> nearfit.Model:
+    nearfit.load(common.stale_model(data, "banking77")).save(Path(folder, "model"))
+    model = nearfit.load(Path(folder, "model"))
+    model.predict("warm up")
+    return model
+
+
+def _child(*arguments: Any) -> tuple[float, float]:
+    """Give a Python process's seconds, and its peak memory in GB."""
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, *arguments], **quiet) as child:
+        (_, status, usage), seconds = timed(lambda: os.wait4(child.pid, 0))
+    if status:
+        raise RuntimeError(f"{arguments} failed.")
+    return seconds, usage.ru_maxrss / 1e6
+
+
+def one_input(data: Path, name: str) -> dict[str, Any]:
+    model, texts = nearfit.load(common.stale_model(data, name)), _asked(data, name)
+    ours, plain = _in_turns(texts, model.predict, _forward())
+    rows = [[f"`single`, one input, stale {TITLES[name]}", ours, "a forward pass", plain]]
+    if name == "banking77":
+        (paper,) = _in_turns(texts[:3], lambda text: model.predict(text, method="paper", k=1000))
+        rows.append(["`paper`, K = 1000", paper, "`single`", ours])
+    return {"rows": rows}
+
+
+def one_example(data: Path) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        model = _copy(data, folder)
+        label = next(iter(model.info()["labels"]))
+        ours, plain = _in_turns(
+            _asked(data, "banking77"), lambda t: model.add([t], [label]), _forward()
+        )
+    return {"rows": [["`add` of one example to 10,000, on disk", ours, "a forward pass", plain]]}
+
+
+def bulk(data: Path) -> dict[str, Any]:
+    from sentence_transformers import SentenceTransformer
+
+    test, peer = sets.load(data, "banking77").test, SentenceTransformer(common.ENCODER)
+    texts, labels, seconds = rivals.texts(test), rivals.labels(test), []
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as folder:
+            model = _copy(data, folder)
+            seconds.append(
+                [
+                    timed(lambda: peer.encode(texts))[1],
+                    timed(lambda m=model: m.predict(texts))[1],
+                    timed(lambda m=model: m.add(texts, labels))[1],
+                ]
+            )
+    encode, predict, add = np.median(seconds, 0).tolist()
+    train = sets.load(data, "banking77")
+    frozen = timed(lambda: common.fit(train.schema, train.train, frozen=True))[1]
+    whole = timed(lambda: peer.encode(rivals.texts(train.train)))[1]
+    peer_name = "sentence-transformers encoding them"
+    return {
+        "rows": [
+            ["`single`, 3,080 inputs in bulk", predict, peer_name, encode],
+            ["`add`, 3,080 examples", add, peer_name, encode],
+            ["`fit --frozen`, 10,003 examples", frozen, peer_name, whole],
+        ]
+    }
+
+
+def fitting(data: Path) -> dict[str, Any]:
+    """Fit both with the same encoder, epochs, batch size and learning rate."""
+    found = sets.load(data, "banking77")
+    live, ours = timed(lambda: common.fit(found.schema, found.train, epochs=3))
+    how = {"per_device_train_batch_size": 32, "learning_rate": 2e-4, "num_train_epochs": 3}
+    peer = rivals.Transformers(found.schema, **how)
+    theirs = timed(lambda: peer.learn(found.train, found.train))[1]
+    given = common.targets(live, found.test, "base"), peer.answers(found.test)["transformers"]
+    a, b = (metrics.score("accuracy", rivals.labels(found.test), own) for own in given)
+    new, adaptive = found.test[::30][:100], rivals.Adaptive(found.schema)
+    adaptive.learn(found.train, found.train)
+    add, other = timed(lambda: live.add(new))[1], timed(lambda: adaptive.learn(new, ()))[1]
+    return {
+        "rows": [
+            [f"`fit`, Banking77 (`base` {a:.1%})", ours, f"`Trainer` ({b:.1%})", theirs],
+            ["`add`, 100 examples", add, "that `fit`", ours],
+            ["`add`, 100 examples", add, "adaptive-classifier", other],
+        ]
+    }
+
+
+def start(data: Path) -> dict[str, Any]:
+    predict = ["-m", "nearfit", "predict"]
+    model, tagger = (common.stale_model(data, name) for name in ("banking77", "conll2003"))
+    commands = [*predict, model, "--input", "my card never came"], ["-c", LOAD, common.ENCODER]
+    ours, theirs = np.median([[_child(*c)[0] for c in commands] for _ in range(ROUNDS)], 0)
+    with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as file:
+        print(*_asked(data, "conll2003", None), sep="\n", file=file, flush=True)
+        peak = _child(*predict, tagger, file.name)[1]
+    return {
+        "rows": [["A first prediction, from the shell", ours, "loading the encoder", theirs]],
+        "note": f"Peak memory, labelling CoNLL-2003's test set with all its training set stored: {peak:.2f} GB.",
+    }
+
+
+def gpu(data: Path) -> dict[str, Any]:
+    """Time gradient steps for every input, and compare their answers with the CPU's."""
+    path, texts = common.stale_model(data, "banking77"), _asked(data, "banking77", 1024)
+    model, rows = nearfit.load(path), []
+    (paper,) = _in_turns(texts[:6], lambda text: model.predict(text, method="paper", k=1000))
+    for method in ("single", "top", "all"):
+        model.predict(texts[:64], method=method)
+        seconds = timed(lambda m=method: model.predict(texts, method=m))[1] / len(texts)
+        rows.append([f"`paper`, on {common.hardware()}", paper, f"`{method}` in bulk", seconds])
+    script = "import nearfit, sys; print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method='top')))"
+    command, hidden = (
+        [sys.executable, "-c", script, path, *texts[:16]],
+        {"CUDA_VISIBLE_DEVICES": ""},
+    )
+    on_cpu = np.array(subprocess.check_output(command, env=os.environ | hidden).split(), float)
+    gap = np.abs(on_cpu - [a.score for a in model.predict(texts[:16], method="top")]).max()
+    return {
+        "rows": rows,
+        "note": f"With `top`, 16 scores on the GPU and the CPU differ by at most {gap:.0e}.",
+    }
+
+
+ON_CPU = [
+    *(Job(one_input, (name,)) for name in ("banking77", "conll2003")),
+    *map(Job, (one_example, bulk, start, fitting)),
+]
+JOBS = [Job(gpu)] if torch.cuda.is_available() else ON_CPU
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+
+
+def tables() -> dict[str, str]:
+    runs = [job.result() for job in [*ON_CPU, Job(gpu)]]
+    rows = [
+        [ours, _time(a), theirs, _time(b), f"{a / b:,.0f}" if a > 100 * b else f"{a / b:.3g}"]
+        for run in runs
+        for ours, a, theirs, b in run.get("rows", ())
+    ]
+    notes = [run["note"] for run in runs if "note" in run]
+    return {
+        "speed": "\n\n".join([table(["What", "Time", "Against", "Time", "Ratio"], rows), *notes])
+    }
