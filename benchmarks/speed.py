@@ -19,7 +19,11 @@ from benchmarks.tables import TITLES, table
 from nearfit import metrics
 
 INPUTS, ROUNDS = 400, 3
-LOAD = "from transformers import AutoModel as M, AutoTokenizer as T; import sys; M.from_pretrained(sys.argv[1]); T.from_pretrained(sys.argv[1])"
+LOAD = """import sys, transformers
+transformers.AutoModel.from_pretrained(sys.argv[1])
+transformers.AutoTokenizer.from_pretrained(sys.argv[1])"""
+SCORE = """import sys, nearfit
+print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method="top")))"""
 
 
 def _forward() -> Callable[[str], Any]:
@@ -141,7 +145,7 @@ def start(data: Path) -> dict[str, Any]:
         peak = _child(*predict, tagger, file.name)[1]
     return {
         "rows": [["A first prediction, from the shell", ours, "loading the encoder", theirs]],
-        "note": f"Peak memory, labelling CoNLL-2003's test set with all its training set stored: {peak:.2f} GB.",
+        "note": f"Peak memory, tagging CoNLL-2003 with all of it stored: {peak:.2f} GB.",
     }
 
 
@@ -154,9 +158,8 @@ def gpu(data: Path) -> dict[str, Any]:
         model.predict(texts[:64], method=method)
         seconds = timed(lambda m=method: model.predict(texts, method=m))[1] / len(texts)
         rows.append([f"`paper`, on {common.hardware()}", paper, f"`{method}` in bulk", seconds])
-    script = "import nearfit, sys; print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method='top')))"
     command, hidden = (
-        [sys.executable, "-c", script, path, *texts[:16]],
+        [sys.executable, "-c", SCORE, path, *texts[:16]],
         {"CUDA_VISIBLE_DEVICES": ""},
     )
     on_cpu = np.array(subprocess.check_output(command, env=os.environ | hidden).split(), float)
