@@ -7,11 +7,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from nearfit.index import Index
+from nearfit.index import SPARE, Index
 from nearfit.store.cache import ROW_BITS
 
 FLOATS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 28}
-SPARE = 32  # candidates asked of the index beyond those wanted, which are then ranked exactly
+ROWS_PER_CANDIDATE = 50  # A scan of this many rows costs what one candidate of the index does.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,22 +38,39 @@ class Bank:
     def nearest(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Give the cosines and numbers of each query's nearest rows, nearest first: [Q, k]."""
         k = min(k, len(self))
-        if self.index is None or 50 * k > len(self):
+        index = self.index
+        if (
+            index is None
+            or not len(queries)
+            or ROWS_PER_CANDIDATE * index.candidates(k) > len(self)
+        ):
             return self._exact(queries, k)
-        found = torch.from_numpy(self.index.search(queries.numpy(), k + SPARE))
+        rows, usable = self._candidates(index, queries, k)
+        step = max(1, FLOATS_AT_ONCE["cpu"] // 8 // (rows.shape[1] * queries.shape[1]))
+        parts = zip(rows.split(step), queries[:, None].split(step), strict=True)
+        cosines = torch.cat([own @ self.gather(near).mT for near, own in parts])[:, 0]
+        cosines.masked_fill_(~usable, -math.inf)
+        first = int(torch.searchsorted(self.keys, index.reach, right=True))
+        if first < len(self.keys):  # The newest rows are not in the index yet.
+            newest = self._exact(queries, min(k, len(self.keys) - first), first)
+            cosines, rows = torch.cat([cosines, newest[0]], 1), torch.cat([rows, newest[1]], 1)
+        cosines, best = cosines.topk(k)
+        rows = rows.gather(1, best)
+        if (short := ~usable[:, k - 1]).any():  # Much of what is near is removed or hidden.
+            cosines[short], rows[short] = self._exact(queries[short], k)
+        return cosines, rows
+
+    def _candidates(self, index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """Give the index's best rows, and which may be used; those come first: [Q, k + SPARE]."""
+        found = torch.from_numpy(index.search(queries.numpy(), k, torch.get_num_threads()))
         rows = torch.searchsorted(self.keys, found).clamp_(max=len(self.keys) - 1)
         usable = self.keys[rows] == found
         if len(self.hidden):
             usable &= self.visible[rows]
-        cosines = (self.gather(rows) @ queries[..., None])[..., 0].masked_fill_(~usable, -math.inf)
-        # The newest rows are not in the index yet.
-        first = int(torch.searchsorted(self.keys, self.index.reach, right=True))
-        newest = self._exact(queries, min(k, len(self.keys) - first), first)
-        cosines, best = torch.cat([cosines, newest[0]], 1).topk(k)
-        rows = torch.cat([rows, newest[1]], 1).gather(1, best)
-        if (short := usable.sum(1) < k).any():  # Much of what is near has been removed.
-            cosines[short], rows[short] = self._exact(queries[short], k)
-        return cosines, rows
+        if usable[:, : k + SPARE].all():
+            return rows[:, : k + SPARE], usable[:, : k + SPARE]
+        order = usable.argsort(dim=1, descending=True, stable=True)[:, : k + SPARE]
+        return rows.gather(1, order), usable.gather(1, order)
 
     def gather(self, rows: Tensor) -> Tensor:
         # [Q, K] -> [Q, K, D]

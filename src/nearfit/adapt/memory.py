@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nearfit.adapt.bank import Bank
-from nearfit.index import Index
+from nearfit.index import MOST_HOLES, Index, link
 from nearfit.progress import progress
 from nearfit.store.cache import ROW_BITS, Cache, Rows
 from nearfit.store.examples import GONE, PAGE, VISIBLE, Store
@@ -20,7 +21,7 @@ from nearfit.tasks.columns import PADDING, Columns, coded
 from nearfit.tasks.network import Network
 
 INDEX_FROM = 12_000_000  # floats in all rows; below this, a search of the whole is as quick
-MOST_UNINDEXED = 2_000_000  # floats
+MOST_UNINDEXED = 1_000_000  # floats in the newest rows, which are scanned
 INPUTS_AT_ONCE = 256
 
 # An input's rows: their vectors [R, D], and their places in its text [R, 2].
@@ -178,24 +179,29 @@ class Memory:
             self._states = {s: state for s, state in self._states.items() if state != GONE}
 
     def _keep_indexed(self, clock: int) -> None:
-        keys, vectors = self._rows["keys"][: self._count], self._rows["vectors"][: self._count]
-        if vectors.numel() < INDEX_FROM or vectors.is_cuda:
+        held = self._rows["vectors"][: self._count]
+        # A GPU scans a large memory faster than a CPU walks the graph.
+        if held.numel() < INDEX_FROM or held.is_cuda:
             self._index = None
             return
+        keys, vectors = self._rows["keys"][: self._count].numpy(), held.numpy()
+        most = max(MOST_UNINDEXED // held.shape[1], self._count // 200)
 
-        def waiting(index: Index) -> int:
-            return self._count - int(torch.searchsorted(keys, index.reach, right=True))
+        def current(index: Index) -> bool:
+            covered = int(np.searchsorted(keys, index.reach, "right"))
+            return self._count - covered <= most and covered >= (1 - MOST_HOLES) * index.size
 
-        most = max(MOST_UNINDEXED // vectors.shape[1], self._count // 200)
-        if self._index and waiting(self._index) <= most:
+        if self._index and current(self._index):
             return
+        links = self._index.links if self._index else None
         # Another process may have done the work already.
-        index = Index(vectors.shape[1], self._cache.read_index())
-        if index.reach >> ROW_BITS > self._store.clock:
-            index = Index(vectors.shape[1])
-        elif index.reach >> ROW_BITS > clock or (self._index and self._index.reach > index.reach):
-            index = self._index or Index(vectors.shape[1])
-        if (count := waiting(index)) > most:
-            index = index.extended(keys.numpy(), vectors[-count:].numpy())
-            self._cache.write_index(index.dump())
-        self._index = index
+        if (saved := self._cache.read_index()) and saved != links:
+            with suppress(ValueError):
+                if current(index := Index(saved, keys, vectors)):
+                    self._index = index
+                    return
+                links = links if self._index and self._index.reach > index.reach else saved
+                del index
+        links = link(links, keys, vectors, torch.get_num_threads())
+        self._cache.write_index(clock, links)
+        self._index = Index(links, keys, vectors)

@@ -76,9 +76,18 @@ class Cache:
             chunks.close()
         if damaged:
             log.warning("The cache %s is damaged, and will be rebuilt.", self._path)
-            self.drop_above(low)
+            self._drop_rows_above(low)
 
-    def drop_above(self, serial: int) -> None:
+    def drop_above(self, clock: int) -> None:
+        """Forget what was worked out from changes that the examples do not have."""
+        self._drop_rows_above(clock)
+        with suppress(OSError):
+            with self._index.open("rb") as stream:
+                written = int.from_bytes(stream.read(12)[4:])
+            if written > clock:
+                self._index.unlink()
+
+    def _drop_rows_above(self, serial: int) -> None:
         with suppress(sqlite3.Error), self._opened() as db:
             db.execute("DELETE FROM chunks WHERE high > ?", (serial,))
 
@@ -109,18 +118,18 @@ class Cache:
                         rows = load(content)
                         _put(db, low, done, take(rows, ~np.isin(rows["keys"] >> ROW_BITS, serials)))
 
-    def read_index(self) -> memoryview | None:
-        with suppress(OSError):
-            content = memoryview(self._index.read_bytes())
-            if zlib.crc32(content[4:]).to_bytes(4) == content[:4]:
-                return content[4:]
+    def read_index(self) -> bytes | None:
+        with suppress(OSError), self._index.open("rb") as stream:
+            checksum, clock, links = stream.read(4), stream.read(8), stream.read()
+            if links and zlib.crc32(links, zlib.crc32(clock)).to_bytes(4) == checksum:
+                return links
             log.warning("The index %s is damaged, and will be rebuilt.", self._index)
         return None
 
-    def write_index(self, content: Any) -> None:
+    def write_index(self, clock: int, links: bytes) -> None:
+        checksum = zlib.crc32(links, zlib.crc32(clock.to_bytes(8)))
         with suppress(OSError), replacing(self._index) as draft, draft.open("wb") as stream:
-            stream.write(zlib.crc32(content).to_bytes(4))
-            stream.write(content)
+            stream.writelines([checksum.to_bytes(4), clock.to_bytes(8), links])
 
 
 def _checksum(low: Any, high: Any, content: Any) -> int | None:
