@@ -1,0 +1,224 @@
+"""What a large memory costs: time, peak memory, the index's recall, and accuracy.
+
+python -m benchmarks.scale DATA [texts] [vectors] [words] [crossover]
+
+The models are built once and kept. A build that is interrupted goes on where it stopped.
+"""
+
+import argparse
+import resource
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import mean, median
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+
+from benchmarks import common, sets
+from benchmarks.maps.report import header, row
+from nearfit import index
+from nearfit.adapt.bank import Bank
+from nearfit.adapt.plan import Plan
+from nearfit.api.live import Live
+from nearfit.records import Example, Schema, labels_of
+from nearfit.tasks.network import Network
+
+SMALL, TEXTS, VECTORS = 10_000, 100_000, 1_000_000
+TESTED, TIMED, ADDED, PROBED = 3_000, 300, 40, 500
+TEXT_SETS = ("banking77", "clinc150", "trec", "sst2", "goemotions")
+WIDTH, CLUSTERS = 64, 1_000
+
+
+@cache
+def texts(data: Path) -> tuple[list[Example], list[Example]]:
+    """Give distinct texts from five sets, each labelled with its set and first label, and tests."""
+
+    def pooled(split: str) -> list[Example]:
+        found = {
+            e.input: Example(e.input, f"{name}/{labels_of(e.target)[0]}")
+            for name in TEXT_SETS
+            for e in getattr(sets.load(data, name), split)
+        }
+        return sets.shuffled(list(found.values()), 0)
+
+    train = pooled("train")
+    known = {example.input for example in train}
+    return train, [example for example in pooled("test") if example.input not in known][:TESTED]
+
+
+def clustered(start: int, end: int) -> list[Example]:
+    """Give vectors around fixed centres, as far from their centre as it is from the origin.
+
+    A plane splits each cluster in two labels, so that finding the right cluster is not enough.
+    """
+    centres, planes = np.random.default_rng(0).normal(size=(2, CLUSTERS, WIDTH))
+    random = np.random.default_rng([1, start])
+    groups, noise = (
+        random.integers(0, CLUSTERS, end - start),
+        random.normal(size=(end - start, WIDTH)),
+    )
+    labels = 2 * (groups % 25) + ((noise * planes[groups]).sum(1) > 0)
+    vectors = (centres[groups] + noise).astype(np.float32)
+    return [Example(vector, f"c{label}") for vector, label in zip(vectors, labels, strict=True)]
+
+
+def grown(name: str, schema: Schema, part: Callable[[int, int], list[Example]], size: int) -> Path:
+    """Fit a frozen model on the first examples, and add the others a tenth at a time."""
+    small = common.kept_model(
+        f"{name}-{SMALL}", lambda: common.fit(schema, part(0, SMALL), frozen=True)
+    )
+    path = small.with_name(small.name.replace(str(SMALL), str(size), 1))
+    if not path.exists():
+        shutil.copytree(small, path)
+    live = common.opened(path)
+    live.state()
+    while (count := live.info()["examples"]) < size:
+        live.add(part(count, min(size, count + size // 10)))
+        print(f"{len(live.state().view.bank):,} rows, peak {peak():.2f} GB", file=sys.stderr)
+    return path
+
+
+def peak() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def apart(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Run in a new process, which has a peak of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def times(work: Callable[[list[Any]], Any], values: Sequence[Any]) -> list[float]:
+    """Give the milliseconds for each value alone."""
+    return [1000 * common.timed(partial(work, [value]))[1] for value in values]
+
+
+def queries_of(live: Live, inputs: Sequence[Any]) -> torch.Tensor:
+    network = live.state().engine.network
+    return network.space(network.read(network.items(inputs)).views)
+
+
+def recall(bank: Bank, queries: torch.Tensor, k: int) -> float:
+    """A row that ties with the last exact neighbour counts as one."""
+    edges = replace(bank, index=None).nearest(queries, k)[0][:, -1:]
+    return float((bank.nearest(queries, k)[0] >= edges - 1e-6).float().mean())
+
+
+def forward_pass(inputs: Sequence[str]) -> float:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(common.ENCODER)
+    model = transformers.AutoModel.from_pretrained(common.ENCODER).eval()
+    with torch.inference_mode():
+        return mean(times(lambda one: model(**tokenizer(one, return_tensors="pt")), inputs)[20:])
+
+
+def measure(path: Path, test: list[Example]) -> dict[str, float]:
+    inputs, plan, found = [example.input for example in test], Plan(), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(path, Path(scratch, "model"))
+        common.opened(copy).state()  # Imports are not timed.
+        live = common.opened(copy)
+        with mock.patch.object(Network, "read", side_effect=AssertionError("encoded again")):
+            state, found["loading, s"] = common.timed(live.state)
+        predict, bank = partial(live.predict, plan=plan), state.view.bank
+        found["one input, ms"] = mean(times(predict, inputs[: TIMED + 20])[20:])
+        found["an input in bulk, ms"] = common.timed(lambda: predict(inputs[-1000:]))[1]
+        found["peak memory in use, GB"] = peak()
+        if bank.index:
+            queries = queries_of(live, inputs[:PROBED])[: 4 * PROBED]
+            found["recall, %"] = 100 * recall(bank, queries, state.settings.k)
+            found["score, %"] = 100 * common.scores(live, test, "single")["single"]["score"]
+            with mock.patch("nearfit.adapt.bank.ROWS_PER_CANDIDATE", np.inf):
+                exact = common.scores(live, test, "single")["single"]["score"]
+                found["score with no index, %"] = 100 * exact
+                found["one input with no index, ms"] = mean(times(predict, inputs[:50]))
+        found["one `add`, median ms"] = median(times(live.add, test[:ADDED]))
+        if bank.index:
+            bank = live.state().view.bank
+            rows = bank.keys.numpy(), bank.vectors.numpy()
+            found["extending the index, s"] = common.timed(
+                lambda: index.Index(index.link(bank.index.links, *rows), *rows)
+            )[1]
+        found["peak memory, GB"] = peak()
+    return found
+
+
+def compare(paths: dict[str, Path], test: list[Example]) -> dict[str, float]:
+    """Print each model's figures, and give those of the last."""
+    columns = [apart(measure, path, test) for path in paths.values()]
+    header("", *paths, *["ratio"] * (len(paths) - 1))
+    for name, last in columns[-1].items():
+        cells = [f"{own[name]:.2f}" if name in own else "" for own in columns]
+        ratios = [f"{last / own[name]:.2f}" if name in own else "" for own in columns[:-1]]
+        row(name, *cells, *ratios)
+    return columns[-1]
+
+
+def _some_texts(data: Path, start: int, end: int) -> list[Example]:
+    return texts(data)[0][start:end]
+
+
+def text_model(data: Path, size: int) -> Path:
+    return apart(grown, "texts", Schema("text", "class"), partial(_some_texts, data), size)
+
+
+def many_texts(data: Path) -> None:
+    compare({f"{n:,} texts": text_model(data, n) for n in (SMALL, TEXTS)}, texts(data)[1])
+
+
+def many_vectors(_: Path) -> None:
+    model = partial(apart, grown, "vectors", Schema("vector", "class", width=WIDTH), clustered)
+    test = clustered(VECTORS, VECTORS + TESTED)
+    compare({f"{n:,} vectors": model(n) for n in (SMALL, VECTORS)}, test)
+
+
+def many_words(data: Path) -> None:
+    path = apart(common.stale_model, data, "conll2003")
+    test = sets.shuffled(sets.load(data, "conll2003").test, 0)[:1500]
+    alone = compare({"CoNLL-2003": path}, test)["one input, ms"]
+    plain = apart(forward_pass, [example.input for example in test[: TIMED + 20]])
+    row("a plain forward pass, ms", f"{plain:.2f}")
+    row("one input, in forward passes", f"{alone / plain:.2f}")
+
+
+def crossover(data: Path) -> None:
+    """Time the search alone, on the first rows of the texts."""
+    live = common.opened(text_model(data, TEXTS))
+    whole, k = live.state().view.bank, live.state().settings.k + 1
+    queries = queries_of(live, [example.input for example in texts(data)[1][:256]])
+    header("ms a query", "alone: scan", "alone: index", "256 at once: scan", "256 at once: index")
+    for size in (2_500, 5_000, 10_000, 20_000, 40_000):
+        keys, vectors = whole.keys[:size], whole.vectors[:size]
+        rows = keys.numpy(), vectors.numpy()
+        graph = index.Index(index.link(None, *rows, torch.get_num_threads()), *rows)
+        banks = [replace(whole, keys=keys, vectors=vectors, index=own) for own in (None, graph)]
+
+        def each(bank: Bank, batch: int) -> float:
+            return common.timed(lambda: [bank.nearest(q, k) for q in queries.split(batch)])[1]
+
+        with mock.patch("nearfit.adapt.bank.ROWS_PER_CANDIDATE", 0):
+            cells = [min(each(b, n) for _ in range(3)) for n in (1, len(queries)) for b in banks]
+        row(f"{size:,} rows", *(f"{1000 * cell / len(queries):.2f}" for cell in cells))
+
+
+PARTS = {"texts": many_texts, "vectors": many_vectors, "words": many_words, "crossover": crossover}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    arguments = parser.parse_args()
+    print(common.hardware())
+    for part in arguments.parts or PARTS:
+        PARTS[part](arguments.data)
