@@ -1,16 +1,18 @@
 """The SQLite file that holds a model's examples: its tables and its transactions."""
 
 import json
+import math
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from nearfit.errors import StoreError
 
 PATIENCE = 600  # seconds to wait for another process's write
+_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
 
 # Every change takes the next number of one clock. An example's `serial` is the number of the
 # change that last wrote its input or target, so it names one version of the example for good.
@@ -55,6 +57,7 @@ class Database:
 
     def __init__(self, path: Path, *, create: bool = False, durable: bool = True) -> None:
         self.path = path
+        self.erased = False  # Something has been deleted since the last `compact`.
         self._lock = threading.RLock()
         with self._explained():
             self._connection = sqlite3.connect(
@@ -70,22 +73,44 @@ class Database:
             self._connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'OFF'}")
             if create:
                 self._connection.executescript(f"BEGIN; {TABLES} COMMIT;")
+        with self.reading():
+            size, found = self._size(), path.stat()
+        self._inode = found.st_ino
+        if found.st_size < size:  # SQLite reads the missing end of its last page as zeros.
+            raise self.damaged("it is cut short")
 
     def __del__(self) -> None:
         if hasattr(self, "_connection"):
             self._connection.close()
 
+    def _size(self) -> int:
+        return self.value("PRAGMA page_count") * self.value("PRAGMA page_size")
+
+    def in_place(self) -> bool:
+        """Say whether the path still leads to the file that was opened."""
+        with suppress(OSError):
+            return self.path.stat().st_ino == self._inode
+        return False
+
+    def damaged(self, cause: object) -> StoreError:
+        return StoreError(f"{self.path} is damaged ({cause}). Restore the model from a backup.")
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except UnicodeDecodeError as error:  # SQLite's own message quotes a damaged table.
+            raise self.damaged("its tables cannot be read") from error
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
-                remedy = "The file is damaged; restore it from a backup."
-            else:
-                remedy = "Check that it is there and writable, and that the disk has room."
-            raise StoreError(f"{self.path}: {error}. Nothing was changed. {remedy}") from error
+            code = getattr(error, "sqlite_errorcode", None)
+            if code is None and isinstance(error, sqlite3.OperationalError):
+                raise self.damaged("a text in it is not UTF-8") from error
+            if (code or 0) & 0xFF in _DAMAGE:
+                raise self.damaged(error) from error
+            raise StoreError(
+                f"{self.path}: {error}. Nothing was changed. "
+                "Check that it is there and writable, and that the disk has room."
+            ) from error
 
     @contextmanager
     def _transaction(self, opening: str) -> Iterator[None]:
@@ -118,7 +143,10 @@ class Database:
         return self._connection.execute(statement, values).lastrowid or 0
 
     def get(self, name: str) -> Any:
-        return json.loads(self.value("SELECT value FROM state WHERE name = ?", name))
+        try:
+            return json.loads(self.value("SELECT value FROM state WHERE name = ?", name))
+        except (TypeError, ValueError) as error:
+            raise self.damaged(f"its entry {name!r} cannot be read") from error
 
     def set(self, name: str, value: Any) -> None:
         self.run("INSERT OR REPLACE INTO state VALUES (?, ?)", name, json.dumps(value))
@@ -129,6 +157,16 @@ class Database:
         self.set("clock", clock + steps)
         return clock + 1
 
+    def compact(self, largest: float = math.inf) -> None:
+        """Write the file afresh, if it has no more bytes than `largest` and the disk has room.
+
+        SQLite zeroes a deleted row, but not the copy that it may have left in a page's spare
+        room when it moved that row earlier.
+        """
+        with self._lock, suppress(StoreError):
+            if self._size() <= largest:
+                self.rows("VACUUM")
+            self.erased = False
+
     def copy_to(self, path: Path) -> None:
-        with self._lock, self._explained(), closing(sqlite3.connect(path)) as copy:
-            self._connection.backup(copy)
+        self.rows("VACUUM INTO ?", path.absolute().as_uri())

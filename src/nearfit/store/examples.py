@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
+from typing import Any, get_args
 
 from nearfit.errors import InputError
-from nearfit.records import Example, Input, Schema, labels_of, relabelled
+from nearfit.records import Example, Input, Kind, Schema, Task, labels_of, relabelled
 from nearfit.store import codec
 from nearfit.store.database import Database
 from nearfit.store.labels import LabelTable
@@ -16,6 +17,23 @@ PAGE = 2000
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
+def _read_schema(db: Database) -> Schema:
+    """Pass over unknown fields, so that the examples of a newer format can be rescued."""
+    stored, known = db.get("schema"), {field.name for field in fields(Schema)}
+    try:
+        values: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in stored.items()
+            if name in known
+        }
+        schema = Schema(**values)
+    except (AttributeError, TypeError) as error:
+        raise db.damaged("its entry 'schema' cannot be read") from error
+    if schema.kind not in get_args(Kind) or schema.task not in get_args(Task):
+        raise db.damaged(f"it gives the unknown task {schema.task!r} on {schema.kind!r}")
+    return schema
+
+
 class Store:
     """Methods that change anything are called inside `db.writing()`."""
 
@@ -23,9 +41,7 @@ class Store:
         if schema:
             with db.writing():
                 db.set("schema", asdict(schema))
-        fields = db.get("schema")
-        fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-        self.schema = Schema(**fields)
+        self.schema = _read_schema(db)
         self.db, self.labels = db, LabelTable(db)
 
     @property
@@ -34,13 +50,16 @@ class Store:
 
     def _select(self, condition: str, *values: object) -> dict[int, Example]:
         rows = self.db.rows(f"SELECT serial, {codec.COLUMNS} FROM examples {condition}", *values)
-        return {row[0]: codec.example_from(self.schema, row[1:]) for row in rows}
+        try:
+            return {row[0]: codec.example_from(self.schema, row[1:]) for row in rows}
+        except (TypeError, ValueError) as error:
+            raise self.db.damaged("an example cannot be read") from error
 
     def by_serial(self, serials: Iterable[int]) -> dict[int, Example]:
         return self._select(f"WHERE serial {_AMONG}", json.dumps(list(serials)))
 
     def by_id(self, number: int) -> Example:
-        for example in self._select("WHERE id = ?", number).values():
+        for example in self._select(f"WHERE id {_AMONG}", json.dumps([number])).values():
             return example
         raise UnknownExample(f"No example has the id {number}.")
 
@@ -112,7 +131,9 @@ class Store:
             known = self._select("WHERE key = ?", example.key) if example.key is not None else {}
             for old_serial, old in known.items():
                 number = old.id
-                if codec.digest(old.input) == digest and old.target == example.target:
+                alike = codec.input_cells(old.input) == codec.input_cells(example.input)
+                if alike and old.target == example.target:
+                    self.db.erased |= old.meta != example.meta
                     meta = codec.meta_cell(example)
                     self.db.run("UPDATE examples SET meta = ? WHERE id = ?", meta, number)
                     break
@@ -182,6 +203,7 @@ class Store:
 
     def _delete(self, serial: int, example: Example, clock: int) -> None:
         self.db.run("DELETE FROM examples WHERE id = ?", example.id)
+        self.db.erased = True
         self.labels.unlink(example.id, labels_of(example.target))
         self.db.run("INSERT OR REPLACE INTO visibility VALUES (?, ?, ?)", serial, GONE, clock)
         self._mark_newest(codec.digest(example.input), VISIBLE, clock)

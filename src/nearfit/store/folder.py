@@ -1,9 +1,10 @@
-"""A model's folder. docs/reference.md describes the format.
+"""A model's folder. docs/storage.md describes the format.
 
 The manifest names one data folder, so that a whole model is replaced by replacing one file.
 """
 
 import json
+import logging
 import os
 import re
 import secrets
@@ -11,7 +12,7 @@ import shutil
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,12 +26,16 @@ from nearfit.store.bases import BaseRecord, read_bases, write_bases
 from nearfit.store.cache import Cache
 from nearfit.store.database import Database
 from nearfit.store.examples import Store
-from nearfit.store.files import flush_tree, replacing
+from nearfit.store.files import flush, flush_tree, replacing
+
+log = logging.getLogger("nearfit")
 
 FORMAT = 1
 MANIFEST, EXAMPLES, LOCK = "nearfit.json", "examples.sqlite", ".lock"
+_DRAFT_MANIFEST = re.compile(rf"\.draft-.*-{re.escape(MANIFEST)}")
 _DATA = re.compile(r"data-[0-9a-f]{8}")
 _RESCUE = "`nearfit export` can still write out its examples."
+COMPACTED_UP_TO = 8_000_000  # bytes of examples that are written afresh whenever one is erased
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
@@ -45,17 +50,21 @@ def _read_manifest(path: Path) -> dict[str, Any]:
                 f"{file} has format {manifest['format']}, and this nearfit reads up to {FORMAT}. "
                 f"Upgrade nearfit. {_RESCUE}"
             )
-        if not _DATA.fullmatch(manifest["data"]):
+        if manifest["format"] != FORMAT or not _DATA.fullmatch(manifest["data"]):
             raise ValueError
     except (ValueError, KeyError, TypeError, RecursionError):
         raise StoreError(f"{file} is damaged. Restore it from a backup. {_RESCUE}") from None
     return manifest
 
 
-def _write_manifest(path: Path, data: Path, clock: int) -> None:
-    with replacing(path / MANIFEST) as draft:
+def _publish(draft: Path, clock: int) -> None:
+    """Make a draft data folder the model. The manifest's draft marks it as unfinished till then."""
+    data = draft.with_name(draft.name.removeprefix("."))
+    with replacing(draft.with_name(MANIFEST)) as file:
         manifest = {"format": FORMAT, "data": data.name, "clock": clock}
-        draft.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        file.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        draft.rename(data)
+        flush(data.parent)
 
 
 def _fresh(parent: Path, prefix: str) -> Path:
@@ -72,19 +81,70 @@ def _checksum(file: Path) -> int:
     return total
 
 
-def _locked(path: Path) -> Any:
-    return FileLock(path / LOCK).acquire(poll_interval=0.002)
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Be the folder's only writer."""
+    try:
+        with FileLock(path / LOCK).acquire(poll_interval=0.002):
+            yield
+    except OSError as error:
+        raise StoreError(
+            f"Cannot write to {path}: {error.strerror or error}. "
+            "Check that the folder is writable, and that the disk has room."
+        ) from error
+
+
+def _sweep(path: Path, data: str | None) -> None:
+    """Delete the models that were replaced, and what killed saves left. Call it under the lock."""
+    if data and not (path / data).is_dir():
+        return  # A damaged name must not cost the folder that it stood for.
+    for entry in sorted(path.iterdir(), reverse=True):  # The draft manifests go last.
+        if entry.name != data and _DATA.fullmatch(entry.name.removeprefix(".")):
+            shutil.rmtree(entry, ignore_errors=True)
+        elif _DRAFT_MANIFEST.fullmatch(entry.name):
+            entry.unlink()
+
+
+def _sweep_bases(store: Store) -> None:
+    used, data = {base.name for base in read_bases(store.db)}, store.db.path.parent
+    if not all((data / name).is_dir() for name in used):
+        return
+    for folder in [*data.glob("base-*"), *data.glob("cache/base-*")]:
+        if folder.name not in used:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
+    """Copy contents only, so that the copy of a read-only model can be changed."""
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / name, target / name)
+
+
+def _discard(path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child must leave its parent's model alone.
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def holds_model(path: Path) -> bool:
     """Say whether writing a model here would replace one. Any other content is refused."""
-    if (path / MANIFEST).exists():
-        return True
     if path.exists() and not path.is_dir():
         raise StoreError(f"{path} is a file. A model needs a folder; choose another name.")
-    if path.exists() and any(not entry.name.startswith(".") for entry in path.iterdir()):
+    names = [entry.name for entry in path.glob("*")]
+    if (path / MANIFEST).exists():
+        return True
+    unfinished = any(map(_DRAFT_MANIFEST.fullmatch, names))
+    if not all(name.startswith(".") or (unfinished and _DATA.fullmatch(name)) for name in names):
         raise StoreError(f"{path} holds other files and no model. Choose a new or empty folder.")
     return False
+
+
+def _refuse_if_changed(path: Path) -> None:
+    if Folder(path).store().clock != _read_manifest(path).get("clock"):
+        raise StoreError(
+            f"The model in {path} has been changed since it was saved, and those "
+            "changes would be lost. Save elsewhere, or pass overwrite=True."
+        )
 
 
 def rescue(path: Path) -> Store:
@@ -93,9 +153,14 @@ def rescue(path: Path) -> Store:
         return Folder(path).store()
     except StoreError:
         found = sorted(path.glob(f"data-*/{EXAMPLES}"), key=lambda file: file.stat().st_mtime)
+        with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+            named = json.loads((path / MANIFEST).read_bytes())["data"]
+            found = [file for file in found if file.parent.name == named] or found
         if not found:
             raise
-        return Store(Database(found[-1]))
+    if len(found) > 1:
+        log.warning("%s holds several models. The last one written is %s.", path, found[-1].parent)
+    return Store(Database(found[-1]))
 
 
 class Folder:
@@ -107,10 +172,10 @@ class Folder:
     def scratch(cls, schema: Schema) -> "Folder":
         """Make an empty model in a temporary folder, which goes when it is no longer used."""
         folder = cls(Path(tempfile.mkdtemp(prefix="nearfit-")), durable=False)
-        weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
-        data = _fresh(folder.path, "data")
-        Store(Database(data / EXAMPLES, create=True, durable=False), schema)
-        _write_manifest(folder.path, data, 0)
+        weakref.finalize(folder, _discard, folder.path, os.getpid())
+        draft = _fresh(folder.path, ".data")
+        Store(Database(draft / EXAMPLES, create=True, durable=False), schema)
+        _publish(draft, 0)
         return folder
 
     def _stamp(self) -> tuple[int, bytes] | None:
@@ -122,22 +187,35 @@ class Folder:
         """Give the examples of the model that is in the folder now."""
         while True:
             stamp, opened = self._stamp(), self._opened
-            if opened and opened[0] == stamp:
+            if opened and opened[0] == stamp and opened[1].db.in_place():
                 return opened[1]
             try:
                 file = self.path / _read_manifest(self.path)["data"] / EXAMPLES
-                self._opened = stamp, Store(Database(file, durable=self.durable))
-            except StoreError:
+                store = Store(Database(file, durable=self.durable))
+            except (StoreError, OSError):
                 if self._stamp() == stamp:
                     raise
+                continue
+            if self._opened is opened:  # Threads that race here must end up with one store.
+                self._opened = stamp, store
+
+    @contextmanager
+    def _held(self) -> Iterator[Store]:
+        self.store()  # The lock would make a folder that is gone again.
+        with _locked(self.path):
+            store = self.store()
+            _sweep(self.path, store.db.path.parent.name)
+            _sweep_bases(store)
+            yield store
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
         """Change the examples in one transaction, while no process can replace the model."""
-        with _locked(self.path):
-            store = self.store()
+        with self._held() as store:
             with store.db.writing():
                 yield store
+            if store.db.erased:
+                store.db.compact(COMPACTED_UP_TO)
 
     def cache(self, store: Store, base: BaseRecord) -> Cache:
         return Cache(store.db.path.parent / "cache" / base.name)
@@ -163,8 +241,8 @@ class Folder:
 
         `prepare` is called before any reader can see the base, so that it can fill its cache.
         """
-        with _locked(self.path):
-            if self.store() is not store:
+        with self._held() as current:
+            if current is not store:
                 raise StoreError(f"The model in {self.path} was replaced meanwhile. Try again.")
             try:
                 folder = _fresh(store.db.path.parent, "base")
@@ -179,54 +257,55 @@ class Folder:
                     write_bases(store.db, [base, *read_bases(store.db)[: int(keep)]])
                     store.labels.forget_unused()
             finally:
-                used, data = {b.name for b in read_bases(store.db)}, store.db.path.parent
-                for folder in [*data.glob("base-*"), *data.glob("cache/base-*")]:
-                    if folder.name not in used:
-                        shutil.rmtree(folder, ignore_errors=True)
+                _sweep_bases(store)
+            if not keep and store.visibility(0):
+                store.db.compact()
         return base
 
     def copy_to(self, path: Path, overwrite: bool) -> None:
         """Write the model as it is now to another folder, wholly or not at all."""
         if path.exists() and path.samefile(self.path):
             return
-        if not holds_model(path) and not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = _fresh(path.parent, f".draft-{path.name}")
-            try:
-                self._copy_into(draft)
-                draft.rename(path)
-                flush_tree(path)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
-            return
+        holds_model(path)  # Refuse a folder of other files before a lock is put in it.
+        new = not path.exists()
         with _locked(path):
-            guarded = holds_model(path) and not overwrite
-            if guarded and Folder(path).store().clock != _read_manifest(path).get("clock"):
-                raise StoreError(
-                    f"The model in {path} has been changed since it was saved, and those "
-                    "changes would be lost. Save elsewhere, or pass overwrite=True."
-                )
-            data = self._copy_into(path)
-            for old in path.iterdir():
-                if old != data and _DATA.fullmatch(old.name.removeprefix(".")):
-                    shutil.rmtree(old, ignore_errors=True)
+            if holds_model(path) and not overwrite:
+                _refuse_if_changed(path)
+            try:
+                _publish(*self._draft_in(path))
+                flush(path.parent)
+            finally:
+                if (path / MANIFEST).exists():
+                    with suppress(StoreError):  # The copy failed, over a damaged manifest.
+                        _sweep(path, _read_manifest(path)["data"])
+                elif new:
+                    shutil.rmtree(path, ignore_errors=True)
+                else:
+                    _sweep(path, None)
 
-    def _copy_into(self, path: Path) -> Path:
-        store, draft = self.store(), _fresh(path, ".data")
-        try:
-            store.db.copy_to(draft / EXAMPLES)
-            copy = Database(draft / EXAMPLES)
-            bases, clock = read_bases(copy), copy.get("clock")
-            del copy
-            for base in bases:
-                shutil.copytree(self.base_files(store, base), draft / base.name)
-            with suppress(OSError):  # A cache that was copied in mid-write is noticed and rebuilt.
-                cache = Path("cache", bases[0].name)
-                shutil.copytree(store.db.path.parent / cache, draft / cache)
-            Cache(draft / cache).drop_above(clock)
-            flush_tree(draft)
-            data = draft.rename(path / draft.name.removeprefix("."))
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-        _write_manifest(path, data, clock)
-        return data
+    def _draft_in(self, path: Path) -> tuple[Path, int]:
+        """Copy the data folder, again if its bases change meanwhile. Gives it and its clock."""
+        while True:
+            store = self.store()
+            bases, draft = read_bases(store.db), _fresh(path, ".data")
+            try:
+                return draft, self._copy_data(store, bases[0], draft)
+            except (StoreError, OSError):
+                shutil.rmtree(draft, ignore_errors=True)
+                if self.store() is store and read_bases(store.db) == bases:
+                    raise
+
+    def _copy_data(self, store: Store, current: BaseRecord, draft: Path) -> int:
+        # The cache goes first: copied later, it could lack an example that was just removed.
+        cache = Path("cache", current.name)
+        with suppress(OSError):  # A cache that was copied in mid-write is noticed and rebuilt.
+            source = store.db.path.parent / cache
+            _copy_files(source, draft / cache, [file.name for file in source.glob("[!.]*")])
+        store.db.copy_to(draft / EXAMPLES)
+        copy = Database(draft / EXAMPLES)
+        bases, clock = read_bases(copy), copy.get("clock")
+        del copy
+        for base in bases:
+            _copy_files(self.base_files(store, base), draft / base.name, base.checksums)
+        flush_tree(draft)
+        return clock

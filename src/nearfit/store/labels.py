@@ -46,7 +46,8 @@ class LabelTable:
             if name is not None and (used or description is not None or number in known)
         }
         descriptions = {name: text for _, name, text, _, _ in rows if text is not None}
-        return Labels(ids, descriptions, merged)
+        current = set(ids.values())  # A label can go after it has taken in another.
+        return Labels(ids, descriptions, {a: b for a, b in merged.items() if b in current})
 
     def counts(self) -> dict[str, int]:
         with self._db.reading():
