@@ -1,6 +1,6 @@
 """What a large memory costs: time, peak memory, the index's recall, and accuracy.
 
-python -m benchmarks.scale DATA [texts] [vectors] [words] [crossover]
+python -m benchmarks.scale DATA [texts] [vectors] [words] [crossover] [ray]
 
 The models are built once and kept. A build that is interrupted goes on where it stopped.
 """
@@ -10,7 +10,8 @@ import resource
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
@@ -28,7 +29,9 @@ from benchmarks.maps.report import header, row
 from nearfit import index
 from nearfit.adapt.bank import Bank
 from nearfit.adapt.plan import Plan
+from nearfit.api import bulk, cluster
 from nearfit.api.live import Live
+from nearfit.readers import InputRow, write_answers
 from nearfit.records import Example, Schema, labels_of
 from nearfit.tasks.network import Network
 
@@ -212,7 +215,37 @@ def crossover(data: Path) -> None:
         row(f"{size:,} rows", *(f"{1000 * cell / len(queries):.2f}" for cell in cells))
 
 
-PARTS = {"texts": many_texts, "vectors": many_vectors, "words": many_words, "crossover": crossover}
+def over_ray(data: Path) -> None:
+    """Write answers for 8,192 texts. The pace is that after the first quarter."""
+    live = common.opened(text_model(data, SMALL))
+    rows = [InputRow(e.input, {"text": e.input}) for e in texts(data)[0][-8192:]]
+    ways = {
+        "one process": bulk.answered,
+        "a local Ray": partial(cluster.answered, address=cluster.LOCAL),
+    }
+
+    def clocked(pairs: Iterable[Any], marks: list[Any]) -> Iterator[Any]:
+        for pair in pairs:
+            marks.append((time.perf_counter(), time.process_time()))
+            yield pair
+
+    header("", "first answer, s", "inputs a second", "the caller's CPU, ms an input")
+    for name, answered in ways.items():
+        began, marks = time.perf_counter(), []
+        with tempfile.TemporaryDirectory() as scratch:
+            pairs = clocked(answered(live, rows, Plan(), np.inf), marks)
+            write_answers(Path(scratch, "answers.csv"), live.schema, pairs)
+        wall, cpu = np.subtract(marks[-1], marks[len(rows) // 4 - 1]) / (0.75 * len(rows))
+        row(name, f"{marks[0][0] - began:.1f}", f"{1 / wall:.0f}", f"{1000 * cpu:.2f}")
+
+
+PARTS = {
+    "texts": many_texts,
+    "vectors": many_vectors,
+    "words": many_words,
+    "crossover": crossover,
+    "ray": over_ray,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

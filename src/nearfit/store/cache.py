@@ -20,6 +20,7 @@ log = logging.getLogger("nearfit")
 Rows: TypeAlias = dict[str, NDArray[Any]]
 ROW_BITS = 20  # more rows than the longest text has characters
 CHUNK_BYTES = 1_000_000  # about as much is written again to erase one example
+SMALL_BYTES = 64_000  # A smaller chunk takes in the next, or single adds would make loading slow.
 
 _TABLE = """CREATE TABLE IF NOT EXISTS chunks
     (high INTEGER PRIMARY KEY, low INTEGER, count INTEGER, checksum INTEGER, content BLOB)"""
@@ -101,7 +102,7 @@ class Cache:
                 first = int(np.searchsorted(serials, reached, "right"))
                 end = int(serials[first + step]) if first + step < len(serials) else high
                 last = np.searchsorted(serials, end, "right")
-                _put(db, reached, end, take(rows, slice(first, last)))
+                _put_last(db, reached, end, take(rows, slice(first, last)))
                 reached = end
 
     def erase(self, serials: Sequence[int]) -> None:
@@ -142,3 +143,14 @@ def _put(db: sqlite3.Connection, low: int, high: int, rows: Rows) -> None:
     content = save({name: np.ascontiguousarray(values) for name, values in rows.items()})
     cells = (high, low, len(rows["keys"]), _checksum(low, high, content), content)
     db.execute("INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)", cells)
+
+
+def _put_last(db: sqlite3.Connection, low: int, high: int, rows: Rows) -> None:
+    query = "SELECT low, checksum, content FROM chunks WHERE high = ? AND length(content) < ?"
+    for start, checksum, content in db.execute(query, (low, SMALL_BYTES)).fetchall():
+        if checksum == _checksum(start, low, content):
+            older = load(content)
+            if all(older[name].shape[1:] == values.shape[1:] for name, values in rows.items()):
+                db.execute("DELETE FROM chunks WHERE high = ?", (low,))
+                low, rows = start, {n: np.concatenate([older[n], v]) for n, v in rows.items()}
+    _put(db, low, high, rows)
