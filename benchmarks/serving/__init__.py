@@ -1,0 +1,1 @@
+"""`nearfit serve` under load from a second process, on stale Banking77."""
