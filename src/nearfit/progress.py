@@ -1,21 +1,48 @@
-"""Progress bars, shown on standard error once a job has proved slow."""
+"""Progress, shown once a job has proved slow: a bar in a terminal, and otherwise log lines."""
 
 import logging
 import sys
-from typing import Any
+from time import monotonic
+from typing import Any, Self
 
 from tqdm import tqdm
 
+log = logging.getLogger("nearfit")
+
+DELAY, BETWEEN_LINES = 2, 15  # seconds
+
+
+class _Lines:
+    """Stands in for a bar where nothing can be drawn over, as in a file."""
+
+    def __init__(self, description: str, total: int, unit: str) -> None:
+        self._description, self._total, self._unit = description, total, unit
+        self._began, self._done, self._told = monotonic(), 0, 0
+        self._due = self._began + DELAY
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if not failure and 0 < self._told < self._done:
+            self._tell()
+
+    def update(self, count: int = 1) -> None:
+        self._done += count
+        if monotonic() >= self._due:
+            self._tell()
+
+    def _tell(self) -> None:
+        now = monotonic()
+        self._told, self._due = self._done, now + BETWEEN_LINES
+        counts = f"{self._done:,} of {self._total:,} {self._unit}"
+        log.info(
+            "%s: %s in %s.", self._description, counts, tqdm.format_interval(now - self._began)
+        )
+
 
 def progress(description: str, total: int, unit: str) -> Any:
-    """Give a bar. It is drawn in a terminal, or anywhere if the logger "nearfit" shows INFO."""
-    terminal = bool(sys.stderr) and sys.stderr.isatty()
-    shown = terminal or logging.getLogger("nearfit").isEnabledFor(logging.INFO)
-    return tqdm(
-        desc=description,
-        total=total,
-        unit=f" {unit}",
-        delay=2,
-        mininterval=0.2 if terminal else 15,
-        disable=not shown,
-    )
+    """Give a context manager with an `update(count)`."""
+    if sys.stderr and sys.stderr.isatty():
+        return tqdm(desc=description, total=total, unit=f" {unit}", delay=DELAY, mininterval=0.2)
+    return _Lines(description, total, unit)
