@@ -17,9 +17,9 @@ const RUNGS = {
 };
 
 function verdict(title, answer, note) {
+  const shown = h("div", targetView(targetOf(answer)), note && h("p.hint", note));
   const sure = answer.score != null && h("span.sure", percent(answer.score));
-  const shown = h(".line", targetView(targetOf(answer)), sure);
-  return h(".verdict", h("h2", title), shown, h("p.hint", note));
+  return h(".verdict", h("h2", title), shown, sure);
 }
 
 /**
@@ -44,20 +44,18 @@ export function answerPanel({ settled, undone, echo }) {
     }
     const confirm = () => store(target, true);
     const set = (next) => store(next, ["class", "score"].includes(model.task));
-    const own = !model.read_only && editor({ text: input, target, scores: answer.scores, set, names });
+    const { scores } = answer;
+    const own = !model.read_only && editor({ text: input, target, scores, set, names });
     const open = own && (settled || answer.rung !== "memory");
+    const accept = button(".primary", confirm, "It is right ", h("kbd", "Enter"));
     const entities = model.task === "entities";
     const card = h(
       "section.card.stack",
       echo && !entities && h(".input", inputView(input)),
-      h(
-        ".verdicts",
-        verdict("Answer", answer, RUNGS[answer.rung]),
-        verdict("Base model", answer.base, same(target, base) ? "It agrees." : "It differs."),
-      ),
+      h(".verdicts", verdict("Answer", answer, RUNGS[answer.rung]), verdict("Base", answer.base)),
       entities && !same(target, base) && h(".base", h("h2", "By the base"), marked(input, base)),
-      own ? [h("h2", "Correct it"), own.element] : entities && marked(input, target),
-      open && h(".line", button(".primary", confirm, "The answer is right ", h("kbd", "Enter"))),
+      own && h(".line", h("h2.grow", "Correct it"), open && accept),
+      own ? own.element : entities && marked(input, target),
     );
     function key(event) {
       if (event.key !== "Enter") return own && own.key(event);

@@ -8,7 +8,8 @@ export const token = () => sessionStorage.getItem(TOKEN) ?? "";
 export async function send(method, address, body) {
   const headers = token() ? { Authorization: `Bearer ${token()}` } : {};
   if (body) {
-    headers["Content-Type"] = body instanceof Blob ? "application/octet-stream" : "application/json";
+    headers["Content-Type"] =
+      body instanceof Blob ? "application/octet-stream" : "application/json";
   }
   try {
     return await fetch(address, { method, headers, body });

@@ -14,7 +14,10 @@ function textBox(placeholder) {
 }
 
 function vector(text) {
-  const numbers = text.split(/[\s,;[\]]+/).filter(Boolean).map(Number);
+  const numbers = text
+    .split(/[\s,;[\]]+/)
+    .filter(Boolean)
+    .map(Number);
   if (numbers.every(Number.isFinite)) return numbers;
   throw new Error("A vector holds only numbers, parted by commas or spaces.");
 }
@@ -58,6 +61,14 @@ export function askView() {
       fill(below, failure(error));
     }
   }
-  const element = h(".stack", form(".card.ask", submit, fields, h("button.primary", "Answer")), below);
-  return { element, open: panel.again, key: (event) => panel.element.isConnected && panel.key(event) };
+  const element = h(
+    ".stack",
+    form(".card.ask", submit, fields, h("button.primary", "Answer")),
+    below,
+  );
+  return {
+    element,
+    open: panel.again,
+    key: (event) => panel.element.isConnected && panel.key(event),
+  };
 }

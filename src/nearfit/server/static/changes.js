@@ -18,20 +18,20 @@ function tell(message, failed = false) {
   fill(notice, h(failed ? ".toast.failed" : ".toast", h("span", message), back, close));
 }
 
-/** Do the work, which gives a message, and then show its effect. Tell whether it was done. */
+/** Do the work, which gives a message, and then show its effect. */
 export async function attempt(work, after) {
-  if (working) return false;
+  if (working) return;
   working = true;
   try {
-    tell(await work());
-    await Promise.all([refresh(), after?.()]);
-    return true;
+    const message = await work();
+    await refresh().catch(() => {}); // The change is made, whether or not the counts follow.
+    tell(message);
   } catch (error) {
-    tell(error.message, true);
-    return false;
+    return tell(error.message, true);
   } finally {
     working = false;
   }
+  await after?.();
 }
 
 async function setTarget(id, target) {

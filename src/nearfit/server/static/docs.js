@@ -49,7 +49,10 @@ function trial(method, path, parameters, body) {
       const text = json ? JSON.stringify(await reply.json(), null, 2) : await reply.text();
       return h("pre", `${reply.status} ${reply.statusText}\n${text}`);
     });
-  const fields = [parameters.map((p, n) => field(p.name, boxes[n])), editor && field("Body", editor)];
+  const fields = [
+    parameters.map((p, n) => field(p.name, boxes[n])),
+    editor && field("Body", editor),
+  ];
   return form(".stack", submit, fields, h(".line", h("button.primary", "Send")), outcome.element);
 }
 
@@ -57,7 +60,10 @@ function operation(path, verb, { description, parameters = [], requestBody, resp
   const method = verb.toUpperCase();
   const json = (holder) => holder?.content?.["application/json"]?.schema;
   const [body, reply] = [requestBody, responses[200] ?? responses[202]].map(json);
-  const parts = [body && [h("h2", "Request"), outline(body)], reply && [h("h2", "Reply"), outline(reply)]];
+  const parts = [
+    body && [h("h2", "Request"), outline(body)],
+    reply && [h("h2", "Reply"), outline(reply)],
+  ];
   return h(
     "details.card.route",
     h("summary", h("code", h("strong", method), " ", path), h("span.quiet", description)),

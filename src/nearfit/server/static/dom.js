@@ -34,7 +34,8 @@ export function form(selector, submit, ...children) {
   return h(`form${selector}`, { onsubmit }, children);
 }
 
-export const empty = (title, text, ...more) => h(".state.empty", h("h2", title), h("p", text), more);
+export const empty = (title, text, ...more) =>
+  h(".state.empty", h("h2", title), h("p", text), more);
 
 export const loading = (text) => h(".state.loading", { role: "status" }, h(".spinner"), text);
 
@@ -46,6 +47,13 @@ export const failure = (error, retry) =>
     h("p", error.message),
     retry && button("", retry, "Try again"),
   );
+
+/** Tell a key that asks for something from one that is typed, held down or the browser's own. */
+export function isShortcut({ key, target, repeat, ctrlKey, metaKey, altKey }) {
+  if (ctrlKey || metaKey || altKey || target.matches("input, textarea, select")) return false;
+  if (key === "Enter" && target.matches("button, a, summary")) return false;
+  return !repeat || key.startsWith("Arrow");
+}
 
 /** A part of the page that shows the outcome of the latest work that it was given. */
 export function slot() {

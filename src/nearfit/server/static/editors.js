@@ -12,8 +12,11 @@ let lists = 0;
 /** Buttons for some labels, and a box for any other, new ones too. */
 function picker(names, pick, { chosen = [], scores } = {}) {
   const list = h("datalist", { id: `labels-${++lists}` });
-  fill(list, labelNames().map((value) => h("option", { value })));
-  const hint = "Another label, or a new one";
+  fill(
+    list,
+    labelNames().map((value) => h("option", { value })),
+  );
+  const hint = "Another or a new label";
   const box = h("input.grow", { list: list.id, placeholder: hint, "aria-label": hint });
   const choice = (name, place) =>
     h(
@@ -84,8 +87,14 @@ function entityEditor({ text, target, set }) {
       hint,
       span
         ? `Choose a label for “${[...text].slice(span.start, span.end).join("")}”.`
-        : ["Select words, or reach them with ", h("kbd", "←"), h("kbd", "→"), " and ",
-           h("kbd", "Shift"), ". Then choose a label."],
+        : [
+            "Select words, or reach them with ",
+            h("kbd", "←"),
+            h("kbd", "→"),
+            " and ",
+            h("kbd", "Shift"),
+            ". Then choose a label.",
+          ],
     );
   }
   function give(label) {
@@ -103,7 +112,7 @@ function entityEditor({ text, target, set }) {
   const none = button(".choice", () => give(null), h("kbd", "0"), "No entity");
   labels.element.firstChild.append(none);
   const element = h(".stack", place, hint, labels.element);
-  // A drag may end outside the text, and a selection by touch ends with no event of its own.
+  // Not on the text alone: a selection by touch is read only when a label is tapped.
   element.addEventListener("pointerup", fromPointer);
   select(null);
 

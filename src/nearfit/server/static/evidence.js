@@ -33,8 +33,15 @@ async function showMatches(texts, example, place) {
     .slice(0, PAIRS_SHOWN);
   fill(
     place,
-    storedView(example, sides.map((side) => side.map(stretch))),
-    unlike.length > 0 && h("p.pairs", unlike.map((m) => h("span", `${m.ours} ≈ ${m.theirs}`))),
+    storedView(
+      example,
+      sides.map((side) => side.map(stretch)),
+    ),
+    unlike.length > 0 &&
+      h(
+        "p.pairs",
+        unlike.map((m) => h("span", `${m.ours} ≈ ${m.theirs}`)),
+      ),
   );
 }
 
@@ -43,22 +50,24 @@ function row(example, texts) {
   // The evidence is whole without its matches, so their failure is not shown.
   if (texts && example.text != null) showMatches(texts, example, place).catch(() => {});
   const weight = example.weight.toFixed(2).replace("-", "−");
+  const mention = "start" in example;
+  const label = mention ? chip(example.label) : targetView(targetOf(example));
   return h(
     "li",
+    h("div", label, " ", h("span.quiet", `#${example.id}`), place),
     h(
-      ".line",
-      "start" in example || model.task === "entities"
-        ? example.label && chip(example.label)
-        : targetView(targetOf(example)),
-      h("span.quiet.grow", `#${example.id} · similarity ${example.similarity.toFixed(2)}`),
+      "div",
       h(`span.weight${example.weight < 0 ? ".against" : ""}`, bar(example.weight), weight),
+      h("p.quiet", `similarity ${example.similarity.toFixed(2)}`),
     ),
-    place,
   );
 }
 
 export const evidenceList = (evidence, texts) =>
-  h("ol.rows.evidence", evidence.map((example) => row(example, texts)));
+  h(
+    "ol.rows.evidence",
+    evidence.map((example) => row(example, texts)),
+  );
 
 export function evidencePanel(input, answer) {
   const texts = ["text", "pair"].includes(model.input) && !model.read_only && [input].flat();

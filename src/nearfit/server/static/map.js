@@ -22,8 +22,12 @@ export function mapView() {
     place.load("Mapping", async () => {
       const [answer] = await predict([word.value.trim()], { k: 10, unseen_only: unseen.checked });
       if (!answer.label) return empty("No answer", `The map has no label for “${answer.input}”.`);
-      const labels = answer.candidates.map((c) => row(c.label, c.seen && "seen in training", c.score));
-      const pairs = answer.evidence.map((p) => row(`${p.source ?? "…"} → ${p.label}`, "", p.similarity));
+      const labels = answer.candidates.map((c) =>
+        row(c.label, c.seen && "seen in training", c.score),
+      );
+      const pairs = answer.evidence.map((p) =>
+        row(`${p.source ?? "…"} → ${p.label}`, "", p.similarity),
+      );
       return h(".split", card("Best labels", labels), card("Nearest training pairs", pairs));
     });
   fill(place.element, empty("Ask the map", "A word's best labels appear here."));

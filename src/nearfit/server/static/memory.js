@@ -26,7 +26,11 @@ function refitBar() {
     const unseen = `The base has not seen ${count(model.unseen_by_base, "example")}.`;
     const text = model.unseen_by_base ? unseen : "The base has seen every example.";
     const failed = state === "failed" && h("strong", ` The last refit failed: ${error}`);
-    fill(element, h("span.grow", text, failed), button("", () => attempt(begin), "Refit the base"));
+    fill(
+      element,
+      h("span.grow", text, failed),
+      button("", () => attempt(begin), "Refit the base"),
+    );
   }
   addEventListener("model", draw);
   draw();
@@ -64,8 +68,16 @@ export function memoryView() {
     const range = `${number(offset + 1)}–${number(offset + examples.length)} of ${number(total)}`;
     return h(
       "section.card",
-      h("ol.rows", examples.map((example) => storedRow(example, again, again))),
-      h(".line", h("span.quiet.grow", range), turn("Newer", offset - PAGE), turn("Older", offset + PAGE)),
+      h(
+        "ol.rows",
+        examples.map((example) => storedRow(example, again, again)),
+      ),
+      h(
+        ".line",
+        h("span.quiet.grow", range),
+        turn("Newer", offset - PAGE),
+        turn("Older", offset + PAGE),
+      ),
     );
   }
   const show = (offset) => list.load("Searching", () => page(offset));
@@ -73,6 +85,11 @@ export function memoryView() {
   addEventListener("model", listLabels);
   listLabels();
   const filters = [field("Search", search), model.task !== "score" && field("Label", label)];
-  const element = h(".stack", form(".card.ask", () => show(0), filters), list.element, refitBar());
+  const element = h(
+    ".stack",
+    form(".card.ask", () => show(0), filters),
+    list.element,
+    refitBar(),
+  );
   return { element, open: () => show(0) };
 }

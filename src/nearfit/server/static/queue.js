@@ -35,8 +35,13 @@ async function ranked(items, progress) {
   for (const lot of lots(items)) {
     progress(found.length);
     const options = { evidence: model.task === "score" ? 5 : 0 };
-    const answers = await predict(lot.map((item) => item.input), options);
-    found.push(...lot.map((item, n) => [item, answers[n].no_answer ? null : certainty(answers[n])]));
+    const answers = await predict(
+      lot.map((item) => item.input),
+      options,
+    );
+    found.push(
+      ...lot.map((item, n) => [item, answers[n].no_answer ? null : certainty(answers[n])]),
+    );
   }
   const usable = found.filter(([, sure]) => sure !== null);
   return usable.sort((a, b) => a[1] - b[1] || 0).map(([item]) => item);
@@ -100,7 +105,11 @@ export function queueView() {
       if (!items.length) throw new Error("The file holds no inputs.");
       await go(done.length);
     } catch (error) {
-      if (items.length) fill(element, failure(error, () => rank(source)));
+      if (items.length)
+        fill(
+          element,
+          failure(error, () => rank(source)),
+        );
       else start(error);
     }
   }
@@ -108,7 +117,7 @@ export function queueView() {
   function start(error) {
     items = [];
     const images = model.input === "image";
-    const columns = h("input", { placeholder: "Inferred; or names, parted by commas" });
+    const columns = h("input", { placeholder: "Inferred if left empty" });
     const read = async (files) =>
       (await readInputs(files, columns.value)).map((input) => ({ input, done: false }));
     const picker = h("input", {

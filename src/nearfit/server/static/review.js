@@ -3,7 +3,7 @@
 import { keepToken, token } from "./api.js";
 import { askView } from "./ask.js";
 import { undo } from "./changes.js";
-import { empty, failure, field, fill, form, h, loading } from "./dom.js";
+import { empty, failure, field, fill, form, h, isShortcut, loading } from "./dom.js";
 import { mapView } from "./map.js";
 import { memoryView } from "./memory.js";
 import { model, refresh } from "./model.js";
@@ -28,10 +28,12 @@ function showFacts() {
 }
 
 function showView() {
-  const views = model.task === "map" ? { Ask: mapView } : model.read_only ? { Ask: askView } : VIEWS;
+  const views =
+    model.task === "map" ? { Ask: mapView } : model.read_only ? { Ask: askView } : VIEWS;
   const address = (name) => `#${name.toLowerCase()}`;
   const chosen = Object.keys(views).find((name) => address(name) === location.hash) ?? "Ask";
-  const link = (name) => h("a", { href: address(name), "aria-current": name === chosen && "page" }, name);
+  const link = (name) =>
+    h("a", { href: address(name), "aria-current": name === chosen && "page" }, name);
   fill(document.querySelector("nav"), Object.keys(views).map(link));
   view = made[chosen] ??= views[chosen]();
   fill(main, view.element);
@@ -39,14 +41,8 @@ function showView() {
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.matches("input, textarea, select")) {
-    if (event.key === "Escape") event.target.blur();
-    return;
-  }
-  // A key that is held down must not label one input after another.
-  if (event.repeat && !event.key.startsWith("Arrow")) return;
-  if (event.key === "Enter" && event.target.matches("button, a, summary")) return;
+  if (event.key === "Escape") event.target.blur();
+  if (!isShortcut(event)) return;
   if (event.key === "u") undo();
   else if (view.key?.(event)) event.preventDefault();
 }
@@ -58,7 +54,12 @@ function signIn() {
     start();
   }
   const text = token() ? "That token is wrong." : "It is kept until you close this tab.";
-  const controls = form(".line.loader", submit, field("Token", box), h("button.primary", "Sign in"));
+  const controls = form(
+    ".line.loader",
+    submit,
+    field("Token", box),
+    h("button.primary", "Sign in"),
+  );
   fill(main, empty("This server needs a token", text, controls));
   box.focus();
 }

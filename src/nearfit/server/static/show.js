@@ -9,9 +9,11 @@ export const number = (value) => value.toLocaleString("en", { maximumFractionDig
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 // A colour only helps the eye: wherever a label is shown, so is its name.
-const hue = (name) => [...name].reduce((sum, c) => (sum * 47 + c.codePointAt(0) * 37) % 360, 0);
+const hue = (name) => (250 + 137.5 * Object.keys(model.labels).indexOf(name)) % 360;
 
-export const chip = (name) => h("bdi.chip", { "--hue": hue(name) }, name);
+const breakable = (name) => name.split(/(?<=[_/])/).map((part) => [part, h("wbr")]);
+
+export const chip = (name) => h("bdi.chip", { "--hue": hue(name) }, breakable(name));
 
 export const bar = (share) => h("span.bar", { "--share": Math.min(1, Math.abs(share)) });
 

@@ -1,7 +1,7 @@
 // A stored example as a row, which can be corrected or erased.
 
 import { erase, retarget } from "./changes.js";
-import { button, fill, h } from "./dom.js";
+import { button, fill, h, isShortcut } from "./dom.js";
 import { editor } from "./editors.js";
 import { same, targetOf } from "./model.js";
 import { storedView, targetView } from "./show.js";
@@ -16,7 +16,10 @@ export function storedRow(example, changed, undone, extra) {
 
   function edit() {
     const own = editor({ text: example.text, target, set });
-    fill(drawer, own.element, h(".line", button("", close, "Cancel")));
+    const onkeydown = (event) => isShortcut(event) && own.key(event) && event.preventDefault();
+    const cancel = h(".line", button("", close, "Cancel"));
+    fill(drawer, h(".stack", { tabindex: -1, onkeydown }, own.element, cancel));
+    drawer.firstChild.focus();
   }
   function askToErase() {
     const yes = button(".danger", () => erase(example.id, changed), "Erase for good");

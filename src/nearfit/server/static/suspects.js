@@ -46,13 +46,20 @@ export function suspectsView() {
       const { suspects } = await call("GET", `suspects?limit=${MOST}`);
       const again = button("", check, "Check again");
       if (!suspects.length) {
-        return empty("Nothing looks wrong", "Every stored label agrees with its neighbours.", again);
+        return empty(
+          "Nothing looks wrong",
+          "Every stored label agrees with its neighbours.",
+          again,
+        );
       }
       const found = `${count(suspects.length, "suspect")}, the most doubtful first`;
       return h(
         "section.card",
         h(".line", h("h2.grow", found), again),
-        h("ol.rows", suspects.map((suspect) => suspectRow(suspect, check))),
+        h(
+          "ol.rows",
+          suspects.map((suspect) => suspectRow(suspect, check)),
+        ),
       );
     });
   return { element: list.element, open: check };
