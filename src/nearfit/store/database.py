@@ -71,6 +71,7 @@ class Database:
             # removed texts, and could not be read from a folder that is not writable.
             self._connection.execute("PRAGMA secure_delete = ON")
             self._connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'OFF'}")
+            self._connection.create_function("casefold", 1, lambda text: text and text.casefold())
             if create:
                 self._connection.executescript(f"BEGIN; {TABLES} COMMIT;")
         with self.reading():

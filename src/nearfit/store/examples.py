@@ -109,10 +109,11 @@ class Store:
         self, text: str | None, label: str | None, offset: int, limit: int
     ) -> tuple[int, list[Example]]:
         """Give the number of matches and a page of them, newest first."""
+        fold = "lower" if (text or "").isascii() else "casefold"  # SQLite's own knows only ASCII.
         where = (
-            "WHERE (?1 ISNULL OR key = ?1 OR instr(lower(text || ' ' || coalesce(text_pair, '')), "
-            "lower(?1))) AND (?2 ISNULL OR id IN (SELECT example FROM uses JOIN labels "
-            "ON label = labels.id WHERE name = ?2))"
+            f"WHERE (?1 ISNULL OR key = ?1 OR instr({fold}(text || ' ' || "
+            f"coalesce(text_pair, '')), {fold}(?1))) AND (?2 ISNULL OR id IN "
+            "(SELECT example FROM uses JOIN labels ON label = labels.id WHERE name = ?2))"
         )
         with self.db.reading():
             total = self.db.value(f"SELECT count(*) FROM examples {where}", text or None, label)
