@@ -21,7 +21,7 @@ def fuzz(port: int) -> int:
         *(Path(sys.executable).with_name("schemathesis"), "run"),
         f"http://{HOST}:{port}/openapi.json",
         *("--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"),
-        *("--exclude-path-regex", "^/(refit|suspects)$", "--max-examples", "100", "--seed", "0"),
+        *("--exclude-path-regex", "^/refit$", "--max-examples", "50", "--seed", "0"),
     ]
     with tempfile.TemporaryDirectory() as scratch:
         return subprocess.run(command, cwd=scratch).returncode

@@ -102,7 +102,7 @@ def test_waiting_requests_share_a_batch_and_one_too_many_is_refused(serve, monke
         replies = [pool.submit(server.answer, "drizzle")]
         until(lambda: batches)
         replies += [pool.submit(server.answer, text) for text in ("rain", "sunshine", "wet")]
-        until(lambda: server.metric("nearfit_queue_length") == 5)  # It counts itself too.
+        until(lambda: server.metric("nearfit_queue_length") == 4)
         refusal = server.post("/predict", json={"inputs": ["rain"]})
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (429, "1")
         assert server.get("/health").status_code == 200
@@ -115,7 +115,7 @@ def test_a_budget_counts_the_wait_in_the_queue(server, monkeypatch, until):
         pool.submit(server.answer, "drizzle", budget="600s")
         until(lambda: batches)
         short, long = (pool.submit(server.answer, "wet", budget=b) for b in ("200ms", "600s"))
-        until(lambda: server.metric("nearfit_queue_length") == 4)
+        until(lambda: server.metric("nearfit_queue_length") == 3)
         time.sleep(0.2)
     assert (short.result()["rung"], short.result()["stopped_early"]) == ("base", True)
     assert long.result()["adapted"]
@@ -164,7 +164,7 @@ def test_the_command_finishes_what_it_accepted_before_it_stops(folder, until):
                     b"POST /examples HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
                     b"\r\nContent-Length: %d\r\n\r\n" % len(body)
                 )
-                until(lambda: "nearfit_queue_length 2" in client.get("/metrics").text)
+                until(lambda: "nearfit_queue_length 1" in client.get("/metrics").text)
             process.send_signal(signal.SIGTERM)
             with late:
                 time.sleep(0.3)  # The server has begun to stop when the body comes.

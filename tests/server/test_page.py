@@ -79,6 +79,7 @@ def test_markup_stays_text_and_a_narrow_screen_holds_every_view(page, server):
 
 def test_a_selected_span_becomes_an_entity(page, serve):
     server, text = serve("entities"), "🙂 Peter flew to Oslo with Acme Air"
+    server.add(text=text, entities=samples.marked(text, PER="Peter", LOC="Oslo"))
     visit(page, server)
     ask(page, text)
     page.see(".markable mark[data-label=LOC]", "Oslo")
@@ -104,7 +105,7 @@ def test_a_selected_span_becomes_an_entity(page, serve):
     page.see(".markable mark[data-label=ORG]", "Acme Air")
     page.see(".markable mark", "Peter").click()
     page.press("0")
-    page.see(".toast", "#33")
+    page.see(".toast", "#34")
     (stored,) = server.get("/examples", params={"search": "Acme"}).json()["examples"]
     assert stored["entities"] == samples.marked(text, LOC="Oslo", ORG="Acme Air")
 

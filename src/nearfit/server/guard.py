@@ -68,10 +68,10 @@ class Guard:
         headers = dict(Headers(scope=scope).items())
         access.check_origin(headers)
         scope["caller"] = Caller(arrived, self._tokens.is_reader(scope["path"], headers))
+        if scope["path"] == "/metrics":  # They matter most when the queue is full.
+            return await self._app(scope, receive, send)
         size = self._body_size(headers)
-        full = self._requests >= self._limits.requests
-        # The metrics matter most when the queue is full.
-        if (full and scope["path"] != "/metrics") or self._bytes + size > self._limits.held_bytes:
+        if self._requests >= self._limits.requests or self._bytes + size > self._limits.held_bytes:
             raise HTTPException(
                 429,
                 f"The queue is full: it holds up to {self._limits.requests:,} requests and "

@@ -16,8 +16,11 @@ const RUNGS = {
   all: "All layers were tuned on the nearest examples.",
 };
 
+const mention = ({ text, label }) => marked(text, [{ start: 0, end: Infinity, label }]);
+
 function verdict(title, answer, note) {
-  const shown = h("div", targetView(targetOf(answer)), note && h("p.hint", note));
+  const mentions = answer.entities?.length && h(".mentions", answer.entities.map(mention));
+  const shown = h("div", mentions || targetView(targetOf(answer)), note && h("p.hint", note));
   const sure = answer.score != null && h("span.sure", percent(answer.score));
   return h(".verdict", h("h2", title), shown, sure);
 }
@@ -33,7 +36,6 @@ export function answerPanel({ settled, undone, echo }) {
 
   function build(input, answer, again, mark, names) {
     const target = targetOf(answer);
-    const base = targetOf(answer.base);
 
     function store(next, final) {
       const after = () => (final && settled ? settled(mark) : again());
@@ -53,7 +55,6 @@ export function answerPanel({ settled, undone, echo }) {
       "section.card.stack",
       echo && !entities && h(".input", inputView(input)),
       h(".verdicts", verdict("Answer", answer, RUNGS[answer.rung]), verdict("Base", answer.base)),
-      entities && !same(target, base) && h(".base", h("h2", "By the base"), marked(input, base)),
       own && h(".line", h("h2.grow", "Correct it"), open && accept),
       own ? own.element : entities && marked(input, target),
     );
