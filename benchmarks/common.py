@@ -2,7 +2,10 @@
 
 import os
 import platform
+import shutil
+import tempfile
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +42,14 @@ def kept_model(name: str, make: Callable[[], Live]) -> Path:
 
 def opened(path: Path) -> Live:
     return Live(Folder(path))
+
+
+def scratch_copy(path: Path) -> Live:
+    """Open a copy of a model, which goes when it is no longer used."""
+    folder = Folder(Path(tempfile.mkdtemp(prefix="nearfit-")))
+    weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
+    Folder(path).copy_to(folder.path, overwrite=False)
+    return Live(folder)
 
 
 def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Example]]:

@@ -48,9 +48,8 @@ def _asked(data: Path, name: str, count: int | None = INPUTS) -> list[str]:
     return rivals.texts(sets.shuffled(sets.load(data, name).test, 0)[:count])
 
 
-def _copy(data: Path, folder: str) -> nearfit.Model:
-    nearfit.load(common.stale_model(data, "banking77")).save(Path(folder, "model"))
-    model = nearfit.load(Path(folder, "model"))
+def _copy(data: Path) -> nearfit.Model:
+    model = nearfit.Model(common.scratch_copy(common.stale_model(data, "banking77")))
     model.predict("warm up")
     return model
 
@@ -76,12 +75,11 @@ def one_input(data: Path, name: str) -> dict[str, Any]:
 
 
 def one_example(data: Path) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        model = _copy(data, folder)
-        label = next(iter(model.info()["labels"]))
-        ours, plain = _in_turns(
-            _asked(data, "banking77"), lambda t: model.add([t], [label]), _forward()
-        )
+    model = _copy(data)
+    label = next(iter(model.info()["labels"]))
+    ours, plain = _in_turns(
+        _asked(data, "banking77"), lambda t: model.add([t], [label]), _forward()
+    )
     return {"rows": [["`add` of one example to 10,000, on disk", ours, "a forward pass", plain]]}
 
 
@@ -91,15 +89,9 @@ def bulk(data: Path) -> dict[str, Any]:
     test, peer = sets.load(data, "banking77").test, SentenceTransformer(common.ENCODER)
     texts, labels, seconds = rivals.texts(test), rivals.labels(test), []
     for _ in range(ROUNDS):
-        with tempfile.TemporaryDirectory() as folder:
-            model = _copy(data, folder)
-            seconds.append(
-                [
-                    timed(lambda: peer.encode(texts))[1],
-                    timed(lambda m=model: m.predict(texts))[1],
-                    timed(lambda m=model: m.add(texts, labels))[1],
-                ]
-            )
+        model = _copy(data)
+        works = (peer.encode, model.predict, lambda texts, model=model: model.add(texts, labels))
+        seconds.append([timed(lambda work=work: work(texts))[1] for work in works])
     encode, predict, add = np.median(seconds, 0).tolist()
     train = sets.load(data, "banking77")
     frozen = timed(lambda: common.fit(train.schema, train.train, frozen=True))[1]

@@ -25,7 +25,7 @@ from nearfit.tasks.head import Head, HeadShape
 from nearfit.tasks.network import HEADS, Network
 from nearfit.tasks.output import Calibration
 from nearfit.tasks.scores import scale_of
-from nearfit.tasks.space import Space
+from nearfit.tasks.space import FEWEST_ROWS, Space
 from nearfit.tasks.training import Recipe, batches, lessons_of, train
 
 SAMPLE_ROWS = 40_000  # enough to fit a head or a space, or to stand for the memory
@@ -196,10 +196,9 @@ class Fitting:
         self, learn: Sequence[int], held: Sequence[int]
     ) -> tuple[tuple[float, float], Settings]:
         """Choose the space's shrinkage and the share of words in it, and then the settings."""
-        shape, settings = (
-            (1.0, 0.0) if self.output.by_word else (5.0, 0.5),
-            Settings.usual(self.output),
-        )
+        shape, settings = (1.0 if self.output.by_word else 5.0, 0.0), Settings.usual(self.output)
+        if not self.output.by_word and len(learn) >= FEWEST_ROWS:  # Words must be whitened.
+            shape = shape[0], 0.5
         if self.kept:
             settings = replace(settings, reach=KEPT_REACH, mix=KEPT_MIX)
         rows, items = self._rows(learn), [self.items[number] for number in held]

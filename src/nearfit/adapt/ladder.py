@@ -10,6 +10,7 @@ from torch import Tensor
 from nearfit.adapt import gradient
 from nearfit.adapt.local import VOTERS, Neighbours, blend, local_fit, vote, weighted_targets
 from nearfit.adapt.memory import View
+from nearfit.adapt.newcomers import Newcomers
 from nearfit.adapt.plan import Plan
 from nearfit.adapt.settings import Settings
 from nearfit.encoders.batches import Item
@@ -38,7 +39,7 @@ class Climb:
 class Ladder:
     def __init__(self, network: Network, store: Store) -> None:
         self._network, self._store = network, store
-        self._tuner = gradient.Tuner(network)
+        self._tuner, self._newcomers = gradient.Tuner(network), Newcomers(network)
         self._pace = 0.0  # the seconds that the local fit has lately taken for a row
 
     def start(self, items: Sequence[Item], view: View) -> Climb:
@@ -69,8 +70,11 @@ class Ladder:
         if len(view.bank):
             climb.near = local_fit(view.bank, queries, settings)
             climb.estimates = blend(view.bank, view.columns, climb.near, climb.base, settings)
-            climb.rungs = ["local"] * len(climb.items)
         self._pace += 0.3 * ((time.monotonic() - began) / rows - self._pace)
+        if claims := self._newcomers.claims(view):
+            climb.estimates = claims.added(climb.estimates, queries)
+        if claims or climb.near:
+            climb.rungs = ["local"] * len(climb.items)
 
     def steps(
         self, climb: Climb, view: View, settings: Settings, rung: str, forced: bool, deadline: float

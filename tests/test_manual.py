@@ -1,0 +1,54 @@
+"""The manual's examples run as they are written, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from nearfit.cli import main
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M)
+
+
+@pytest.fixture(autouse=True)
+def in_the_demo(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "demo", tmp_path / "demo"))
+
+
+def test_the_readmes_commands_print_what_it_shows(capsys):
+    def roughly(text):
+        return re.sub(r"\d\.\d\d", "N", text).split()
+
+    _, *steps = re.split(r"^\$ ", "".join(blocks("README.md", "console")), flags=re.M)
+    assert steps
+    for step in steps:
+        command, _, shown = step.partition("\n")
+        assert main(shlex.split(command)[1:]) == 0
+        assert roughly(capsys.readouterr().out) == roughly(shown)
+
+
+def test_the_readmes_python_prints_what_it_says(capsys):
+    (code,) = blocks("README.md", "python")
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_the_quickstart_runs_to_its_new_label(capsys):
+    lines = "".join(blocks("docs/quickstart.md", "sh")).splitlines()
+    for line in (line for line in lines if line.startswith("nearfit ")):
+        assert main(shlex.split(line)[1:]) == 0
+    answers = re.findall(r"^  (\w+) \(\d", capsys.readouterr().out, re.M)
+    assert answers == ["delivery", "returns", "jobs"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
