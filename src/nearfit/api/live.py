@@ -61,7 +61,7 @@ class Live:
                 try:
                     self._state = self._state_at(store, clock, base)
                     return self._state
-                except (StoreError, OSError):
+                except Exception:  # safetensors and tokenizers raise kinds of their own.
                     # The base may have been replaced while its files were being read.
                     if self.folder.store() is store and read_bases(store.db)[0] == base:
                         raise
