@@ -26,8 +26,8 @@ TABLES: dict[str, dict[str, dict[str, Any]]] = {
     "auto": {
         "`ridge`, `seen-penalty`": {"method": "ridge", "extras": ["seen-penalty"]},
         "`auto`": {},
-        "`auto` without `likeness`": {"extras": ["local", "meaning", "seen-penalty"]},
     },
+    "likeness": {"`auto` without `likeness`": {"extras": ["local", "meaning", "seen-penalty"]}},
 }
 
 
@@ -71,9 +71,7 @@ def main() -> None:
     files, words, rows = data.image_features(arguments.data, arguments.images)
     target = labels(data.word_vectors(arguments.data, "en"), words)
 
-    report.header(
-        "Method", "Unseen, seen barred", "Unseen", "Seen", "Harmonic mean", "Pollution", "Hub share"
-    )
+    report.header("Method", "Unseen, seen barred", "Unseen", "Seen", "Harmonic mean", "Pollution")
     notes = []
     for title, options in TABLES[arguments.table].items():
         figures = []
@@ -85,7 +83,7 @@ def main() -> None:
             new = [pair for pair in test.pairs if pair[1] not in seen]
             unseen = fitted.evaluate(new, vectors=test.vectors)
             precisions = both.unseen_only, both.unseen, both.seen, both.harmonic_mean
-            figures.append([*(p[1] for p in precisions), unseen.pollution, unseen.hub_share])
+            figures.append([*(p[1] for p in precisions), unseen.pollution])
             if not options:
                 notes.append(f"split {seed}: {report.chosen(fitted)}")
         report.row(title, *(report.percent(column) for column in zip(*figures, strict=True)))

@@ -9,7 +9,7 @@ from benchmarks.maps import data, report
 from nearfit import Map
 
 METHODS = {"ridge": "tab:red", "margin": "tab:orange", "auto": "tab:blue"}
-EPOCHS = (1, 2, 3, 5, 10, 20, 40)
+EPOCHS = (1, 2, 5, 10, 20)
 SEEDS = (0, 1)
 
 

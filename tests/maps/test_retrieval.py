@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearfit import Map
-from nearfit.mapping import hubness, local, search, self_learning, spelling
+from nearfit.mapping import hubness, likeness, local, search, self_learning, spelling
 from nearfit.mapping.space import unit
 
 
@@ -120,3 +120,20 @@ def test_tiny_and_huge_vectors_keep_their_direction(scale):
     rows = np.array([[3, 4], [0, 0]]) * scale
     rows = rows.astype(np.float32) if 1e-38 < scale < 1e38 else rows
     assert_allclose(unit(rows), [[0.6, 0.8], [0, 0]], rtol=1e-6)
+
+
+def test_likeness_finds_the_unseen_labels_of_the_seen_kind(random):
+    # The first 100 labels are of one kind. Loud dimensions that say nothing of it mislead a mean.
+    rows = random.normal(size=(1000, 30)) * np.repeat([1, 6], [26, 4])
+    rows[:100, 0] += 4
+    labels, seen = unit(rows), np.arange(10)
+
+    def found(direction):
+        return np.mean(np.argsort(-labels[10:] @ direction)[:90] < 90)
+
+    assert found(likeness.direction(labels, seen)[0]) > found(labels[seen].mean(axis=0)) + 0.15
+
+
+def test_likeness_favours_nothing_when_every_label_is_seen(random):
+    labels = unit(random.normal(size=(20, 5)))
+    assert not likeness.direction(labels, np.arange(20)).any()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearfit.mapping import hubness, local, spelling
+from nearfit.mapping import hubness, likeness, local, spelling
 from nearfit.mapping.search import best_first, nearest
 from nearfit.mapping.settings import Settings
 from nearfit.mapping.space import Floats, Ids, Space, unit
@@ -47,6 +47,10 @@ class Ranker:
         sources, labels = self.pairs.T
         return project(self.source.rows[sources], self.matrix), self.labels.rows[labels]
 
+    @cached_property
+    def _likeness(self) -> Floats:
+        return likeness.direction(self.labels.rows, self.seen)
+
     def transform(self, rows: Floats, settings: Settings) -> Floats:
         queries = project(rows, self.matrix)
         if settings.local:
@@ -64,7 +68,7 @@ class Ranker:
         """The k nearest labels of each kind, before `rescore`."""
         queries, seen_rows = self.transform(rows, settings), self.labels.rows[self.seen]
         if settings.likeness:
-            queries = queries + settings.likeness * unit(seen_rows.mean(axis=0, keepdims=True))
+            queries = queries + settings.likeness * self._likeness
         unseen_ids, unseen_scores = nearest(queries, self.labels.rows, k, skip=self.seen)
         places, seen_scores = nearest(queries, seen_rows, k)
         ids = np.hstack([unseen_ids, self.seen[places]])

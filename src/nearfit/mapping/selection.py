@@ -30,7 +30,7 @@ MAPS: list[Change] = [
     {"method": "margin", "shrink": 1.0, "epochs": 5},
 ]
 STRENGTHS: dict[str, list[Change]] = {
-    "likeness": [{"likeness": weight} for weight in (0.2, 0.4, 0.6)],
+    "likeness": [{"likeness": weight} for weight in (0.25, 0.5, 0.75, 1.0)],
     "local": [{"local": weight} for weight in (0.25, 0.5)],
     "spelling": [{"spelling": weight} for weight in (0.05, 0.1, 0.15, 0.2, 0.3)],
 }
@@ -60,7 +60,7 @@ def choose(
 
     maps = [m for m in MAPS if not (search.best.keep_target and m["method"] in MOVE_THE_TARGET)]
     # Some maps show their worth only together with likeness.
-    leanings = (0.0, 0.4) if "likeness" in extras else (0.0,)
+    leanings = (0.0, 0.5) if "likeness" in extras else (0.0,)
     search.improve([{**change, "likeness": like} for change in maps for like in leanings], 2)
     if "reliability" in extras:
         search.improve([{"reliability": not search.best.reliability}], 2)
