@@ -36,7 +36,7 @@ from nearfit.records import Example, Schema, labels_of
 from nearfit.tasks.network import Network
 
 SMALL, TEXTS, VECTORS = 10_000, 100_000, 1_000_000
-TESTED, TIMED, ADDED, PROBED = 3_000, 300, 40, 500
+TESTED, TIMED, BULK, ADDED, PROBED = 3_000, 300, 512, 40, 500
 TEXT_SETS = ("banking77", "clinc150", "trec", "sst2", "goemotions")
 WIDTH, CLUSTERS = 64, 1_000
 
@@ -136,7 +136,7 @@ def measure(path: Path, test: list[Example]) -> dict[str, float]:
             state, found["loading, s"] = common.timed(live.state)
         predict, bank = partial(live.predict, plan=plan), state.view.bank
         found["one input, ms"] = mean(times(predict, inputs[: TIMED + 20])[20:])
-        found["an input in bulk, ms"] = common.timed(lambda: predict(inputs[-1000:]))[1]
+        found["an input in bulk, ms"] = times(lambda lot: predict(*lot), [inputs[-BULK:]])[0] / BULK
         found["peak memory in use, GB"] = peak()
         if bank.index:
             queries = queries_of(live, inputs[:PROBED])[: 4 * PROBED]
@@ -145,7 +145,7 @@ def measure(path: Path, test: list[Example]) -> dict[str, float]:
             with mock.patch("nearfit.adapt.bank.ROWS_PER_CANDIDATE", np.inf):
                 exact = common.scores(live, test, "single")["single"]["score"]
                 found["score with no index, %"] = 100 * exact
-                found["one input with no index, ms"] = mean(times(predict, inputs[:50]))
+                found["one input with no index, ms"] = mean(times(predict, inputs[20:50]))
         found["one `add`, median ms"] = median(times(live.add, test[:ADDED]))
         if bank.index:
             bank = live.state().view.bank
@@ -188,7 +188,7 @@ def many_vectors(_: Path) -> None:
 
 def many_words(data: Path) -> None:
     path = apart(common.stale_model, data, "conll2003")
-    test = sets.shuffled(sets.load(data, "conll2003").test, 0)[:1500]
+    test = sets.shuffled(sets.load(data, "conll2003").test, 0)[:1000]
     alone = compare({"CoNLL-2003": path}, test)["one input, ms"]
     plain = apart(forward_pass, [example.input for example in test[: TIMED + 20]])
     row("a plain forward pass, ms", f"{plain:.2f}")
