@@ -63,14 +63,17 @@ class Bank:
     def _candidates(self, index: Index, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Give the index's best rows, and which may be used; those come first: [Q, k + SPARE]."""
         found = torch.from_numpy(index.search(queries.numpy(), k, torch.get_num_threads()))
-        rows = torch.searchsorted(self.keys, found).clamp_(max=len(self.keys) - 1)
-        usable = self.keys[rows] == found
-        if len(self.hidden):
-            usable &= self.visible[rows]
-        if usable[:, : k + SPARE].all():
-            return rows[:, : k + SPARE], usable[:, : k + SPARE]
+        rows, usable = self._located(found[:, : k + SPARE].contiguous())
+        if usable.all():
+            return rows, usable
+        rows, usable = self._located(found)
         order = usable.argsort(dim=1, descending=True, stable=True)[:, : k + SPARE]
         return rows.gather(1, order), usable.gather(1, order)
+
+    def _located(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        rows = torch.searchsorted(self.keys, keys).clamp_(max=len(self.keys) - 1)
+        usable = self.keys[rows] == keys
+        return rows, usable & self.visible[rows] if len(self.hidden) else usable
 
     def gather(self, rows: Tensor) -> Tensor:
         # [Q, K] -> [Q, K, D]
