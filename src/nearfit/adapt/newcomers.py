@@ -20,7 +20,7 @@ from nearfit.tasks.network import Network
 PHRASES = ("{}", "This is about {}.", "I have a question about {}.")
 NAME_WEIGHT = 2.0  # in examples
 SHRINK, SHIFT = 0.3, 0.2  # of the map from names to inputs
-SLOPE, BIAS, CROWDING, FADING = 1.2, 0.2, 0.64, 0.75
+SLOPE, BIAS, CROWDING, FADING = 1.2, 0.23, 0.64, 0.9
 FEWEST_TO_SETTLE = 30  # examples with which a label needs no help, if others have no more
 MOST_ROWS, MOST_ANCHORS, MOST_MEANINGS = 4096, 512, 20_000
 
