@@ -105,5 +105,6 @@ async def sameness(client: Client, texts: Sequence[str]) -> dict[str, Any]:
 async def measure(client: Client, path: Path, texts: Sequence[str]) -> dict[str, Any]:
     found = {"overhead": await overhead(client, path, texts)}
     found["throughput"] = await throughput(client, texts)
-    found["budgets"] = await budgets(client, path, texts, found["throughput"]["sixteen_clients"])
+    capacity = found["throughput"]["sixteen_clients"]
+    found["budgets"] = await budgets(client, path, texts[:2000], capacity)
     return found | {"sameness": await sameness(client, texts)}

@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 import nearfit
+from nearfit.server import workers
 from tests.samples import WHEN
 
 LONG = "the rain keeps falling on the wet grey town and " * 30  # 300 words
@@ -174,3 +175,16 @@ def test_the_command_finishes_what_it_accepted_before_it_stops(folder, until):
         finally:
             process.kill()
     assert nearfit.load(path).info()["examples"] == 62
+
+
+def test_a_workers_thread_ends_when_idle_and_another_takes_the_next_work(monkeypatch):
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 0.01)
+    worker = workers.Worker("test")
+    first = worker.submit(threading.current_thread).result()
+    first.join(60)
+    assert not first.is_alive()
+    order = []
+    for number in range(50):
+        worker.submit(order.append, number)
+    worker.close()
+    assert order == list(range(50))

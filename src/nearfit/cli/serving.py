@@ -38,7 +38,7 @@ def _serve(arguments: argparse.Namespace) -> None:
 def _report(arguments: argparse.Namespace) -> None:
     from nearfit.report.writing import write_report
 
-    paths = map(Path, (arguments.model, arguments.test, arguments.output))
+    folder, test, output = map(Path, (arguments.model, arguments.test, arguments.output))
     options = {name: getattr(arguments, name) for name in ("limit", "vectors")}
     given = {name: value for name, value in options.items() if value is not None}
-    write_report(*paths, **given, **reading_options(arguments))
+    write_report(folder, test, output, **given, **reading_options(arguments))

@@ -4,9 +4,11 @@ import asyncio
 import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from nearfit.server.workers import Worker
 
 INPUTS_AT_ONCE, CHARACTERS_AT_ONCE = 32, 4000
 
@@ -41,17 +43,17 @@ class Lane:
 
     def __init__(self, answer: Answering) -> None:
         self._answer = answer
-        self._thread = ThreadPoolExecutor(1, "nearfit-lane")
+        self._worker = Worker("lane")
         self._lock = threading.Lock()
         self._waiting: list[Job] = []
 
     def submit(self, job: Job) -> None:
         with self._lock:
             self._waiting.append(job)
-        self._thread.submit(self._work)
+        self._worker.submit(self._work)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._worker.close()
 
     def _take(self) -> list[Job]:
         batch: list[Job] = []

@@ -15,7 +15,8 @@ from nearfit.records import Example, Input, Picture, example_json
 from nearfit.server.batching import CHARACTERS_AT_ONCE, Job
 from nearfit.server.guard import Caller
 from nearfit.server.refitting import Refitter
-from nearfit.server.service import Service, Worker
+from nearfit.server.service import Service
+from nearfit.server.workers import Worker
 
 RESERVE = 0.2  # of a budget, for the evidence and the reply
 IMAGE_CHARACTERS = CHARACTERS_AT_ONCE // 4  # A picture costs about as much as a text this long.
@@ -45,7 +46,7 @@ class ModelService(Service):
         self.live, self.schema = live, live.schema
         self.refitter = Refitter(live)
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
-        self._warm_up()
+        self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
 
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""

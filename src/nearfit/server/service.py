@@ -1,29 +1,12 @@
 """What the routes can ask of whatever is served, in terms of JSON."""
 
-import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 from nearfit.server.batching import Batcher
 from nearfit.server.guard import Caller
 from nearfit.server.monitoring import Monitor
-
-T = TypeVar("T")
-
-
-class Worker:
-    """A thread for one sort of work, which then waits for no other sort."""
-
-    def __init__(self, name: str) -> None:
-        self._thread = ThreadPoolExecutor(1, f"nearfit-{name}")
-
-    async def __call__(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(self._thread.submit(work, *arguments))
-
-    def close(self) -> None:
-        self._thread.shutdown()
 
 
 class Service(ABC):

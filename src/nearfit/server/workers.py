@@ -1,0 +1,68 @@
+"""Threads that last only while they have work.
+
+Each thread that runs torch gets its own team of OpenMP threads. Once the teams together outnumber
+the cores, they all sleep between operations instead of spinning, even if only one has work, and
+a short prediction takes much longer. A team ends with its thread, so idle threads must end.
+"""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 0.5
+
+
+class Worker:
+    """Does one sort of work in order, which then waits for no other sort."""
+
+    def __init__(self, name: str) -> None:
+        self._name = f"nearfit-{name}"
+        self._changed = threading.Condition()
+        self._tasks: deque[tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]] = deque()
+        self._thread: threading.Thread | None = None
+        self._closed = False
+
+    async def __call__(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.wrap_future(self.submit(work, *arguments))
+
+    def submit(self, work: Callable[..., T], *arguments: Any) -> Future[T]:
+        done: Future[T] = Future()
+        with self._changed:
+            if not self._thread:
+                thread = threading.Thread(target=self._serve, name=self._name)
+                thread.start()
+                self._thread = thread
+            self._tasks.append((done, work, arguments))
+            self._changed.notify()
+        return done
+
+    def _serve(self) -> None:
+        while self._do_next():
+            pass
+
+    def _do_next(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._tasks or self._closed, IDLE_SECONDS)
+            if not self._tasks:
+                self._thread = None
+                return False
+            done, work, arguments = self._tasks.popleft()
+        if done.set_running_or_notify_cancel():
+            try:
+                done.set_result(work(*arguments))
+            except BaseException as error:
+                done.set_exception(error)
+        return True
+
+    def close(self) -> None:
+        """Finish all that was submitted."""
+        with self._changed:
+            self._closed, thread = True, self._thread
+            self._changed.notify()
+        if thread:
+            thread.join()
