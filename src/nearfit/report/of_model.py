@@ -16,7 +16,7 @@ from nearfit.report.outcomes import Outcome
 from nearfit.report.rendering import duration, render
 
 SWEPT, TIMED = 1000, 200  # inputs in the sweeps over K and over the budget
-NEIGHBOURS_SHOWN, CHANGES_SHOWN, CONFUSIONS_SHOWN = 3, 1000, 15
+NEIGHBOURS_SHOWN, CHANGES_SHOWN, CONFUSIONS_SHOWN = 3, 1000, 10
 TITLES = {
     "accuracy": "Accuracy",
     "micro_f1": "Micro F1",

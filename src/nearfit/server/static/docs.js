@@ -25,7 +25,13 @@ function outline(schema) {
   const entry = ([name, own]) => {
     const usual = own.default == null ? "optional" : `default ${JSON.stringify(own.default)}`;
     const facts = [typeName(own), !required.includes(name) && usual].filter(Boolean).join(", ");
-    return h("li", h("code", name), h("span.quiet", ` ${facts} `), own.description, outline(own));
+    return h(
+      "li",
+      h("code", name),
+      h("span.quiet", ` ${facts} `),
+      own.description?.replaceAll("`", ""),
+      outline(own),
+    );
   };
   return properties && h("ul.outline", Object.entries(properties).map(entry));
 }
@@ -66,7 +72,11 @@ function operation(path, verb, { description, parameters = [], requestBody, resp
   ];
   return h(
     "details.card.route",
-    h("summary", h("code", h("strong", method), " ", path), h("span.quiet", description)),
+    h(
+      "summary",
+      h("code", h("strong", method), " ", path),
+      h("span.quiet", description.replaceAll("`", "")),
+    ),
     h(".split", h(".stack", parts), trial(method, path, parameters, body)),
   );
 }
