@@ -41,6 +41,8 @@ COMPACTED_UP_TO = 8_000_000  # bytes of examples that are written afresh wheneve
 def _read_manifest(path: Path) -> dict[str, Any]:
     file = path / MANIFEST
     if not file.is_file():
+        if (path / "map.json").is_file():
+            raise StoreError(f"{path} is a map, not a model. Use `nearfit map` with it.")
         cause = f"it has no {MANIFEST}" if path.is_dir() else "there is no such folder"
         raise StoreError(f"{path} is not a nearfit model: {cause}. `nearfit fit` makes one.")
     try:
