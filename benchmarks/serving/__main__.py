@@ -10,21 +10,33 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import sets
-from benchmarks.common import hardware, stale_model
+from benchmarks.common import fit, hardware, kept_model, stale_model
 from benchmarks.serving import soak, speed
 from benchmarks.serving.client import HOST, Client, serving
 
+SLOW_ROUTES = "^/(refit|suspects)$"  # Each call goes through the whole memory.
 
-def fuzz(port: int) -> int:
-    """Run schemathesis on the server's own document. A refit would only take the cores."""
+
+def _schemathesis(port: int, *routes: str) -> int:
     command = [
         *(Path(sys.executable).with_name("schemathesis"), "run"),
         f"http://{HOST}:{port}/openapi.json",
         *("--checks", "not_a_server_error,response_schema_conformance,status_code_conformance"),
-        *("--exclude-path-regex", "^/refit$", "--max-examples", "50", "--seed", "0"),
+        *(*routes, "--max-examples", "50", "--seed", "0"),
     ]
     with tempfile.TemporaryDirectory() as scratch:
         return subprocess.run(command, cwd=scratch).returncode
+
+
+def fuzz(data: Path, port: int) -> int:
+    """Run schemathesis on the server's own document; for the slow routes, with a small memory."""
+    failed = _schemathesis(port, "--exclude-path-regex", SLOW_ROUTES)
+    found = sets.load(data, "banking77")
+    small = kept_model(
+        "banking77-small", lambda: fit(found.schema, found.train[:300:5], frozen=True)
+    )
+    with serving(small) as (_, other):
+        return _schemathesis(other, "--include-path-regex", SLOW_ROUTES) or failed
 
 
 async def load(arguments: argparse.Namespace, path: Path, port: int) -> dict[str, Any]:
@@ -45,7 +57,7 @@ def main() -> int:
     arguments = parser.parse_args()
     with serving(stale_model(arguments.data, "banking77")) as (path, port):
         if arguments.part == "fuzz":
-            return fuzz(port)
+            return fuzz(arguments.data, port)
         found = asyncio.run(load(arguments, path, port))
     print(json.dumps({"hardware": hardware(), **found}, indent=2))
     return 0

@@ -46,6 +46,7 @@ class ModelService(Service):
         self.live, self.schema = live, live.schema
         self.refitter = Refitter(live)
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
+        self._checker = Worker("checker")
         self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
 
     def _warm_up(self) -> None:
@@ -132,9 +133,9 @@ class ModelService(Service):
             state = self.live.state()
             return [s.to_dict() for s in suspects(state.engine, state.view, state.settings, limit)]
 
-        return {"suspects": await self.slow(check)}
+        return {"suspects": await self._checker(check)}
 
     def close(self) -> None:
         super().close()
-        for part in (self.writer, self.reader, self.slow, self.refitter):
+        for part in (self.writer, self.reader, self.slow, self._checker, self.refitter):
             part.close()
