@@ -25,6 +25,9 @@ ROWS_AT_ONCE = 2048
 # The effort of a search is the least of these that finds RECALL of some rows' neighbours.
 EFFORTS = (1, 1.25, 1.5, 2, 2.5, 3, 4, 6, 8, 12, 16)
 RECALL, PROBES, PROBE_NEIGHBOURS = 0.975, 256, 64
+# Among words, a few searches go astray whatever their effort. So less will do, once the next
+# effort gains little.
+LEAST_RECALL, LEAST_GAIN = 0.96, 0.005
 REGROWTH = 1.25  # The effort is measured again when the graph has grown by this factor.
 
 _HEAD = struct.Struct("<dQ")  # the effort, and the number of rows that it was measured with
@@ -49,7 +52,7 @@ class Index:
 
     def candidates(self, k: int) -> float:
         """Say how many candidates a search for k neighbours weighs; infinite if none would do."""
-        return self.effort * (k + 2 * SPARE)
+        return self.effort * (max(k, PROBE_NEIGHBOURS) + 2 * SPARE)
 
     def search(self, queries: Vectors, k: int, threads: int = 1) -> Keys:
         """Give the keys of the candidates, nearest first, with -1 where there are too few."""
@@ -154,11 +157,16 @@ def _least_effort(
         cosines[:, probes[(start <= probes) & (probes < start + cosines.shape[1])] - start] = -1
         best = np.partition(np.concatenate([best, cosines], 1), -k)[:, -k:]
     edges = best.min(1) - 1e-6  # A row that ties with the last true neighbour is as good.
+    last_effort, last_recall = math.inf, 0.0
     for effort in EFFORTS:
         found = _search(graph, queries, int(effort * (k + 2 * SPARE)), threads)[:, : k + SPARE]
         rows = np.searchsorted(keys, found).clip(max=len(keys) - 1)
         cosines = np.stack([vectors[own] @ query for own, query in zip(rows, queries, strict=True)])
         hits = (keys[rows] == found) & (cosines >= edges[:, None])
-        if hits.sum(1).clip(max=k).mean() >= RECALL * k:
+        recall = hits.sum(1).clip(max=k).mean() / k
+        if last_recall >= LEAST_RECALL and recall < last_recall + LEAST_GAIN:
+            return last_effort
+        if recall >= RECALL:
             return effort
+        last_effort, last_recall = effort, recall
     return math.inf
