@@ -11,7 +11,7 @@ from nearfit.index import SPARE, Index
 from nearfit.store.cache import ROW_BITS
 
 FLOATS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 28}
-ROWS_PER_CANDIDATE = 50  # A scan of this many rows costs what one candidate of the index does.
+ROWS_PER_CANDIDATE = 50  # A scan of this many rows costs about as much as one candidate.
 
 
 @dataclass(frozen=True, eq=False)

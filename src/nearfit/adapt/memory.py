@@ -20,7 +20,7 @@ from nearfit.store.examples import GONE, PAGE, VISIBLE, Store
 from nearfit.tasks.columns import PADDING, Columns, coded
 from nearfit.tasks.network import Network
 
-INDEX_FROM = 12_000_000  # floats in all rows; below this, a search of the whole is as quick
+INDEX_FROM = 12_000_000  # floats in all rows; below this, the memory is scanned
 MOST_UNINDEXED = 1_000_000  # floats in the newest rows, which are scanned
 INPUTS_AT_ONCE = 256
 
