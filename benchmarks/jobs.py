@@ -1,5 +1,6 @@
 """Run measurements once each, and keep their results, so that a run can be resumed."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -10,6 +11,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from benchmarks import common, sets
 
@@ -48,6 +51,9 @@ def _run(job: Job, data: Path) -> bool:
     except Exception:
         print(f"{job.name} failed:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
         return False
+    finally:
+        gc.collect()
+        torch.cuda.empty_cache()
     RESULTS.mkdir(parents=True, exist_ok=True)
     draft = job.file.with_suffix(".draft")
     draft.write_text(json.dumps(found | {"hardware": common.hardware()}), encoding="utf-8")

@@ -77,7 +77,8 @@ def corrected(data: Path) -> dict[str, Any]:
         own = live.predict([test[number].input], Plan())[0].label == gold[number]
         counts.append([own, (others & after).sum(), others.sum(), (before & ~after).sum()])
         live.remove(ids)
-    return dict(zip(("own", "fixed", "others", "broken"), np.sum(counts, 0).tolist(), strict=True))
+    totals = zip(("own", "fixed", "others", "broken"), np.sum(counts, 0).tolist(), strict=True)
+    return {"tried": len(counts), **dict(totals)}
 
 
 def scarce(data: Path, base: str, seed: int) -> dict[str, Any]:
@@ -151,7 +152,7 @@ def tables() -> dict[str, str]:
     found = {"new labels": _new_labels(), "trust": table(["", "Fine-tuned", "Frozen"], rows)}
     if run := Job(corrected).result():
         found["correction"] = (
-            f"Of {CORRECTIONS} corrections, each tried alone, {run['own']} were right at once. "
+            f"Of {run['tried']} corrections, each tried alone, {run['own']} were right at once. "
             f"They fixed {run['fixed']} of the {run['others']} other errors on their labels, and "
             f"broke {run['broken']} answers in all."
         )
