@@ -39,6 +39,7 @@ SMALL, TEXTS, VECTORS = 10_000, 100_000, 1_000_000
 TESTED, TIMED, BULK, ADDED, PROBED = 3_000, 300, 512, 40, 500
 TEXT_SETS = ("banking77", "clinc150", "trec", "sst2", "goemotions")
 WIDTH, CLUSTERS = 64, 1_000
+SIZES, SPREAD = (2_500, 5_000, 10_000, 20_000, 40_000), 8_192
 
 
 @cache
@@ -201,7 +202,7 @@ def crossover(data: Path) -> None:
     whole, k = live.state().view.bank, live.state().settings.k + 1
     queries = queries_of(live, [example.input for example in texts(data)[1][:256]])
     header("ms a query", "alone: scan", "alone: index", "256 at once: scan", "256 at once: index")
-    for size in (2_500, 5_000, 10_000, 20_000, 40_000):
+    for size in SIZES:
         keys, vectors = whole.keys[:size], whole.vectors[:size]
         rows = keys.numpy(), vectors.numpy()
         graph = index.Index(index.link(None, *rows, torch.get_num_threads()), *rows)
@@ -216,9 +217,9 @@ def crossover(data: Path) -> None:
 
 
 def over_ray(data: Path) -> None:
-    """Write answers for 8,192 texts. The pace is that after the first quarter."""
+    """Write answers for many texts. The pace is that after the first quarter."""
     live = common.opened(text_model(data, SMALL))
-    rows = [InputRow(e.input, {"text": e.input}) for e in texts(data)[0][-8192:]]
+    rows = [InputRow(e.input, {"text": e.input}) for e in texts(data)[0][-SPREAD:]]
     ways = {
         "one process": bulk.answered,
         "a local Ray": partial(cluster.answered, address=cluster.LOCAL),
