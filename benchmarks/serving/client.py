@@ -42,6 +42,8 @@ class Client:
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
 
     async def send(self, method: str, path: str, body: Any = None) -> tuple[int, bytes]:
+        while self._idle and self._idle[-1][0].at_eof():  # The server closes long-idle ones.
+            self._idle.pop()[1].close()
         link = self._idle.pop() if self._idle else await asyncio.open_connection(HOST, self.port)
         data = b"" if body is None else json.dumps(body).encode()
         link[1].write(
