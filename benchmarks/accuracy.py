@@ -37,12 +37,16 @@ def refitted_heads(live: Live, test: Sequence[Example]) -> list[list[Any]]:
     return found
 
 
+def _stale(data: Path, name: str) -> Live:
+    return common.opened(common.stale_model(data, name))
+
+
 def compare(data: Path, name: str, seed: int) -> dict[str, Any]:
     found = sets.load(data, name)
     test, gold = found.test, [example.target for example in found.test]
     metric = metrics.metric_name(found.schema.task, gold)
-    whole = common.fit(found.schema, found.train, seed=seed)
-    stale = common.stale(data, name, seed)
+    whole = common.whole(data, name, seed)
+    stale = common.stale(data, name, seed) if seed else _stale(data, name)
     retrained, single = common.targets(whole, test, "base"), common.targets(stale, test)
     heads = refitted_heads(stale, test)
     return {
@@ -58,9 +62,7 @@ def rungs(data: Path, name: str, base: str) -> dict[str, Any]:
     """Give each rung's gain over the one below, with gradient steps taken for every input."""
     found = sets.load(data, name)
     frozen = base == "frozen"
-    live = (
-        common.fit(found.schema, found.train, frozen=True) if frozen else common.stale(data, name)
-    )
+    live = common.fit(found.schema, found.train, frozen=True) if frozen else _stale(data, name)
     test = sets.shuffled(found.test, 0)[:1000]
     gold = [example.target for example in test]
     metric = metrics.metric_name(found.schema.task, gold)

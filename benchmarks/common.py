@@ -1,5 +1,6 @@
 """What the benchmarks share: models that are fitted once, and results that are kept."""
 
+import hashlib
 import os
 import platform
 import shutil
@@ -40,6 +41,19 @@ def kept_model(name: str, make: Callable[[], Live]) -> Path:
     return path
 
 
+def fit_once(schema: Schema, examples: Sequence[Example], seed: int = 0) -> tuple[Live, float]:
+    """Give a copy of a default fit, which several jobs share, and the seconds that it took."""
+    name = "fit-" + hashlib.sha256(repr((ENCODER, examples, seed)).encode()).hexdigest()[:16]
+    clock = CACHE / f"{name}.seconds"
+
+    def make() -> Live:
+        live, seconds = timed(lambda: fit(schema, examples, seed=seed))
+        clock.write_text(str(seconds))
+        return live
+
+    return scratch_copy(kept_model(name, make)), float(clock.read_text())
+
+
 def opened(path: Path) -> Live:
     return Live(Folder(path))
 
@@ -58,11 +72,16 @@ def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Exam
     return examples[: len(examples) // 10], examples[len(examples) // 10 :]
 
 
-def stale(data: Path, name: str, seed: int = 0, **how: Any) -> Live:
+def whole(data: Path, name: str, seed: int = 0) -> Live:
+    found = sets.load(data, name)
+    return fit_once(found.schema, sets.shuffled(found.train, seed), seed)[0]
+
+
+def stale(data: Path, name: str, seed: int = 0) -> Live:
     """Fit on a tenth of the training set, and add the rest."""
     found = sets.load(data, name)
     first, rest = tenth(found.train, seed)
-    live = fit(found.schema, first, seed=seed, **how)
+    live = fit_once(found.schema, first, seed)[0]
     live.add(rest)
     return live
 

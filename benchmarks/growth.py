@@ -36,9 +36,9 @@ def grown(data: Path, name: str, system: str) -> dict[str, Any]:
     start = 0
     for tenths in RETRAINED_AT if system in RETRAINED else range(1, 11):
         end = len(train) * tenths // 10
-        _, seconds = common.timed(lambda a=start, b=end: learner.learn(train[a:b], train[:b]))
+        earlier, seconds = common.timed(lambda a=start, b=end: learner.learn(train[a:b], train[:b]))
         for title, given in learner.answers(found.test).items():
-            point = tenths, seconds, metrics.score(metric, gold, given) or 0
+            point = tenths, earlier or seconds, metrics.score(metric, gold, given) or 0
             curves.setdefault(title, []).append(point)
         start = end
     return {"curves": curves}

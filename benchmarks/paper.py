@@ -19,9 +19,11 @@ METHODS = ("full", "paper", "single")
 
 
 def _base(data: Path, name: str) -> Live:
-    found, head = sets.load(data, name), "bilstm-crf" if name == "conll2003" else "linear"
+    found = sets.load(data, name)
+    if found.schema.task != "entities":
+        return common.whole(data, name)
     path = common.kept_model(
-        f"{name}-{head}", lambda: common.fit(found.schema, found.train, head=head)
+        f"{name}-tagger", lambda: common.fit(found.schema, found.train, head="bilstm-crf")
     )
     return common.opened(path)
 

@@ -1,6 +1,7 @@
 """What else a user with growing data might pick, each behind one interface.
 
-A learner is told the new examples and all so far, and takes what it needs.
+A learner is told the new examples and all so far, and takes what it needs. One that reuses an
+earlier fit gives the seconds which that took.
 """
 
 import os
@@ -35,19 +36,20 @@ class Retrain:
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
 
-    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> None:
-        self.live = common.fit(self.schema, whole)
+    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> float | None:
+        self.live, seconds = common.fit_once(self.schema, whole)
+        return seconds
 
     def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
         return {"retrain": common.targets(self.live, test, "base")}
 
 
 class Nearfit(Retrain):
-    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> None:
+    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> float | None:
         if len(new) == len(whole):
-            super().learn(new, whole)
-        else:
-            self.live.add(new)
+            return super().learn(new, whole)
+        self.live.add(new)
+        return None
 
     def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
         methods = {"nearfit": "single", "vote": "vote"}
