@@ -85,8 +85,9 @@ async def budgets(
 
 
 async def sameness(client: Client, texts: Sequence[str]) -> dict[str, Any]:
-    """16 clients send 20 texts each, every tenth over-long. Compare with one at a time."""
-    mixed = [" ".join(texts[n : n + (1 if n % 10 else 80)]) for n in range(320)]
+    """16 clients send 20 texts each, a few of them over-long. Compare with one at a time."""
+    # If all clients met a long text at once, they would leave its queue singly and share no batch.
+    mixed = [" ".join(texts[n : n + (1 if n % 41 else 80)]) for n in range(320)]
     alone = [await client.predict(text) for text in mixed]
 
     async def ask(first: int) -> list[Any]:
