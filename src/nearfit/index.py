@@ -29,8 +29,12 @@ RECALL, PROBES, PROBE_NEIGHBOURS = 0.975, 256, 64
 # effort gains little.
 LEAST_RECALL, LEAST_GAIN = 0.96, 0.005
 REGROWTH = 1.25  # The effort is measured again when the graph has grown by this factor.
+# A search can end in the wrong cluster. So one whose finds are more distant than all but this
+# share of the probes' true neighbours is made again, this many times as wide.
+ASTRAY, WIDER = 0.02, 5
 
-_HEAD = struct.Struct("<dQ")  # the effort, and the number of rows that it was measured with
+# The effort, the distance that suggests a search astray, and the rows when both were measured.
+_HEAD = struct.Struct("<ddQ")
 # usearch writes the shape of its vectors, the vectors, two headers, each node's level, the nodes.
 _SHAPE = struct.Struct("<II")
 _HEADERS, _NODE, _LEVEL = 64 + 40, 8 + 2 + 4 * (1 + 2 * LINKS), 4 * (1 + LINKS)
@@ -42,7 +46,7 @@ class Index:
     def __init__(self, links: bytes, keys: Keys, vectors: Vectors) -> None:
         # keys: [N], rising; vectors: [N, D]
         self.links = links
-        self.effort = _HEAD.unpack_from(links)[0]
+        self.effort, self._far, _ = _HEAD.unpack_from(links)
         self._content, nodes, found = _filled(links, keys, vectors)
         self.size = len(nodes)
         self.reach = int(nodes[found].max(initial=-1))  # Rows with higher keys are not in it.
@@ -57,30 +61,31 @@ class Index:
     def search(self, queries: Vectors, k: int, threads: int = 1) -> Keys:
         """Give the keys of the candidates, nearest first, with -1 where there are too few."""
         with self._lock:
-            keys = _search(self._graph, queries, int(self.candidates(k)), threads)
+            keys = _search(self._graph, queries, int(self.candidates(k)), self._far, threads)
         return np.where(keys <= self.reach, keys, -1)
 
 
 def link(links: bytes | None, keys: Keys, vectors: Vectors, threads: int = 1) -> bytes:
     """Give links for all these rows. Those of the older rows are kept, if they are given."""
-    graph, new, effort, measured = _empty(vectors.shape[1]), np.arange(len(keys)), math.inf, 0
+    graph, new = _empty(vectors.shape[1]), np.arange(len(keys))
+    effort, far, measured = math.inf, math.inf, 0
     if links:
         content, nodes, found = _filled(links, keys, vectors)
         if found.mean() >= 1 - MOST_HOLES:
             graph.load(content)
-            new, (effort, measured) = new[~np.isin(keys, nodes)], _HEAD.unpack_from(links)
+            new, (effort, far, measured) = new[~np.isin(keys, nodes)], _HEAD.unpack_from(links)
         del content
     # Examples often come sorted by label, and a graph built in that order is poorly connected.
     np.random.default_rng(0).shuffle(new)
     probes = new[: PROBES if len(keys) >= REGROWTH * measured else 0]
     _add(graph, new[len(probes) :], keys, vectors, threads)
     if len(probes):
-        effort, measured = _least_effort(graph, probes, keys, vectors, threads), len(keys)
+        (effort, far), measured = _least_effort(graph, probes, keys, vectors, threads), len(keys)
         _add(graph, probes, keys, vectors, threads)
     saved, vector_bytes = memoryview(graph.save()), len(graph) * graph.ndim
     del graph
-    parts = _HEAD.pack(effort, measured), saved[: _SHAPE.size], saved[_SHAPE.size + vector_bytes :]
-    return b"".join(parts)
+    head = _HEAD.pack(effort, far, measured)
+    return b"".join([head, saved[: _SHAPE.size], saved[_SHAPE.size + vector_bytes :]])
 
 
 def _empty(width: int) -> Any:
@@ -135,20 +140,29 @@ def _add(graph: Any, rows: NDArray[Any], keys: Keys, vectors: Vectors, threads: 
             bar.update(len(part))
 
 
-def _search(graph: Any, queries: Vectors, count: int, threads: int) -> Keys:
+def _walk(graph: Any, queries: Vectors, count: int, threads: int) -> tuple[Keys, Vectors]:
     keys = np.full((len(queries), count), -1)
+    distances = np.zeros(keys.shape, np.float32)
     if len(queries) == 1:  # usearch answers one query in another shape.
         found = graph.search(_bytes(queries), count, threads=1)
-        keys[0, : len(found.keys)] = found.keys
+        keys[0, : len(found)], distances[0, : len(found)] = found.keys, found.distances
     elif len(queries):
         found = graph.search(_bytes(queries), count, threads=min(threads, len(queries)))
-        np.copyto(keys, found.keys.view(np.int64), where=np.arange(count) < found.counts[:, None])
+        real = np.arange(count) < found.counts[:, None]
+        keys[real], distances[real] = found.keys[real], found.distances[real]
+    return keys, distances
+
+
+def _search(graph: Any, queries: Vectors, count: int, far: float, threads: int) -> Keys:
+    keys, distances = _walk(graph, queries, count, threads)
+    if (astray := distances[:, PROBE_NEIGHBOURS - 1] > far).any():
+        keys[astray] = _walk(graph, queries[astray], WIDER * count, threads)[0][:, :count]
     return keys
 
 
 def _least_effort(
     graph: Any, probes: NDArray[Any], keys: Keys, vectors: Vectors, threads: int
-) -> float:
+) -> tuple[float, float]:
     """Measure the recall with rows that are not in the graph yet, as an input would not be."""
     k, queries = PROBE_NEIGHBOURS, vectors[probes]
     best = np.full((len(probes), k), -np.inf, np.float32)
@@ -157,16 +171,17 @@ def _least_effort(
         cosines[:, probes[(start <= probes) & (probes < start + cosines.shape[1])] - start] = -1
         best = np.partition(np.concatenate([best, cosines], 1), -k)[:, -k:]
     edges = best.min(1) - 1e-6  # A row that ties with the last true neighbour is as good.
+    far = 1 - float(np.quantile(edges, ASTRAY))
     last_effort, last_recall = math.inf, 0.0
     for effort in EFFORTS:
-        found = _search(graph, queries, int(effort * (k + 2 * SPARE)), threads)[:, : k + SPARE]
+        found = _search(graph, queries, int(effort * (k + 2 * SPARE)), far, threads)[:, : k + SPARE]
         rows = np.searchsorted(keys, found).clip(max=len(keys) - 1)
         cosines = np.stack([vectors[own] @ query for own, query in zip(rows, queries, strict=True)])
         hits = (keys[rows] == found) & (cosines >= edges[:, None])
         recall = hits.sum(1).clip(max=k).mean() / k
         if last_recall >= LEAST_RECALL and recall < last_recall + LEAST_GAIN:
-            return last_effort
+            return last_effort, far
         if recall >= RECALL:
-            return effort
+            return effort, far
         last_effort, last_recall = effort, recall
-    return math.inf
+    return math.inf, far

@@ -126,6 +126,21 @@ def test_the_search_works_harder_on_vectors_with_no_structure():
     assert share_found(rows, queries) < 0.95
 
 
+def test_a_search_that_ends_in_the_wrong_cluster_is_made_again(monkeypatch):
+    # A graph this small must be built carelessly for any search to go astray.
+    for name, value in {"EFFORT_TO_ADD": 8, "EFFORTS": (1,), "RECALL": 0}.items():
+        monkeypatch.setattr(index, name, value)
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(100, 64))[random.integers(0, 100, 8500)]
+    vectors += 0.7 * random.normal(size=vectors.shape)
+    rows = bank_of(vectors[500:])
+    queries = torch.nn.functional.normalize(torch.tensor(vectors[:500]).float())
+    found = share_found(rows, queries)
+
+    monkeypatch.setattr(index, "WIDER", 1)
+    assert share_found(rows, queries) < found - 0.02
+
+
 def test_vectors_that_bytes_cannot_tell_apart_are_scanned():
     vectors = np.random.default_rng(0).normal(size=(3100, 16)) + 300 * np.eye(16)[0]
     queries = torch.nn.functional.normalize(torch.tensor(vectors[:100]).float())
