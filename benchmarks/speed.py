@@ -109,14 +109,15 @@ def bulk(data: Path) -> dict[str, Any]:
 def fitting(data: Path) -> dict[str, Any]:
     """Fit both with the same encoder, epochs, batch size and learning rate."""
     found = sets.load(data, "banking77")
-    live, ours = timed(lambda: common.fit(found.schema, found.train, epochs=3))
+    train = sets.shuffled(found.train, 0)
+    live, ours = timed(lambda: common.fit(found.schema, train, epochs=3))
     how = {"per_device_train_batch_size": 32, "learning_rate": 2e-4, "num_train_epochs": 3}
     peer = rivals.Transformers(found.schema, **how)
-    theirs = timed(lambda: peer.learn(found.train, found.train))[1]
+    theirs = timed(lambda: peer.learn(train, train))[1]
     given = common.targets(live, found.test, "base"), peer.answers(found.test)["transformers"]
     a, b = (metrics.score("accuracy", rivals.labels(found.test), own) for own in given)
     new, adaptive = found.test[::30][:100], rivals.Adaptive(found.schema)
-    adaptive.learn(found.train, found.train)
+    adaptive.learn(train, train)
     add, other = timed(lambda: live.add(new))[1], timed(lambda: adaptive.learn(new, ()))[1]
     return {
         "rows": [
