@@ -45,6 +45,8 @@ class Architecture:
 class Linear(nn.Linear):
     def reset_parameters(self) -> None:
         """Leave the weights unset: they are always loaded or fitted."""
+        # Laid out by input, they multiply a short text a third faster on a CPU.
+        self.weight = nn.Parameter(self.weight.new_empty(self.in_features, self.out_features).T)
 
     def forward(self, states: Tensor, deltas: Deltas | None = None) -> Tensor:
         out = F.linear(states, self.weight, self.bias)
