@@ -26,6 +26,8 @@ def main() -> int:
     parts = [importlib.import_module(f"benchmarks.{name}") for name in args.parts or PARTS]
     chosen = [job for part in parts for job in part.JOBS if re.search(args.only, job.name)]
     well = jobs.run(chosen, args.data, args.workers)
+    if args.write:
+        jobs.publish([job for part in parts for job in part.JOBS])
     for part in parts:
         for name, text in part.tables().items():
             print(f"\n{name}\n\n{text}")

@@ -17,6 +17,7 @@ from nearfit.tasks.head import Head, HeadShape
 from nearfit.tasks.output import Calibration
 
 FREEDOMS = (3.0, 30.0, 300.0)
+METHODS = ("base", "vote", "single")
 
 
 def refitted_heads(live: Live, test: Sequence[Example]) -> list[list[Any]]:
@@ -50,26 +51,37 @@ def compare(data: Path, name: str, seed: int) -> dict[str, Any]:
     retrained, single = common.targets(whole, test, "base"), common.targets(stale, test)
     heads = refitted_heads(stale, test)
     return {
-        "whole": common.scores(whole, test, "base", "vote", "single"),
-        "stale": common.scores(stale, test, "base", "vote", "single"),
+        "whole": common.scores(whole, test, *METHODS),
+        "stale": common.scores(stale, test, *METHODS),
         "head": max(metrics.score(metric, gold, own) or 0 for own in heads),
         "to_retrain": metrics.gain(metric, gold, retrained, single),
         "settings": [live.info()["settings"] for live in (whole, stale)],
     }
 
 
+def _frozen(data: Path, name: str) -> Live:
+    found = sets.load(data, name)
+    return common.opened(
+        common.kept_model(
+            f"{name}-frozen", lambda: common.fit(found.schema, found.train, frozen=True)
+        )
+    )
+
+
+def frozen(data: Path, name: str) -> dict[str, Any]:
+    return common.scores(_frozen(data, name), sets.load(data, name).test, *METHODS)
+
+
 def rungs(data: Path, name: str, base: str) -> dict[str, Any]:
     """Give each rung's gain over the one below, with gradient steps taken for every input."""
     found = sets.load(data, name)
-    frozen = base == "frozen"
-    live = common.fit(found.schema, found.train, frozen=True) if frozen else _stale(data, name)
+    live = (_frozen if base == "frozen" else _stale)(data, name)
     test = sets.shuffled(found.test, 0)[:1000]
     gold = [example.target for example in test]
     metric = metrics.metric_name(found.schema.task, gold)
     given = {rung: common.targets(live, test, rung) for rung in ("base", "local", "top", "all")}
     below = {"local": "base", "top": "local", "all": "local"}
     return {
-        "whole test": common.scores(live, found.test, "single")["single"]["score"],
         "base": metrics.score(metric, gold, given["base"]),
         **{rung: metrics.gain(metric, gold, given[below[rung]], given[rung]) for rung in below},
     }
@@ -77,25 +89,27 @@ def rungs(data: Path, name: str, base: str) -> dict[str, Any]:
 
 JOBS = [
     *(Job(compare, (name, seed)) for name in TITLES for seed in common.SEEDS),
+    *(Job(frozen, (name,)) for name in TITLES),
     *(Job(rungs, (name, base)) for name in TITLES for base in ("stale", "frozen")),
 ]
 
 
 def tables() -> dict[str, str]:
-    whole, stale, ladder, calibration = [], [], [], []
+    whole, stale, untrained, ladder, calibration = [], [], [], [], []
     for name, title in TITLES.items():
         for base in ("stale", "frozen"):
             if run := Job(rungs, (name, base)).result():
                 gains = [gain(*run[rung]) for rung in ("local", "top", "all")]
-                scores = [percent([run[key]]) for key in ("whole test", "base")]
-                ladder.append([title, base, *scores, *gains])
+                ladder.append([title, base, percent([run["base"]]), *gains])
+        if run := Job(frozen, (name,)).result():
+            untrained.append([title, *(percent([row["score"]]) for row in map(run.get, METHODS))])
         if not (runs := results(compare, name)):
             continue
 
         def of(base: str, method: str, key: str = "score", runs: Any = runs) -> list[float]:
             return [run[base][method].get(key) for run in runs]
 
-        methods = [percent(of("whole", method)) for method in ("base", "vote", "single")]
+        methods = [percent(of("whole", method)) for method in METHODS]
         whole.append([title, *methods, percent(of("whole", "single", "gain"))])
         old, new, retrain = of("stale", "base"), of("stale", "single"), of("whole", "base")
         closed = (np.mean(new) - np.mean(old)) / (np.mean(retrain) - np.mean(old))
@@ -105,10 +119,11 @@ def tables() -> dict[str, str]:
             errors = [of(base, "single", "calibration_error") for base in ("whole", "stale")]
             calibration.append([title, *(f"{np.mean(own):.3f}" for own in errors)])
     against = ["Head refitted", "`single`", "Retrain", "Gap closed", "`single` − retrain, seed 0"]
-    steps = ["`base`, sample", "`local` − `base`", "`top` − `local`", "`all` − `local`"]
+    steps = ["`base`", "`local` − `base`", "`top` − `local`", "`all` − `local`"]
     return {
         "whole": table(["Set", "`base`", "`vote`", "`single`", "`single` − `base`"], whole),
         "stale": table(["Set", "`base`", "`vote`", *against], stale),
-        "rungs": table(["Set", "Base", "`single`, whole test", *steps], ladder),
+        "frozen": table(["Set", "`base`", "`vote`", "`single`"], untrained),
+        "rungs": table(["Set", "Base", *steps], ladder),
         "calibration": table(["Set", "Base fitted on all", "Stale"], calibration),
     }

@@ -4,6 +4,7 @@ import gc
 import json
 import multiprocessing
 import os
+import shutil
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ import torch
 from benchmarks import common, sets
 
 RESULTS = common.CACHE / f"results-{Path(common.ENCODER).name}{'-dev' * sets.DEV}"
+PUBLISHED = Path(__file__).with_name("results") / RESULTS.name.removeprefix("results-")
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,22 @@ class Job:
         return RESULTS / f"{self.name}.json"
 
     def result(self) -> dict[str, Any]:
-        """Give what was measured, or nothing if the job has not been run."""
-        return json.loads(self.file.read_bytes()) if self.file.exists() else {}
+        """Give what was measured here, or else what the manual shows, or else nothing."""
+        files = (file for file in (self.file, PUBLISHED / self.file.name) if file.exists())
+        return next((json.loads(file.read_bytes()) for file in files), {})
 
 
 def results(work: Callable[..., dict[str, Any]], *arguments: Any) -> list[dict[str, Any]]:
     """Give a job's results for each seed that it was run with."""
     return [found for seed in common.SEEDS if (found := Job(work, (*arguments, seed)).result())]
+
+
+def publish(jobs: Sequence[Job]) -> None:
+    """Keep the results behind the manual, so that running one job again loses no other's row."""
+    PUBLISHED.mkdir(parents=True, exist_ok=True)
+    for job in jobs:
+        if job.file.exists():
+            shutil.copy(job.file, PUBLISHED)
 
 
 def _run(job: Job, data: Path) -> bool:

@@ -22,6 +22,8 @@ TITLES = {
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     lines = [titles, ["---"] * len(titles), *rows]
+    if len(lines) == 2:
+        return "Not measured yet."
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 

@@ -72,7 +72,7 @@ def _encode(images: list[bytes]) -> np.ndarray:
             for image in images[start : start + 50]
         ]
         pixels = (np.stack(batch).astype(np.float32) / 255 - mean) / spread
-        with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+        with torch.inference_mode():
             output = model(pixel_values=torch.from_numpy(pixels).permute(0, 3, 1, 2))
-        features.append(output.pooler_output.float().numpy())
+        features.append(output.pooler_output.numpy())
     return np.concatenate(features)
