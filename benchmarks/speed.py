@@ -1,5 +1,6 @@
 """Time and memory, as ratios to a peer in the same run. Run this part with one worker."""
 
+import json
 import os
 import subprocess
 import sys
@@ -24,6 +25,12 @@ transformers.AutoModel.from_pretrained(sys.argv[1])
 transformers.AutoTokenizer.from_pretrained(sys.argv[1])"""
 SCORE = """import sys, nearfit
 print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method="top")))"""
+MEASURE = """import json, resource, sys, time
+from nearfit import fit
+given, predict = json.load(sys.stdin), fit(["hot", "cold"], ["a", "b"], frozen=True).predict
+began = time.perf_counter()
+{}
+print([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss])"""
 
 
 def _forward() -> Callable[[str], Any]:
@@ -142,6 +149,30 @@ def start(data: Path) -> dict[str, Any]:
     }
 
 
+def tenfold(data: Path) -> dict[str, Any]:
+    """Give `fit` ten times the rows, and `predict` a text ten times as long."""
+    train = sets.shuffled(sets.load(data, "banking77").train, 0)
+    words = " ".join(rivals.texts(train)).split()
+    works = {
+        "`fit --frozen`, {:,} examples": ("fit(*given, frozen=True)", 1000),
+        "`predict`, {:,} words": ("predict(*given)", 5000),
+    }
+    rows, peaks = [], []
+    for title, (call, least) in works.items():
+        cells = []
+        for size in (10 * least, least):
+            some = [rivals.texts(train[:size]), rivals.labels(train[:size])]
+            given = some if "fit" in call else [[" ".join(words[:size])]]
+            command = [sys.executable, "-c", MEASURE.format(call)]
+            seconds, peak = json.loads(
+                subprocess.check_output(command, input=json.dumps(given), text=True)
+            )
+            cells += [title.format(size), seconds]
+            peaks.append(f"{title.format(size)}: {peak / 1e6:.2f} GB")
+        rows.append(cells)
+    return {"rows": rows, "note": f"Peak memory of {'; '.join(peaks)}."}
+
+
 def gpu(data: Path) -> dict[str, Any]:
     """Time gradient steps for every input, and compare their answers with the CPU's."""
     path, texts = common.stale_model(data, "banking77"), _asked(data, "banking77", 1024)
@@ -165,7 +196,7 @@ def gpu(data: Path) -> dict[str, Any]:
 
 ON_CPU = [
     *(Job(one_input, (name,)) for name in ("banking77", "conll2003")),
-    *map(Job, (one_example, bulk, start, fitting)),
+    *map(Job, (one_example, bulk, start, fitting, tenfold)),
 ]
 JOBS = [Job(gpu)] if torch.cuda.is_available() else ON_CPU
 
