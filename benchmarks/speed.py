@@ -25,12 +25,14 @@ transformers.AutoModel.from_pretrained(sys.argv[1])
 transformers.AutoTokenizer.from_pretrained(sys.argv[1])"""
 SCORE = """import sys, nearfit
 print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method="top")))"""
-MEASURE = """import json, resource, sys, time
+# getrusage would count this process's memory too, since a child starts as its copy.
+MEASURE = """import json, re, sys, time
 from nearfit import fit
 given, predict = json.load(sys.stdin), fit(["hot", "cold"], ["a", "b"], frozen=True).predict
 began = time.perf_counter()
 {}
-print([time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss])"""
+seconds, status = time.perf_counter() - began, open("/proc/self/status").read()
+print([seconds, int(re.findall("VmHWM:(.*)kB", status)[0])])"""
 
 
 def _forward() -> Callable[[str], Any]:
@@ -145,7 +147,7 @@ def start(data: Path) -> dict[str, Any]:
         peak = _child(*predict, tagger, file.name)[1]
     return {
         "rows": [["A first prediction, from the shell", ours, "loading the encoder", theirs]],
-        "note": f"Peak memory, tagging CoNLL-2003 with all of it stored: {peak:.2f} GB.",
+        "note": f"Peak memory, tagging CoNLL-2003 with all of it stored: at most {peak:.2f} GB.",
     }
 
 
@@ -202,6 +204,8 @@ JOBS = [Job(gpu)] if torch.cuda.is_available() else ON_CPU
 
 
 def _time(seconds: float) -> str:
+    if seconds >= 100:
+        return f"{seconds:,.0f} s"
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
 
 
