@@ -1,5 +1,6 @@
 """Keep the stored examples' rows in step with the store, which any process may change."""
 
+import mmap
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -42,6 +43,23 @@ def encode(network: Network, inputs: Sequence[Any], bar: Any) -> Iterator[Encode
         bar.update(len(items))
 
 
+def _room(like: Tensor, count: int) -> Tensor:
+    """Make room for rows, which goes back to the system when it is dropped.
+
+    malloc would keep such blocks for reuse, some for each thread that has ever written.
+    """
+    if like.is_cuda:
+        return like.new_empty(count, *like.shape[1:])
+    pages = mmap.mmap(
+        -1, count * like.shape[1:].numel() * like.element_size(), access=mmap.ACCESS_COPY
+    )
+    return torch.frombuffer(pages, dtype=like.dtype).view(count, *like.shape[1:])
+
+
+def _usual_room(count: int) -> int:
+    return int(1.25 * count) + 64
+
+
 @dataclass(frozen=True, eq=False)
 class View:
     """The memory as it was at one tick of the store's clock."""
@@ -70,9 +88,9 @@ class Memory:
             "values": ((), torch.float32),
             "spans": ((2,), torch.int32),
         }
-        room = int(1.25 * cache.size()) + 64
+        room = _usual_room(cache.size())
         self._rows = {
-            name: torch.empty(room, *shape, dtype=kind, device=network.device)
+            name: _room(torch.empty(0, *shape, dtype=kind, device=network.device), room)
             for name, (shape, kind) in shapes.items()
         }
 
@@ -153,7 +171,7 @@ class Memory:
         end = self._count + len(new["keys"])
         for name, held in self._rows.items():
             if end > len(held):
-                self._rows[name] = held.new_empty(int(1.5 * end), *held.shape[1:])
+                self._rows[name] = _room(held, int(1.5 * end))
                 self._rows[name][: self._count] = held[: self._count]
             self._rows[name][self._count : end] = new[name]
         self._count = end
@@ -174,8 +192,10 @@ class Memory:
             if len(rows):
                 kept = torch.ones(self._count, dtype=torch.bool, device=rows.device)
                 kept[rows] = False
-                self._rows = {name: held[: self._count][kept] for name, held in self._rows.items()}
-                self._count -= len(rows)
+                numbers, self._count = kept.nonzero()[:, 0], self._count - len(rows)
+                for name, held in self._rows.items():
+                    self._rows[name] = _room(held, _usual_room(self._count))
+                    torch.index_select(held, 0, numbers, out=self._rows[name][: self._count])
             self._states = {s: state for s, state in self._states.items() if state != GONE}
 
     def _keep_indexed(self, clock: int) -> None:
