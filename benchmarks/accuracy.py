@@ -114,7 +114,8 @@ def tables() -> dict[str, str]:
         old, new, retrain = of("stale", "base"), of("stale", "single"), of("whole", "base")
         closed = (np.mean(new) - np.mean(old)) / (np.mean(retrain) - np.mean(old))
         scores = [old, of("stale", "vote"), [run["head"] for run in runs], new, retrain]
-        stale.append([title, *map(percent, scores), f"{closed:.0%}", gain(*runs[0]["to_retrain"])])
+        share = f"{closed:.0%}" if np.mean(retrain) > np.mean(old) else "no gap"
+        stale.append([title, *map(percent, scores), share, gain(*runs[0]["to_retrain"])])
         if "calibration_error" in runs[0]["whole"]["single"]:
             errors = [of(base, "single", "calibration_error") for base in ("whole", "stale")]
             calibration.append([title, *(f"{np.mean(own):.3f}" for own in errors)])

@@ -75,6 +75,8 @@ def tables() -> dict[str, str]:
 def plot(folder: Path) -> None:
     from matplotlib.figure import Figure
 
+    if not any(job.result() for job in JOBS):
+        return
     figure, lines = Figure((11, 6.4), layout="constrained"), {}
     colours = ["#d1370f", "#8c8c8c", "#0072b2", "#009e73", "#b58900", "#8e44ad", "#56b4e9", "black"]
     for axes, name in zip(figure.subplots(2, 3).flat, CLASSES + ENTITIES, strict=True):

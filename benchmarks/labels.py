@@ -11,7 +11,7 @@ import numpy as np
 import nearfit
 from benchmarks import common, sets
 from benchmarks.jobs import Job, results
-from benchmarks.tables import TITLES, percent, table
+from benchmarks.tables import TITLES, UNMEASURED, percent, table
 from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation
 from nearfit.api.live import Live
@@ -150,6 +150,7 @@ def tables() -> dict[str, str]:
         ["5% of Banking77's labels flipped: share in `check`'s top 7%", *cells(flipped, "found")],
     ]
     found = {"new labels": _new_labels(), "trust": table(["", "Fine-tuned", "Frozen"], rows)}
+    found["correction"] = UNMEASURED
     if run := Job(corrected).result():
         found["correction"] = (
             f"Of {run['tried']} corrections, each tried alone, {run['own']} were right at once. "

@@ -9,6 +9,7 @@ import numpy as np
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGE = DOCS / "benchmarks.md"
+UNMEASURED = "Not measured yet."
 TITLES = {
     "banking77": "Banking77",
     "clinc150": "CLINC150",
@@ -21,9 +22,9 @@ TITLES = {
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    lines = [titles, ["---"] * len(titles), *rows]
+    lines = [titles, ["---"] * len(titles), *(row for row in rows if any(row[1:]))]
     if len(lines) == 2:
-        return "Not measured yet."
+        return UNMEASURED
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
