@@ -32,7 +32,7 @@ def percent(shares: Iterable[float | None]) -> str:
     """Give the mean, and the standard deviation if there are several."""
     values = [100 * share for share in shares if share is not None]
     spread = f" ± {np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
-    return f"{np.mean(values):.1f}{spread}" if values else ""
+    return f"{np.mean(values):z.1f}{spread}" if values else ""
 
 
 def gain(value: float, interval: Sequence[float]) -> str:
