@@ -192,10 +192,11 @@ class Memory:
             if len(rows):
                 kept = torch.ones(self._count, dtype=torch.bool, device=rows.device)
                 kept[rows] = False
-                numbers, self._count = kept.nonzero()[:, 0], self._count - len(rows)
+                numbers, count = kept.nonzero()[:, 0], self._count - len(rows)
+                left = {name: _room(held, _usual_room(count)) for name, held in self._rows.items()}
                 for name, held in self._rows.items():
-                    self._rows[name] = _room(held, _usual_room(self._count))
-                    torch.index_select(held, 0, numbers, out=self._rows[name][: self._count])
+                    torch.index_select(held, 0, numbers, out=left[name][:count])
+                self._rows, self._count = left, count
             self._states = {s: state for s, state in self._states.items() if state != GONE}
 
     def _keep_indexed(self, clock: int) -> None:
