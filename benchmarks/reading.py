@@ -59,13 +59,14 @@ CLINC |= {"oos_train": 100, "oos_val": 100, "oos_test": 1_000}
 # Run in a process of its own, so that its peak memory is the refusal's alone.
 REFUSE = """
 import sys
+from benchmarks.memory import peak
 from nearfit.errors import InputError
 from nearfit.readers import read_examples
 try:
     read_examples(sys.argv[1])
 except InputError as error:
     print(error)
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+print(peak())
 """
 
 
@@ -175,8 +176,8 @@ def refusals(folder: Path) -> Iterator[tuple[bool, str]]:
         start = time.perf_counter()
         output = subprocess.check_output([sys.executable, "-c", REFUSE, path], text=True)
         spent = time.perf_counter() - start
-        message, _, kilobytes = output.strip().rpartition("\n")
-        size = int(kilobytes) * 1024 / 1e6
+        message, _, gigabytes = output.strip().rpartition("\n")
+        size = 1000 * float(gigabytes)
         met = limit in message and spent <= MOST_SECONDS and size <= MOST_MEGABYTES
         yield met, f"{path.name:14} limit {limit:12} {spent:4.1f} s {size:5.0f} MB"
 

@@ -6,7 +6,6 @@ The models are built once and kept. A build that is interrupted goes on where it
 """
 
 import argparse
-import resource
 import shutil
 import sys
 import tempfile
@@ -26,6 +25,7 @@ import torch
 
 from benchmarks import common, sets
 from benchmarks.maps.report import header, row
+from benchmarks.memory import peak
 from nearfit import index
 from nearfit.adapt.bank import Bank
 from nearfit.adapt.plan import Plan
@@ -89,11 +89,6 @@ def grown(name: str, schema: Schema, part: Callable[[int, int], list[Example]], 
         live.add(part(count, min(size, count + size // 10)))
         print(f"{len(live.state().view.bank):,} rows, peak {peak():.2f} GB", file=sys.stderr)
     return path
-
-
-def peak() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def apart(work: Callable[..., Any], *arguments: Any) -> Any:

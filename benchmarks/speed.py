@@ -25,14 +25,16 @@ transformers.AutoModel.from_pretrained(sys.argv[1])
 transformers.AutoTokenizer.from_pretrained(sys.argv[1])"""
 SCORE = """import sys, nearfit
 print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method="top")))"""
-# getrusage would count this process's memory too, since a child starts as its copy.
-MEASURE = """import json, re, sys, time
+COMMAND = """import sys, benchmarks.memory, nearfit.cli
+status = nearfit.cli.main(sys.argv[1:])
+print(benchmarks.memory.peak())
+sys.exit(status)"""
+MEASURE = """import json, sys, time, benchmarks.memory
 from nearfit import fit
 given, predict = json.load(sys.stdin), fit(["hot", "cold"], ["a", "b"], frozen=True).predict
 began = time.perf_counter()
 {}
-seconds, status = time.perf_counter() - began, open("/proc/self/status").read()
-print([seconds, int(re.findall("VmHWM:(.*)kB", status)[0])])"""
+print([time.perf_counter() - began, benchmarks.memory.peak()])"""
 
 
 def _forward() -> Callable[[str], Any]:
@@ -63,14 +65,10 @@ def _copy(data: Path) -> nearfit.Model:
     return model
 
 
-def _child(*arguments: Any) -> tuple[float, float]:
-    """Give a Python process's seconds, and its peak memory in GB."""
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, *arguments], **quiet) as child:
-        (_, status, usage), seconds = timed(lambda: os.wait4(child.pid, 0))
-    if status:
-        raise RuntimeError(f"{arguments} failed.")
-    return seconds, usage.ru_maxrss / 1e6
+def _child(code: str, *arguments: Any, **how: Any) -> str:
+    """Run Python in a process of its own, and give the last line that it prints."""
+    output = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, **how)
+    return output.strip().rpartition("\n")[2]
 
 
 def one_input(data: Path, name: str) -> dict[str, Any]:
@@ -138,16 +136,16 @@ def fitting(data: Path) -> dict[str, Any]:
 
 
 def start(data: Path) -> dict[str, Any]:
-    predict = ["-m", "nearfit", "predict"]
     model, tagger = (common.stale_model(data, name) for name in ("banking77", "conll2003"))
-    commands = [*predict, model, "--input", "my card never came"], ["-c", LOAD, common.ENCODER]
-    ours, theirs = np.median([[_child(*c)[0] for c in commands] for _ in range(ROUNDS)], 0)
+    commands = [COMMAND, "predict", model, "--input", "my card never came"], [LOAD, common.ENCODER]
+    seconds = [[timed(lambda c=c: _child(*c))[1] for c in commands] for _ in range(ROUNDS)]
+    ours, theirs = np.median(seconds, 0)
     with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as file:
         print(*_asked(data, "conll2003", None), sep="\n", file=file, flush=True)
-        peak = _child(*predict, tagger, file.name)[1]
+        peak = float(_child(COMMAND, "predict", tagger, file.name))
     return {
         "rows": [["A first prediction, from the shell", ours, "loading the encoder", theirs]],
-        "note": f"Peak memory, tagging CoNLL-2003 with all of it stored: at most {peak:.2f} GB.",
+        "note": f"Peak memory, tagging CoNLL-2003 with all of it stored: {peak:.2f} GB.",
     }
 
 
@@ -165,12 +163,9 @@ def tenfold(data: Path) -> dict[str, Any]:
         for size in (10 * least, least):
             some = [rivals.texts(train[:size]), rivals.labels(train[:size])]
             given = some if "fit" in call else [[" ".join(words[:size])]]
-            command = [sys.executable, "-c", MEASURE.format(call)]
-            seconds, peak = json.loads(
-                subprocess.check_output(command, input=json.dumps(given), text=True)
-            )
+            seconds, peak = json.loads(_child(MEASURE.format(call), input=json.dumps(given)))
             cells += [title.format(size), seconds]
-            peaks.append(f"{title.format(size)}: {peak / 1e6:.2f} GB")
+            peaks.append(f"{title.format(size)}: {peak:.2f} GB")
         rows.append(cells)
     return {"rows": rows, "note": f"Peak memory of {'; '.join(peaks)}."}
 
@@ -184,11 +179,8 @@ def gpu(data: Path) -> dict[str, Any]:
         model.predict(texts[:64], method=method)
         seconds = timed(lambda m=method: model.predict(texts, method=m))[1] / len(texts)
         rows.append([f"`paper`, on {common.hardware()}", paper, f"`{method}` in bulk", seconds])
-    command, hidden = (
-        [sys.executable, "-c", SCORE, path, *texts[:16]],
-        {"CUDA_VISIBLE_DEVICES": ""},
-    )
-    on_cpu = np.array(subprocess.check_output(command, env=os.environ | hidden).split(), float)
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    on_cpu = np.array(_child(SCORE, path, *texts[:16], env=hidden).split(), float)
     gap = np.abs(on_cpu - [a.score for a in model.predict(texts[:16], method="top")]).max()
     return {
         "rows": rows,

@@ -1,7 +1,5 @@
 """Time and peak memory to fit on 5,000 pairs and translate 1,500 words among 200,000."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -12,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import memory
 from benchmarks.maps import data, report
 from nearfit import Map
 
@@ -56,9 +55,7 @@ def peak_memory(folder: Path, options: dict[str, Any]) -> float:
     data.quiet()
     job = Job(folder)
     job.translate(options)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return peak / (job.source[1].nbytes + job.target[1].nbytes)
+    return 1e9 * memory.peak() / (job.source[1].nbytes + job.target[1].nbytes)
 
 
 def main() -> None:
