@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 import nearfit
 from nearfit.adapt.fitting import Fitting
+from nearfit.tasks.training import pull_back
 from tests import samples
 
 ASKED = ["heavy rain is falling outside", "such bright hot sunshine"]
@@ -29,6 +30,14 @@ def test_training_changes_the_encoder_and_frozen_does_not(encoder, tmp_path):
     for frozen in (True, False):
         model = nearfit.fit(*samples.weather(), encoder=encoder, frozen=frozen, epochs=1)
         assert torch.equal(weights(model, tmp_path / str(frozen))[name], original) == frozen
+
+
+@pytest.mark.parametrize(("ideal", "kept"), [(12.0, 11.0), (7.2, 7.0), (-5.0, 4.0)])
+def test_training_is_undone_as_far_as_that_lowers_the_loss(ideal, kept):
+    layer = torch.nn.Linear(1, 1).requires_grad_(False)
+    layer.weight.fill_(11.0)
+    pull_back(layer, {"weight": torch.ones(1, 1)}, lambda: abs(float(layer.weight) - ideal))
+    assert float(layer.weight) == pytest.approx(kept)
 
 
 def test_a_refit_keeps_nothing_of_a_removed_example(encoder, tmp_path, caplog):

@@ -26,12 +26,13 @@ from nearfit.tasks.network import HEADS, Network
 from nearfit.tasks.output import Calibration
 from nearfit.tasks.scores import scale_of
 from nearfit.tasks.space import FEWEST_ROWS, Space
-from nearfit.tasks.training import Recipe, batches, lessons_of, train
+from nearfit.tasks.training import Recipe, batches, lessons_of, pull_back, train
 
 SAMPLE_ROWS = 40_000  # enough to fit a head or a space, or to stand for the memory
 FIRST_HEAD_ROWS = 4_000  # for the head that fine-tuning starts from
 FEWEST_TO_TRAIN = 8
 FREEDOM = {"class": 30.0, "entities": 10.0, "multilabel": 10.0, "score": 2.0}  # of a frozen head
+PAIR_FREEDOMS = (30.0, 3.0, 0.3, 0.1)  # A pair's topic can be all that matters, or only noise.
 KEPT_REACH, KEPT_MIX = 0.7, 0.3  # A user's own model has seen far more than the memory holds.
 
 
@@ -105,6 +106,8 @@ class Fitting:
             recipe = Recipe.suited(network, [self.items[n] for n in usable], epochs)
             self._fit_head(self._sample(learn, FIRST_HEAD_ROWS), recipe.freedom)
             self._train(learn, recipe, "Training")
+            if pretrained and (judges := [n for n in held if len(self.items[n])]):
+                pull_back(network.encoder, pretrained, lambda: self._base_loss(judges))
         else:
             self._views = self._read(range(len(self.items)))
             self._fit_head(self._sample(learn), FREEDOM[self.output.task])
@@ -180,7 +183,12 @@ class Fitting:
     def _fit_head(self, numbers: Sequence[int], freedom: float) -> None:
         if not self.kept:
             targets = self.columns.to_head(self._targets(self._rows(numbers)))
-            self.network.head.fit(self.output, self._read(numbers)[:, 0], targets, freedom)
+            head, rows = self.network.head, self._read(numbers)[:, 0]
+            if self.network.paired and len(rows) >= 4 * held_out.FEWEST:
+                freedom = min(
+                    PAIR_FREEDOMS, key=lambda f: head.tried(self.output, rows, targets, f)
+                )
+            head.fit(self.output, rows, targets, freedom)
 
     def _train(self, numbers: Sequence[int], recipe: Recipe, title: str) -> None:
         targets = [self.examples[number].target for number in numbers]
@@ -192,6 +200,18 @@ class Fitting:
         with progress(title, len(steps), "steps") as bar:
             train(self.network, self.columns, steps, recipe, self.random, bar.update)
 
+    def _jury(self, held: Sequence[int]) -> tuple[Jury, Tensor]:
+        """Give the examples as a jury, and their views."""
+        items = [self.items[number] for number in held]
+        reading = self.network.read(items)
+        base, targets = self.columns.from_head(reading.logits), self._targets(self._rows(held))
+        examples = [self.examples[number] for number in held]
+        return Jury(examples, items, self.columns, base, targets), reading.views
+
+    def _base_loss(self, held: Sequence[int]) -> float:
+        jury = self._jury(held)[0]
+        return float(jury.losses(jury.base).mean())
+
     def _choose(
         self, learn: Sequence[int], held: Sequence[int]
     ) -> tuple[tuple[float, float], Settings]:
@@ -201,19 +221,17 @@ class Fitting:
             shape = shape[0], 0.5
         if self.kept:
             settings = replace(settings, reach=KEPT_REACH, mix=KEPT_MIX)
-        rows, items = self._rows(learn), [self.items[number] for number in held]
-        if not len(rows) or not sum(map(len, items)):
+        if not len(rows := self._rows(learn)) or not len(self._rows(held)):
             return shape, settings
-        reading, views, groups = self.network.read(items), self._read(learn), self._groups(learn)
-        base, targets = self.columns.from_head(reading.logits), self._targets(self._rows(held))
-        jury = Jury([self.examples[number] for number in held], items, self.columns, base, targets)
+        jury, held_views = self._jury(held)
+        base, views, groups = jury.base, self._read(learn), self._groups(learn)
 
         def placed(shape: tuple[float, float]) -> tuple[Bank, Tensor]:
             space, keys = Space.fitted(views, groups, *shape), torch.zeros_like(rows)
             bank = Bank(
                 keys, space(views), self.codes[rows], self.values[rows], keys, keys[:0], seen=0
             )
-            return bank, space(reading.views)
+            return bank, space(held_views)
 
         @cache
         def losses(shape: tuple[float, float]) -> Tensor:

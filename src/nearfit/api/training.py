@@ -12,6 +12,7 @@ from nearfit.adapt.fitting import Fitting
 from nearfit.adapt.settings import Settings
 from nearfit.api.live import Live
 from nearfit.encoders.encoder import Encoder
+from nearfit.encoders.text import TextEncoder
 from nearfit.errors import InputError, StoreError
 from nearfit.records import Example, Schema, labels_of
 from nearfit.store.bases import BaseRecord, read_bases, write_bases
@@ -23,6 +24,7 @@ from nearfit.tasks.pretrained import KeptHead, load_pretrained
 log = logging.getLogger("nearfit")
 
 ENOUGH_UNSEEN = 200  # examples to tune on, without training a base for the purpose
+ENOUGH_TO_JOIN = 2000  # pairs, from which an encoder learns to compare two texts read as one
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ def _make_base(
     ids = dict(sorted(ids.items(), key=lambda entry: entry[1]))
     head = kept.build(store.schema, encoder.width, ids) if kept else None
     dev = _usable_dev(examples, how.dev)
+    if store.schema.kind == "pair" and isinstance(encoder, TextEncoder):
+        encoder.cutter.apart = not kept and (bool(how.frozen) or len(usable) < ENOUGH_TO_JOIN)
     fitting = Fitting(
         store.schema, encoder, head, Labels(ids, {}, {}), examples + dev, how.seed, kind
     )

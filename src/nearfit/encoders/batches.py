@@ -120,25 +120,3 @@ class Batch:
         # [W, L, ...] -> [T, D]
         states = states.reshape(self.windows * self.length, -1)
         return states if self.mask is None else states.index_select(0, self._slots)
-
-
-class Pool:
-    """The mean state of each row, gathered over any number of batches."""
-
-    def __init__(self, rows: int, width: int, device: torch.device) -> None:
-        # The first place takes the tokens that belong to no row.
-        self._sums = torch.zeros(rows + 1, width, device=device)
-        self._counts = torch.zeros(rows + 1, device=device)
-
-    def add(self, states: Tensor, rows: Tensor) -> "Pool":
-        places = rows - NO_ROW
-        self._sums.index_add_(0, places, states)
-        self._counts.index_add_(0, places, torch.ones_like(places, dtype=states.dtype))
-        return self
-
-    @property
-    def filled(self) -> Tensor:
-        return self._counts[1:] > 0
-
-    def mean(self) -> Tensor:
-        return self._sums[1:] / self._counts[1:, None].clamp(min=1)

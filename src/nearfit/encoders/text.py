@@ -20,20 +20,21 @@ TOKENIZER = "tokenizer.json"
 
 
 class TextEncoder(Encoder):
-    def __init__(self, shape: Architecture, tokenizer: Tokenizer) -> None:
+    def __init__(self, shape: Architecture, tokenizer: Tokenizer, apart: bool = False) -> None:
         super().__init__()
         self.shape, self.width = shape, shape.width
         self.body = Transformer(shape)
-        self.cutter = Cutter(tokenizer, shape.positions)
+        self.cutter = Cutter(tokenizer, shape.positions, apart)
         self._mask = tokenizer.token_to_id("[MASK]") or tokenizer.token_to_id("<mask>")
 
     @classmethod
     def read(cls, folder: Path, settings: dict[str, Any]) -> "TextEncoder":
-        return cls(Architecture(**settings), Tokenizer.from_file(str(folder / TOKENIZER)))
+        shape = Architecture(**{key: value for key, value in settings.items() if key != "apart"})
+        return cls(shape, Tokenizer.from_file(str(folder / TOKENIZER)), bool(settings.get("apart")))
 
     def write(self, folder: Path) -> dict[str, Any]:
         (folder / TOKENIZER).write_text(self.cutter.tokenizer.to_str(), encoding="utf-8")
-        return asdict(self.shape)
+        return asdict(self.shape) | {"apart": self.cutter.apart}
 
     @property
     def layers(self) -> Sequence[nn.Module]:

@@ -23,7 +23,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "tanh": torch.tanh,
 }
-CASES = 8  # kinds of spelling that a token can be marked with
+CASES = 8  # marks that a token can have: its spelling, its part in a pair, or its text's length
 DROPOUT = 0.1
 BUCKETS, FARTHEST = 32, 128  # MPNet's relative positions
 

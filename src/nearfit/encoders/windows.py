@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from nearfit.encoders.batches import NO_ROW, Item, Window
+from nearfit.encoders.pooling import SECOND, SHARED
+from nearfit.encoders.transformer import CASES
 
 CONTEXT = 32  # tokens that a tagged window reads on each side of those it answers for
 UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
@@ -56,7 +59,8 @@ def words_of(text: str, offsets: Sequence[tuple[int, int]]) -> tuple[list[int], 
 class Cutter:
     """Makes items from texts, with the special tokens that the encoder expects."""
 
-    def __init__(self, tokenizer: Tokenizer, positions: int) -> None:
+    def __init__(self, tokenizer: Tokenizer, positions: int, apart: bool = False) -> None:
+        self.apart = apart  # A pair's texts get windows of their own.
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # A "[SEP]" in a user's text is text.
@@ -77,29 +81,59 @@ class Cutter:
         return self.positions - len(self._frames[texts]) + texts
 
     def _framed(self, parts: Sequence[Sequence[int]]) -> NDArray[np.int64]:
+        """Give each token's id, its segment, and a mark that is set in a pair's second text."""
         words: list[int] = []
         segments: list[int] = []
+        marks: list[int] = []
+        side = 0
         for text, token, segment in self._frames[len(parts)]:
-            piece = [token] if text is None else parts[text]
+            piece, side = ([token], side) if text is None else (parts[text], text)
             words += piece
             segments += [segment] * len(piece)
-        return np.array([words, segments, [0] * len(words)], dtype=np.int64).T
+            marks += [SECOND * side] * len(piece)
+        return np.array([words, segments, marks], dtype=np.int64).T
 
-    def _whole(self, texts: list[list[int]]) -> Item:
-        """One row for the input. The shorter of two long texts is repeated beside the longer."""
+    def _cut(self, texts: list[list[int]]) -> list[NDArray[np.int64]]:
+        """Cut into even parts. The shorter of two long texts is repeated beside the longer."""
         room = self._room(len(texts))
         shortest = min(texts, key=len)
         share = min(len(shortest), room // 2) if len(texts) == 2 else room
         shares = [max(1, share if ids is shortest else room - share) for ids in texts]
         counts = [max(1, math.ceil(len(t) / s)) for t, s in zip(texts, shares, strict=True)]
-        windows = []
-        for number in range(max(counts)):
-            tokens = self._framed(
+        return [
+            self._framed(
                 [
                     ids[len(ids) * (number % n) // n : len(ids) * (number % n + 1) // n]
                     for ids, n in zip(texts, counts, strict=True)
                 ]
             )
+            for number in range(max(counts))
+        ]
+
+    def _single(self, text: list[int]) -> list[NDArray[np.int64]]:
+        parts = self._cut([text])
+        for tokens in parts:  # No window could tell how long the text is.
+            tokens[:, 2] = min(len(parts), CASES) - 1
+        return parts
+
+    def _pair(self, texts: list[list[int]]) -> list[NDArray[np.int64]]:
+        if self.apart:
+            first, second = (self._cut([text]) for text in texts)
+            for tokens in second:
+                tokens[:, 2] = SECOND
+            # In turns, since the gradient rungs read only an example's first windows.
+            parts = [p for turn in zip_longest(first, second) for p in turn if p is not None]
+        else:
+            parts = self._cut(texts)
+        shared = set(texts[0]) & set(texts[1])
+        for tokens in parts:
+            tokens[:, 2] += [SHARED * (token in shared) for token in tokens[:, 0].tolist()]
+        return parts
+
+    def _whole(self, texts: list[list[int]]) -> Item:
+        """One row for the input."""
+        windows = []
+        for tokens in self._pair(texts) if len(texts) == 2 else self._single(texts[0]):
             leads = np.full(len(tokens), NO_ROW)
             leads[0] = 0
             windows.append(Window(tokens, np.zeros(len(tokens), dtype=np.int64), leads))

@@ -45,6 +45,12 @@ class Head(nn.Module):
     ) -> Tensor:
         return self.losses(output, self(rows), targets, smoothing)
 
+    def tried(self, output: Output, rows: Tensor, targets: Tensor, freedom: float) -> float:
+        """Fit to three rows in four, and give the loss on the others."""
+        out = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0)) % 4 == 0
+        self.fit(output, rows[~out], targets[~out], freedom)
+        return float(output.losses(self(rows[out]), targets[out]).mean())
+
     def fit(self, output: Output, rows: Tensor, targets: Tensor, freedom: float) -> None:
         """Fit a linear head to fixed rows, with a penalty of |weights|² / (2 * freedom)."""
         if not targets.numel():

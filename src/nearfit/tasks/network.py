@@ -10,9 +10,10 @@ import torch
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from nearfit.encoders.batches import Batch, Item, Pool, by_length, place
+from nearfit.encoders.batches import Batch, Item, by_length, place
 from nearfit.encoders.encoder import Encoder
 from nearfit.encoders.images import ImageEncoder
+from nearfit.encoders.pooling import LeadPool, PairPool, Pool
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.vectors import VectorEncoder
 from nearfit.records import Schema
@@ -47,7 +48,7 @@ class Reading:
 class Network(nn.Module):
     def __init__(self, schema: Schema, encoder: Encoder, head: Head, space: Space) -> None:
         super().__init__()
-        self.output = OUTPUTS[schema.task]
+        self.output, self.paired = OUTPUTS[schema.task], schema.kind == "pair"
         self.encoder, self.head, self.space = encoder, head, space
         self.to(best_device()).eval().requires_grad_(False)
 
@@ -69,25 +70,28 @@ class Network(nn.Module):
 
     def pool(self, states: Tensor, batch: Batch, rows: int) -> Pool:
         """Gather what the head reads."""
-        places = batch.leads if self.head.shape.first_token else batch.rows
-        return Pool(rows, self.encoder.width, self.device).add(states, places)
+        return self._pool(rows, self.head.shape.first_token).add(states, batch)
+
+    def _pool(self, rows: int, first_token: bool = False) -> Pool:
+        kind = LeadPool if first_token else PairPool if self.paired else Pool
+        return kind(rows, self.encoder.width, self.device)
 
     @torch.no_grad()
     def read(self, items: Sequence[Item]) -> Reading:
         rows = sum(map(len, items))
-        last, words, first = (Pool(rows, self.encoder.width, self.device) for _ in range(3))
+        last, words, first = self._pool(rows), self._pool(rows), self._pool(rows, first_token=True)
         views = [last]
         for group in by_length(place(items), TOKENS_AT_ONCE[self.device.type]):
             batch = Batch([group], self.device)
             states = self.encoder.run(self.encoder.embed(batch), batch)
-            last.add(states, batch.rows)
+            last.add(states, batch)
             if self.head.shape.first_token:
-                first.add(states, batch.leads)
+                first.add(states, batch)
             if (
                 not self.output.by_word
                 and (plain := self.encoder.vocabulary_states(batch)) is not None
             ):
-                views = [last, words.add(plain, batch.rows)]
+                views = [last, words.add(plain, batch)]
         means = torch.stack([view.mean() for view in views], 1)
         pooled = first.mean() if self.head.shape.first_token else means[:, 0]
         return Reading(means, self.head(pooled, items))

@@ -1,12 +1,13 @@
 """Fine-tune a whole network on examples."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from nearfit.encoders.batches import Batch, Item, place, send
 from nearfit.encoders.text import TextEncoder
@@ -17,6 +18,7 @@ from nearfit.tasks.network import Network
 MOST_WINDOWS = 4  # of one example in one step, which bounds the memory that a long text takes
 TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
 FAST_RATE = 1e-3  # for the weights that were not pretrained
+KEPT_SHARES = (0.8, 0.6, 0.45, 0.3)  # of what training changed in the encoder
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,8 @@ class Recipe:
             return cls(epochs or 2 * usual, 32 if len(items) > 4000 else 8, 0.0, masking=0.0)
         size = (network.encoder.width / 384) ** 1.5 * (len(network.encoder.layers) / 6) ** 0.5
         recipe = cls(epochs or usual, 32 if len(items) > 4000 else 16, min(3e-4, 2e-4 / size))
+        if network.paired:  # At the full rate, a hard task ends with one answer for all.
+            return replace(recipe, rate=recipe.rate / 2, masking=0.0)
         return recipe if network.output.exclusive else replace(recipe, masking=0.05)
 
 
@@ -146,3 +150,26 @@ def train(
             schedule.step()
             advance()
     network.eval().requires_grad_(False)
+
+
+def pull_back(
+    encoder: nn.Module, pretrained: Mapping[str, Tensor], loss: Callable[[], float]
+) -> None:
+    """Move the weights toward the pretrained ones for as long as that lowers a held-out loss.
+
+    Training on few examples wears away features that other inputs need (Wortsman et al. 2022).
+    """
+    weights = encoder.state_dict()
+    trained = {name: weights[name].cpu().clone() for name in pretrained}
+
+    def keep(share: float) -> None:
+        for name, old in pretrained.items():
+            weights[name].copy_(old.lerp(trained[name], share))
+
+    best, least = 1.0, loss()
+    for share in KEPT_SHARES:
+        keep(share)
+        if (found := loss()) >= least:
+            break
+        best, least = share, found
+    keep(best)
