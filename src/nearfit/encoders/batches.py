@@ -71,8 +71,20 @@ def by_length(placed: Sequence[Placed], tokens: int) -> Iterator[list[Placed]]:
         yield group
 
 
+def _lines(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Fill lines as long as the longest window. Gives each place's window, or -1 for padding."""
+    longest, end, starts = int(lengths.max()), 0, []
+    for length in lengths.tolist():
+        starts.append(end if end % longest + length <= longest else end + -end % longest)
+        end = starts[-1] + length
+    owners = np.full(end + -end % longest, -1)
+    for number, (start, length) in enumerate(zip(starts, lengths.tolist(), strict=True)):
+        owners[start : start + length] = number
+    return owners.reshape(-1, longest)
+
+
 class Batch:
-    """Windows laid end to end, so that only attention sees any padding.
+    """Windows laid end to end. Only attention sees padding, and there short ones share a line.
 
     Each group of windows takes up the same number of places, which lets every group
     have weights of its own in one batched product.
@@ -83,7 +95,8 @@ class Batch:
         lengths = np.array([len(window.rows) for window, _ in placed])
         sizes = np.array([sum(len(window.rows) for window, _ in group) for group in groups])
         places = np.flatnonzero(np.arange(sizes.max()) < sizes[:, None])  # of the real tokens
-        real = np.arange(lengths.max()) < lengths[:, None]  # [W, L]
+        owners = _lines(lengths)  # [W, L]
+        real = owners >= 0
         offsets = np.repeat([first for _, first in placed], lengths)
 
         def spread(values: NDArray[Any], filler: int = 0) -> Tensor:
@@ -96,27 +109,27 @@ class Batch:
             rows = np.concatenate(parts)
             return spread(np.where(rows == NO_ROW, NO_ROW, rows + offsets), NO_ROW)
 
-        self.windows, self.length = real.shape
+        self.lines, self.length = real.shape
         self.places = send(places, device)
         self.tokens = spread(np.concatenate([window.tokens for window, _ in placed]))
-        self.positions = spread(np.nonzero(real)[1])
+        self.positions = spread(np.nonzero(np.arange(self.length) < lengths[:, None])[1])
         self.rows = numbered([window.rows for window, _ in placed])
         self.leads = numbered([window.leads for window, _ in placed])
-        self.mask: Tensor | None = None
-        if not real.all() or len(places) < len(self.rows):
+        self.mask: Tensor | None = None  # [W, L, L]: which places may see each other
+        if lengths.min() < self.length or len(places) < len(self.rows):
             sources = np.zeros(real.shape, dtype=np.int64)
             sources[real] = places
             self._sources = send(sources.ravel(), device)
             self._slots = spread(np.flatnonzero(real))
-            self.mask = send(real, device)
+            self.mask = send(owners[:, :, None] == owners[:, None], device)
 
     def pad(self, states: Tensor) -> Tensor:
         # [T, D] -> [W, L, D]
         if self.mask is not None:
             states = states.index_select(0, self._sources)
-        return states.view(self.windows, self.length, -1)
+        return states.view(self.lines, self.length, -1)
 
     def pack(self, states: Tensor) -> Tensor:
         # [W, L, ...] -> [T, D]
-        states = states.reshape(self.windows * self.length, -1)
+        states = states.reshape(self.lines * self.length, -1)
         return states if self.mask is None else states.index_select(0, self._slots)

@@ -123,7 +123,7 @@ class Transformer(nn.Module):
         self.distances = _table(BUCKETS, shape.heads) if shape.relative else None
 
     def attention_bias(self, batch: Batch) -> Tensor | None:
-        mask = None if batch.mask is None else batch.mask[:, None, None]
+        mask = None if batch.mask is None else batch.mask[:, None]
         if self.distances is None:
             return mask
         buckets = _distance_buckets(batch.length, self.distances.device)

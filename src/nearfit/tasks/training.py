@@ -137,8 +137,9 @@ def train(
         optimiser,
         lambda step: min((step + 1) / warm, (len(steps) - step) / max(1, len(steps) - warm)),
     )
-    for weights in named.values():
-        weights.requires_grad_()
+    laid_out = {weights: weights.data for weights in named.values()}
+    for weights in laid_out:  # AdamW would copy transposed weights to and fro at every step.
+        weights.requires_grad_().data = weights.data.contiguous()
     network.trainable.train()
     with torch.random.fork_rng():
         torch.manual_seed(random.integers(2**31))
@@ -149,6 +150,8 @@ def train(
             optimiser.zero_grad()
             schedule.step()
             advance()
+    for weights, own in laid_out.items():
+        weights.data = own.copy_(weights.data)
     network.eval().requires_grad_(False)
 
 
