@@ -12,6 +12,7 @@ from nearfit.tasks.output import Calibration, Output
 
 # The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
 STRAY = math.log(0.02)
+JOINERS = ".-'\u2019&"
 
 
 def best_path(logs: NDArray[np.float64]) -> list[int]:
@@ -31,6 +32,11 @@ def best_path(logs: NDArray[np.float64]) -> list[int]:
     for sources in steps[:0:-1]:
         path.append(int(sources[path[-1]]))
     return path[::-1][: len(logs)]
+
+
+def _one_token(text: str, end: int, start: int) -> bool:
+    """Say whether two words are parts of one, as in "A." Many taggers put a B on every part."""
+    return end == start and any(mark in text[end - 1 : start + 1] for mark in JOINERS)
 
 
 class Entities(Output):
@@ -63,13 +69,16 @@ class Entities(Output):
         runs: list[list[int]] = []  # first word, end, label
         for word in np.flatnonzero(tags).tolist():
             label, inside = divmod(int(tags[word]) - 1, 2)
-            if inside and runs and runs[-1][1:] == [word, label]:
+            follows = runs and runs[-1][1:] == [word, label]
+            if follows and (inside or _one_token(value, spans[word - 1, 1], spans[word, 0])):
                 runs[-1][1] += 1
             else:
                 runs.append([word, word + 1, label])
         sure, names, entities = probabilities[np.arange(len(tags)), tags], list(ids), []
         for first, stop, label in runs:
-            sure[first] = probabilities[first, self.code(label) : self.code(label + 1)].sum()
+            for word in range(first, stop):
+                if word == first or tags[word] == self.code(label):
+                    sure[word] = probabilities[word, self.code(label) : self.code(label + 1)].sum()
             start, end = int(spans[first, 0]), int(spans[stop - 1, 1])
             score = min(1.0, float(sure[first:stop].min()))
             entities.append(Entity(start, end, value[start:end], names[label], score))
