@@ -109,7 +109,7 @@ class Fitting:
             if pretrained and (judges := [n for n in held if len(self.items[n])]):
                 pull_back(network.encoder, pretrained, lambda: self._base_loss(judges))
         else:
-            self._views = self._read(range(len(self.items)))
+            self._views = self._read(range(len(self.items)), rough=False)
             self._fit_head(self._sample(learn), FREEDOM[self.output.task])
         shape, settings = self._choose(self._sample(learn), held)
         if training:
@@ -118,7 +118,7 @@ class Fitting:
                 self._train(
                     late + others, replace(recipe, epochs=2, rate=recipe.rate / 3), "Finishing"
                 )
-            self._views = self._read(range(stored))
+            self._views = self._read(range(stored), rough=False)
         elif late:
             self._fit_head(self._sample(usable), FREEDOM[self.output.task])
         sample = self._sample(usable)
@@ -154,7 +154,7 @@ class Fitting:
             dim=0, return_inverse=True
         )[1]
 
-    def _read(self, numbers: Sequence[int]) -> Tensor:
+    def _read(self, numbers: Sequence[int], rough: bool = True) -> Tensor:
         if self._views is not None:
             return self._views[self._rows(numbers)]
         items, filled = [self.items[number] for number in numbers], 0
@@ -163,7 +163,7 @@ class Fitting:
             return self.network.read(self.network.items(["a"])).views[:0]
         with progress("Encoding", len(items), "examples") as bar:
             for start in range(0, len(items), 4 * INPUTS_AT_ONCE):
-                part = self.network.read(items[start : start + 4 * INPUTS_AT_ONCE]).views
+                part = self.network.read(items[start : start + 4 * INPUTS_AT_ONCE], rough).views
                 if not start:
                     views = part.new_empty(sum(map(len, items)), *part.shape[1:])
                 views[filled : filled + len(part)] = part
@@ -203,7 +203,7 @@ class Fitting:
     def _jury(self, held: Sequence[int]) -> tuple[Jury, Tensor]:
         """Give the examples as a jury, and their views."""
         items = [self.items[number] for number in held]
-        reading = self.network.read(items)
+        reading = self.network.read(items, rough=self._views is None)
         base, targets = self.columns.from_head(reading.logits), self._targets(self._rows(held))
         examples = [self.examples[number] for number in held]
         return Jury(examples, items, self.columns, base, targets), reading.views

@@ -96,9 +96,10 @@ class Layer(nn.Module):
         self, states: Tensor, batch: Batch, bias: Tensor | None, deltas: Deltas | None = None
     ) -> Tensor:
         # states: [T, D] -> [T, D]
-        qkv = batch.pad(self.qkv(states, deltas)).unflatten(2, (3, self.heads, -1))
+        qkv = batch.pad(self.qkv(states, deltas).float()).unflatten(2, (3, self.heads, -1))
         query, key, value = qkv.permute(2, 0, 3, 1, 4)  # each [W, H, L, D / H]
-        attended = F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2)
+        with torch.autocast("cpu", enabled=False):  # It is slower in bfloat16.
+            attended = F.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2)
         change = self.mix(batch.pack(attended), deltas)
         states = self.mix_norm(states + F.dropout(change, DROPOUT, self.training))
         change = self.down(self.activation(self.up(states, deltas)), deltas)

@@ -31,6 +31,8 @@ ENCODERS: dict[str, Any] = {
 HEADS = {"linear": Head, "bilstm-crf": Tagger}
 CONFIG, WEIGHTS, PRETRAINED = "config.json", "weights.safetensors", "pretrained.safetensors"
 TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
+# Other processors emulate bfloat16, which is slower than float32.
+QUICK_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
 
 
 def best_device() -> torch.device:
@@ -68,6 +70,11 @@ class Network(nn.Module):
     def items(self, inputs: Sequence[Any]) -> list[Item]:
         return self.encoder.items(inputs, self.output.by_word)
 
+    def states(self, batch: Batch, rough: bool = False) -> Tensor:
+        """Run the encoder. `rough` is quicker, and only for what is neither stored nor answered."""
+        with torch.autocast("cpu", torch.bfloat16, enabled=rough and QUICK_BFLOAT16):
+            return self.encoder.run(self.encoder.embed(batch), batch)
+
     def pool(self, states: Tensor, batch: Batch, rows: int) -> Pool:
         """Gather what the head reads."""
         return self._pool(rows, self.head.shape.first_token).add(states, batch)
@@ -77,13 +84,13 @@ class Network(nn.Module):
         return kind(rows, self.encoder.width, self.device)
 
     @torch.no_grad()
-    def read(self, items: Sequence[Item]) -> Reading:
+    def read(self, items: Sequence[Item], rough: bool = False) -> Reading:
         rows = sum(map(len, items))
         last, words, first = self._pool(rows), self._pool(rows), self._pool(rows, first_token=True)
         views = [last]
         for group in by_length(place(items), TOKENS_AT_ONCE[self.device.type]):
             batch = Batch([group], self.device)
-            states = self.encoder.run(self.encoder.embed(batch), batch)
+            states = self.states(batch, rough)
             last.add(states, batch)
             if self.head.shape.first_token:
                 first.add(states, batch)

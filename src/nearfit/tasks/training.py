@@ -67,6 +67,7 @@ def accumulate(
     random: np.random.Generator,
     smoothing: float = 0.0,
     masking: float = 0.0,
+    rough: bool = False,
 ) -> None:
     """Add the gradient of the mean loss over the lessons' rows."""
     items = [lesson.item for lesson in lessons]
@@ -83,8 +84,7 @@ def accumulate(
         batch = Batch([place(own)], network.device)
         if masking and isinstance(network.encoder, TextEncoder):
             network.encoder.mask(batch, masking)
-        states = network.encoder.run(network.encoder.embed(batch), batch)
-        pool = network.pool(states, batch, len(targets))
+        pool = network.pool(network.states(batch, rough), batch, len(targets))
         losses = network.head.training_losses(network.output, pool.mean(), own, targets, smoothing)
         ((losses * pool.filled).sum() / rows).backward()
 
@@ -144,7 +144,7 @@ def train(
     with torch.random.fork_rng():
         torch.manual_seed(random.integers(2**31))
         for lessons in steps:
-            accumulate(network, columns, lessons, random, recipe.smoothing, recipe.masking)
+            accumulate(network, columns, lessons, random, recipe.smoothing, recipe.masking, True)
             torch.nn.utils.clip_grad_norm_(named.values(), 1.0, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
