@@ -1,6 +1,7 @@
 """What each rung earns beside the baselines: with a base fitted on all, a stale one, and none."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, gain, percent, table
 from nearfit import metrics
 from nearfit.adapt.engine import answers
+from nearfit.adapt.plan import Plan
 from nearfit.api.live import Live
 from nearfit.records import Example
 from nearfit.tasks.head import Head, HeadShape
@@ -73,13 +75,17 @@ def frozen(data: Path, name: str) -> dict[str, Any]:
 
 
 def rungs(data: Path, name: str, base: str) -> dict[str, Any]:
-    """Give each rung's gain over the one below, with gradient steps taken for every input."""
+    """Give each rung's gain over the one below, as `single` would climb to it."""
     found = sets.load(data, name)
     live = (_frozen if base == "frozen" else _stale)(data, name)
     test = sets.shuffled(found.test, 0)[:1000]
     gold = [example.target for example in test]
     metric = metrics.metric_name(found.schema.task, gold)
-    given = {rung: common.targets(live, test, rung) for rung in ("base", "local", "top", "all")}
+    state, inputs, given = live.state(), [example.input for example in test], {}
+    for rung in ("base", "local", "top", "all"):
+        settings = replace(state.settings, rung=rung)
+        answered = state.engine.predict(inputs, state.view, settings, Plan(evidence=0))
+        given[rung] = [answer.target for answer in answered]
     below = {"local": "base", "top": "local", "all": "local"}
     return {
         "base": metrics.score(metric, gold, given["base"]),
