@@ -28,6 +28,7 @@ CONVINCING = 1.5  # standard errors
 KS = (24, 48, 96, 192)
 KERNELS = ((1.5, 0.05), (1.5, 0.3), (1.5, 2.0), (5.0, 0.1), (5.0, 1.0), (20.0, 0.1))
 MIXES = (0.0, 0.3, 0.55, 0.8, 0.95)
+REACHES = (0.7, 0.5)  # A base that has one keeps its say far from all examples.
 ENOUGH_TO_DOUBT = 200  # held-out examples, with which the neighbours must prove their worth
 RISK_POINTS = 100
 
@@ -97,22 +98,26 @@ def fit_settings(
     def near(k: int, gamma: float, ridge: float) -> Neighbours:
         return weigh(bank, cosines, rows, replace(start, k=k, gamma=gamma, ridge=ridge))
 
-    def estimates(k: int, gamma: float, ridge: float, mix: float) -> Tensor:
-        settings = replace(start, gamma=gamma, mix=mix)
+    def estimates(k: int, gamma: float, ridge: float, mix: float, reach: float) -> Tensor:
+        settings = replace(start, gamma=gamma, mix=mix, reach=reach)
         return blend(bank, jury.columns, near(k, gamma, ridge), jury.base, settings)
 
     @cache
-    def losses(k: int, gamma: float, ridge: float, mix: float) -> Tensor:
-        return jury.losses(estimates(k, gamma, ridge, mix))
+    def losses(
+        k: int, gamma: float, ridge: float, mix: float, reach: float = start.reach
+    ) -> Tensor:
+        return jury.losses(estimates(k, gamma, ridge, mix, reach))
 
     # The kernel is judged alone, since it must serve when the base has gone stale.
     kernel = best_of(
         (start.gamma, start.ridge), KERNELS, lambda kernel: losses(start.k, *kernel, 1.0)
     )
     k = best_of(start.k, ks, lambda k: losses(k, *kernel, 1.0))
-    mix = start.mix
+    mix, reach = start.mix, start.reach
     if mixes:
         usual = 0.0 if len(jury.examples) >= ENOUGH_TO_DOUBT else mix
         mix = best_of(usual, MIXES, lambda mix: losses(k, *kernel, mix))
-    chosen = replace(start, k=k, gamma=kernel[0], ridge=kernel[1], mix=mix)
-    return chosen, estimates(k, *kernel, mix)
+    if reach and len(jury.examples) >= ENOUGH_TO_DOUBT:
+        reach = best_of(reach, REACHES, lambda reach: losses(k, *kernel, mix, reach))
+    chosen = replace(start, k=k, gamma=kernel[0], ridge=kernel[1], mix=mix, reach=reach)
+    return chosen, estimates(k, *kernel, mix, reach)
