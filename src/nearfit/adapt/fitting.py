@@ -13,6 +13,7 @@ from nearfit.adapt.bank import Bank
 from nearfit.adapt.choosing import Jury, best_of, fit_settings
 from nearfit.adapt.local import blend, local_fit
 from nearfit.adapt.memory import INPUTS_AT_ONCE, Encoded, split_rows
+from nearfit.adapt.newcomers import wording
 from nearfit.adapt.settings import Settings
 from nearfit.encoders.batches import Item
 from nearfit.encoders.encoder import Encoder
@@ -26,13 +27,14 @@ from nearfit.tasks.network import HEADS, Network
 from nearfit.tasks.output import Calibration
 from nearfit.tasks.scores import scale_of
 from nearfit.tasks.space import FEWEST_ROWS, Space
-from nearfit.tasks.training import Recipe, batches, lessons_of, pull_back, train
+from nearfit.tasks.training import Recipe, lessons_of, pull_back, train
 
 SAMPLE_ROWS = 40_000  # enough to fit a head or a space, or to stand for the memory
 FIRST_HEAD_ROWS = 4_000  # for the head that fine-tuning starts from
 FEWEST_TO_TRAIN = 8
 FREEDOM = {"class": 30.0, "entities": 10.0, "multilabel": 10.0, "score": 2.0}  # of a frozen head
 PAIR_FREEDOMS = (30.0, 3.0, 0.3, 0.1)  # A pair's topic can be all that matters, or only noise.
+WORDS, WORDS_AFTER_CONTRAST = 0.5, 0.3  # the usual share of words in the space
 KEPT_REACH, KEPT_MIX = 0.7, 0.3  # A user's own model has seen far more than the memory holds.
 
 
@@ -96,7 +98,7 @@ class Fitting:
         varied = len({self.examples[n].target for n in learn}) > 1 and len(learn) >= FEWEST_TO_TRAIN
         tuning = varied and network.tunable and not frozen and not self.kept
         late = sorted(set(usable) - set(learn))
-        pretrained = {}
+        pretrained, words = {}, WORDS
         if tuning:
             weights = network.encoder.state_dict().items()
             pretrained = {
@@ -106,12 +108,13 @@ class Fitting:
             recipe = Recipe.suited(network, [self.items[n] for n in usable], epochs)
             self._fit_head(self._sample(learn, FIRST_HEAD_ROWS), recipe.freedom)
             self._train(learn, recipe, "Training")
+            words = WORDS_AFTER_CONTRAST if recipe.contrast else WORDS
             if pretrained and (judges := [n for n in held if len(self.items[n])]):
                 pull_back(network.encoder, pretrained, lambda: self._base_loss(judges))
         else:
             self._views = self._read(range(len(self.items)), rough=False)
             self._fit_head(self._sample(learn), FREEDOM[self.output.task])
-        shape, settings = self._choose(self._sample(learn), held)
+        shape, settings = self._choose(self._sample(learn), held, words)
         if training:
             if late:  # The held-out examples are taught last, among as many of the others.
                 others = self.random.permutation(learn)[: len(late)].tolist()
@@ -192,11 +195,12 @@ class Fitting:
 
     def _train(self, numbers: Sequence[int], recipe: Recipe, title: str) -> None:
         targets = [self.examples[number].target for number in numbers]
-        lessons = lessons_of(self.columns, [self.items[number] for number in numbers], targets)
-        steps = [
-            [lessons[n] for n in step]
-            for step in batches(len(lessons), recipe.batch, recipe.epochs, self.random)
-        ]
+        items = [self.items[number] for number in numbers]
+        if recipe.contrast:  # A class's name is one more example of it.
+            names = sorted(set(map(str, targets)))
+            items += self.network.items([wording(name) for name in names])
+            targets += names
+        steps = recipe.steps(self.network, lessons_of(self.columns, items, targets), self.random)
         with progress(title, len(steps), "steps") as bar:
             train(self.network, self.columns, steps, recipe, self.random, bar.update)
 
@@ -213,12 +217,12 @@ class Fitting:
         return float(jury.losses(jury.base).mean())
 
     def _choose(
-        self, learn: Sequence[int], held: Sequence[int]
+        self, learn: Sequence[int], held: Sequence[int], words: float
     ) -> tuple[tuple[float, float], Settings]:
         """Choose the space's shrinkage and the share of words in it, and then the settings."""
         shape, settings = (1.0 if self.output.by_word else 5.0, 0.0), Settings.usual(self.output)
         if not self.output.by_word and len(learn) >= FEWEST_ROWS:  # Words must be whitened.
-            shape = shape[0], 0.5
+            shape = shape[0], words
         if self.kept:
             settings = replace(settings, reach=KEPT_REACH, mix=KEPT_MIX)
         if not len(rows := self._rows(learn)) or not len(self._rows(held)):

@@ -38,7 +38,7 @@ class Claims:
         return estimates.index_add(1, self.columns, claims)
 
 
-def _wording(name: str, description: str | None) -> str:
+def wording(name: str, description: str | None = None) -> str:
     words = re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name)
     return f"{words}: {description}" if description else words
 
@@ -67,7 +67,7 @@ class Newcomers:
     def _meaning(self, view: View, columns: Sequence[int]) -> Tensor:
         network, labels = self._network, view.columns.labels
         names = labels.names
-        texts = [_wording(names[c], labels.descriptions.get(names[c])) for c in columns]
+        texts = [wording(names[c], labels.descriptions.get(names[c])) for c in columns]
         known = self._meanings if len(self._meanings) < MOST_MEANINGS else {}
         if missing := [text for text in texts if text not in known]:
             items = network.items([phrase.format(text) for text in missing for phrase in PHRASES])

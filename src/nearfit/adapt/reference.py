@@ -15,9 +15,9 @@ from nearfit.errors import InputError
 from nearfit.records import Example
 from nearfit.tasks.columns import Columns
 from nearfit.tasks.network import Network
-from nearfit.tasks.training import accumulate, batches, lessons_of
+from nearfit.tasks.training import Recipe, accumulate, lessons_of
 
-RATE, BATCH = 1e-5, 32
+RECIPE = Recipe(epochs=1, batch=32, rate=1e-5, smoothing=0.0, masking=0.0, rough=False)
 
 
 class Reference:
@@ -52,15 +52,15 @@ class Reference:
         shared = {id(self._encoder.cutter): self._encoder.cutter}
         network = copy.deepcopy(self._network, shared)
         optimiser = torch.optim.Adam(
-            network.trainable.requires_grad_().parameters(), lr=RATE, fused=True
+            network.trainable.requires_grad_().parameters(), lr=RECIPE.rate, fused=True
         )
         lessons = [self._lessons[n] for n in sorted(numbers) if len(self._lessons[n].item)]
         random, step = np.random.default_rng(0), 0.0
-        for batch in batches(len(lessons), BATCH, 1, random):
+        for batch in RECIPE.steps(network, lessons, random):
             if (began := time.monotonic()) + step > deadline:
                 return network, True
             with torch.enable_grad():
-                accumulate(network, self._columns, [lessons[number] for number in batch], random)
+                accumulate(network, self._columns, batch, random, RECIPE)
             optimiser.step()
             optimiser.zero_grad()
             step = time.monotonic() - began

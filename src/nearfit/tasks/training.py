@@ -13,6 +13,7 @@ from nearfit.encoders.batches import Batch, Item, place, send
 from nearfit.encoders.text import TextEncoder
 from nearfit.records import Target
 from nearfit.tasks.columns import Columns, coded
+from nearfit.tasks.contrast import CLASSES_IN_STEP, contrast_losses, kindred_batches
 from nearfit.tasks.network import Network
 
 MOST_WINDOWS = 4  # of one example in one step, which bounds the memory that a long text takes
@@ -44,6 +45,8 @@ class Recipe:
     rate: float
     smoothing: float = 0.1
     masking: float = 0.1  # the share of tokens that are hidden
+    contrast: bool = False  # Steps then hold like classes, which are told apart.
+    rough: bool = True  # as in Network.states
     freedom: float = 3.0  # of the head that training starts from
 
     @classmethod
@@ -57,7 +60,25 @@ class Recipe:
         recipe = cls(epochs or usual, 32 if len(items) > 4000 else 16, min(3e-4, 2e-4 / size))
         if network.paired:  # At the full rate, a hard task ends with one answer for all.
             return replace(recipe, rate=recipe.rate / 2, masking=0.0)
+        if network.output.task == "class":
+            return replace(recipe, contrast=len(network.head.shape.codes) >= CLASSES_IN_STEP)
         return recipe if network.output.exclusive else replace(recipe, masking=0.05)
+
+    def steps(
+        self, network: Network, lessons: Sequence[Lesson], random: np.random.Generator
+    ) -> list[list[Lesson]]:
+        """Deal the lessons into the steps of all epochs."""
+        if self.contrast:
+            places = {code: place for place, code in enumerate(network.head.shape.codes)}
+            classes = np.array([places[lesson.codes[0, 0]] for lesson in lessons])
+            epochs = (
+                kindred_batches(classes, network.head.out.weight, random)
+                for _ in range(self.epochs)
+            )
+            numbers = [step for epoch in epochs for step in epoch]
+        else:
+            numbers = _batches(len(lessons), self.batch, self.epochs, random)
+        return [[lessons[number] for number in step] for step in numbers]
 
 
 def accumulate(
@@ -65,9 +86,7 @@ def accumulate(
     columns: Columns,
     lessons: Sequence[Lesson],
     random: np.random.Generator,
-    smoothing: float = 0.0,
-    masking: float = 0.0,
-    rough: bool = False,
+    recipe: Recipe,
 ) -> None:
     """Add the gradient of the mean loss over the lessons' rows."""
     items = [lesson.item for lesson in lessons]
@@ -82,10 +101,13 @@ def accumulate(
         targets = columns.to_head(columns.dense(codes, values))
         own = [items[number] for number in part]
         batch = Batch([place(own)], network.device)
-        if masking and isinstance(network.encoder, TextEncoder):
-            network.encoder.mask(batch, masking)
-        pool = network.pool(network.states(batch, rough), batch, len(targets))
-        losses = network.head.training_losses(network.output, pool.mean(), own, targets, smoothing)
+        if recipe.masking and isinstance(network.encoder, TextEncoder):
+            network.encoder.mask(batch, recipe.masking)
+        pool = network.pool(network.states(batch, recipe.rough), batch, len(targets))
+        means = pool.mean()
+        losses = network.head.training_losses(network.output, means, own, targets, recipe.smoothing)
+        if recipe.contrast:
+            losses = losses + contrast_losses(means, targets)
         ((losses * pool.filled).sum() / rows).backward()
 
 
@@ -101,7 +123,7 @@ def _parts(items: Sequence[Item], tokens: int) -> Iterator[list[int]]:
     yield part
 
 
-def batches(count: int, size: int, epochs: int, random: np.random.Generator) -> list[list[int]]:
+def _batches(count: int, size: int, epochs: int, random: np.random.Generator) -> list[list[int]]:
     orders = (random.permutation(count) for _ in range(epochs))
     return [
         part.tolist()
@@ -144,7 +166,7 @@ def train(
     with torch.random.fork_rng():
         torch.manual_seed(random.integers(2**31))
         for lessons in steps:
-            accumulate(network, columns, lessons, random, recipe.smoothing, recipe.masking, True)
+            accumulate(network, columns, lessons, random, recipe)
             torch.nn.utils.clip_grad_norm_(named.values(), 1.0, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
