@@ -23,20 +23,33 @@ ROWS = {
 }
 
 
-def fitted(data: Path, name: str) -> dict[str, Any]:
+def fitted(data: Path, name: str, **how: Any) -> dict[str, Any]:
     found = sets.load(data, name)
-    how = {"encoder": ENCODERS[name]} if name in ENCODERS else {}
+    how |= {"encoder": ENCODERS[name]} if name in ENCODERS else {}
     return common.scores(common.fit(found.schema, found.train, **how), found.test, "base", "single")
 
 
-JOBS = [Job(fitted, (name,)) for name in [*ROWS, *ESSAYS]]
+def frozen(data: Path, name: str) -> dict[str, Any]:
+    return fitted(data, name, frozen=True)
+
+
+JOBS = [
+    *(Job(fitted, (name,)) for name in [*ROWS, *ESSAYS]),
+    *(Job(frozen, (name,)) for name in ESSAYS),
+]
+
+
+def _essays() -> str:
+    rows = []
+    for work, title in ((fitted, "fine-tuned"), (frozen, "frozen")):
+        scores = [Job(work, (name,)).result().get("single", {}).get("score") for name in ESSAYS]
+        mean = None if None in scores else np.mean(scores)
+        rows.append([title, *(percent([score]) for score in [*scores, mean])])
+    return table(["Prompt", *(name[-1] for name in ESSAYS), "Mean"], rows)
 
 
 def tables() -> dict[str, str]:
     rows, methods = [], ("base", "single")
-    if all(runs := [Job(fitted, (name,)).result() for name in ESSAYS]):
-        means = [percent([np.mean([run[m]["score"] for run in runs])]) for m in methods]
-        rows.append(["ASAP, mean of 8 prompts, fold 0", "QWK", *means, ""])
     for name, titles in ROWS.items():
         if run := Job(fitted, (name,)).result():
             change = gain(run["single"]["gain"], run["single"]["interval"])
@@ -44,4 +57,5 @@ def tables() -> dict[str, str]:
             if name == "goemotions":
                 macro = (percent([run[m]["macro_f1"]]) for m in methods)
                 rows.append([titles[0], "macro-F1", *macro, ""])
-    return {"kinds": table(["Set", "Metric", "`base`", "`single`", "Gain"], rows)}
+    kinds = table(["Set", "Metric", "`base`", "`single`", "Gain"], rows)
+    return {"kinds": kinds, "essays": _essays()}
