@@ -32,6 +32,7 @@ from nearfit.tasks.training import Recipe, lessons_of, pull_back, train
 SAMPLE_ROWS = 40_000  # enough to fit a head or a space, or to stand for the memory
 FIRST_HEAD_ROWS = 4_000  # for the head that fine-tuning starts from
 FEWEST_TO_TRAIN = 8
+FEWEST_TO_CONTRAST = 1000  # examples that a late one needs beside it, to meet others of its class
 FREEDOM = {"class": 30.0, "entities": 10.0, "multilabel": 10.0, "score": 2.0}  # of a frozen head
 PAIR_FREEDOMS = (30.0, 3.0, 0.3, 0.1)  # A pair's topic can be all that matters, or only noise.
 WORDS, WORDS_AFTER_CONTRAST = 0.5, 0.3  # the usual share of words in the space
@@ -116,8 +117,9 @@ class Fitting:
             self._fit_head(self._sample(learn), FREEDOM[self.output.task])
         shape, settings = self._choose(self._sample(learn), held, words)
         if training:
-            if late:  # The held-out examples are taught last, among as many of the others.
-                others = self.random.permutation(learn)[: len(late)].tolist()
+            if late:  # The held-out examples are taught last, among some of the others.
+                count = max(len(late), FEWEST_TO_CONTRAST * recipe.contrast)
+                others = self.random.permutation(learn)[:count].tolist()
                 self._train(
                     late + others, replace(recipe, epochs=2, rate=recipe.rate / 3), "Finishing"
                 )
