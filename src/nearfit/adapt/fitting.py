@@ -31,10 +31,11 @@ from nearfit.tasks.training import Recipe, lessons_of, pull_back, train
 
 SAMPLE_ROWS = 40_000  # enough to fit a head or a space, or to stand for the memory
 FIRST_HEAD_ROWS = 4_000  # for the head that fine-tuning starts from
-FEWEST_TO_TRAIN = 8
+FEWEST_TO_TRAIN, FEWEST_TO_TRY = 8, 48
 FEWEST_TO_CONTRAST = 1000  # examples that a late one needs beside it, to meet others of its class
 FREEDOM = {"class": 30.0, "entities": 10.0, "multilabel": 10.0, "score": 2.0}  # of a frozen head
-PAIR_FREEDOMS = (30.0, 3.0, 0.3, 0.1)  # A pair's topic can be all that matters, or only noise.
+# To a pair or a score, the topic can be all that matters, or only noise. So these are tried.
+FREEDOMS = (30.0, 3.0, 0.3, 0.1)
 WORDS, WORDS_AFTER_CONTRAST = 0.5, 0.3  # the usual share of words in the space
 KEPT_REACH, KEPT_MIX = 0.7, 0.3  # A user's own model has seen far more than the memory holds.
 
@@ -60,12 +61,11 @@ class Fitting:
         seed: int,
         kind: str = "linear",
     ) -> None:
-        output = OUTPUTS[schema.task]
+        output, length = OUTPUTS[schema.task], (schema.kind, schema.task) == ("text", "score")
+        shape = HeadShape(all_codes(output, labels), kind=kind, length=length)
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            head = kept or HEADS[kind](
-                encoder.width, HeadShape(all_codes(output, labels), kind=kind)
-            )
+            head = kept or HEADS[kind](encoder.width, shape)
         self.network = Network(schema, encoder, head, Space(encoder.width))
         self.columns = Columns(output, labels, head.shape.codes, self.network.device)
         self.output, self.kept, self.examples = output, kept is not None, examples
@@ -189,10 +189,8 @@ class Fitting:
         if not self.kept:
             targets = self.columns.to_head(self._targets(self._rows(numbers)))
             head, rows = self.network.head, self._read(numbers)[:, 0]
-            if self.network.paired and len(rows) >= 4 * held_out.FEWEST:
-                freedom = min(
-                    PAIR_FREEDOMS, key=lambda f: head.tried(self.output, rows, targets, f)
-                )
+            if (self.network.paired or not self.output.per_label) and len(rows) >= FEWEST_TO_TRY:
+                freedom = min(FREEDOMS, key=lambda f: head.tried(self.output, rows, targets, f))
             head.fit(self.output, rows, targets, freedom)
 
     def _train(self, numbers: Sequence[int], recipe: Recipe, title: str) -> None:

@@ -23,7 +23,8 @@ class Settings:
 
     @classmethod
     def usual(cls, output: Output) -> "Settings":
-        return cls(k=48 if output.by_word else 96, calibration=output.usual)
+        mix = 0.8 if output.per_label else 0.3  # A few neighbours' scores are a noisy guide.
+        return cls(k=48 if output.by_word else 96, mix=mix, calibration=output.usual)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Settings":

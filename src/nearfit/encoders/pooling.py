@@ -8,6 +8,7 @@ from nearfit.encoders.batches import NO_ROW, Batch
 
 SECOND, SHARED = 1, 2  # marks on a pair's tokens: of the second text, and found in both
 OVERLAP = 1.5  # the weight, in a pair's row, of the share of tokens that are found in both
+LENGTH = 0.05  # the weight, in a scored text's row, of the square root of its number of tokens
 
 
 class Pool:
@@ -40,6 +41,22 @@ class LeadPool(Pool):
 
     def add(self, states: Tensor, batch: Batch) -> Pool:
         return self._add(states, batch.leads)
+
+
+class LengthPool(Pool):
+    """Says how long a text is too. A mean hides that, and a grade often follows it."""
+
+    def __init__(self, rows: int, width: int, device: torch.device) -> None:
+        super().__init__(rows, width + 1, device)
+
+    def add(self, states: Tensor, batch: Batch) -> Pool:
+        # Windows are even and marked with their number, so in any one these average to the length.
+        lengths = (2 * batch.positions + 1) * (batch.tokens[:, 2] + 1)
+        return super().add(torch.cat([lengths[:, None], states], 1), batch)
+
+    def mean(self) -> Tensor:
+        means = super().mean()  # Length takes one place.
+        return torch.cat([LENGTH * means[:, :1].detach().sqrt(), F.normalize(means[:, 2:])], 1)
 
 
 class PairPool(Pool):

@@ -17,6 +17,7 @@ class HeadShape:
     first_token: bool = False  # read a row's first token, not the mean of its tokens
     activation: str | None = None  # of a hidden layer
     kind: str = "linear"
+    length: bool = False  # A row says how long its text is.
 
 
 class Head(nn.Module):

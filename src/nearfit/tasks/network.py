@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from nearfit.encoders.batches import Batch, Item, by_length, place
 from nearfit.encoders.encoder import Encoder
 from nearfit.encoders.images import ImageEncoder
-from nearfit.encoders.pooling import LeadPool, PairPool, Pool
+from nearfit.encoders.pooling import LeadPool, LengthPool, PairPool, Pool
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.vectors import VectorEncoder
 from nearfit.records import Schema
@@ -80,8 +80,8 @@ class Network(nn.Module):
         return self._pool(rows, self.head.shape.first_token).add(states, batch)
 
     def _pool(self, rows: int, first_token: bool = False) -> Pool:
-        kind = LeadPool if first_token else PairPool if self.paired else Pool
-        return kind(rows, self.encoder.width, self.device)
+        mean = PairPool if self.paired else LengthPool if self.head.shape.length else Pool
+        return (LeadPool if first_token else mean)(rows, self.encoder.width, self.device)
 
     @torch.no_grad()
     def read(self, items: Sequence[Item], rough: bool = False) -> Reading:
