@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 
 import nearfit
 from nearfit.adapt.fitting import Fitting
+from nearfit.tasks import network
 from nearfit.tasks.training import pull_back
 from tests import samples
 
@@ -30,6 +31,19 @@ def test_training_changes_the_encoder_and_frozen_does_not(encoder, tmp_path):
     for frozen in (True, False):
         model = nearfit.fit(*samples.weather(), encoder=encoder, frozen=frozen, epochs=1)
         assert torch.equal(weights(model, tmp_path / str(frozen))[name], original) == frozen
+
+
+def test_bfloat16_trains_but_never_moves_an_answer(encoder, figures, monkeypatch):
+    def fitted(quick):
+        monkeypatch.setattr(network, "QUICK_BFLOAT16", quick)
+        texts, labels = samples.weather()
+        return nearfit.fit(texts[::3], labels[::3], encoder=encoder, epochs=1)
+
+    model = fitted(True)
+    answers = model.predict(ASKED)
+    assert [answer.label for answer in answers] == ["rain", "sun"]
+    assert not np.array_equal(figures(fitted(False).predict(ASKED)), figures(answers))
+    np.testing.assert_array_equal(figures(model.predict(ASKED)), figures(answers))
 
 
 @pytest.mark.parametrize(("ideal", "kept"), [(12.0, 11.0), (7.2, 7.0), (-5.0, 4.0)])

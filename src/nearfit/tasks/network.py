@@ -32,7 +32,7 @@ HEADS = {"linear": Head, "bilstm-crf": Tagger}
 CONFIG, WEIGHTS, PRETRAINED = "config.json", "weights.safetensors", "pretrained.safetensors"
 TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 32768}
 # Other processors emulate bfloat16, which is slower than float32.
-QUICK_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+QUICK_BFLOAT16 = bool(getattr(torch.cpu, "get_capabilities", dict[str, bool])().get("avx512_bf16"))
 
 
 def best_device() -> torch.device:
