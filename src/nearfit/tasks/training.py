@@ -19,6 +19,7 @@ from nearfit.tasks.network import Network
 MOST_WINDOWS = 4  # of one example in one step, which bounds the memory that a long text takes
 TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 32768}
 FAST_RATE = 1e-3  # for the weights that were not pretrained
+SCARCE = 40  # examples a class. With many more, contrast gains nothing, and blunts doubt.
 KEPT_SHARES = (0.8, 0.6, 0.45, 0.3)  # of what training changed in the encoder
 
 
@@ -61,7 +62,9 @@ class Recipe:
         if network.paired:  # At the full rate, a hard task ends with one answer for all.
             return replace(recipe, rate=recipe.rate / 2, masking=0.0)
         if network.output.task == "class":
-            return replace(recipe, contrast=len(network.head.shape.codes) >= CLASSES_IN_STEP)
+            classes = len(network.head.shape.codes)
+            scarce = len(items) <= SCARCE * classes
+            return replace(recipe, contrast=scarce and classes >= CLASSES_IN_STEP)
         return recipe if network.output.exclusive else replace(recipe, masking=0.05)
 
     def steps(
