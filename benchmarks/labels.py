@@ -20,6 +20,7 @@ from nearfit.records import Example
 INTENTS, BASES = ("banking77", "clinc150"), ("fine-tuned", "frozen")
 CORRECTIONS = 20
 IN_SCOPE_COST = 0.005  # of the threshold, on the validation set
+RULES = ("score", "odds")  # what the threshold is on: the odds are against the out-of-scope label
 
 
 def _first(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
@@ -97,12 +98,15 @@ def out_of_scope(data: Path, base: str) -> dict[str, Any]:
         examples = sets.clinc(data, split)[1]
         answers = evaluation.run(live, examples, Plan(evidence=0)).answers
         right = [a.label == e.target for a, e in zip(answers, examples, strict=True)]
-        return np.array(right), np.array([answer.score for answer in answers])
+        return np.array(right), np.array([[a.score, a.score / a.scores["oos"]] for a in answers]).T
 
-    right, scores = answered("val")
-    least = np.sort(scores[right])[int(IN_SCOPE_COST * len(right))]
-    (right, scores), (caught, others) = answered("test"), answered("oos_test")
-    return {"in": (right & (scores >= least)).mean(), "out": (caught | (others < least)).mean()}
+    (known, held), (right, inside), (caught, outside) = map(answered, ("val", "test", "oos_test"))
+    found = {}
+    for n, rule in enumerate(RULES):
+        least = np.sort(held[n, known])[int(IN_SCOPE_COST * len(known))]
+        found[f"in, {rule}"] = (right & (inside[n] >= least)).mean()
+        found[f"out, {rule}"] = (caught | (outside[n] < least)).mean()
+    return found
 
 
 def flipped(data: Path, base: str) -> dict[str, Any]:
@@ -145,8 +149,11 @@ def tables() -> dict[str, str]:
     few = [percent(run["score"] for run in results(scarce, base)) for base in BASES]
     rows = [
         ["Banking77 with 10 examples a label: accuracy", *few],
-        ["CLINC150: in-scope accuracy", *cells(out_of_scope, "in")],
-        ["CLINC150: out-of-scope recall", *cells(out_of_scope, "out")],
+        *(
+            [f"CLINC150, by the {rule}: {title}", *cells(out_of_scope, f"{side}, {rule}")]
+            for rule in RULES
+            for side, title in (("in", "in-scope accuracy"), ("out", "out-of-scope recall"))
+        ),
         ["5% of Banking77's labels flipped: share in `check`'s top 7%", *cells(flipped, "found")],
     ]
     found = {"new labels": _new_labels(), "trust": table(["", "Fine-tuned", "Frozen"], rows)}
