@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+import nearfit
+from nearfit.tasks import training
 from nearfit.tasks.contrast import TEMPERATURE, contrast_losses, kindred_batches
 
 
@@ -47,3 +49,22 @@ def test_a_step_holds_a_few_examples_of_like_classes():
     for step in steps:
         assert len(set(families[classes[step]])) == 1
         assert np.unique(classes[step], return_counts=True)[1].tolist() == [4] * 8
+
+
+@pytest.mark.parametrize(
+    ("classes", "scarce", "used"), [(8, 3, True), (7, 3, False), (8, 2, False)]
+)
+def test_contrast_is_for_many_classes_with_few_examples(
+    encoder, monkeypatch, classes, scarce, used
+):
+    calls = []
+    monkeypatch.setattr(training, "SCARCE", scarce)
+    monkeypatch.setattr(
+        training, "contrast_losses", lambda *both: calls.append(1) or contrast_losses(*both)
+    )
+    topics = ["rain", "music", "horses", "bridges", "bread", "football", "history", "taxes"]
+    labels = topics[:classes] * 3
+    texts = [f"{topic}, part {number}" for number, topic in enumerate(labels)]
+    model = nearfit.fit(texts, labels, encoder=encoder, epochs=1)
+    assert bool(calls) == used
+    assert model.predict("a loaf from the baker", method="base")[0].label == "bread"
