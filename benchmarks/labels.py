@@ -20,7 +20,7 @@ from nearfit.records import Example
 INTENTS, BASES = ("banking77", "clinc150"), ("fine-tuned", "frozen")
 CORRECTIONS = 20
 IN_SCOPE_COST = 0.005  # of the threshold, on the validation set
-RULES = ("score", "odds")  # what the threshold is on: the odds are against the out-of-scope label
+RULES = ("score", "odds")  # what the threshold is on: the odds are those of the out-of-scope label
 
 
 def _first(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
@@ -98,7 +98,8 @@ def out_of_scope(data: Path, base: str) -> dict[str, Any]:
         examples = sets.clinc(data, split)[1]
         answers = evaluation.run(live, examples, Plan(evidence=0)).answers
         right = [a.label == e.target for a, e in zip(answers, examples, strict=True)]
-        return np.array(right), np.array([[a.score, a.score / a.scores["oos"]] for a in answers]).T
+        sureness = [[a.score, -a.scores["oos"] / a.score] for a in answers]
+        return np.array(right), np.array(sureness).T
 
     (known, held), (right, inside), (caught, outside) = map(answered, ("val", "test", "oos_test"))
     found = {}
