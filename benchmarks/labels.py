@@ -20,7 +20,7 @@ from nearfit.records import Example
 INTENTS, BASES = ("banking77", "clinc150"), ("fine-tuned", "frozen")
 CORRECTIONS = 20
 IN_SCOPE_COST = 0.005  # of the threshold, on the validation set
-RULES = ("score", "odds")  # what the threshold is on: the odds are those of the out-of-scope label
+RULES = ("score", "score × similarity")  # what the threshold is on
 
 
 def _first(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
@@ -96,9 +96,9 @@ def out_of_scope(data: Path, base: str) -> dict[str, Any]:
 
     def answered(split: str) -> tuple[Any, Any]:
         examples = sets.clinc(data, split)[1]
-        answers = evaluation.run(live, examples, Plan(evidence=0)).answers
+        answers = evaluation.run(live, examples, Plan()).answers
         right = [a.label == e.target for a, e in zip(answers, examples, strict=True)]
-        sureness = [[a.score, -a.scores["oos"] / a.score] for a in answers]
+        sureness = [[a.score, a.score * a.evidence[0].similarity] for a in answers]
         return np.array(right), np.array(sureness).T
 
     (known, held), (right, inside), (caught, outside) = map(answered, ("val", "test", "oos_test"))
@@ -151,7 +151,7 @@ def tables() -> dict[str, str]:
     rows = [
         ["Banking77 with 10 examples a label: accuracy", *few],
         *(
-            [f"CLINC150, by the {rule}: {title}", *cells(out_of_scope, f"{side}, {rule}")]
+            [f"CLINC150, by {rule}: {title}", *cells(out_of_scope, f"{side}, {rule}")]
             for rule in RULES
             for side, title in (("in", "in-scope accuracy"), ("out", "out-of-scope recall"))
         ),
