@@ -1,5 +1,6 @@
 """A growing data set: a tenth of the examples first, and the rest in nine steps."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,13 @@ NAMES = {
 }
 
 
+@cache
+def _own_answers(data: Path, name: str) -> list[Any]:
+    return common.targets(common.opened(common.stale_model(data, name)), sets.load(data, name).test)
+
+
 def grown(data: Path, name: str, system: str) -> dict[str, Any]:
-    """Give, for each step, the tenths taken in, the seconds that the update took, and the score."""
+    """Give each step's tenths, seconds of updating and score, and nearfit's lead at the last."""
     found = sets.load(data, name)
     train, gold = sets.shuffled(found.train, 0), rivals.labels(found.test)
     metric, learner = (
@@ -37,11 +43,14 @@ def grown(data: Path, name: str, system: str) -> dict[str, Any]:
     for tenths in RETRAINED_AT if system in RETRAINED else range(1, 11):
         end = len(train) * tenths // 10
         earlier, seconds = common.timed(lambda a=start, b=end: learner.learn(train[a:b], train[:b]))
-        for title, given in learner.answers(found.test).items():
+        answers = learner.answers(found.test)
+        for title, given in answers.items():
             point = tenths, earlier or seconds, metrics.score(metric, gold, given) or 0
             curves.setdefault(title, []).append(point)
         start = end
-    return {"curves": curves}
+    own = answers.get("nearfit") or _own_answers(data, name)
+    leads = {title: metrics.gain(metric, gold, given, own) for title, given in answers.items()}
+    return {"curves": curves, "leads": leads}
 
 
 JOBS = [
