@@ -31,11 +31,11 @@ def refitted_heads(live: Live, test: Sequence[Example]) -> list[list[Any]]:
     items = network.items(inputs)
     queries = network.space.last_layer(network.space(network.read(items).views))
     head = Head(rows.shape[1], HeadShape([*range(columns.count)])).to(rows).requires_grad_(False)
-    found = []
+    found, cut = [], Calibration(cut=state.settings.calibration.cut)
     for freedom in FREEDOMS:
         head.fit(network.output, rows, targets, freedom)
         probabilities = network.output.activate(head(queries).double())
-        given = answers(columns, probabilities, inputs, items, Calibration())
+        given = answers(columns, probabilities, inputs, items, cut)
         found.append([answer.target for answer in given])
     return found
 

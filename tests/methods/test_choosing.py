@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from nearfit.adapt.bank import Bank
 from nearfit.adapt.choosing import Jury, fit_settings
 from nearfit.adapt.settings import Settings
-from nearfit.encoders.batches import single_token
+from nearfit.encoders.batches import Item, single_token
 from nearfit.records import Example
 from nearfit.store.labels import Labels
 from nearfit.tasks import OUTPUTS
@@ -33,3 +33,20 @@ def test_the_one_that_knows_the_answers_gets_the_say(knows, reach):
     )
     start = Settings(reach=0.7, mix=0.95, calibration=output.usual)
     assert fit_settings(jury, bank, rows[300:], start, mixes=False)[0].reach == reach
+
+
+@pytest.mark.parametrize(("right", "context"), [(0.95, 0.0), (0.5, 0.4)])
+def test_only_a_weak_tagger_reads_the_words_beside_each(right, context):
+    random, output = torch.Generator().manual_seed(0), OUTPUTS["entities"]
+    truth, chance = torch.randint(3, (2, 600), generator=random)
+    said = truth.where(torch.rand(600, generator=random) < right, chance)
+    rows, keys = F.normalize(torch.randn(600, 20, generator=random)), torch.arange(300)
+    bank = Bank(keys, rows[:300], truth[:300, None].int(), torch.ones(300), keys, keys[:0], seen=0)
+    jury = Jury(
+        [Example("a" * 10, ())] * 30,
+        [Item([], np.arange(10)[:, None] + [0, 1])] * 30,
+        Columns(output, Labels({"a": 0}, {}, {}), [0, 1, 2], rows.device),
+        F.one_hot(said[300:]).float().softmax(1),
+        F.one_hot(truth[300:]).float(),
+    )
+    assert fit_settings(jury, bank, rows[300:], Settings.usual(output))[0].context == context

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 import pytest
+import torch
+from sklearn.metrics import f1_score
 
 from nearfit.tasks.entities import Entities
 from nearfit.tasks.output import Calibration
@@ -29,3 +31,21 @@ def test_a_b_tag_inside_a_name_starts_no_entity(text, tags, expected):
     answer = Entities().answer(rows, text, spans, {"PER": 0, "LOC": 1}, Calibration())
     assert [entity.text for entity in answer.entities] == expected
     assert answer.entities[0].score == pytest.approx(0.94 if "I-" not in tags else 0.92)
+
+
+@pytest.mark.parametrize(("cut", "expected"), [(0.5, []), (0.4, []), (0.3, ["Ann Lee"])])
+def test_an_entity_is_given_from_the_cut_and_keeps_its_own_score(cut, expected):
+    rows = np.array([[0.65, 0.35, 0], [0.62, 0, 0.38], [0.9, 0, 0.1]])
+    spans = np.array([[0, 3], [4, 7], [8, 11]])
+    answer = Entities().answer(rows, "Ann Lee ran", spans, {"PER": 0}, Calibration(cut=cut))
+    assert [(e.text, e.score) for e in answer.entities] == [(text, 0.35) for text in expected]
+
+
+@pytest.mark.parametrize("kept", [0.0, 0.45, 0.65, 0.9, 1.0])
+def test_the_cut_is_half_the_f1_of_the_tags_rounded_up(kept):
+    random = np.random.default_rng(0)
+    wanted, chance = random.choice(5, (2, 20_000), p=[0.8, 0.05, 0.05, 0.05, 0.05])
+    found = np.where(random.random(20_000) < kept, wanted, chance)
+    half = f1_score(wanted, found, labels=[1, 2, 3, 4], average="micro") / 2
+    cut = Entities().decide(torch.eye(5)[found], torch.eye(5)[wanted], Calibration(), [0, 1]).cut
+    assert cut == min(option for option in (0.2, 0.3, 0.4, 0.5) if option >= half)

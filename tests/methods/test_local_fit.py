@@ -1,5 +1,7 @@
 """The local fit and the vote, against scikit-learn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -43,14 +45,14 @@ def ridge(settings):
 @pytest.mark.parametrize(("gamma", "penalty"), [(3.0, 0.1), (1.5, 0.05), (0.5, 0.01)])
 def test_on_a_small_memory_the_local_fit_is_kernel_ridge(gamma, penalty):
     settings = Settings(k=96, gamma=gamma, ridge=penalty)
-    near = local_fit(bank_of(ROWS[:80]), torch.from_numpy(QUERIES), settings)
+    near = local_fit(bank_of(ROWS[:80]), bank_of(QUERIES), settings)
     expected = ridge(settings).fit(ROWS[:80].astype(float), TARGETS[:80]).predict(QUERIES)
     np.testing.assert_allclose(estimates(near), expected, atol=1e-4)
 
 
 def test_on_a_large_memory_it_is_kernel_ridge_on_the_nearest_with_the_last_fading_out():
     settings = Settings(k=30)
-    found = estimates(local_fit(bank_of(ROWS), torch.from_numpy(QUERIES), settings))
+    found = estimates(local_fit(bank_of(ROWS), bank_of(QUERIES), settings))
     search = NearestNeighbors(n_neighbors=31, metric="cosine").fit(ROWS)
     for query, ours, distances, rows in zip(
         QUERIES, found, *search.kneighbors(QUERIES), strict=True
@@ -62,16 +64,34 @@ def test_on_a_large_memory_it_is_kernel_ridge_on_the_nearest_with_the_last_fadin
 
 def test_copies_of_one_row_do_not_upset_the_solution():
     rows, settings = np.repeat(ROWS[:4], 20, axis=0), Settings(k=96)
-    near = local_fit(bank_of(rows), torch.from_numpy(QUERIES), settings)
+    near = local_fit(bank_of(rows), bank_of(QUERIES), settings)
     expected = ridge(settings).fit(rows.astype(float), TARGETS[:80]).predict(QUERIES)
     np.testing.assert_allclose(estimates(near), expected, atol=1e-3)
 
 
 def test_removed_rows_take_no_part():
     settings = Settings(k=96)
-    near = local_fit(bank_of(ROWS[:80], range(0, 80, 2)), torch.from_numpy(QUERIES), settings)
+    near = local_fit(bank_of(ROWS[:80], range(0, 80, 2)), bank_of(QUERIES), settings)
     expected = ridge(settings).fit(ROWS[1:80:2].astype(float), TARGETS[1:80:2]).predict(QUERIES)
     np.testing.assert_allclose(estimates(near), expected, atol=1e-4)
+
+
+def test_with_context_it_is_kernel_ridge_on_words_joined_with_those_beside_them():
+    def texts(rows, sizes):
+        keys = [(serial << ROW_BITS) + n for serial, size in enumerate(sizes) for n in range(size)]
+        joined = []
+        for text in np.split(rows.astype(float), np.cumsum(sizes)[:-1]):
+            padded = np.pad(text, ((1, 1), (0, 0)), "edge")
+            joined += list(
+                np.hstack([padded[:-2] * 0.2**0.5, text * 0.6**0.5, padded[2:] * 0.2**0.5])
+            )
+        return replace(bank_of(rows), keys=torch.tensor(keys)), joined
+
+    bank, stored = texts(ROWS[:80], [1, 30, 2, 47])
+    queries, asked = texts(QUERIES, [3, 1, 2])
+    settings = Settings(k=96, context=0.4)
+    expected = ridge(settings).fit(stored, TARGETS[:80]).predict(asked)
+    np.testing.assert_allclose(estimates(local_fit(bank, queries, settings)), expected, atol=1e-4)
 
 
 def test_the_vote_is_the_weighted_mean_of_the_nearest():

@@ -7,17 +7,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from nearfit.adapt.points import Points
 from nearfit.index import SPARE, Index
-from nearfit.store.cache import ROW_BITS
 
 FLOATS_AT_ONCE = {"cpu": 1 << 22, "cuda": 1 << 28}
 ROWS_PER_CANDIDATE = 50  # A scan of this many rows costs about as much as one candidate.
 
 
 @dataclass(frozen=True, eq=False)
-class Bank:
-    keys: Tensor  # [N], rising: an example's serial, then the row's number in it
-    vectors: Tensor  # [N, D], of unit length
+class Bank(Points):
     codes: Tensor  # [N, W]
     values: Tensor  # [N]
     spans: Tensor  # [N, 2]
@@ -27,9 +25,6 @@ class Bank:
 
     def __len__(self) -> int:
         return len(self.keys) - len(self.hidden)
-
-    def serials(self, rows: Tensor) -> Tensor:
-        return self.keys[rows] >> ROW_BITS
 
     @cached_property
     def visible(self) -> Tensor:
@@ -74,10 +69,6 @@ class Bank:
         rows = torch.searchsorted(self.keys, keys).clamp_(max=len(self.keys) - 1)
         usable = self.keys[rows] == keys
         return rows, usable & self.visible[rows] if len(self.hidden) else usable
-
-    def gather(self, rows: Tensor) -> Tensor:
-        # [Q, K] -> [Q, K, D]
-        return self.vectors.index_select(0, rows.flatten()).view(*rows.shape, self.vectors.shape[1])
 
     def _exact(self, queries: Tensor, k: int, first: int = 0) -> tuple[Tensor, Tensor]:
         step = max(k, 1, FLOATS_AT_ONCE[queries.device.type] // max(1, len(queries)))

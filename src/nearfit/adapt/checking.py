@@ -30,9 +30,8 @@ def _left_out(view: View, rows: Tensor, settings: Settings) -> tuple[Neighbours,
     cosines, order = cosines.masked_fill(own, -1e3).sort(descending=True, stable=True)
     k = min(settings.k, found.shape[1] - 1)
     floor = cosines[:, k:].amax(1, keepdim=True).clamp(min=-2)
-    near = weigh(
-        bank, cosines.maximum(floor)[:, : k + 1], found.gather(1, order), replace(settings, k=k)
-    )
+    queries, cosines = bank.gather(rows, settings.context), cosines.maximum(floor)[:, : k + 1]
+    near = weigh(bank, queries, cosines, found.gather(1, order), replace(settings, k=k))
     estimates = weighted_targets(bank, view.columns, near.rows, near.weights)
     if not view.columns.output.per_label:
         estimates += (1 - near.weights.sum(1, keepdim=True)) * bank.values[bank.visible].mean()

@@ -16,6 +16,7 @@ from torch import Tensor
 from nearfit.adapt.bank import Bank
 from nearfit.adapt.engine import answers
 from nearfit.adapt.local import Neighbours, blend, weigh
+from nearfit.adapt.points import points_of
 from nearfit.adapt.settings import Settings
 from nearfit.encoders.batches import Item
 from nearfit.records import Example
@@ -30,6 +31,7 @@ KERNELS = ((1.5, 0.05), (1.5, 0.3), (1.5, 2.0), (5.0, 0.1), (5.0, 1.0), (20.0, 0
 MIXES = (0.0, 0.3, 0.55, 0.8, 0.95)
 REACHES = (0.7, 0.5)  # A base that has one keeps its say far from all examples.
 ENOUGH_TO_DOUBT = 200  # held-out examples, with which the neighbours must prove their worth
+CONTEXT = 0.4
 RISK_POINTS = 100
 
 
@@ -90,13 +92,19 @@ def fit_settings(
     jury: Jury, bank: Bank, queries: Tensor, start: Settings, mixes: bool = True
 ) -> tuple[Settings, Tensor]:
     """Choose the local fit's settings. Gives them, and the jury's estimates under them."""
+    if jury.columns.output.by_word:
+        # A strong tagger's rows hold their context already, and reading it again takes time.
+        weak = jury.calibration(jury.base, Calibration()).cut < Calibration.cut
+        start = replace(start, context=CONTEXT * weak)
+    points = points_of(jury.items, queries)
+    placed = points.gather(points.numbers(), start.context)
     ks = [k for k in KS if start.k / 2 <= k <= 2 * start.k]
     found = [bank.nearest(part, max(ks) + 1) for part in queries.split(256)]
     cosines, rows = map(torch.cat, zip(*found, strict=True))
 
     @cache
     def near(k: int, gamma: float, ridge: float) -> Neighbours:
-        return weigh(bank, cosines, rows, replace(start, k=k, gamma=gamma, ridge=ridge))
+        return weigh(bank, placed, cosines, rows, replace(start, k=k, gamma=gamma, ridge=ridge))
 
     def estimates(k: int, gamma: float, ridge: float, mix: float, reach: float) -> Tensor:
         settings = replace(start, gamma=gamma, mix=mix, reach=reach)

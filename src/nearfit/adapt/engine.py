@@ -123,7 +123,9 @@ class Engine:
         climb = self.climb(items, view, settings, plan)
         found = bases = self._answers(view, climb.base, inputs, items, settings.base_calibration)
         if climb.rungs[0] != "base":
-            calibration = Calibration() if plan.method == "vote" else settings.calibration
+            calibration = settings.calibration
+            if plan.method == "vote":
+                calibration = Calibration(cut=calibration.cut)
             if not output.per_label:
                 if "scale" not in view.derived:
                     view.derived["scale"] = scale_of(view.bank.values[view.bank.visible])

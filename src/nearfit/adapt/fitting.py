@@ -14,6 +14,7 @@ from nearfit.adapt.choosing import Jury, best_of, fit_settings
 from nearfit.adapt.local import blend, local_fit
 from nearfit.adapt.memory import INPUTS_AT_ONCE, Encoded, split_rows
 from nearfit.adapt.newcomers import wording
+from nearfit.adapt.points import points_of
 from nearfit.adapt.settings import Settings
 from nearfit.encoders.batches import Item
 from nearfit.encoders.encoder import Encoder
@@ -231,16 +232,16 @@ class Fitting:
         base, views, groups = jury.base, self._read(learn), self._groups(learn)
 
         def placed(shape: tuple[float, float]) -> tuple[Bank, Tensor]:
-            space, keys = Space.fitted(views, groups, *shape), torch.zeros_like(rows)
-            bank = Bank(
-                keys, space(views), self.codes[rows], self.values[rows], keys, keys[:0], seen=0
-            )
+            space = Space.fitted(views, groups, *shape)
+            own = points_of([self.items[number] for number in learn], space(views))
+            targets = self.codes[rows], self.values[rows]
+            bank = Bank(own.keys, own.vectors, *targets, rows, rows[:0], seen=len(learn))
             return bank, space(held_views)
 
         @cache
         def losses(shape: tuple[float, float]) -> Tensor:
             bank, queries = placed(shape)
-            near = local_fit(bank, queries, settings)
+            near = local_fit(bank, points_of(jury.items, queries), settings)
             return jury.losses(blend(bank, self.columns, near, base, replace(settings, mix=1.0)))
 
         if views.shape[1] > 1:

@@ -12,6 +12,7 @@ from nearfit.adapt.local import VOTERS, Neighbours, blend, local_fit, vote, weig
 from nearfit.adapt.memory import View
 from nearfit.adapt.newcomers import Newcomers
 from nearfit.adapt.plan import Plan
+from nearfit.adapt.points import points_of
 from nearfit.adapt.settings import Settings
 from nearfit.encoders.batches import Item
 from nearfit.store.examples import Store
@@ -68,7 +69,7 @@ class Ladder:
             return
         queries = self._network.space(climb.reading.views)
         if len(view.bank):
-            climb.near = local_fit(view.bank, queries, settings)
+            climb.near = local_fit(view.bank, points_of(climb.items, queries), settings)
             climb.estimates = blend(view.bank, view.columns, climb.near, climb.base, settings)
         self._pace += 0.3 * ((time.monotonic() - began) / rows - self._pace)
         if claims := self._newcomers.claims(view):

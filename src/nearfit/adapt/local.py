@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from nearfit.adapt.bank import FLOATS_AT_ONCE, Bank
+from nearfit.adapt.points import Points
 from nearfit.adapt.settings import Settings
 from nearfit.tasks.columns import Columns
 
@@ -29,10 +30,10 @@ def in_blocks(queries: Tensor, fit: Callable[[Tensor], Neighbours]) -> Neighbour
     return Neighbours(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def ridge_weights(near: Tensor, cosines: Tensor, presence: Tensor, settings: Settings) -> Tensor:
+def ridge_weights(near: Tensor, queries: Tensor, presence: Tensor, settings: Settings) -> Tensor:
     """Solve (G + ridge / presence²) w = g for each query."""
-    # near: [Q, K, D], cosines and presence: [Q, K] -> [Q, K]
-    presence = presence.double()
+    # near: [Q, K, D], queries: [Q, D], presence: [Q, K] -> [Q, K]
+    presence, cosines = presence.double(), (queries[:, None] @ near.mT)[:, 0]
     gram = (near @ near.mT).double().sub_(1).mul_(settings.gamma).exp_()
     gram.mul_(presence[:, :, None]).mul_(presence[:, None, :])
     gram.diagonal(dim1=1, dim2=2).add_(settings.ridge)
@@ -42,8 +43,10 @@ def ridge_weights(near: Tensor, cosines: Tensor, presence: Tensor, settings: Set
     return (torch.linalg.solve_triangular(lower.mT, half, upper=True)[..., 0] * presence).float()
 
 
-def weigh(bank: Bank, cosines: Tensor, rows: Tensor, settings: Settings) -> Neighbours:
-    """Fit on the first `k` of these rows.
+def weigh(
+    bank: Bank, queries: Tensor, cosines: Tensor, rows: Tensor, settings: Settings
+) -> Neighbours:
+    """Fit on the first `k` of these rows, for queries that were gathered with their context.
 
     They fade out toward the next one, so that rounding, which can swap the last neighbour
     for the next, does not move the answer.
@@ -54,17 +57,19 @@ def weigh(bank: Bank, cosines: Tensor, rows: Tensor, settings: Settings) -> Neig
         margins = cosines[:, :k] - cosines[:, k, None]
         presence = (margins / (margins[:, :1] / 4).clamp(1e-5, FADE)).clamp(max=1)
     cosines, rows = cosines[:, :k], rows[:, :k]
-    size = rows.shape[1] * max(rows.shape[1], bank.vectors.shape[1])
+    size = rows.shape[1] * max(rows.shape[1], queries.shape[1])
     step = max(1, FLOATS_AT_ONCE[rows.device.type] // 4 // max(1, size))
-    parts = zip(rows.split(step), cosines.split(step), presence.split(step), strict=True)
-    weights = [ridge_weights(bank.gather(r), c, p, settings) for r, c, p in parts]
+    parts = zip(rows.split(step), queries.split(step), presence.split(step), strict=True)
+    weights = [ridge_weights(bank.gather(r, settings.context), q, p, settings) for r, q, p in parts]
     return Neighbours(rows, cosines, torch.cat(weights))
 
 
-def local_fit(bank: Bank, queries: Tensor, settings: Settings) -> Neighbours:
-    return in_blocks(
-        queries, lambda part: weigh(bank, *bank.nearest(part, settings.k + 1), settings)
-    )
+def local_fit(bank: Bank, queries: Points, settings: Settings) -> Neighbours:
+    def fit(part: Tensor) -> Neighbours:
+        cosines, rows = bank.nearest(queries.gather(part), settings.k + 1)
+        return weigh(bank, queries.gather(part, settings.context), cosines, rows, settings)
+
+    return in_blocks(queries.numbers(), fit)
 
 
 def vote(bank: Bank, queries: Tensor, k: int) -> Neighbours:

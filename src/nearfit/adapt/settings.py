@@ -12,6 +12,7 @@ class Settings:
     k: int = 96
     gamma: float = 1.5  # The kernel is exp(gamma * (cosine - 1)).
     ridge: float = 0.05
+    context: float = 0.0  # in the kernel between two words, the share of the words beside them
     mix: float = 0.8  # how far a neighbour that the base has seen speaks for itself
     reach: float = 0.0  # how well the neighbours must cover an input to overrule the base
     rung: str = "local"  # the highest that `single` climbs to

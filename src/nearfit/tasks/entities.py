@@ -1,11 +1,13 @@
 """Labelled spans in a text, found by tagging its words: outside, or a label's B or I."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from nearfit.predictions import Entity, Prediction
 from nearfit.tasks.output import Calibration, Output
@@ -13,6 +15,8 @@ from nearfit.tasks.output import Calibration, Output
 # The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
 STRAY = math.log(0.02)
 JOINERS = ".-'\u2019&"
+LOWEST_CUT = 0.2
+CUT_PRIOR = 5  # right tags that are added to the held-out ones, so that a few errors move nothing
 
 
 def best_path(logs: NDArray[np.float64]) -> list[int]:
@@ -54,6 +58,15 @@ class Entities(Output):
                 tags[first] = self.code(ids[span.label], 0)
         return tags.tolist()
 
+    def decide(
+        self, estimates: Tensor, targets: Tensor, calibration: Calibration, ids: Sequence[int]
+    ) -> Calibration:
+        """Cut at half the tags' F1, which is best for F1 (Lipton et al. 2014), rounded up."""
+        found, wanted = estimates.argmax(1), targets.argmax(1)
+        hits = int(found[found == wanted].count_nonzero()) + CUT_PRIOR
+        half = hits / (int(found.count_nonzero() + wanted.count_nonzero()) + 2 * CUT_PRIOR)
+        return replace(calibration, cut=max(LOWEST_CUT, math.ceil(10 * half) / 10))
+
     def answer(
         self,
         probabilities: NDArray[np.float64],
@@ -62,10 +75,12 @@ class Entities(Output):
         ids: Mapping[str, int],
         calibration: Calibration,
     ) -> Prediction:
-        tags = probabilities.argmax(1)
+        claims = probabilities.copy()
+        claims[:, 0] *= calibration.cut / (1 - calibration.cut)
+        tags = claims.argmax(1)
         before = np.concatenate([[0], tags])[:-1]
         if ((tags > 0) & (tags % 2 == 0) & (before != tags) & (before != tags - 1)).any():
-            tags = np.array(best_path(np.log(probabilities + 1e-300)))
+            tags = np.array(best_path(np.log(claims + 1e-300)))
         runs: list[list[int]] = []  # first word, end, label
         for word in np.flatnonzero(tags).tolist():
             label, inside = divmod(int(tags[word]) - 1, 2)

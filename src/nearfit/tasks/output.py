@@ -28,8 +28,8 @@ class Calibration:
     power: float = 1.0
     bias: float = 0.0
     floor: float = 1e-12
-    cut: float = 0.5  # for label sets: the probability from which a label is given
-    cuts: dict[str, float] = field(default_factory=dict)  # the same, by label id
+    cut: float = 0.5  # the probability from which an entity, or a label of a set, is given
+    cuts: dict[str, float] = field(default_factory=dict)  # for label sets: the same, by label id
     scale: Sequence[float] = ()  # for scores: the lowest, the highest, and 1 if all are whole
 
 
