@@ -1,5 +1,6 @@
 """A growing data set: a tenth of the examples first, and the rest in nine steps."""
 
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 
 from benchmarks import common, rivals, sets
 from benchmarks.jobs import Job
-from benchmarks.tables import TITLES, percent, table
+from benchmarks.tables import TITLES, gain, percent, table
 from nearfit import metrics
 
 CLASSES, ENTITIES = ("banking77", "clinc150", "trec", "sst2"), ("conll2003", "wnut17")
 RETRAINED, RETRAINED_AT = ("retrain", "model2vec", "setfit", "transformers"), (1, 4, 10)
 NAMES = {
     "nearfit": "nearfit",
+    "frozen": "nearfit, frozen",
     "vote": "vote",
     "logistic": "logistic regression",
     "adaptive": "adaptive-classifier",
@@ -23,6 +25,18 @@ NAMES = {
     "transformers": "transformers, retrained",
     "retrain": "nearfit's base, retrained",
 }
+
+COLOURS = (
+    "#d1370f",
+    "#f2994a",
+    "grey",
+    "#0072b2",
+    "#009e73",
+    "olive",
+    "purple",
+    "skyblue",
+    "black",
+)
 
 
 @cache
@@ -59,9 +73,12 @@ JOBS = [
 ]
 
 
-def _curves(name: str) -> dict[str, Any]:
-    found = (job.result().get("curves", {}) for job in JOBS if job.arguments[0] == name)
-    return {system: np.array(curve) for curves in found for system, curve in curves.items()}
+def _measured(key: str) -> dict[str, dict[str, Any]]:
+    """Give one part of the results, by set and then by system, for the sets that were run."""
+    found: dict[str, dict[str, Any]] = {name: {} for name in CLASSES + ENTITIES}
+    for job in JOBS:
+        found[job.arguments[0]] |= job.result().get(key, {})
+    return {name: own for name, own in found.items() if own}
 
 
 def _spent(curve: Any) -> Any:
@@ -70,29 +87,41 @@ def _spent(curve: Any) -> Any:
 
 
 def tables() -> dict[str, str]:
-    curves = {name: _curves(name) for name in CLASSES + ENTITIES}
-    rows = [
-        [
-            title,
-            *(percent([own[system][-1, 2]]) if system in own else "" for own in curves.values()),
-        ]
-        for system, title in NAMES.items()
+    rows, leads = [], _measured("leads")
+    for name, curves in _measured("curves").items():
+        for system in filter(curves.__contains__, NAMES):
+            curve = np.array(curves[system])
+            lead = gain(*leads[name][system]) if system != "nearfit" else ""
+            seconds = f"{curve[-1, 1]:,.0f}", f"{_spent(curve)[-1]:,.0f}"
+            rows.append(
+                [TITLES[name], NAMES[system], *map(percent, curve[[0, -1], 2:]), lead, *seconds]
+            )
+    titles = [
+        "Set",
+        "System",
+        "First",
+        "Last",
+        "nearfit's lead",
+        "Last update, s",
+        "All updates, s",
     ]
-    return {"growth": table(["After the last step", *(TITLES[name] for name in curves)], rows)}
+    return {"growth": table(titles, rows)}
 
 
 def plot(folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    if not any(job.result() for job in JOBS):
+    if not (measured := _measured("curves")):
         return
-    figure, lines = Figure((11, 6.4), layout="constrained"), {}
-    colours = ["#d1370f", "#8c8c8c", "#0072b2", "#009e73", "#b58900", "#8e44ad", "#56b4e9", "black"]
-    for axes, name in zip(figure.subplots(2, 3).flat, CLASSES + ENTITIES, strict=True):
-        curves = _curves(name)
-        for (system, title), colour, marker in zip(NAMES.items(), colours, "o.^vDsPX", strict=True):
-            if (curve := curves.get(system)) is not None:
-                ours = system == "nearfit"
+    down = math.ceil(len(measured) / 3)
+    figure, lines = Figure((11, 1.2 + 2.8 * down), layout="constrained"), {}
+    for place, (name, curves) in enumerate(measured.items(), 1):
+        axes = figure.add_subplot(down, math.ceil(len(measured) / down), place)
+        for (system, title), colour, marker in zip(
+            NAMES.items(), COLOURS, "oo.^vDsPX", strict=True
+        ):
+            if system in curves:
+                curve, ours = np.array(curves[system]), system in ("nearfit", "frozen")
                 style = {"lw": 1 + 1.2 * ours, "ms": 4.5, "zorder": 2 + ours}
                 (lines[title],) = axes.plot(
                     _spent(curve), 100 * curve[:, 2], color=colour, marker=marker, **style

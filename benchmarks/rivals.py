@@ -56,6 +56,17 @@ class Nearfit(Retrain):
         return {name: common.targets(self.live, test, method) for name, method in methods.items()}
 
 
+class Frozen(Retrain):
+    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> None:
+        if len(new) == len(whole):
+            self.live = common.fit(self.schema, whole, frozen=True)
+        else:
+            self.live.add(new)
+
+    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
+        return {"frozen": common.targets(self.live, test)}
+
+
 class Logistic:
     """On frozen embeddings, standardised: the default penalty is too strong for unit vectors."""
 
@@ -201,5 +212,5 @@ class Transformers:
 
 LEARNERS = {
     kind.__name__.lower(): kind
-    for kind in (Nearfit, Retrain, Logistic, Adaptive, Model2vec, Setfit, Transformers)
+    for kind in (Nearfit, Frozen, Retrain, Logistic, Adaptive, Model2vec, Setfit, Transformers)
 }
