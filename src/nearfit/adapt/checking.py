@@ -6,16 +6,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from nearfit.adapt.bank import Bank
 from nearfit.adapt.engine import Engine, answers
 from nearfit.adapt.evidence import with_evidence
 from nearfit.adapt.local import Neighbours, weigh, weighted_targets
 from nearfit.adapt.memory import View
+from nearfit.adapt.points import rows_of
 from nearfit.adapt.settings import Settings
 from nearfit.encoders.batches import Item
 from nearfit.predictions import Evidence, Suspect
 from nearfit.progress import progress
-from nearfit.store.cache import ROW_BITS
 from nearfit.tasks.scores import scale_of
 
 SIBLINGS = 16  # rows of the same example that the search allows for
@@ -74,11 +73,6 @@ def _contradictions(engine: Engine, view: View) -> Iterator[Suspect]:
             )
 
 
-def _rows_of(bank: Bank, serial: int) -> Tensor:
-    bounds = torch.tensor([serial, serial + 1]).to(bank.keys) << ROW_BITS
-    return torch.arange(*torch.searchsorted(bank.keys, bounds).tolist()).to(bank.keys)
-
-
 @torch.no_grad()
 def suspects(engine: Engine, view: View, settings: Settings, limit: int | None) -> list[Suspect]:
     found = list(_contradictions(engine, view))[:limit]
@@ -94,7 +88,7 @@ def suspects(engine: Engine, view: View, settings: Settings, limit: int | None) 
         if len(found) == limit or doubts[place] <= (0 if output.per_label else 0.5):
             break
         for serial, example in engine.store.by_serial([int(serials[place])]).items():
-            rows = _rows_of(bank, serial)
+            rows = rows_of(bank.keys, [serial])
             near, estimates = _left_out(view, rows, settings)
             item = Item([], bank.spans[rows].cpu().numpy())
             bare = answers(

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from nearfit.adapt.bank import Bank
+from nearfit.adapt.points import rows_of
 from nearfit.index import MOST_HOLES, Index, link
 from nearfit.progress import progress
 from nearfit.store.cache import ROW_BITS, Cache, Rows
@@ -119,7 +120,7 @@ class Memory:
         if states:
             self._states = {s: v for s, v in (self._states | states).items() if v != VISIBLE}
             self._drop_removed()
-            self._hidden = self._rows_of(list(self._states))
+            self._hidden = rows_of(self._rows["keys"][: self._count], list(self._states))
         self._keep_indexed(clock)
         rows = {name: values[: self._count] for name, values in self._rows.items()}
         bank = Bank(**rows, hidden=self._hidden, seen=self._seen, index=self._index)
@@ -176,18 +177,10 @@ class Memory:
             self._rows[name][self._count : end] = new[name]
         self._count = end
 
-    def _rows_of(self, serials: list[int]) -> Tensor:
-        keys = self._rows["keys"][: self._count]
-        firsts = torch.tensor(serials, dtype=torch.long, device=keys.device) << ROW_BITS
-        starts = torch.searchsorted(keys, firsts)
-        sizes = torch.searchsorted(keys, firsts + (1 << ROW_BITS)) - starts
-        shifts = (starts - sizes.cumsum(0) + sizes).repeat_interleave(sizes)
-        return shifts + torch.arange(len(shifts), device=keys.device)
-
     def _drop_removed(self) -> None:
         """Free the rows of removed examples once they are many."""
         gone = [serial for serial, state in self._states.items() if state == GONE]
-        rows = self._rows_of(gone)
+        rows = rows_of(self._rows["keys"][: self._count], gone)
         if len(gone) > 500 and (len(rows) > self._count // 20 or not len(rows)):
             if len(rows):
                 kept = torch.ones(self._count, dtype=torch.bool, device=rows.device)

@@ -37,6 +37,15 @@ class Points:
         return self.gather(beside).mul_(shares.sqrt()[:, None]).flatten(-2)
 
 
+def rows_of(keys: Tensor, serials: Sequence[int]) -> Tensor:
+    """Give the numbers of these inputs' rows."""
+    firsts = keys.new_tensor(serials) << ROW_BITS
+    starts = torch.searchsorted(keys, firsts)
+    sizes = torch.searchsorted(keys, firsts + (1 << ROW_BITS)) - starts
+    shifts = (starts - sizes.cumsum(0) + sizes).repeat_interleave(sizes)
+    return shifts + torch.arange(len(shifts), device=keys.device)
+
+
 def points_of(items: Sequence[Item], vectors: Tensor) -> Points:
     keys = [(serial << ROW_BITS) + n for serial, item in enumerate(items) for n in range(len(item))]
     return Points(torch.tensor(keys, dtype=torch.long, device=vectors.device), vectors)

@@ -1,6 +1,5 @@
 """Choose a fitted model's settings again, the gradient rungs included."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,14 +10,22 @@ from torch import Tensor
 
 from nearfit.adapt.choosing import Jury, best_of, fit_settings
 from nearfit.adapt.engine import Engine
+from nearfit.adapt.ladder import Climb
 from nearfit.adapt.memory import View
+from nearfit.adapt.points import rows_of
 from nearfit.adapt.settings import Settings
 from nearfit.progress import progress
 from nearfit.records import Example
-from nearfit.store.cache import ROW_BITS
 
 RATES = (0.03, 0.1)
 MOST_FOR_STEPS = 200  # examples that the gradient rungs are tried on
+
+
+def _started(engine: Engine, view: View, examples: Sequence[Example]) -> tuple[Climb, Jury]:
+    items = engine.network.items([example.input for example in examples])
+    climb = engine.ladder.start(items, view)
+    targets = view.columns.targets([example.target for example in examples], items)
+    return climb, Jury(examples, items, view.columns, climb.base, targets)
 
 
 @torch.no_grad()
@@ -27,14 +34,9 @@ def tune(
 ) -> Settings:
     """Judge by `held`, with the stored examples whose serials are `aside` out of the memory."""
     network, bank = engine.network, view.bank
-    absent = torch.isin(bank.keys >> ROW_BITS, torch.tensor(aside).to(bank.keys))
-    bank = replace(bank, hidden=(absent | ~bank.visible).nonzero()[:, 0])
+    bank = replace(bank, hidden=torch.cat([bank.hidden, rows_of(bank.keys, aside)]).unique())
     view = View(view.clock, bank, view.columns)
-    items = network.items([example.input for example in held])
-    climb = engine.ladder.start(items, view)
-    jury = Jury(
-        held, items, view.columns, climb.base, view.columns.targets([e.target for e in held], items)
-    )
+    climb, jury = _started(engine, view, held)
     usual = replace(
         Settings.usual(network.output),
         mix=old.mix,
@@ -42,31 +44,19 @@ def tune(
         base_calibration=old.base_calibration,
     )
     # The mix concerns only the neighbours that the base has seen, and is kept if they are few.
-    seen = float(((bank.keys >> ROW_BITS) <= bank.seen)[bank.visible].float().mean())
+    seen = float((bank.serials(bank.visible) <= bank.seen).float().mean())
     settings, estimates = fit_settings(
         jury, bank, network.space(climb.reading.views), usual, mixes=seen > 0.5
     )
     settings = jury.settle(estimates, settings)
     if not network.tunable:
         return settings
-    few = (
-        items[:: math.ceil(len(items) / MOST_FOR_STEPS)],
-        held[:: math.ceil(len(items) / MOST_FOR_STEPS)],
-    )
-    start = engine.ladder.start(few[0], view)
+    start, panel = _started(engine, view, held[:: math.ceil(len(held) / MOST_FOR_STEPS)])
     engine.ladder.local(start, view, settings, math.inf)
-    panel = Jury(
-        few[1],
-        few[0],
-        view.columns,
-        start.base,
-        view.columns.targets([e.target for e in few[1]], few[0]),
-    )
 
     @cache
     def losses(choice: tuple[str, float]) -> Tensor:
-        trial = copy.copy(start)
-        trial.rungs, trial.late = list(start.rungs), list(start.late)
+        trial = replace(start, rungs=list(start.rungs), late=list(start.late))
         if choice[0] != "local":
             engine.ladder.steps(
                 trial, view, replace(settings, rate=choice[1]), choice[0], False, math.inf
