@@ -1,6 +1,9 @@
 """The errors that a user can put right. The command prints them and exits with 2."""
 
 import importlib
+import math
+from collections.abc import Collection
+from numbers import Integral
 from types import ModuleType
 
 
@@ -14,6 +17,17 @@ class InputError(NearfitError, ValueError):
 
 class StoreError(NearfitError):
     """A model or map folder that cannot be opened or written."""
+
+
+def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+        end = f"to {most}" if math.isfinite(most) else "up"
+        raise InputError(f"{name} is {value!r}. Give a whole number from {least} {end}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise InputError(f"The {name} {value!r} is unknown. Choose from {', '.join(choices)}.")
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -48,6 +48,7 @@ REFUSED = {
     "labels add model ' '": "not empty",
     "refit model --roll-back": "no earlier base",
     "tune model --dev good.csv": "dev examples",
+    "tune model --seed -1": "seed is -1",
     "check model --limit 0": "limit",
 }
 

@@ -146,9 +146,9 @@ def test_swapped_columns_are_pointed_out(world):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "lasso"}, "no method 'lasso'. Choose from: auto, ridge"),
-        ({"retrieval": "euclid"}, "no retrieval 'euclid'"),
-        ({"extras": ["luck"]}, "no extra 'luck'"),
+        ({"method": "lasso"}, "method 'lasso' is unknown. Choose from auto, ridge"),
+        ({"retrieval": "euclid"}, "retrieval 'euclid' is unknown"),
+        ({"extras": ["luck"]}, "extra 'luck' is unknown"),
         ({"extras": "local"}, "as a list"),
         ({"shrink": float("nan")}, "shrink is nan"),
         ({"chimeras": -1}, "chimeras is -1"),

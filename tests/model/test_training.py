@@ -86,6 +86,20 @@ def test_there_is_nothing_to_roll_back_to_at_first(weather):
         weather.roll_back()
 
 
+@pytest.mark.parametrize("count", ["3", 2.5, True, -1])
+def test_a_count_must_be_a_whole_number(weather, count):
+    calls = {
+        "k": lambda: weather.predict("hail", k=count),
+        "evidence": lambda: weather.predict("hail", evidence=count),
+        "limit": lambda: weather.check(count),
+        "seed": lambda: weather.tune(seed=count),
+        "epochs": lambda: weather.refit(epochs=count),
+    }
+    for name, call in calls.items():
+        with pytest.raises(nearfit.InputError, match=f"{name} is {count!r}. Give a whole number"):
+            call()
+
+
 def test_changes_made_during_a_refit_are_kept(tmp_path, monkeypatch):
     nearfit.fit(samples.clusters()[0], [*"abc"] * 20).save(tmp_path / "m")
     model, other = nearfit.load(tmp_path / "m"), nearfit.load(tmp_path / "m")

@@ -4,9 +4,9 @@ import math
 import re
 import time
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
-from nearfit.errors import InputError
+from nearfit.errors import InputError, check_choice, check_count
 
 RUNGS = ("base", "local", "top", "all")
 METHODS = ("single", *RUNGS, "vote", "full", "paper")
@@ -24,17 +24,10 @@ class Plan:
     idf: bool = False
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(
-                f"The method {self.method!r} is unknown. Choose from {', '.join(METHODS)}."
-            )
-        for name, value, least in (("k", self.k, 1), ("evidence", self.evidence, 0)):
-            if value is not None and not (
-                isinstance(value, Integral) and least <= value <= MOST_NEIGHBOURS
-            ):
-                raise InputError(
-                    f"{name} is {value!r}. Give a whole number from {least} to {MOST_NEIGHBOURS}."
-                )
+        check_choice("method", self.method, METHODS)
+        if self.k is not None:
+            check_count("k", self.k, 1, MOST_NEIGHBOURS)
+        check_count("evidence", self.evidence, 0, MOST_NEIGHBOURS)
         if self.max_error is not None and not (
             isinstance(self.max_error, Real) and 0 < self.max_error < 1
         ):

@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from nearfit import metrics
 from nearfit.adapt.plan import Plan
 from nearfit.api.live import Live
-from nearfit.errors import InputError
+from nearfit.errors import InputError, check_count
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.readers.table import listing
@@ -36,8 +35,8 @@ class Run:
 
 def sample(examples: Sequence[Example], limit: int | None) -> list[Example]:
     """Take a seeded random sample, since files are often sorted by label."""
-    if limit is not None and not (isinstance(limit, Integral) and limit > 0):
-        raise InputError(f"The limit is {limit!r}. Give a whole number from 1 up.")
+    if limit is not None:
+        check_count("limit", limit)
     chosen = np.random.default_rng(0).permutation(len(examples))[:limit]
     return [examples[number] for number in np.sort(chosen)]
 
@@ -79,7 +78,8 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
     return {"metric": metric, **rule, "inputs": len(gold), "methods": methods}
 
 
-def warn_of_oddities(live: Live, examples: Sequence[Example]) -> None:
+def warn_of_oddities(live: Live, examples: Sequence[Example]) -> int:
+    """Give the number of test inputs that are in the memory too."""
     store = live.folder.store()
     with store.db.reading():
         known, clock = store.labels.read().ids, store.clock
@@ -88,6 +88,7 @@ def warn_of_oddities(live: Live, examples: Sequence[Example]) -> None:
         log.warning("The model lacks labels of the test set: %s.", listing(sorted(unknown)))
     if stored:
         log.warning("%d of the %d test inputs are in the memory too.", stored, len(examples))
+    return stored
 
 
 def evaluate(

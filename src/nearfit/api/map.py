@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfit.errors import InputError
+from nearfit.errors import InputError, check_count
 from nearfit.mapping import fitted, intake
 from nearfit.mapping.answers import Answer
 from nearfit.mapping.metrics import Evaluation
-from nearfit.mapping.settings import check_count, checked
+from nearfit.mapping.settings import checked
 from nearfit.mapping.space import Space
 from nearfit.readers.pairs import Pairs, read_pairs, write_pairs
 from nearfit.readers.vectors import File, NamedRows, Vectors, read_vectors, write_vectors

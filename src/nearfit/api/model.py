@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from nearfit.adapt.plan import Plan, deadline_for
 from nearfit.api import evaluation
 from nearfit.api.live import Live
-from nearfit.errors import InputError
+from nearfit.errors import InputError, check_count
 from nearfit.predictions import Prediction, Suspect
 from nearfit.readers import ReadOptions, as_inputs, read_examples, read_inputs, write_examples
 from nearfit.records import Example, Schema, example_json
@@ -195,8 +195,8 @@ class Model:
         """List the stored examples whose labels are probably wrong, the most doubtful first."""
         from nearfit.adapt.checking import suspects
 
-        if limit is not None and limit < 1:
-            raise InputError(f"The limit is {limit!r}. Give a whole number from 1 up.")
+        if limit is not None:
+            check_count("limit", limit)
         state = self._live.state()
         return suspects(state.engine, state.view, state.settings, limit)
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from nearfit.adapt.settings import Settings
 from nearfit.api.live import Live
 from nearfit.encoders.encoder import Encoder
 from nearfit.encoders.text import TextEncoder
-from nearfit.errors import InputError, StoreError
+from nearfit.errors import InputError, StoreError, check_choice, check_count
 from nearfit.records import Example, Schema, labels_of
 from nearfit.store.bases import BaseRecord, read_bases, write_bases
 from nearfit.store.folder import Folder
@@ -39,11 +38,11 @@ class Training:
     head: str | None = None
 
     def __post_init__(self) -> None:
-        for name, value, least in (("epochs", self.epochs, 1), ("seed", self.seed, 0)):
-            if value is not None and not (isinstance(value, Integral) and value >= least):
-                raise InputError(f"{name} is {value!r}. Give a whole number from {least} up.")
-        if self.head not in (None, *HEADS):
-            raise InputError(f"The head {self.head!r} is unknown. Choose from {', '.join(HEADS)}.")
+        if self.epochs is not None:
+            check_count("epochs", self.epochs)
+        check_count("seed", self.seed, 0)
+        if self.head is not None:
+            check_choice("head", self.head, HEADS)
 
 
 def fit(
@@ -140,6 +139,7 @@ def _usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Exa
 
 def tune(live: Live, dev: Sequence[Example], seed: int) -> None:
     """Choose the settings on examples that the base has not seen, and store them."""
+    check_count("seed", seed, 0)
     state = live.state()
     store, base = state.engine.store, read_bases(state.engine.store.db)[0]
     stored = store.between(0, state.view.clock)

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from nearfit.errors import InputError
+from nearfit.errors import InputError, check_choice, check_count
 
 # No numpy here: the command line lists these in its help.
 METHODS = ("ridge", "reverse", "margin", "intruder", "orthogonal", "whitened", "cca", "bilinear")
@@ -54,26 +54,16 @@ METHOD_DEFAULTS: dict[str, dict[str, float]] = {
 _LEAST = {"chimeras": 0, "negatives": 1, "epochs": 1, "seed": 0}
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
-
-
-def _check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"There is no {name} {value!r}. Choose from: {', '.join(choices)}.")
-
-
 def checked(extras: Collection[str] | None, **options: Any) -> dict[str, Any]:
     """The options that are not None, once they and the extras are known to make sense."""
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(extras, str):
         raise InputError(f"Give the extras as a list, such as [{extras!r}].")
     for extra in extras or ():
-        _check_choice("extra", extra, EXTRAS)
+        check_choice("extra", extra, EXTRAS)
     method = given.get("method", "auto")
-    _check_choice("method", method, ("auto", *METHODS))
-    _check_choice("retrieval", given.get("retrieval", "cosine"), RETRIEVALS)
+    check_choice("method", method, ("auto", *METHODS))
+    check_choice("retrieval", given.get("retrieval", "cosine"), RETRIEVALS)
     for name, value in given.items():
         if name in _LEAST:
             check_count(name, value, _LEAST[name])

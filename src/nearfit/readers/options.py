@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeAlias, get_args
 
-from nearfit.errors import InputError
+from nearfit.errors import InputError, check_choice
 from nearfit.records import Task
 
 Column: TypeAlias = str | int  # a name, or a number from 1
@@ -14,6 +14,7 @@ FORMATS = (
     *("csv", "tsv", "jsonl", "json", "xlsx", "parquet", "conll"),
     *("fasttext", "label-first", "lines", "zip", "npy"),
 )
+_CHOICES = {"task": get_args(Task), "format": FORMATS, "quoting": ("csv", "none")}
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class ReadOptions:
             object.__setattr__(self, name, as_columns(getattr(self, name)))
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
-        _check_choice("task", self.task, get_args(Task))
-        _check_choice("format", self.format, FORMATS)
-        _check_choice("quoting", self.quoting, ("csv", "none"))
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) is not None:
+                check_choice(name, value, choices)
         if len(as_columns(self.text)) > 2:
             raise InputError("--text names one column, or two for a pair; not more.")
         if sum(map(bool, (self.text, as_columns(self.image), self.vector))) > 1:
@@ -68,8 +69,3 @@ def as_columns(value: Any) -> tuple[Column, ...]:
     if value is None:
         return ()
     return (value,) if isinstance(value, str | int | Integral) else tuple(value)  # type: ignore[return-value]
-
-
-def _check_choice(name: str, value: str | None, choices: Sequence[str]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"--{name} {value} is unknown. Choose from {', '.join(choices)}.")

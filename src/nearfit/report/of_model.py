@@ -76,7 +76,7 @@ def _calibration(task: str, examples: Sequence[Example], runs: Mapping[str, Run]
 
 def model_report(live: Live, examples: Sequence[Example], name: str, test: str) -> str:
     task = live.schema.task
-    evaluation.warn_of_oddities(live, examples)
+    stored = evaluation.warn_of_oddities(live, examples)
     runs = {
         method: evaluation.run(live, examples, Plan(method, evidence=NEIGHBOURS_SHOWN * shown))
         for method, shown in (("base", False), ("vote", False), ("single", True))
@@ -87,7 +87,6 @@ def model_report(live: Live, examples: Sequence[Example], name: str, test: str) 
     changed = [own for own in found if own.before != own.after]
     if task == "score":
         changed.sort(key=lambda own: -abs(own.after - own.before))
-    store = live.folder.store()
     return render(
         "model.html",
         name=name,
@@ -95,7 +94,7 @@ def model_report(live: Live, examples: Sequence[Example], name: str, test: str) 
         info=live.info(),
         summary=summary,
         metric=TITLES[metric],
-        stored=sum(store.identical(e.input, store.clock) is not None for e in examples),
+        stored=stored,
         counts=Counter((own.before == own.gold, own.after == own.gold) for own in found),
         changed=changed,
         most_changes=CHANGES_SHOWN,
