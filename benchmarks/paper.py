@@ -14,7 +14,8 @@ from nearfit.records import Example
 
 KS = {"conll2003": 500, "sst2": 1000, "rte": 1000}
 SWEEP = (30, 100, 500, 1000, 2000)
-SAMPLE = 200  # inputs that `paper` is run on; the sweep takes half of them
+# The inputs that `paper` is run on; the sweep takes half of them. RTE's pairs are long, and slow.
+SAMPLES = {"conll2003": 200, "sst2": 200, "rte": 60}
 METHODS = ("full", "paper", "single")
 
 
@@ -56,12 +57,12 @@ def whole(data: Path, name: str) -> dict[str, Any]:
 
 
 def sampled(data: Path, name: str) -> dict[str, Any]:
-    test = evaluation.sample(sets.load(data, name).test, SAMPLE)
+    test = evaluation.sample(sets.load(data, name).test, SAMPLES[name])
     return _measured(_base(data, name), test, METHODS, KS[name])
 
 
 def swept(data: Path, name: str, k: int) -> dict[str, Any]:
-    test = evaluation.sample(sets.load(data, name).test, SAMPLE // 2)
+    test = evaluation.sample(sets.load(data, name).test, SAMPLES[name] // 2)
     return _measured(_base(data, name), test, ("paper",), k)
 
 
@@ -73,6 +74,10 @@ JOBS = [
 
 def _cell(row: dict[str, Any] | None) -> str:
     return f"{percent([row['score']])}, {gain(row['gain'], row['interval'])}" if row else ""
+
+
+def _counted(row: dict[str, Any]) -> str:
+    return f"{percent([row['score']])}, +{row['fixed']} −{row['broken']}"
 
 
 def tables() -> dict[str, str]:
@@ -90,10 +95,11 @@ def tables() -> dict[str, str]:
                     if "tags" in run.get(m, {})
                 ]
         if all(runs := [Job(swept, (name, k)).result() for k in SWEEP]):
-            cells = [percent([run["paper"]["score"]]) for run in runs]
-            sweep.append([TITLES[name], percent([runs[0]["base"]["score"]]), *cells])
+            cells = [_counted(run["paper"]) for run in runs]
+            base = percent([runs[0]["base"]["score"]])
+            sweep.append([TITLES[name], runs[0]["inputs"], base, *cells])
     return {
         "paper": table(["Set", "Inputs", "`base`", *(f"`{m}`" for m in METHODS)], scores),
-        "sweep": table(["Set", "`base`", *(f"K = {k}" for k in SWEEP)], sweep),
+        "sweep": table(["Set", "Inputs", "`base`", *(f"K = {k}" for k in SWEEP)], sweep),
         "tags": table(["Method", "Sentences", "Fixed", "Broken", "Still wrong"], tags),
     }
