@@ -14,8 +14,9 @@ from nearfit.records import Example
 
 KS = {"conll2003": 500, "sst2": 1000, "rte": 1000}
 SWEEP = (30, 100, 500, 1000, 2000)
-# The inputs that `paper` is run on; the sweep takes half of them. RTE's pairs are long, and slow.
-SAMPLES = {"conll2003": 200, "sst2": 200, "rte": 60}
+# The inputs that `paper` is run on. RTE's pairs are long, and slow.
+SAMPLES = {"conll2003": 200, "sst2": 200, "rte": 24}
+SWEEP_SAMPLE = 100
 METHODS = ("full", "paper", "single")
 
 
@@ -62,7 +63,7 @@ def sampled(data: Path, name: str) -> dict[str, Any]:
 
 
 def swept(data: Path, name: str, k: int) -> dict[str, Any]:
-    test = evaluation.sample(sets.load(data, name).test, SAMPLES[name] // 2)
+    test = evaluation.sample(sets.load(data, name).test, SWEEP_SAMPLE)
     return _measured(_base(data, name), test, ("paper",), k)
 
 
