@@ -1,0 +1,156 @@
+"""A tiny model of every kind, and what it answers. It uses only what every release has.
+
+`python -m tests.store.kinds FILE.tar.xz`, with a release installed, records that release.
+"""
+
+import json
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import nearfit
+from tests import samples
+
+LONG = " ".join(samples.weather()[0][::2])  # several windows
+TEXTS = ["a wet drizzle falls on the town", "The Sun is BRIGHT", "flakes cover the town", LONG]
+TRIPS = ["Peter flew to Oslo today", "so Maria left Rome, Anna too", " ".join(samples.trips()[0])]
+PAIRS = [("the forecast", TEXTS[0]), ("sun again", "the sun is hot"), (LONG, TEXTS[1])]
+METHODS = ("single", "base", "vote", "top", "all", "paper", "full")
+
+
+def queries(name):
+    if name.startswith("vector"):
+        return samples.clusters(3, seed=1)[0]
+    if name == "image":
+        return [samples.shape("disc", 90), samples.shape("square", 91)]
+    return PAIRS if "pair" in name else TRIPS if "entities" in name else TEXTS
+
+
+def answers(model, name, method):
+    if method == "check":
+        return [suspect.to_dict() for suspect in model.check(limit=3)]
+    k = 8 if method in ("paper", "full") else None
+    return [a.to_dict() for a in model.predict(queries(name), method=method, k=k, evidence=3)]
+
+
+def _encoder(folder, family, kind="", **more):
+    import torch
+    import transformers
+
+    letters = [*"abcdefghijklmnopqrstuvwxyz"]
+    texts = [*samples.weather()[0], *samples.trips()[0]]
+    words = sorted({word for text in texts for word in text.lower().split()} | set(letters))
+    tokens = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]", *words, *(f"##{x}" for x in letters)]
+    tokenizer = transformers.BertTokenizer({token: n for n, token in enumerate(tokens)})
+    config = transformers.AutoConfig.for_model(
+        family,
+        vocab_size=len(tokens),
+        hidden_size=16,
+        num_hidden_layers=3,
+        num_attention_heads=2,
+        max_position_embeddings=48,
+        pad_token_id=1,
+        **{"hidden_dim" if family == "distilbert" else "intermediate_size": 24},
+        **more,
+    )
+    torch.manual_seed(0)
+    model = getattr(transformers, f"AutoModel{kind}").from_config(config).requires_grad_(False)
+    for name, weights in model.named_parameters():  # large, so that every part shows
+        weights.normal_(float("norm.weight" in name.lower()), 0.5 if "word" in name else 0.15)
+    path = folder / f"{family}{kind}{len(more)}"
+    model.save_pretrained(path)
+    tokenizer.save_pretrained(path)
+    return str(path.relative_to(Path.cwd()))
+
+
+def _vision(folder):
+    import transformers
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.ViTConfig(intermediate_size=24, image_size=32, patch_size=8, **sizes)
+    transformers.ViTModel(config).save_pretrained(folder / "vit")
+    colours = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3}
+    (folder / "vit" / "preprocessor_config.json").write_text(json.dumps(colours))
+    return "vit"
+
+
+def _fitted(folder):
+    """Yield each kind's name and model. A third of its examples come after the fit."""
+    texts, labels = samples.weather()
+    sets = [[x, "coast"] if "sea" in t else [x] for t, x in zip(texts, labels, strict=True)]
+    scores = [len(t) / 10 + (x == "sun") for t, x in zip(texts, labels, strict=True)]
+    pairs = list(zip(texts[::-1], texts, strict=True))
+    vectors, groups = samples.clusters()
+    shapes = ["disc", "square"] * 6
+    bert, weather = {"encoder": _encoder(folder, "bert")}, {"id2label": {0: "sun", 1: "rain"}}
+    tags = {"id2label": dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]))}
+
+    def own(family, kind="", **more):
+        return {"encoder": _encoder(folder, family, kind and f"For{kind}Classification", **more)}
+
+    cases = {
+        "class": (texts, labels, bert),
+        "class-frozen": (texts, labels, bert | {"frozen": True}),
+        "class-mpnet": (texts, labels, own("mpnet")),
+        "class-distilbert": (texts, labels, own("distilbert")),
+        "class-kept-roberta": (texts, labels, own("roberta", "Sequence", **weather)),
+        "class-kept-distilbert": (texts, labels, own("distilbert", "Sequence", **weather)),
+        "multilabel": (texts, sets, bert),
+        "score": (texts, scores, bert | {"task": "score"}),
+        "entities": (*samples.trips(), bert),
+        "entities-kept": (*samples.trips(), own("bert", "Token", **tags)),
+        "entities-bilstm-crf": (*samples.trips(), bert | {"head": "bilstm-crf"}),
+        "pair": (pairs, labels, bert),
+        "pair-score": (pairs, scores, bert | {"task": "score", "frozen": True}),
+        "pair-kept": (pairs, labels, own("bert", "Sequence", **weather)),
+        "vector": (vectors, [*"abc"] * 20, {}),
+        "vector-multilabel": (vectors, [[], ["x"], ["x", "y"]] * 20, {"task": "multilabel"}),
+        "vector-score": (vectors, groups.tolist(), {"task": "score"}),
+        "image": (list(map(samples.shape, shapes, range(12))), shapes, {"encoder": _vision(folder)}),
+    }
+    for name, (inputs, targets, options) in cases.items():
+        first, later = ([n for n in range(len(inputs)) if (n % 6 > 3) == late] for late in (0, 1))
+        model = nearfit.fit([inputs[n] for n in first], [targets[n] for n in first], **options)
+        model.add([inputs[n] for n in later], [targets[n] for n in later])
+        if name in ("class", "class-frozen", "multilabel"):
+            model.add(["flakes cover the road"], ["snow" if "class" in name else ["snow"]])
+            model.add_label("fog", "thick mist")
+        yield name, model
+    yield "names", nearfit.fit(names=["rain", "sun"], **bert)
+
+
+def _few_lstm_weights(train):
+    """Keep one LSTM weight in fifty, or the tagger would take 6 MB of the archive."""
+    import torch
+
+    def thinned(network, *arguments):
+        train(network, *arguments)
+        for name, weights in network.named_parameters():
+            if "lstms" in name and weights.ndim == 2:
+                weights.copy_(torch.where(torch.rand_like(weights) < 0.02, (7 * weights).half(), 0))
+
+    return thinned
+
+
+def record(archive):
+    from contextlib import chdir
+
+    from nearfit.adapt import fitting
+
+    fitting.train = _few_lstm_weights(fitting.train)
+    with (
+        tarfile.open(archive, "w:xz") as tar,
+        tempfile.TemporaryDirectory() as scratch,
+        chdir(scratch),
+    ):
+        for name, model in _fitted(Path.cwd()):
+            model.save(name)
+            methods = METHODS[: 5 if name.startswith(("vector", "image")) else None]
+            found = {method: answers(model, name, method) for method in (*methods, "check")}
+            Path(name, "answers.json").write_text(json.dumps(found))
+            tar.add(name)
+
+
+if __name__ == "__main__":
+    record(sys.argv[1])
