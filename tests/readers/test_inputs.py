@@ -58,6 +58,13 @@ def test_standard_input_is_read_like_a_file(file, stdin, name):
     assert inputs("-") == inputs(file(name, BLANKS[name]))
 
 
+@pytest.mark.parametrize("rest", ['"b\nc"\n3\t"d"', '"b" c\n3\td"', '"b"\n3\t"d'])
+def test_quotes_late_in_a_pipe_are_read_as_in_a_file(file, stdin, rest):
+    table = f"id\tbody\n1\ta\n2\t{rest}\n"
+    stdin(io.BytesIO(table.encode()))
+    assert inputs("-") == inputs(file("a.tsv", table))
+
+
 @pytest.mark.parametrize("line", [b"hello\n", b'{"text": "hello"}\n'])
 def test_a_line_of_standard_input_is_given_before_the_next_arrives(stdin, line):
     class OneLine(io.BytesIO):

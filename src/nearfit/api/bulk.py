@@ -4,6 +4,8 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from queue import Queue
+from threading import Thread
 
 from nearfit.adapt.plan import Plan
 from nearfit.api.live import Live
@@ -32,13 +34,45 @@ def lots(rows: Iterable[InputRow], most: float = ROWS_AT_ONCE) -> Iterator[list[
         yield lot
 
 
+def lots_so_far(rows: Iterable[InputRow]) -> Iterator[list[InputRow]]:
+    """Do as `lots` does, but never hold a row back to wait for another."""
+    waiting: Queue[InputRow | BaseException | None] = Queue()
+
+    def passed_on() -> Iterator[InputRow]:
+        for row in rows:
+            waiting.put(row)
+            yield row
+
+    def read() -> None:
+        try:
+            for _ in lots(passed_on()):
+                waiting.join()  # At most one lot is read ahead.
+            waiting.put(None)
+        except BaseException as error:
+            waiting.put(error)
+
+    Thread(target=read, daemon=True).start()
+    while True:
+        taken = [waiting.get()]
+        taken += [waiting.get() for _ in range(waiting.qsize())]
+        for _ in taken:
+            waiting.task_done()
+        if lot := [row for row in taken if isinstance(row, InputRow)]:
+            yield lot
+        if isinstance(taken[-1], BaseException):
+            raise taken[-1]
+        if taken[-1] is None:
+            return
+
+
 def answered(
-    live: Live, rows: Iterable[InputRow], plan: Plan, budget: float
+    live: Live, rows: Iterable[InputRow], plan: Plan, budget: float, *, piped: bool = False
 ) -> Iterator[tuple[InputRow, Prediction]]:
-    """`budget` is the seconds for each input."""
+    """`budget` is the seconds for each input. `piped` says that rows may be slow to come."""
     alone = math.isfinite(budget) or plan.method == "paper"
     # `full` pools the neighbours of all its inputs, so it must have them at once.
-    for lot in lots(rows, math.inf if plan.method == "full" else 1 if alone else ROWS_AT_ONCE):
+    most = math.inf if plan.method == "full" else 1 if alone else ROWS_AT_ONCE
+    for lot in lots_so_far(rows) if piped and most == ROWS_AT_ONCE else lots(rows, most):
         live.state()  # A budget does not count the time to load the model.
         own = replace(plan, deadline=time.monotonic() + budget * len(lot))
         yield from zip(lot, live.predict([row.input for row in lot], own), strict=True)

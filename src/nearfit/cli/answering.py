@@ -89,6 +89,7 @@ def _predict(arguments: argparse.Namespace) -> None:
     from nearfit.api import bulk
     from nearfit.api.live import Live
     from nearfit.readers import write_answers
+    from nearfit.readers.textfile import is_pipe
     from nearfit.store.folder import Folder
 
     live, for_eyes = Live(Folder(Path(arguments.model))), not (arguments.json or arguments.output)
@@ -102,7 +103,10 @@ def _predict(arguments: argparse.Namespace) -> None:
     )
     job = live, _rows(arguments, live.schema), plan, seconds(arguments.budget)
     if arguments.ray is None:
-        pairs = bulk.answered(*job)
+        piped = not (arguments.input or arguments.output) and any(
+            map(is_pipe, arguments.files or ["-"])
+        )
+        pairs = bulk.answered(*job, piped=piped)
     elif Path(arguments.ray).is_file():
         raise InputError(f"--ray took the file {arguments.ray} as its address. Put files first.")
     else:

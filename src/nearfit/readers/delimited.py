@@ -4,16 +4,16 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from nearfit.errors import InputError
 from nearfit.limits import MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
-from nearfit.readers.cells import unescape_formula
+from nearfit.readers.cells import is_number, unescape_formula
 from nearfit.readers.columns import exported
 from nearfit.readers.grid import Line, grid_table
-from nearfit.readers.names import ANSWER_FIELDS, fold, known_names
+from nearfit.readers.names import ANSWER_FIELDS, INPUT_FIELDS, asked_names, fold, known_names
 from nearfit.readers.table import Request, Row, Table, log
-from nearfit.readers.textfile import TextFile
+from nearfit.readers.textfile import Pipe, TextFile
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: texts and scores hold commas far more often.
 _ONE_COLUMN = "\0"  # No line holds it.
@@ -23,7 +23,8 @@ _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
     """`usual` is the delimiter that the file's name suggests."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    head = file.head(100)
+    headed = _need_not_wait(file, request)
+    head = file.head(1 if headed else 100)
     hint = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None  # a first line for Excel
     delimiter = request.options.delimiter or (hint[1] if hint else _sniff(head, request, usual))
     first = next((line for line in head if delimiter in line), "")
@@ -31,13 +32,11 @@ def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
     parser = _Parser(file, delimiter, padded)
     quoting = request.options.quoting
     if quoting is None and delimiter in ("\t", _ONE_COLUMN):
-        quoting = parser.guess_quoting()
-    if quoting in (None, "csv"):
-        lines = parser.quoted(warn=quoting is None)
+        lines = parser.guessing_late() if headed else parser.read(parser.guess_quoting())
     else:
-        lines = parser.line_by_line(unquote=quoting == "line")
+        lines = parser.read(quoting)
     lines = islice(lines, bool(hint), None)
-    table = grid_table(file.name, lines, request, ragged=delimiter == "\t")
+    table = grid_table(file.name, lines, request, ragged=delimiter == "\t", headed=headed)
     table.decimal_comma = delimiter == ";"
     if exported(table.columns) or set(ANSWER_FIELDS) <= set(table.columns):  # written by nearfit
         table.rows = (
@@ -45,6 +44,24 @@ def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
             for place, cells in table.rows
         )
     return table
+
+
+def header_cells(line: str, request: Request) -> list[str]:
+    """Give a line's cells if they are short and one names a column of the model's, or else none."""
+    cells = re.split(f"[{DELIMITERS}]", line.replace('"', ""))
+    wanted = asked_names(request) | set(INPUT_FIELDS[request.schema.kind] if request.schema else ())
+    short = all(len(cell.split()) <= 3 for cell in cells)
+    return cells if short and any(fold(cell) in wanted for cell in cells) else []
+
+
+def _need_not_wait(file: TextFile, request: Request) -> bool:
+    """Say whether a pipe of inputs begins with a header that leaves nothing to guess."""
+    if not isinstance(file, Pipe) or request.labelled or request.options.header is False:
+        return False
+    first = "".join(file.head(1)).strip("\r\n")
+    cells = header_cells(first, request)
+    clear = request.options.delimiter or len(set(first) & set(DELIMITERS)) < 2
+    return bool(cells and clear) and not any(map(is_number, cells))
 
 
 def _sniff(head: list[str], request: Request, usual: str) -> str:
@@ -75,6 +92,23 @@ class _Parser:
         self.file = file
         self.delimiter = delimiter
         self.padded = padded  # A space follows each delimiter.
+
+    def read(self, quoting: str | None) -> Iterator[Line]:
+        if quoting in (None, "csv"):
+            return self.quoted(warn=quoting is None)
+        return self.line_by_line(unquote=quoting == "line")
+
+    def guessing_late(self) -> Iterator[Line]:
+        """The guess takes every line, but those before the first quote do not depend on it."""
+        done = 0
+        for done, line in enumerate(takewhile(lambda line: '"' not in line, self.file.lines()), 1):
+            yield Line(self.file.place(done), self._split(line))
+        if next(islice(self.file.lines(), done, None), None):
+            log.info(
+                "%s has a quote, so answers wait for the input's end (--quoting avoids that).",
+                self.file.place(done + 1),
+            )
+            yield from islice(self.read(self.guess_quoting()), done, None)
 
     def guess_quoting(self) -> str:
         """Give "csv", "none", or "line" if cells are quoted but none runs past its line."""

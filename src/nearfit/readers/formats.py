@@ -7,7 +7,6 @@ from pathlib import Path
 
 from nearfit.errors import InputError
 from nearfit.readers import arrays, conll, delimited, excel, folders, images, jsonfile, lines
-from nearfit.readers.names import INPUT_FIELDS, asked_names, fold
 from nearfit.readers.table import Request, Row, Table
 from nearfit.readers.textfile import TextFile, open_text
 
@@ -110,7 +109,4 @@ def _is_table(first: str, request: Request) -> bool:
         return True
     if options.inputs or options.delimiter or options.header:
         return True
-    cells = re.split(f"[{delimited.DELIMITERS}]", first.replace('"', ""))
-    wanted = asked_names(request) | set(INPUT_FIELDS[schema.kind])
-    short = all(len(cell.split()) <= 3 for cell in cells)
-    return len(cells) > 1 and short and any(fold(cell) in wanted for cell in cells)
+    return len(delimited.header_cells(first, request)) > 1

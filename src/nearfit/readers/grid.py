@@ -22,8 +22,13 @@ class Line(NamedTuple):
         return [cell for cell in self.cells if not is_blank(cell)]
 
 
-def grid_table(name: str, lines: Iterable[Line], request: Request, *, ragged: bool) -> Table:
-    """`ragged` lets rows differ in length, where there is no header to say how long they are."""
+def grid_table(
+    name: str, lines: Iterable[Line], request: Request, *, ragged: bool, headed: bool = False
+) -> Table:
+    """`ragged` lets rows differ in length, where there is no header to say how long they are.
+
+    `headed` promises that the first row is the header, so no other is read ahead.
+    """
     rest = iter(lines)
     head: list[Line] = []
     sample: list[Line] = []
@@ -32,11 +37,11 @@ def grid_table(name: str, lines: Iterable[Line], request: Request, *, ragged: bo
             sample.append(line)
         if sample:
             head.append(line)
-        if len(head) == _SAMPLE_ROWS:
+        if len(head) == (1 if headed else _SAMPLE_ROWS):
             break
     if not sample:
         return Table(name, (), [])
-    header = _find_header(sample, request)
+    header = sample[0] if headed else _find_header(sample, request)
     if header is None:
         width = max(len(line.cells) for line in sample) if ragged else len(sample[0].cells)
         columns = numbered(width)

@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import os
+import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -96,12 +98,22 @@ class Pipe(TextFile):
             yield line
 
 
+def is_pipe(name: str) -> bool:
+    """Say whether reading may have to wait for a writer, as with a pipe or a terminal."""
+    try:
+        mode = (os.fstat(sys.stdin.fileno()) if name == "-" else Path(name).stat()).st_mode
+    except OSError:
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
 def open_text(path: Path, encoding: str | None) -> TextFile:
+    # Pipes are unbuffered: a thread that waits on a buffer holds its lock, which breaks the exit.
     if str(path) == "-":
-        return Pipe(sys.stdin.buffer, "standard input", encoding)
+        return Pipe(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer), "standard input", encoding)
     if path.is_file():
         return TextFile(path, encoding)
-    stream = path.open("rb")  # a named pipe, as from the shell's <(command)
+    stream = path.open("rb", buffering=0)  # a named pipe, as from the shell's <(command)
     pipe = Pipe(stream, str(path), encoding)
     finalize(pipe, stream.close)
     return pipe
