@@ -35,6 +35,7 @@ def main() -> int:
                 tables.publish(name, text)
         if args.write and hasattr(part, "plot"):
             part.plot(tables.DOCS / "img")
+        print(f"\n{jobs.origins()}")
     return 0 if well else 1
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import platform
 import shutil
 import tempfile
 import time
@@ -14,7 +13,8 @@ from typing import Any
 from filelock import FileLock
 
 import nearfit
-from benchmarks import sets
+from benchmarks import provenance, sets
+from benchmarks.provenance import hardware as hardware
 from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation, training
 from nearfit.api.live import Live
@@ -22,7 +22,7 @@ from nearfit.encoders.text import DEFAULT
 from nearfit.records import Example, Schema
 from nearfit.store.folder import Folder
 
-CACHE = Path(os.environ.get("BENCH_CACHE", Path.home() / ".cache" / "nearfit-bench"))
+CACHE = provenance.CACHES / f"{provenance.LIBRARY}-{provenance.code(__name__)}{'-dev' * sets.DEV}"
 ENCODER = os.environ.get("BENCH_ENCODER", DEFAULT)
 SEEDS = (0, 1, 2)
 
@@ -103,11 +103,3 @@ def targets(live: Live, test: Sequence[Example], method: str = "single") -> list
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     began = time.perf_counter()
     return work(), time.perf_counter() - began
-
-
-def hardware() -> str:
-    import torch
-
-    if torch.cuda.is_available():
-        return torch.cuda.get_device_name()
-    return f"{os.cpu_count()} {platform.machine()} cores"

@@ -13,12 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from benchmarks import common, sets
+from benchmarks import common, provenance, sets
 
 RESULTS = common.CACHE / f"results-{Path(common.ENCODER).name}{'-dev' * sets.DEV}"
 PUBLISHED = Path(__file__).with_name("results") / RESULTS.name.removeprefix("results-")
+_quoted: dict[str, str] = {}  # the origin of each result that was read
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,31 @@ class Job:
         return "-".join(map(str, [part, self.work.__name__, *self.arguments]))
 
     @property
+    def code(self) -> str:
+        return f"{provenance.LIBRARY}-{provenance.code(self.work.__module__)}"
+
+    @property
     def file(self) -> Path:
-        return RESULTS / f"{self.name}.json"
+        return RESULTS / provenance.code(self.work.__module__) / f"{self.name}.json"
 
     def result(self) -> dict[str, Any]:
-        """Give what was measured here, or else what the manual shows, or else nothing."""
+        """Give what this code measured, or else what the manual shows, or else nothing."""
         files = (file for file in (self.file, PUBLISHED / self.file.name) if file.exists())
-        return next((json.loads(file.read_bytes()) for file in files), {})
+        found = next((json.loads(file.read_bytes()) for file in files), {})
+        if found:
+            verdict = "This code" if found.get("code") == self.code else "OTHER CODE"
+            commit = found.get("commit", "not recorded")
+            _quoted[self.name] = f"{verdict} (commit {commit}; {found['hardware']})"
+        return found
+
+
+def origins() -> str:
+    """Say where the results that were read since the last call come from."""
+    names: dict[str, list[str]] = {}
+    for name, origin in _quoted.items():
+        names.setdefault(origin, []).append(name)
+    _quoted.clear()
+    return "\n".join(f"{origin} measured: {', '.join(own)}" for origin, own in names.items())
 
 
 def results(work: Callable[..., dict[str, Any]], *arguments: Any) -> list[dict[str, Any]]:
@@ -64,10 +81,11 @@ def _run(job: Job, data: Path) -> bool:
         return False
     finally:
         gc.collect()
-        torch.cuda.empty_cache()
-    RESULTS.mkdir(parents=True, exist_ok=True)
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+    job.file.parent.mkdir(parents=True, exist_ok=True)
     draft = job.file.with_suffix(".draft")
-    draft.write_text(json.dumps(found | {"hardware": common.hardware()}), encoding="utf-8")
+    draft.write_text(json.dumps(found | provenance.stamp() | {"code": job.code}), encoding="utf-8")
     draft.replace(job.file)
     print(f"{job.name}: {seconds:.0f} s", flush=True)
     return True

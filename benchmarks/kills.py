@@ -27,6 +27,7 @@ from typing import Any
 import numpy as np
 
 import nearfit
+from benchmarks import provenance
 from nearfit import cli
 from nearfit.store.bases import read_bases
 from nearfit.store.folder import LOCK, Folder, holds_model
@@ -210,6 +211,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         tempfile.tempdir = root  # A killed `fit` leaves its temporary model behind.
         outcomes = run(Path(root), arguments.kills, arguments.seed)
+    print(f"{provenance.caption()}\n")
     print("| Killed in | Wholly absent | Wholly there | Had returned, and survived |")
     print("|---|---|---|---|")
     for name, counts in outcomes.items():

@@ -18,6 +18,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from benchmarks import provenance
 from nearfit import limits
 from nearfit.readers import ReadOptions, read_examples, write_examples
 from nearfit.records import Example, Schema, Span
@@ -190,6 +191,7 @@ def main() -> int:
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     logging.basicConfig(format="     %(message)s")
+    print(provenance.caption())
     missed = 0
     with TemporaryDirectory() as scratch:
         for name in [arguments.only] if arguments.only else parts:

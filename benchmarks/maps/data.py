@@ -4,13 +4,14 @@ import argparse
 import csv
 import io
 import logging
-import os
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
-CACHE = Path(os.environ.get("BENCH_CACHE", Path.home() / ".cache" / "nearfit-bench"))
+from benchmarks import provenance
+
+CACHE = provenance.CACHES / f"features-{provenance.code(__name__)}"  # nearfit has no part in them.
 PART = 500  # Images in each cached file, so that a run that is stopped loses little.
 Named = tuple[list[str], np.ndarray]
 

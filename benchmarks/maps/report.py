@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import provenance
 from nearfit import Map
 from nearfit.mapping.settings import Settings
 
 
 def header(*titles: str) -> None:
-    print()
+    print(f"\n{provenance.caption()}\n")
     row(*titles)
     print("|---" * len(titles) + "|")
 

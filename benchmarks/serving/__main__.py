@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks import sets
-from benchmarks.common import fit, hardware, kept_model, stale_model
+from benchmarks import provenance, sets
+from benchmarks.common import fit, kept_model, stale_model
 from benchmarks.serving import soak, speed
 from benchmarks.serving.client import HOST, Client, serving
 
@@ -59,7 +59,7 @@ def main() -> int:
         if arguments.part == "fuzz":
             return fuzz(arguments.data, port)
         found = asyncio.run(load(arguments, path, port))
-    print(json.dumps({"hardware": hardware(), **found}, indent=2))
+    print(json.dumps(provenance.stamp() | found, indent=2))
     return 0
 
 
