@@ -96,17 +96,21 @@ def by_label(gold: Sequence[Any], found: Sequence[Any]) -> dict[str, dict[str, A
     }
 
 
+def _ranks(values: Sequence[float]) -> list[float]:
+    """Equal values share the mean of their ranks."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (sizes.cumsum() - (sizes - 1) / 2)[group].tolist()
+
+
 def details(task: Task, gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
     if task != "score":
         labels = by_label(gold, found)
         macro = float(np.mean([row["f1"] for row in labels.values()])) if labels else None
         return {"macro_f1": macro, "labels": labels}
-    from scipy.stats import rankdata  # It takes most of a second to import.
-
     return {
         "qwk": score("qwk", gold, found) if metric_name(task, gold) == "qwk" else None,
         "pearson": score("pearson", gold, found),
-        "spearman": score("pearson", rankdata(gold), rankdata(found)),
+        "spearman": score("pearson", _ranks(gold), _ranks(found)),
         "rmse": float(np.sqrt(np.mean(np.subtract(gold, found) ** 2))),
     }
 

@@ -1,8 +1,8 @@
 """Made-up examples for labels that have none (Lazaridou, Dinu and Baroni 2015)."""
 
 import numpy as np
-from scipy import sparse
 
+from nearfit.errors import require
 from nearfit.mapping.search import nearest
 from nearfit.mapping.space import Floats, Ids, unit
 
@@ -16,6 +16,7 @@ def chimeras(x: Floats, gold: Ids, target: Floats, k: int, meaning: bool) -> tup
 
     With `meaning`, a part counts as far as it agrees with the other parts in the source space.
     """
+    sparse = require("scipy.sparse", "maps", "Fitting a map with chimeras")
     seen, place = np.unique(gold, return_inverse=True)
     members = sparse.csr_array((np.ones(len(x), np.float32), (place, np.arange(len(x)))))
     typical = unit(members @ x)  # [seen, S]

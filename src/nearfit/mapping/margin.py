@@ -1,11 +1,12 @@
 """Max-margin maps, with sampled or intruder negatives (Lazaridou, Dinu and Baroni 2015)."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
+from nearfit.errors import require
 from nearfit.mapping.linear import ridge
 from nearfit.mapping.search import largest, nearest
 from nearfit.mapping.settings import Settings
@@ -16,12 +17,13 @@ RATE = 0.1
 SYNONYM_COSINE = 0.6
 
 
-def barred_negatives(sources: Ids, gold: Ids, labels: Floats, meaning: bool) -> sparse.csr_array:
-    """[N, T]: the labels that are not wrong for each pair.
+def barred_negatives(sources: Ids, gold: Ids, labels: Floats, meaning: bool) -> Any:
+    """Sparse [N, T]: the labels that are not wrong for each pair.
 
     Those are all that are listed for its source. With `meaning` they include its label's synonyms:
     the labels that share any source with it, and its close neighbours.
     """
+    sparse = require("scipy.sparse", "maps", "Fitting a max-margin map, which auto tries too,")
     shape = (sources.max() + 1, len(labels))
     listed = sparse.csr_array((np.ones(len(gold), bool), (sources, gold)), shape=shape)
     if not meaning:
