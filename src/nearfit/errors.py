@@ -1,6 +1,6 @@
 """The errors that a user can put right. The command prints them and exits with 2."""
 
-import importlib
+import importlib.util
 import math
 from collections.abc import Collection
 from numbers import Integral
@@ -35,7 +35,17 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        from nearfit.installed import advice  # Slow to import.
+
+        package = module.split(".")[0]
+        raise NearfitError(f"{purpose} needs the package {package}. {advice(extra)}") from error
+
+
+def require_torch(purpose: str) -> None:
+    """Say how to install torch and transformers if either is missing. Neither is imported."""
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        from nearfit.installed import advice
+
         raise NearfitError(
-            f"{purpose} needs the package {module.split('.')[0]}. "
-            f"Install it with: pip install 'nearfit[{extra}]'"
-        ) from error
+            f"{purpose} needs torch and transformers, which come with the full nearfit. {advice()}"
+        )

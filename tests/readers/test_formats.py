@@ -171,7 +171,7 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(refusal, name):
 )
 def test_a_missing_extra_prints_its_install_command(read, monkeypatch, name, module, extra):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(NearfitError, match=rf"pip install 'nearfit\[{extra}\]'"):
+    with pytest.raises(NearfitError, match=rf"pip install .*\[{extra}\]"):
         read(name, "")
 
 

@@ -151,7 +151,7 @@ sys.exit(main())
 @pytest.mark.parametrize(
     ("flags", "told"),
     [
-        (["--ray"], "pip install 'nearfit[ray]'"),
+        (["--ray"], "[ray]"),
         (["--ray", "--method", "full"], "Leave out --ray"),
         (["--ray", "ray://127.0.0.1:10001"], "HOST:PORT or auto"),
         (["--ray", __file__], "Put files first"),

@@ -6,10 +6,17 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from nearfit.cli import answering, maps, memory, serving, training
 from nearfit.errors import NearfitError
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from nearfit.installed import version  # Slow to import.
+
+        print(f"nearfit {version()}")
+        parser.exit()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -18,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Label text, images and vectors with a model that tunes itself on the "
         "nearest stored examples.",
     )
-    parser.add_argument("--version", action="version", version=f"nearfit {version('nearfit')}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for group in (training, answering, memory, serving, maps):
         group.register(commands)

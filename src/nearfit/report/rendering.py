@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from nearfit.installed import version
 from nearfit.records import Picture, Span
 from nearfit.report.pictures import thumbnail
 
@@ -52,4 +52,4 @@ def render(template: str, **values: Any) -> str:
         percent=percent, number=number, duration=duration, pieces=pieces, thumbnail=thumbnail
     )
     environment.tests["picture"] = lambda value: isinstance(value, Picture)
-    return environment.get_template(template).render(version=version("nearfit"), **values)
+    return environment.get_template(template).render(version=version(), **values)

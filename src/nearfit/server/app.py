@@ -1,6 +1,5 @@
 """Put the routes, the pages and the guard together."""
 
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from nearfit.installed import version
 from nearfit.server import bodies, routes, shapes
 from nearfit.server.access import Tokens
 from nearfit.server.guard import Guard
@@ -39,7 +39,7 @@ def _add_pages(app: FastAPI) -> None:
 def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
     app = FastAPI(
         title="nearfit",
-        version=version("nearfit"),
+        version=version(),
         docs_url=None,  # FastAPI's own pages load their scripts from another host.
         redoc_url=None,
         redirect_slashes=False,

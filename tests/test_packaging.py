@@ -1,0 +1,113 @@
+"""The two distributions, and what each says when a package is missing."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from nearfit import cli
+from nearfit.errors import NearfitError, require, require_torch
+
+ROOT = Path(__file__).parent.parent
+FULL, LIGHT = (
+    tomllib.loads((p / "pyproject.toml").read_text())["project"] for p in (ROOT, ROOT / "light")
+)
+CLONE, REPLACE = "In a clone of nearfit, run: ", "pip uninstall -y nearfit-light && pip install "
+FOLDER = {"url": (ROOT / "light").as_uri(), "dir_info": {}}
+GIT = {
+    "url": "https://me:secret@example.org/n.git?token=secret",
+    "vcs_info": {"vcs": "git", "commit_id": "abc"},
+    "subdirectory": "light",
+}
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    def pretend(name, origin=None):
+        (tmp_path / "METADATA").write_text(f"Name: {name}\nVersion: 7\nProvides-Extra: server\n")
+        (tmp_path / "direct_url.json").write_text(json.dumps(origin) if origin else "")
+        found = {name: [metadata.PathDistribution(tmp_path)]}
+        monkeypatch.setattr(metadata, "distributions", lambda name: found.get(name, []))
+
+    return pretend
+
+
+def test_the_distributions_agree():
+    for key in ("version", "requires-python", "license", "scripts"):
+        assert LIGHT[key] == FULL[key]
+    left_out = set(FULL["dependencies"]) ^ set(LIGHT["dependencies"])
+    assert {line.partition(">")[0] for line in left_out} == {"scipy", "torch", "transformers"}
+    for name, lines in LIGHT["optional-dependencies"].items():
+        assert lines == FULL["optional-dependencies"][name]
+
+
+@pytest.mark.parametrize(
+    ("name", "origin", "extra", "told"),
+    [
+        ("nearfit", None, "server", f"{CLONE}pip install '.[server]'"),
+        (
+            "nearfit",
+            {"url": ROOT.as_uri(), "dir_info": {"editable": True}},
+            "server",
+            f"Run: pip install -e '{ROOT}[server]'",
+        ),
+        ("nearfit-light", FOLDER, "server", f"Run: pip install '{ROOT / 'light'}[server]'"),
+        ("nearfit-light", FOLDER, "images", f"Run: {REPLACE}'{ROOT}[images]'"),
+        (
+            "nearfit-light",
+            {"url": "file:///gone.whl"},
+            "server",
+            f"{CLONE}pip install './light[server]'",
+        ),
+        (
+            "nearfit-light",
+            GIT,
+            "server",
+            "Run: pip install 'nearfit-light[server] @ git+https://example.org/n.git@abc#subdirectory=light'",
+        ),
+    ],
+)
+def test_an_extra_is_installed_from_where_nearfit_came(install, name, origin, extra, told):
+    install(name, origin)
+    with pytest.raises(NearfitError) as caught:
+        require("absent.module", extra, "This")
+    assert str(caught.value) == f"This needs the package absent. {told}"
+
+
+@pytest.mark.parametrize(
+    ("origin", "missing", "told"),
+    [
+        (GIT, "torch", f"Run: {REPLACE}'nearfit @ git+https://example.org/n.git@abc'"),
+        ({"url": "https://example.org/n.whl"}, "transformers", f"{CLONE}{REPLACE}."),
+    ],
+)
+def test_without_torch_the_full_nearfit_replaces_the_light_one(
+    install, monkeypatch, origin, missing, told
+):
+    require_torch("Training")
+    install("nearfit-light", origin)
+    monkeypatch.setitem(sys.modules, missing, None)
+    with pytest.raises(NearfitError, match=r"^Training needs torch") as caught:
+        require_torch("Training")
+    assert str(caught.value).endswith(told)
+
+
+@pytest.mark.parametrize("name", ["nearfit", "nearfit-light"])
+def test_either_distribution_tells_its_version(install, capsys, name):
+    install(name)
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["--version"])
+    assert capsys.readouterr().out == "nearfit 7\n"
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [("nearfit.cli", "importlib.metadata"), ("nearfit.api.map, nearfit.server.running", "scipy")],
+)
+def test_what_is_seldom_needed_is_not_imported(modules, unwanted):
+    code = f"import sys, {modules}; print(*sys.modules)"
+    assert unwanted not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
