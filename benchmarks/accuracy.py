@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from nearfit.adapt.engine import answers
+from nearfit.tasks.head import Head, HeadShape
 
 from benchmarks import common, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, gain, percent, table
 from nearfit import metrics
-from nearfit.adapt.engine import answers
-from nearfit.adapt.plan import Plan
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.records import Example
-from nearfit.tasks.head import Head, HeadShape
 from nearfit.tasks.output import Calibration
 
 FREEDOMS = (3.0, 30.0, 300.0)

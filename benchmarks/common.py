@@ -15,10 +15,10 @@ from filelock import FileLock
 import nearfit
 from benchmarks import provenance, sets
 from benchmarks.provenance import hardware as hardware
-from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation, training
 from nearfit.api.live import Live
 from nearfit.encoders.text import DEFAULT
+from nearfit.plan import Plan
 from nearfit.records import Example, Schema
 from nearfit.store.folder import Folder
 

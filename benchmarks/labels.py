@@ -12,9 +12,9 @@ import nearfit
 from benchmarks import common, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, UNMEASURED, percent, table
-from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.records import Example
 
 INTENTS, BASES = ("banking77", "clinc150"), ("fine-tuned", "frozen")

@@ -7,9 +7,9 @@ from typing import Any
 from benchmarks import common, sets
 from benchmarks.jobs import Job
 from benchmarks.tables import TITLES, gain, percent, table
-from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.records import Example
 
 KS = {"conll2003": 500, "sst2": 1000, "rte": 1000}

@@ -22,18 +22,18 @@ from unittest import mock
 
 import numpy as np
 import torch
+from nearfit.adapt.bank import Bank
+from nearfit.tasks.network import Network
 
 from benchmarks import common, sets
 from benchmarks.maps.report import header, row
 from benchmarks.memory import peak
 from nearfit import index
-from nearfit.adapt.bank import Bank
-from nearfit.adapt.plan import Plan
 from nearfit.api import bulk, cluster
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.readers import InputRow, write_answers
 from nearfit.records import Example, Schema, labels_of
-from nearfit.tasks.network import Network
 
 SMALL, TEXTS, VECTORS = 10_000, 100_000, 1_000_000
 TESTED, TIMED, BULK, ADDED, PROBED = 3_000, 300, 512, 40, 500

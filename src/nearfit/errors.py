@@ -41,9 +41,13 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
         raise NearfitError(f"{purpose} needs the package {package}. {advice(extra)}") from error
 
 
+def has_torch() -> bool:
+    """Say whether torch and transformers are installed. Neither is imported."""
+    return all(map(importlib.util.find_spec, ("torch", "transformers")))
+
+
 def require_torch(purpose: str) -> None:
-    """Say how to install torch and transformers if either is missing. Neither is imported."""
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+    if not has_torch():
         from nearfit.installed import advice
 
         raise NearfitError(

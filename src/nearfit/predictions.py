@@ -66,7 +66,8 @@ class Prediction:
     evidence: tuple[Evidence, ...] = ()
     rung: str = "base"  # the last step that shaped the answer
     stopped_early: bool = False  # the budget ran out before the next rung
-    no_answer: str | None = None  # "blank", or "unsure" when none of the labels is likely enough
+    # "blank"; "unsure" when no label is likely enough; "skipped" for a base that `fast` did not run
+    no_answer: str | None = None
 
     @property
     def adapted(self) -> bool:

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import nearfit
-from nearfit.tasks import training
-from nearfit.tasks.contrast import TEMPERATURE, contrast_losses, kindred_batches
+from nearfit.training import loop
+from nearfit.training.contrast import TEMPERATURE, contrast_batches, contrast_losses
 
 
 def test_the_loss_is_the_published_sum():
@@ -38,14 +38,14 @@ def test_a_lone_row_has_no_loss_and_no_gradient():
 def test_an_epoch_teaches_every_example_once(seed):
     random = np.random.default_rng(seed)
     classes = random.zipf(1.5, 1 + 400 * seed) % 60
-    steps = kindred_batches(classes, torch.tensor(random.normal(size=(60, 9))), random)
+    steps = contrast_batches(classes, random.normal(size=(60, 9)), random)
     assert sorted(number for step in steps for number in step) == list(range(len(classes)))
     assert max(map(len, steps)) <= 40
 
 
 def test_a_step_holds_a_few_examples_of_like_classes():
     classes, families = np.arange(32).repeat(8), np.arange(32) % 4
-    steps = kindred_batches(classes, torch.eye(4)[families], np.random.default_rng(0))
+    steps = contrast_batches(classes, np.eye(4)[families], np.random.default_rng(0))
     for step in steps:
         assert len(set(families[classes[step]])) == 1
         assert np.unique(classes[step], return_counts=True)[1].tolist() == [4] * 8
@@ -58,9 +58,9 @@ def test_contrast_is_for_many_classes_with_few_examples(
     encoder, monkeypatch, classes, scarce, used
 ):
     calls = []
-    monkeypatch.setattr(training, "SCARCE", scarce)
+    monkeypatch.setattr(loop, "SCARCE", scarce)
     monkeypatch.setattr(
-        training, "contrast_losses", lambda *both: calls.append(1) or contrast_losses(*both)
+        loop, "contrast_losses", lambda *both: calls.append(1) or contrast_losses(*both)
     )
     topics = ["rain", "music", "horses", "bridges", "bread", "football", "history", "taxes"]
     labels = topics[:classes] * 3

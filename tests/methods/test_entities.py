@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-import torch
 from sklearn.metrics import f1_score
 
 from nearfit.tasks.entities import Entities
@@ -47,5 +46,5 @@ def test_the_cut_is_half_the_f1_of_the_tags_rounded_up(kept):
     wanted, chance = random.choice(5, (2, 20_000), p=[0.8, 0.05, 0.05, 0.05, 0.05])
     found = np.where(random.random(20_000) < kept, wanted, chance)
     half = f1_score(wanted, found, labels=[1, 2, 3, 4], average="micro") / 2
-    cut = Entities().decide(torch.eye(5)[found], torch.eye(5)[wanted], Calibration(), [0, 1]).cut
+    cut = Entities().decide(np.eye(5)[found], np.eye(5)[wanted], Calibration(), [0, 1]).cut
     assert cut == min(option for option in (0.2, 0.3, 0.4, 0.5) if option >= half)

@@ -21,6 +21,15 @@ class Case:
     text: bool = True
     path: Any = None
 
+    def paraphrase(self, number):
+        """Give the first query, put a little differently."""
+        query, ending = self.queries[0], " " + ["now", *"!.?;:,-)"][number - 1]
+        if isinstance(query, np.ndarray):
+            return query + 0.01 * number
+        if isinstance(query, tuple):
+            return query[0], query[1] + ending
+        return query + ending if isinstance(query, str) else query.point(lambda v: v - number)
+
 
 def _cases():
     texts, labels = samples.weather()

@@ -1,17 +1,15 @@
 """A pair's answer can rest on how its texts compare, or on what they say."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import nearfit
-from nearfit.api import training
-from nearfit.encoders.batches import Batch, place
-from nearfit.encoders.pooling import OVERLAP, PairPool
-from nearfit.records import Schema
-from nearfit.tasks.pretrained import load_pretrained
+from nearfit.encoders.checkpoints import read_checkpoint
+from nearfit.encoders.text import OVERLAP
+from nearfit.fitting import start
 from tests import samples
 
 ALIKE = [
@@ -48,25 +46,24 @@ def test_a_frozen_model_compares_texts_on_topics_that_it_never_saw(tmp_path):
 
 @pytest.mark.parametrize("apart", [False, True])
 @pytest.mark.parametrize("copies", [1, 400])
-def test_a_row_has_the_share_of_each_text_that_the_other_repeats(encoder, apart, copies):
-    reader = load_pretrained(Schema("pair", "class"), encoder, [])[1]
-    reader.cutter.apart = apart
-    items = reader.items([("red bus " * copies, "a big red car " * copies), ("a", "b")], False)
-    batch = Batch([place(items)], torch.device("cpu"))
-    pool = PairPool(2, 4, torch.device("cpu")).add(torch.ones(len(batch.rows), 4), batch)
+def test_a_pair_has_the_share_of_each_text_that_the_other_repeats(encoder, apart, copies):
+    reader = replace(read_checkpoint(encoder, "class")[0], unit="pair", apart=apart)
+    items = reader.items([("red bus " * copies, "a big red car " * copies), ("a", "b")])
     # Short texts are diluted by their special tokens.
     expected = [1 / 2, 1 / 4] if copies > 1 else [1 / 4, 1 / 6 if apart else 1 / 5]
-    np.testing.assert_allclose(pool.mean()[:, :2] / OVERLAP, [expected, [0, 0]], atol=0.03)
+    np.testing.assert_allclose(
+        reader.encode(items)["last"][:, :2] / OVERLAP, [expected, [0, 0]], atol=0.03
+    )
 
 
 def test_texts_are_joined_once_there_are_enough_pairs_to_train_on(encoder, monkeypatch):
-    monkeypatch.setattr(training, "ENOUGH_TO_JOIN", 40)
+    monkeypatch.setattr(start, "ENOUGH_TO_JOIN", 40)
     texts, labels = samples.weather()
     pairs = [("the forecast", text) for text in texts]
     model = nearfit.fit(pairs[::2], labels[::2], encoder=encoder, epochs=1)
 
     def windows():
-        return len(model._live.state().engine.network.items(pairs[:1])[0].windows)
+        return len(model._live.state().base.encoder.items(pairs[:1])[0].windows)
 
     assert windows() == 2
     model.add(pairs[1::2], labels[1::2])

@@ -37,7 +37,25 @@ def test_evidence_is_stored_examples_with_the_most_similar_first(saved, model):
         assert all(item.text == stored[item.id].get("text") for item in answer.evidence)
 
 
-def test_a_correction_counts_at_once_and_the_newest_wins(saved, model):
+@pytest.mark.parametrize("method", ["single", "fast"])
+def test_a_correction_counts_at_once_for_a_paraphrase(saved, model, method):
+    asked = [saved.paraphrase(1)]
+    if method == "fast" and saved.task not in ("class", "multilabel"):
+        with pytest.raises(nearfit.InputError, match="for classes and label sets"):
+            model.predict(asked, method=method)
+        return
+    assert plain(model.predict(asked, method=method)[0]) == saved.expected[0]
+    # A word, a vector or a shape has many stored near twins, which one correction cannot outweigh.
+    twins = not saved.text or saved.task == "entities"
+    inputs = [saved.queries[0], *map(saved.paraphrase, range(2, 10 if twins else 0))]
+    ids = model.add(inputs, [saved.wrong] * len(inputs))
+    (answer,) = model.predict(asked, method=method)
+    assert answer.rung in ("local", "words")
+    assert plain(answer) == saved.wrong
+    assert answer.evidence[0].id in ids
+
+
+def test_the_very_same_input_gets_its_newest_example(saved, model):
     for target in (saved.wrong, saved.expected[0], saved.wrong):
         (number,) = model.add(saved.queries[:1], [target])
         (answer,) = model.predict(saved.queries[:1])

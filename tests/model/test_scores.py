@@ -1,25 +1,22 @@
 """A text's score can rest on how much it says."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-import torch
 
 import nearfit
-from nearfit.encoders.batches import Batch, place
-from nearfit.encoders.pooling import LENGTH, LengthPool
-from nearfit.records import Schema
-from nearfit.tasks.pretrained import load_pretrained
+from nearfit.encoders.checkpoints import read_checkpoint
+from nearfit.encoders.text import LENGTH
 
 
 @pytest.mark.parametrize("words", [3, 200, 1500])
 def test_any_one_window_tells_how_long_its_text_is(encoder, words):
-    reader = load_pretrained(Schema("text", "score"), encoder, [])[1]
-    windows = place(reader.items(["red " * words], False))
-    for some in (windows, windows[:1]):
-        batch = Batch([some], torch.device("cpu"))
-        pool = LengthPool(1, 4, torch.device("cpu")).add(torch.ones(len(batch.rows), 4), batch)
-        tokens = float(pool.mean()[0, 0] / LENGTH) ** 2
-        assert tokens == pytest.approx(words + 2 * len(windows), rel=0.01)
+    reader = replace(read_checkpoint(encoder, "score")[0], with_length=True)
+    (item,) = reader.items(["red " * words])
+    for some in (item, replace(item, windows=item.windows[:1])):
+        tokens = (reader.encode([some])["last"][0, 0] / LENGTH) ** 2
+        assert tokens == pytest.approx(words + 2 * len(item.windows), rel=0.01)
 
 
 def test_a_frozen_model_grades_by_length_where_the_grades_follow_it(encoder, tmp_path):

@@ -9,9 +9,9 @@ import transformers
 from safetensors.torch import load_file
 
 import nearfit
-from nearfit.adapt.fitting import Fitting
-from nearfit.tasks import network
-from nearfit.tasks.training import pull_back
+from nearfit.fitting.fit import Fitting
+from nearfit.training import network
+from nearfit.training.finetuning import pull_back
 from tests import samples
 
 ASKED = ["heavy rain is falling outside", "such bright hot sunshine"]
@@ -19,15 +19,13 @@ ASKED = ["heavy rain is falling outside", "such bright hot sunshine"]
 
 def weights(model, path):
     model.save(path)
-    (file,) = path.glob("data-*/base-*/weights.safetensors")
-    return load_file(file)
+    (folder,) = path.glob("data-*/base-*")
+    return load_file(folder / "weights.safetensors") | load_file(folder / "encoder.safetensors")
 
 
 def test_training_changes_the_encoder_and_frozen_does_not(encoder, tmp_path):
-    name = "encoder.body.layers.0.up.weight"
-    original = load_file(f"{encoder}/model.safetensors")[
-        "encoder.layer.0.intermediate.dense.weight"
-    ]
+    name = "encoder.layer.0.intermediate.dense.weight"
+    original = load_file(f"{encoder}/model.safetensors")[name]
     for frozen in (True, False):
         model = nearfit.fit(*samples.weather(), encoder=encoder, frozen=frozen, epochs=1)
         assert torch.equal(weights(model, tmp_path / str(frozen))[name], original) == frozen
@@ -50,7 +48,9 @@ def test_bfloat16_trains_but_never_moves_an_answer(encoder, figures, monkeypatch
 def test_training_is_undone_as_far_as_that_lowers_the_loss(ideal, kept):
     layer = torch.nn.Linear(1, 1).requires_grad_(False)
     layer.weight.fill_(11.0)
-    pull_back(layer, {"weight": torch.ones(1, 1)}, lambda: abs(float(layer.weight) - ideal))
+    pull_back(
+        {"w": layer.weight}, {"w": np.ones((1, 1), "f4")}, lambda: abs(float(layer.weight) - ideal)
+    )
     assert float(layer.weight) == pytest.approx(kept)
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 import nearfit
-from nearfit.store.cache import ROW_BITS, Cache
+from nearfit.store.cache import UNIT_BITS, Cache
 
 
 def rows_of(serial, codes=1):
     return {
-        "keys": np.array([serial << ROW_BITS]),
+        "keys": np.array([serial << UNIT_BITS]),
         "vectors": np.full((1, 384), serial, np.float32),
         "codes": np.zeros((1, codes), np.int32),
     }
@@ -36,7 +36,7 @@ def test_the_rows_of_many_removed_examples_are_freed_and_answers_stay():
     model, twin = (nearfit.fit(vectors[:100], labels[:100]) for _ in range(2))
     ids = model.add(vectors[100:800], labels[100:800])
     model.remove(ids[:600])
-    assert len(model._live.state().view.bank.keys) == 200
+    assert len(model._live.state().view.units.keys) == 200
 
     model.add(vectors[800:1100], labels[800:1100])
     twin.add(vectors[700:1100], labels[700:1100])

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 import nearfit
-from nearfit.adapt.plan import Plan
 from nearfit.api import cluster
 from nearfit.api.live import Live
 from nearfit.cli import main
+from nearfit.plan import Plan
 from nearfit.readers import InputRow
 from nearfit.store.folder import Folder
 from tests import samples

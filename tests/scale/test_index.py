@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import nearfit
-from nearfit import index
-from nearfit.adapt import bank, memory
-from nearfit.adapt.bank import Bank
-from nearfit.tasks.network import Network
+from nearfit.arrays import normalize
+from nearfit.base import Base
+from nearfit.memory import index, keeper, units
+from nearfit.memory.units import Units
 from tests import samples
 
 ROWS, WIDTH, K = 4000, 32, 64
@@ -32,10 +31,10 @@ QUERIES = blobs(100, 9)[0]
 @pytest.fixture(scope="module", autouse=True)
 def low_thresholds():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(memory, "INDEX_FROM", 2000 * WIDTH)
-        patch.setattr(memory, "MOST_UNINDEXED", 100 * WIDTH)
-        patch.setattr(bank, "ROWS_PER_CANDIDATE", 1)
-        patch.setattr("nearfit.tasks.network.best_device", lambda: torch.device("cpu"))
+        patch.setattr(keeper, "INDEX_FROM", 2000 * WIDTH)
+        patch.setattr(keeper, "MOST_UNINDEXED", 100 * WIDTH)
+        patch.setattr(units, "UNITS_PER_CANDIDATE", 1)
+        patch.setattr("nearfit.devices.gpu", lambda: None)
         yield
 
 
@@ -71,17 +70,17 @@ def state_of(model):
 
 
 def placed(model, inputs):
-    network = state_of(model).engine.network
-    return network.space(network.read(network.items(list(inputs))).views)
+    base = state_of(model).base
+    return base.features.join(base.encoder.encode(base.encoder.items(list(inputs))))
 
 
 def share_found(rows, queries, k=K):
     found, exact = (b.nearest(queries, k)[1] for b in (rows, replace(rows, index=None)))
-    return (found[:, :, None] == exact[:, None]).any(1).float().mean()
+    return (found[:, :, None] == exact[:, None]).any(1).mean()
 
 
 def recall(model):
-    rows = state_of(model).view.bank
+    rows = state_of(model).view.units
     assert rows.index and rows.index.candidates(K) < len(rows) / 10
     return share_found(rows, placed(model, QUERIES))
 
@@ -95,30 +94,30 @@ def index_file(path):
     return file
 
 
-def bank_of(vectors):
-    vectors = torch.nn.functional.normalize(torch.as_tensor(vectors, dtype=torch.float32))
-    keys = torch.arange(len(vectors))
-    rows = keys.numpy(), vectors.numpy()
+def indexed(vectors):
+    vectors = normalize(vectors.astype(np.float32))
+    keys = np.arange(len(vectors))
+    rows = keys, vectors
     graph = index.Index(index.link(None, *rows), *rows)
-    return Bank(keys, vectors, keys, keys, keys, keys[:0], 0, graph)
+    return Units(keys, vectors, keys, keys, keys, keys[:0], 0, graph)
 
 
 def test_the_index_finds_the_neighbours_with_no_scan(path, monkeypatch):
     model = nearfit.load(path)
     assert recall(model) >= 0.95
 
-    monkeypatch.setattr(Bank, "_exact", None)
+    monkeypatch.setattr(Units, "_scan", None)
     assert all(cited(model))
 
 
 def test_a_small_memory_has_no_index():
-    assert state_of(nearfit.fit(*blobs(200, 1))).view.bank.index is None
+    assert state_of(nearfit.fit(*blobs(200, 1))).view.units.index is None
 
 
 def test_the_search_works_harder_on_vectors_with_no_structure():
     vectors = np.random.default_rng(0).normal(size=(8100, 96))
-    rows = bank_of(vectors[100:])
-    queries = torch.nn.functional.normalize(torch.tensor(vectors[:100]).float())
+    rows = indexed(vectors[100:])
+    queries = normalize(vectors[:100].astype(np.float32))
     assert rows.index.candidates(K) < len(rows)
     assert share_found(rows, queries) >= 0.95
 
@@ -133,8 +132,8 @@ def test_a_search_that_ends_in_the_wrong_cluster_is_made_again(monkeypatch):
     random = np.random.default_rng(0)
     vectors = random.normal(size=(100, 64))[random.integers(0, 100, 8500)]
     vectors += 0.7 * random.normal(size=vectors.shape)
-    rows = bank_of(vectors[500:])
-    queries = torch.nn.functional.normalize(torch.tensor(vectors[:500]).float())
+    rows = indexed(vectors[500:])
+    queries = normalize(vectors[:500].astype(np.float32))
     found = share_found(rows, queries)
 
     monkeypatch.setattr(index, "WIDER", 1)
@@ -143,17 +142,17 @@ def test_a_search_that_ends_in_the_wrong_cluster_is_made_again(monkeypatch):
 
 def test_vectors_that_bytes_cannot_tell_apart_are_scanned():
     vectors = np.random.default_rng(0).normal(size=(3100, 16)) + 300 * np.eye(16)[0]
-    queries = torch.nn.functional.normalize(torch.tensor(vectors[:100]).float())
-    assert share_found(bank_of(vectors[100:]), queries) >= 0.95
+    queries = normalize(vectors[:100].astype(np.float32))
+    assert share_found(indexed(vectors[100:]), queries) >= 0.95
 
 
 def test_loading_encodes_nothing_links_nothing_and_reads_no_example(path, linked, monkeypatch):
     model, statements = nearfit.load(path), []
     connection = model._live.folder.store().db._connection
     connection.set_progress_handler(lambda: statements.append(1), 1)
-    monkeypatch.setattr(Network, "read", None)
+    monkeypatch.setattr(Base, "encoded", None)
 
-    assert len(state_of(model).view.bank) == state_of(model).view.bank.index.size == ROWS
+    assert len(state_of(model).view.units) == state_of(model).view.units.index.size == ROWS
     assert not linked
     assert 0 < len(statements) < ROWS / 4  # SQLite's own steps: a scan takes some for each row
 
@@ -212,7 +211,7 @@ def test_removing_all_that_is_near_leaves_the_next_nearest(path):
     query = placed(model, QUERIES[:1])
     model.remove(e.id for e in model.predict(QUERIES[:1], k=300, evidence=300)[0].evidence)
 
-    rows = state_of(model).view.bank
+    rows = state_of(model).view.units
     assert rows.index.size == ROWS
     assert share_found(rows, query) == 1
 
@@ -220,24 +219,24 @@ def test_removing_all_that_is_near_leaves_the_next_nearest(path):
 def test_the_graph_sheds_removed_examples_once_they_are_many(path):
     model = nearfit.load(path)
     model.remove(range(1, 1001))
-    assert state_of(model).view.bank.index.size == ROWS - 1000
+    assert state_of(model).view.units.index.size == ROWS - 1000
 
 
 def test_no_vector_is_kept_in_the_saved_index(path):
-    rows = state_of(nearfit.load(path)).view.bank
-    vector = index._bytes(rows.vectors[:1].numpy()).tobytes()
+    rows = state_of(nearfit.load(path)).view.units
+    vector = index._bytes(rows.vectors[:1]).tobytes()
     assert vector in rows.index._content.tobytes()
     assert vector not in index_file(path).read_bytes()
 
 
 def test_an_older_view_is_not_changed_by_a_growing_index(path):
     model = nearfit.load(path)
-    rows, queries = state_of(model).view.bank, placed(model, QUERIES)
+    rows, queries = state_of(model).view.units, placed(model, QUERIES)
     before = rows.nearest(queries, K)[1]
     model.add(*blobs(300, 3))
 
-    assert state_of(model).view.bank.index.size == ROWS + 300
-    assert torch.equal(rows.nearest(queries, K)[1], before)
+    assert state_of(model).view.units.index.size == ROWS + 300
+    assert np.array_equal(rows.nearest(queries, K)[1], before)
 
 
 @pytest.mark.parametrize(
@@ -276,7 +275,7 @@ def test_a_tagger_finds_its_words_through_the_index(encoder, monkeypatch):
     model = nearfit.fit(texts, spans, encoder=encoder, frozen=True)
     ids = model.add(days, spans * 4)
     model.remove(ids[:5])
-    rows = state_of(model).view.bank
+    rows = state_of(model).view.units
     assert rows.index.size > 5 * len(days) and rows.index.candidates(49) < len(rows)
 
     (answer,) = model.predict("Anna flew to Oslo on day 0")

@@ -80,7 +80,7 @@ def _fitted(folder):
     texts, labels = samples.weather()
     sets = [[x, "coast"] if "sea" in t else [x] for t, x in zip(texts, labels, strict=True)]
     scores = [len(t) / 10 + (x == "sun") for t, x in zip(texts, labels, strict=True)]
-    pairs = list(zip(texts[::-1], texts, strict=True))
+    pairs = list(zip(texts[7:] + texts[:7], texts, strict=True))
     vectors, groups = samples.clusters()
     shapes = ["disc", "square"] * 6
     bert, weather = {"encoder": _encoder(folder, "bert")}, {"id2label": {0: "sun", 1: "rain"}}
@@ -107,7 +107,11 @@ def _fitted(folder):
         "vector": (vectors, [*"abc"] * 20, {}),
         "vector-multilabel": (vectors, [[], ["x"], ["x", "y"]] * 20, {"task": "multilabel"}),
         "vector-score": (vectors, groups.tolist(), {"task": "score"}),
-        "image": (list(map(samples.shape, shapes, range(12))), shapes, {"encoder": _vision(folder)}),
+        "image": (
+            list(map(samples.shape, shapes, range(12))),
+            shapes,
+            {"encoder": _vision(folder)},
+        ),
     }
     for name, (inputs, targets, options) in cases.items():
         first, later = ([n for n in range(len(inputs)) if (n % 6 > 3) == late] for late in (0, 1))

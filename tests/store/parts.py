@@ -1,6 +1,7 @@
 """What the tests of storage share, and what they run in other processes."""
 
 import gc
+import importlib
 import os
 import resource
 from pathlib import Path
@@ -74,6 +75,7 @@ def save_in_turn(sources, target, rounds):
 
 def call_with_room(room, path, method, *arguments):
     """Call with no file allowed to grow past `room` bytes. Gives the refusal, if there is one."""
+    importlib.import_module("nearfit.reference.steps")  # Importing torch writes a temporary file.
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
     try:

@@ -3,7 +3,7 @@
 import pytest
 
 import nearfit
-from nearfit.adapt.fitting import Fitting
+from nearfit.fitting.fit import Fitting
 from nearfit.store.folder import Folder
 from tests.store import parts
 from tests.store.parts import answers, contents

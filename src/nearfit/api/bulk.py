@@ -7,8 +7,8 @@ from dataclasses import replace
 from queue import Queue
 from threading import Thread
 
-from nearfit.adapt.plan import Plan
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.readers import InputRow
 from nearfit.records import Input, Picture
@@ -73,6 +73,6 @@ def answered(
     # `full` pools the neighbours of all its inputs, so it must have them at once.
     most = math.inf if plan.method == "full" else 1 if alone else ROWS_AT_ONCE
     for lot in lots_so_far(rows) if piped and most == ROWS_AT_ONCE else lots(rows, most):
-        live.state()  # A budget does not count the time to load the model.
+        live.ready(plan.method)
         own = replace(plan, deadline=time.monotonic() + budget * len(lot))
         yield from zip(lot, live.predict([row.input for row in lot], own), strict=True)

@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from nearfit.adapt.plan import Plan
 from nearfit.api import bulk
-from nearfit.api.live import Live, State
+from nearfit.api.live import Live
 from nearfit.errors import InputError, NearfitError, require
+from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.readers import InputRow
 from nearfit.records import Schema
+from nearfit.state import State
 from nearfit.store.folder import Folder
 
 LOCAL = "local"
@@ -59,7 +60,7 @@ class Unpacked(Live):
 
     @property
     def schema(self) -> Schema:
-        return self._fixed.engine.store.schema
+        return self._fixed.store.schema
 
     def state(self, *_: Any, **__: Any) -> State:
         return self._fixed

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from nearfit import metrics
-from nearfit.adapt.plan import Plan
 from nearfit.api.live import Live
 from nearfit.errors import InputError, check_count
+from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.readers.table import listing
@@ -50,7 +50,14 @@ def run(live: Live, examples: Sequence[Example], plan: Plan) -> Run:
         for start in range(0, len(inputs), step):
             answers += live.predict(inputs[start : start + step], plan)
             bar.update(len(inputs[start : start + step]))
-    return Run(answers, time.perf_counter() - began)
+    seconds = time.perf_counter() - began
+    # Gains are measured against the base, which `fast` leaves out where it can.
+    skipped = [n for n, answer in enumerate(answers) if answer.base and answer.base.no_answer]
+    for number, base in zip(
+        skipped, live.predict([inputs[n] for n in skipped], Plan("base")), strict=True
+    ):
+        answers[number] = replace(answers[number], base=base)
+    return Run(answers, seconds)
 
 
 def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
@@ -83,7 +90,7 @@ def warn_of_oddities(live: Live, examples: Sequence[Example]) -> int:
     store = live.folder.store()
     with store.db.reading():
         known, clock = store.labels.read().ids, store.clock
-        stored = sum(store.identical(example.input, clock) is not None for example in examples)
+        stored = len(store.identical([example.input for example in examples], clock))
     if unknown := {name for e in examples for name in labels_of(e.target)} - set(known):
         log.warning("The model lacks labels of the test set: %s.", listing(sorted(unknown)))
     if stored:

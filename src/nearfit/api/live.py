@@ -1,57 +1,61 @@
 """A model folder in use: answers from its latest state, and changes to its memory.
 
-This works on records, for any number of threads. It loads torch only once that is needed.
+This works on records, for any number of threads.
 """
 
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from nearfit.adapt.plan import Plan
-from nearfit.errors import InputError, StoreError
+import numpy as np
+
+from nearfit.base import Base
+from nearfit.encoders.function import Embed, FunctionEncoder
+from nearfit.errors import InputError, StoreError, has_torch
+from nearfit.estimators.settings import Settings
+from nearfit.memory.keeper import Memory
+from nearfit.plan import Plan
+from nearfit.predict import predict
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.readers import doubts
 from nearfit.readers.cells import as_string
 from nearfit.readers.table import at
 from nearfit.records import Example, Input, Schema, labels_of
+from nearfit.state import State
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.examples import Store
-from nearfit.store.folder import FORMAT, Folder
+from nearfit.store.folder import Folder
+from nearfit.tasks import OUTPUTS
 
 if TYPE_CHECKING:
-    from nearfit.adapt.engine import Engine
-    from nearfit.adapt.fitting import Fitted
-    from nearfit.adapt.memory import View
-    from nearfit.adapt.settings import Settings
+    from nearfit.fitting.fit import Fitted
 
 log = logging.getLogger("nearfit")
 
-
-@dataclass(frozen=True)
-class State:
-    engine: "Engine"
-    view: "View"
-    settings: "Settings"
+OLDER_RUNTIMES = {"vector": "numpy", "image": "torch"}
 
 
 class Live:
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+    def __init__(self, folder: Folder, function: Embed | None = None) -> None:
+        self.folder, self.function = folder, function
         self._state: State | None = None
-        self._coming: Engine | None = None  # of a base that is being installed
+        self._coming: State | None = None  # of a base that is being installed
         self._lock = threading.Lock()
 
     @property
     def schema(self) -> Schema:
         return self.folder.store().schema
 
+    def record(self) -> BaseRecord:
+        return read_bases(self.folder.store().db)[0]
+
     def state(self) -> State:
         """Catch up with whatever any process has done to the folder."""
         state, store = self._state, self.folder.store()
-        if state and state.engine.store is store and state.view.clock >= store.clock:
+        if state and state.store is store and state.view.clock >= store.clock:
             return state
         with self._lock:
             while True:
@@ -66,63 +70,80 @@ class Live:
                     if self.folder.store() is store and read_bases(store.db)[0] == base:
                         raise
 
-    def _state_at(self, store: Store, clock: int, base: BaseRecord) -> State:
-        from nearfit.adapt.engine import Engine
-        from nearfit.adapt.settings import Settings
-        from nearfit.tasks.network import Network
+    def _state_at(self, store: Store, clock: int, record: BaseRecord) -> State:
+        for old in filter(None, (self._state, self._coming)):
+            if old.store is store and old.name == record.name:
+                settings = Settings.from_json(record.settings)
+                return replace(old, view=old.memory.view(clock), settings=settings)
+        base = Base.read(self.folder.base_files(store, record), store.schema, self.function)
+        state = self._opened(store, record, base, clock, {})
+        if isinstance(base.encoder, FunctionEncoder):
+            _check_function(state)
+        if state.settings.rung != "local" and not has_torch():
+            log.warning("This model was tuned for gradient steps. With no torch, it takes none.")
+        return state
 
-        loaded = (self._state.engine if self._state else None, self._coming)
-        engine = next((e for e in loaded if e and e.store is store and e.name == base.name), None)
-        if not engine:
-            network = Network.load(self.folder.base_files(store, base), store.schema)
-            engine = Engine(network, store, self.folder.cache(store, base), base)
-        return State(engine, engine.memory.view(clock), Settings.from_json(base.settings))
+    def _opened(
+        self, store: Store, record: BaseRecord, base: Base, clock: int, ready: Any
+    ) -> State:
+        memory = Memory(base, store, self.folder.cache(store, record), record.clock)
+        settings = Settings.from_json(record.settings)
+        return State(store, record.name, base, memory, memory.view(clock, ready), settings)
 
-    def install(self, store: Store, base: BaseRecord, fitted: "Fitted", keep: bool) -> None:
+    def ready(self, method: str) -> None:
+        """Load what a method needs, so that a budget does not count the time for that."""
+        state = self.state()
+        rung = state.settings.rung if method in ("single", "fast") and has_torch() else method
+        if rung in ("top", "all") and state.base.tunable:
+            _ = state.base.stepper
+        state.base.encoder.encode([])
+
+    def install(self, store: Store, record: BaseRecord, fitted: "Fitted", keep: bool) -> None:
         """Put a new base in use, without loading it or encoding the memory again."""
-        from nearfit.adapt.engine import Engine
+        base = fitted.base
 
-        network = fitted.network
-
-        def prepare(base: BaseRecord) -> None:
-            self._coming = Engine(network, store, self.folder.cache(store, base), base)
-            self._coming.memory.view(base.clock, fitted.encoded)
+        def prepare(record: BaseRecord) -> None:
+            self._coming = self._opened(store, record, base, record.clock, fitted.encoded)
 
         try:
             self.folder.install(
-                store, base, lambda to: network.write(to, fitted.pretrained), prepare, keep
+                store, record, lambda to: base.write(to, fitted.pretrained), prepare, keep
             )
+            self.function = getattr(base.encoder, "function", self.function)
             self.state()
         finally:
             self._coming = None
 
     def predict(self, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
-        if plan.max_error and self.schema.task != "class":
-            raise InputError(f"An error rate can be set for classes, not for {self.schema.task}.")
         state = self.state()
-        return state.engine.predict(inputs, state.view, state.settings, plan)
+        task = state.store.schema.task
+        if plan.max_error and task != "class":
+            raise InputError(f"An error rate can be set for classes, not for {task}.")
+        if plan.method == "fast" and not OUTPUTS[task].labels_inputs:
+            raise InputError(
+                f"The method fast is for classes and label sets. For {task}, use single."
+            )
+        return predict(state, inputs, plan)
 
     def add(self, examples: Sequence[Example]) -> list[int]:
         """Store examples. They are encoded first, so that a failure leaves the model as it was."""
-        from nearfit.adapt.memory import encode
-
         before = self.state()
         known = before.view.columns.labels.ids
         if new := {name for e in examples for name in labels_of(e.target) if name not in known}:
             doubts.alike_labels("The model", [*known, *sorted(new)])
         # Most examples with known keys come back unchanged. The others are encoded afterwards.
-        fresh = [n for n, e in enumerate(examples) if not before.engine.store.has_key(e.key)]
+        fresh = [n for n, e in enumerate(examples) if not before.store.has_key(e.key)]
         with progress("Encoding", len(fresh), "examples") as bar:
-            encoded = list(encode(before.engine.network, [examples[n].input for n in fresh], bar))
+            encoded = list(before.base.encoded([examples[n].input for n in fresh], bar.update))
         with self.folder.writing() as store:
-            if store.schema != before.engine.store.schema:
+            if store.schema != before.store.schema:
                 raise StoreError(f"The model in {self.folder.path} was replaced. Try again.")
             first = store.clock + 1
             ids, replaced = store.add(examples)
         self._erase(store, replaced)
         ready = {first + number: rows for number, rows in zip(fresh, encoded, strict=True)}
-        if store is before.engine.store:
-            before.engine.memory.view(first, ready)
+        if store is before.store:
+            before.memory.view(first, ready)
         return ids
 
     def remove(self, ids: Sequence[int], keys: Sequence[str] = ()) -> int:
@@ -187,8 +208,9 @@ class Live:
         return {
             "task": store.schema.task,
             "input": store.schema.kind,
-            "format": FORMAT,
+            "format": self.folder.format,
             "encoder": base.encoder,
+            "runtime": base.runtime or OLDER_RUNTIMES.get(store.schema.kind, "onnxruntime"),
             "frozen": base.frozen,
             "examples": count,
             "unseen_by_base": unseen if base.trained else count,
@@ -198,6 +220,19 @@ class Live:
             "descriptions": {name: text for name, text in descriptions.items() if text},
             "settings": {name: base.settings[name] for name in shown},
         }
+
+
+def _check_function(state: State) -> None:
+    """Refuse a function that does not give a stored example the vector that it has."""
+    units = state.view.units
+    for last in np.flatnonzero(units.visible)[-1:]:
+        for example in state.store.by_serial([int(units.serials(last))]).values():
+            (cached,) = state.base.encoded([example.input], lambda _: None)
+            if state.base.vectors(cached)[0] @ units.vectors[last] < 0.9:
+                raise InputError(
+                    "This function gives other vectors than the one that the model was fitted "
+                    "with. Load the model with that one; `refit(encoder=...)` can then change it."
+                )
 
 
 def _checked_text(value: Any, what: str) -> str:

@@ -5,20 +5,27 @@ set, a list of dictionaries, or inputs with their labels beside them. The `readi
 how to read them, as the command's flags do: text=, label=, id=, task= and the rest.
 """
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from nearfit.adapt.plan import Plan, deadline_for
 from nearfit.api import evaluation
 from nearfit.api.live import Live
+from nearfit.base import FUNCTION, no_function
+from nearfit.checking import suspects
+from nearfit.encoders.function import Embed
 from nearfit.errors import InputError, check_count
+from nearfit.plan import Plan, deadline_for
 from nearfit.predictions import Prediction, Suspect
 from nearfit.readers import ReadOptions, as_inputs, read_examples, read_inputs, write_examples
+from nearfit.readers.inputs import DEFAULTS
 from nearfit.records import Example, Schema, example_json
 from nearfit.store.folder import Folder
+
+log = logging.getLogger("nearfit")
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -28,7 +35,9 @@ def fit(
     labels: Any = None,
     *,
     names: Iterable[str] | Mapping[str, str | None] = (),
-    encoder: PathLike | None = None,
+    encoder: PathLike | Embed | None = None,
+    prompt: str | None = None,
+    pooling: str | None = None,
     frozen: bool = False,
     dev: Any = None,
     epochs: int | None = None,
@@ -39,7 +48,9 @@ def fit(
     """Train a base model on the examples, and keep them as its memory.
 
     `names` are labels that need no example, or a dictionary of them and their descriptions.
-    They alone are enough to start from. The model is temporary until it is saved.
+    They alone are enough to start from. `encoder` is a name on the Hugging Face hub, a folder, or
+    a function that gives a row of numbers for each text in a list. The model is temporary until
+    it is saved.
     """
     options = ReadOptions(**reading)
     named = dict(names) if isinstance(names, Mapping) else dict.fromkeys(_several(names))
@@ -52,15 +63,39 @@ def fit(
     held = _dev(dev, options, schema)
     from nearfit.api import training
 
-    how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held, head)
+    how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
     return Model(training.fit(schema, examples, named, how))
 
 
-def load(path: PathLike) -> "Model":
-    """Open a model's folder. Every change to the model is written there at once."""
-    folder = Folder(Path(path))
-    folder.store()
-    return Model(Live(folder))
+def load(path: PathLike, *, encoder: Embed | None = None) -> "Model":
+    """Open a model's folder. Every change to the model is written there at once.
+
+    A model that was fitted with a function needs that function again, as `encoder`.
+    """
+    live = Live(Folder(Path(path)), encoder)
+    name = live.record().encoder
+    if name == FUNCTION and not callable(encoder):
+        raise no_function()
+    if encoder is not None:
+        if name != FUNCTION:
+            raise InputError(f"This model holds its own encoder, {name}. Leave out `encoder`.")
+        live.state()  # A wrong function is told at once.
+    return Model(live)
+
+
+def _source(encoder: PathLike | Embed | None) -> str | Embed:
+    if hasattr(encoder, "encode") and not isinstance(encoder, str):
+        raise InputError("`encoder` is a model object. Give its folder, or its `encode` method.")
+    return encoder if callable(encoder) else os.fspath(encoder or "")
+
+
+def _names_file(text: str, reading: Mapping[str, Any]) -> bool:
+    """A string is a text, unless it names a file and the keywords say how that is laid out."""
+    if not reading or not os.path.isfile(text):  # noqa: PTH113  It takes a text of any length.
+        return False
+    if not (laid_out := bool(reading.keys() - {"encoding"})):
+        log.warning("%r is taken as a text. To read the file, give a pathlib.Path.", text)
+    return laid_out
 
 
 def _several(values: Any) -> list[Any]:
@@ -109,10 +144,17 @@ class Model:
         """
         schema = self._live.schema
         if budget is not None:
-            self._live.state()  # A budget does not count the time to load the model.
+            self._live.ready(method)
         plan = Plan(method, k, deadline_for(budget), evidence, max_error, idf)
-        if reading or (isinstance(inputs, os.PathLike) and schema.kind != "image"):
-            values = [row.input for row in read_inputs(inputs, schema, ReadOptions(**reading))]
+        options = ReadOptions(**reading) if reading else DEFAULTS
+        if (
+            isinstance(inputs, str)
+            and schema.kind in ("text", "pair")
+            and not _names_file(inputs, reading)
+        ):
+            values = as_inputs(inputs, schema)
+        elif reading or (isinstance(inputs, os.PathLike) and schema.kind != "image"):
+            values = [row.input for row in read_inputs(inputs, schema, options)]
         else:
             values = as_inputs(inputs, schema)
         return self._live.predict(values, plan)
@@ -148,7 +190,9 @@ class Model:
     def refit(
         self,
         *,
-        encoder: PathLike | None = None,
+        encoder: PathLike | Embed | None = None,
+        prompt: str | None = None,
+        pooling: str | None = None,
         frozen: bool | None = None,
         dev: Any = None,
         epochs: int | None = None,
@@ -161,7 +205,7 @@ class Model:
         from nearfit.api import training
 
         held = _dev(dev, ReadOptions(**reading), self._live.schema)
-        how = training.Training(os.fspath(encoder or ""), frozen, epochs, seed, held, head)
+        how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
         training.refit(self._live, how, backup)
 
     def roll_back(self) -> None:
@@ -193,12 +237,9 @@ class Model:
 
     def check(self, limit: int | None = None) -> list[Suspect]:
         """List the stored examples whose labels are probably wrong, the most doubtful first."""
-        from nearfit.adapt.checking import suspects
-
         if limit is not None:
             check_count("limit", limit)
-        state = self._live.state()
-        return suspects(state.engine, state.view, state.settings, limit)
+        return suspects(self._live.state(), limit)
 
     def info(self) -> dict[str, Any]:
         return self._live.info()

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import nearfit
-from nearfit.adapt.plan import METHODS, Plan, seconds
 from nearfit.cli import showing
-from nearfit.cli.options import Commands, model_command, print_json
+from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.errors import InputError
+from nearfit.plan import METHODS, Plan, seconds
 
 if TYPE_CHECKING:
     from nearfit.readers import InputRow
@@ -126,7 +125,7 @@ def _predict(arguments: argparse.Namespace) -> None:
 
 def _eval(arguments: argparse.Namespace) -> None:
     methods = [name.strip() for name in arguments.methods.split(",") if name.strip()]
-    result = nearfit.load(arguments.model).evaluate(
+    result = open_model(arguments).evaluate(
         arguments.test,
         methods=methods,
         limit=arguments.limit,

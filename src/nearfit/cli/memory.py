@@ -4,9 +4,8 @@ import argparse
 import logging
 from pathlib import Path
 
-import nearfit
 from nearfit.cli import showing
-from nearfit.cli.options import Commands, model_command, print_json
+from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.errors import InputError
 
@@ -54,7 +53,7 @@ def register(commands: Commands) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    ids = nearfit.load(arguments.model).add(arguments.file, **reading_options(arguments))
+    ids = open_model(arguments).add(arguments.file, **reading_options(arguments))
     if arguments.json:
         print_json({"ids": ids})
     else:
@@ -64,7 +63,7 @@ def _add(arguments: argparse.Namespace) -> None:
 def _remove(arguments: argparse.Namespace) -> None:
     if not arguments.ids and not arguments.key:
         raise InputError("Give the ids of the examples to remove, or your own ids with --key.")
-    nearfit.load(arguments.model).remove(arguments.ids, keys=arguments.key)
+    open_model(arguments).remove(arguments.ids, keys=arguments.key)
     log.info("Removed %s.", showing.counted(len({*arguments.ids, *arguments.key}), "example"))
 
 
@@ -77,7 +76,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    info = nearfit.load(arguments.model).info()
+    info = open_model(arguments).info()
     if arguments.json:
         print_json(info)
     else:
@@ -85,7 +84,7 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    suspects = nearfit.load(arguments.model).check(arguments.limit)
+    suspects = open_model(arguments).check(arguments.limit)
     if arguments.json:
         print_json({"suspects": [suspect.to_dict() for suspect in suspects]})
     else:
@@ -93,7 +92,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _labels(arguments: argparse.Namespace) -> None:
-    model = nearfit.load(arguments.model)
+    model = open_model(arguments)
     before = model.info()["examples"]
     if arguments.verb == "add":
         model.add_label(arguments.name, arguments.description)

@@ -3,7 +3,11 @@
 import argparse
 import json
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from nearfit.api.model import Model
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -25,6 +29,17 @@ def model_command(
         parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=run)
     return parser
+
+
+def open_model(arguments: argparse.Namespace) -> "Model":
+    """Unlike `nearfit.load`, ask for a model's function only once it has to encode."""
+    from nearfit.api.live import Live
+    from nearfit.api.model import Model
+    from nearfit.store.folder import Folder
+
+    folder = Folder(Path(arguments.model))
+    folder.store()
+    return Model(Live(folder))
 
 
 def print_json(value: Any) -> None:

@@ -9,6 +9,12 @@ if TYPE_CHECKING:
 
 WIDTH = 72  # of a quoted text
 MOST_LABELS = 30
+RUNTIMES = {
+    "onnxruntime": "ONNX Runtime",
+    "torch": "torch, since the encoder has no ONNX graph",
+    "numpy": "NumPy",
+    "function": "your function",
+}
 
 
 def _safe(text: str) -> str:
@@ -73,7 +79,9 @@ def _evidence(items: Sequence["Evidence"], indent: str) -> list[str]:
 
 def prediction_text(value: Any, answer: "Prediction") -> str:
     line = f"  {_answer(answer, value)}"
-    if answer.base and answer.adapted:
+    if answer.rung == "words":
+        line += "   from the words alone"
+    elif answer.base and answer.adapted:
         line += f"   base: {_answer(answer.base, value)}"
     lines = [_brief(value), line + f"   out of time after {answer.rung}" * answer.stopped_early]
     for entity in answer.entities:
@@ -111,6 +119,7 @@ def info_text(info: Mapping[str, Any]) -> str:
     rows = [
         ("task", f"{info['task']}, {info['input']} input"),
         ("encoder", _safe(info["encoder"]) + ", frozen" * info["frozen"]),
+        ("runs on", RUNTIMES[info["runtime"]]),
         ("format", str(info["format"])),
         ("examples", examples),
         ("settings", settings_line(info["settings"])),

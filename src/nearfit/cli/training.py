@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import nearfit
-from nearfit.cli.options import Commands, model_command, print_json
+from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.showing import settings_line
 from nearfit.errors import InputError
@@ -34,6 +34,15 @@ def register(commands: Commands) -> None:
     for parser in (fit, refit):
         parser.add_argument("--encoder", metavar="NAME_OR_FOLDER", help="a Hugging Face model")
         parser.add_argument(
+            "--prompt", metavar="TEXT", help="put before each text (default: the encoder's own)"
+        )
+        parser.add_argument(
+            "--pooling",
+            metavar="HOW",
+            help="mean, cls, max, lasttoken, weightedmean or mean_sqrt_len_tokens "
+            "(default: the encoder's own)",
+        )
+        parser.add_argument(
             "--frozen",
             action=argparse.BooleanOptionalAction,
             help="leave the encoder as it is, which takes seconds",
@@ -51,7 +60,7 @@ def register(commands: Commands) -> None:
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("encoder", "frozen", "epochs", "head", "dev", "seed")
+    names = ("encoder", "prompt", "pooling", "frozen", "epochs", "head", "dev", "seed")
     return {name: getattr(arguments, name) for name in names} | reading_options(arguments)
 
 
@@ -73,7 +82,7 @@ def _fit(arguments: argparse.Namespace) -> None:
 
 
 def _refit(arguments: argparse.Namespace) -> None:
-    model = nearfit.load(arguments.model)
+    model = open_model(arguments)
     if arguments.roll_back:
         model.roll_back()
         log.info("The earlier base is in use again. The same command undoes this.")
@@ -84,7 +93,7 @@ def _refit(arguments: argparse.Namespace) -> None:
 
 
 def _tune(arguments: argparse.Namespace) -> None:
-    model = nearfit.load(arguments.model)
+    model = open_model(arguments)
     settings = model.tune(arguments.dev, seed=arguments.seed, **reading_options(arguments))
     if arguments.json:
         print_json(settings)

@@ -1,1 +1,1 @@
-"""Encoders turn texts, images and vectors into token states."""
+"""Turn inputs into named arrays."""

@@ -1,171 +1,129 @@
-"""Take a Hugging Face checkpoint apart into nearfit's own layers."""
+"""Make a text encoder from a name or a folder, by the best route that is installed."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import json
+from pathlib import Path
 from typing import Any
 
-import torch
-from tokenizers import Tokenizer
-from torch import Tensor
+import numpy as np
+from tokenizers import Tokenizer, normalizers
 
-from nearfit.encoders.transformer import ACTIVATIONS, CASES, Architecture
-from nearfit.errors import InputError
+from nearfit.arrays import under
+from nearfit.encoders import bert, graphs
+from nearfit.encoders.backbone import MARK_TABLE, TOKENIZER, Backbone, plain
+from nearfit.encoders.classifiers import TrainedHead, head_task
+from nearfit.encoders.encoder import Window
+from nearfit.encoders.hub import Source, loading
+from nearfit.encoders.layers import Layer
+from nearfit.encoders.modules import read_modules, read_weights
+from nearfit.encoders.runtime import Session
+from nearfit.encoders.text import TextEncoder
+from nearfit.encoders.tokens import MARKS, Tokens
+from nearfit.errors import has_torch, require_torch
 
-# Each family's first usable position, and the activation inside its classifier.
-FAMILIES = {
-    "bert": (0, "tanh"),
-    "distilbert": (0, "relu"),
-    "roberta": (2, "tanh"),
-    "xlm-roberta": (2, "tanh"),
-    "camembert": (2, "tanh"),
-    "mpnet": (2, "tanh"),
-}
-LONGEST_WINDOW = 512
-LAYER_PARTS = {
-    "qkv": [
-        r"attention\.(self\.query|attn\.q|q_lin)",
-        r"attention\.(self\.key|attn\.k|k_lin)",
-        r"attention\.(self\.value|attn\.v|v_lin)",
-    ],
-    "mix": [r"attention\.(output\.dense|attn\.o|out_lin)"],
-    "mix_norm": [r"(attention\.(output\.)?LayerNorm|sa_layer_norm)"],
-    "up": [r"(intermediate\.dense|ffn\.lin1)"],
-    "down": [r"(output\.dense|ffn\.lin2)"],
-    "down_norm": [r"(output\.LayerNorm|output_layer_norm)"],
-}
-HEAD_PARTS = {
-    "hidden": r"(pooler\.dense|pre_classifier|classifier\.dense)",
-    "out": r"classifier(\.out_proj)?",
-}
+# Attention's memory grows with the square of a window, so longer texts are read in several.
+USUAL_WINDOW, LONGEST_WINDOW = 512, 2048
+ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
-@dataclass(frozen=True)
-class TrainedHead:
-    """The head of a checkpoint that is already fine-tuned."""
+def read_checkpoint(name: str, task: str) -> tuple[TextEncoder, TrainedHead | None]:
+    """Give the encoder, and the checkpoint's own head if it has one for this task."""
+    with loading(name) as whole:
+        kind, source, settings = read_modules(whole)
+        config = (
+            {} if kind == "StaticEmbedding" else json.loads(source.file("config.json").read_bytes())
+        )
+        if config.get("model_type", "model2vec") == "model2vec":
+            settings.setdefault("layers", []).append(Layer("normalize"))
+            return TextEncoder(_static(source), USUAL_WINDOW, **settings), None
+        own, head = source.settings("sentence_bert_config.json"), None
+        length = _length(source, config, own.get("max_seq_length"), bool(kind))
+        keeps_head = head_task(source, config, task)
+        weights = source.safetensors()
+        if weights and (keeps_head or has_torch()):
+            require_torch(f"Keeping the head of {name}")
+            from nearfit.encoders.pretrained import read_pretrained
 
-    task: str
-    columns: list[str]
-    activation: str | None
-    weights: dict[str, Tensor]
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    shape: Architecture
-    tokenizer: Tokenizer
-    weights: dict[str, Tensor] = field(repr=False)
-    head: TrainedHead | None
-
-
-@contextmanager
-def loading(name: str) -> Iterator[Any]:
-    """Give `transformers`, kept quiet, and turn its failures into one message."""
-    import transformers
-
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield transformers
-    except InputError:
-        raise
-    except Exception as error:  # It raises many kinds, from the hub, JSON and safetensors.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise InputError(
-            f"The encoder {name!r} cannot be loaded: {cause} Give --encoder a model's name on "
-            "the Hugging Face hub, or a folder with its config and safetensors weights."
-        ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
+            backbone, head = read_pretrained(source, length, task if keeps_head else None)
+        elif weights and bert.is_bert(config):
+            backbone = _bert(source, config)
+        elif file := next(filter(source.optional, ONNX_FILES), None):
+            backbone = _onnx(source, file)
+        else:
+            if weights:
+                require_torch(f"{name} has no ONNX file, so reading it")
+            raise source.no_weights()
+        if own.get("do_lower_case"):
+            steps = filter(None, [normalizers.Lowercase(), backbone.tokenizer.normalizer])
+            backbone.tokenizer.normalizer = normalizers.Sequence(list(steps))
+        _check_vocabulary(source, backbone)
+        return TextEncoder(backbone.shared(), length, **settings), head
 
 
-SAFELY = {"trust_remote_code": False, "use_safetensors": True, "dtype": torch.float32}
+def _length(source: Source, config: dict[str, Any], given: int | None, own: bool) -> int:
+    positions = config.get("max_position_embeddings") or config.get("n_positions") or 0
+    limits = [
+        given or source.settings("tokenizer_config.json").get("model_max_length") or 0,
+        positions - bert.first_position(config),
+        LONGEST_WINDOW if own else USUAL_WINDOW,
+    ]
+    return int(min(limit for limit in limits if limit > 0))
 
 
-def _find(weights: dict[str, Tensor], pattern: str) -> Tensor | None:
-    ending = re.compile(rf"(^|\.){pattern}$")
-    return next((value for name, value in weights.items() if ending.search(name)), None)
+def _tokenizer(source: Source) -> Tokenizer:
+    return plain(Tokenizer.from_file(str(source.file(TOKENIZER))))
 
 
-def _body(source: dict[str, Tensor], depth: int, first: int) -> dict[str, Tensor]:
-    def get(pattern: str) -> Any:
-        return _find(source, pattern)
-
-    words, segments = get("word_embeddings.weight"), get("token_type_embeddings.weight")
-    weights = {
-        "embeddings.words": words,
-        "embeddings.segments": torch.zeros(1, words.shape[1]) if segments is None else segments,
-        "embeddings.cases": torch.zeros(CASES, words.shape[1]),
-        "embeddings.positions": get("position_embeddings.weight")[first : first + LONGEST_WINDOW],
-        "distances": get("relative_attention_bias.weight"),
-    }
-    for kind in ("weight", "bias"):
-        weights[f"embeddings.norm.{kind}"] = get(f"embeddings.LayerNorm.{kind}")
-        for number in range(depth):
-            for name, parts in LAYER_PARTS.items():
-                weights[f"layers.{number}.{name}.{kind}"] = torch.cat(
-                    [get(rf"layer\.{number}\.{part}\.{kind}") for part in parts]
-                )
-    return {name: value for name, value in weights.items() if value is not None}
+def _check_vocabulary(source: Source, backbone: Backbone) -> None:
+    size = backbone.tokenizer.get_vocab_size(with_added_tokens=False)
+    if backbone.table and size > (rows := len(backbone.weights[backbone.table])):
+        raise source.refuse(
+            f"has vectors for {rows:,} tokens, and a tokenizer of {size:,}. "
+            "Save its own tokenizer in its folder."
+        )
 
 
-def _head_task(config: Any) -> str | None:
-    names = " ".join(config.architectures or [])
-    if "ForTokenClassification" in names:
-        return "entities"
-    if "ForSequenceClassification" not in names:
-        return None
-    if config.problem_type == "multi_label_classification":
-        return "multilabel"
-    return "score" if config.num_labels == 1 else "class"
+def _static(source: Source) -> Backbone:
+    """Read model2vec's table, or that of sentence-transformers' StaticEmbedding."""
+    weights, tokenizer = read_weights(source), _tokenizer(source)
+    tokenizer.post_processor = None  # It takes no special tokens.
+    table = weights["embeddings" if "embeddings" in weights else "embedding.weight"]
+    if "mapping" in weights:
+        table = table[weights["mapping"].astype(int)]
+    table = table * weights.get("weights", np.ones(1, np.float32))[:, None]
+    if "embeddings" in weights:  # model2vec leaves unknown tokens out.
+        model = json.loads(tokenizer.to_str())["model"]
+        unknown = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
+        table[[] if unknown is None else unknown] = 0
+    backbone = Backbone(tokenizer, {"table": table}, table.shape[1], "table")
+    _check_vocabulary(source, backbone)
+    return backbone.shared()
 
 
-def _head(source: dict[str, Tensor], config: Any, task: str) -> TrainedHead:
+def _bert(source: Source, config: dict[str, Any]) -> Backbone:
     found = {
-        f"{name}.{kind}": _find(source, rf"{pattern}\.{kind}")
-        for name, pattern in HEAD_PARTS.items()
-        for kind in ("weight", "bias")
+        name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(
+            "LayerNorm.beta", "LayerNorm.bias"
+        ): values
+        for name, values in read_weights(source).items()
     }
-    weights = {name: value for name, value in found.items() if value is not None}
-    activation = FAMILIES[config.model_type][1] if "hidden.weight" in weights else None
-    columns = [str(config.id2label[number]) for number in range(config.num_labels)]
-    return TrainedHead(task, columns, activation, weights)
+    for prefix in ("bert", "roberta", "mpnet", "distilbert"):
+        found = under(prefix, found) or found
+    try:
+        width = found[bert.WORDS].shape[1]
+        graph, weights = bert.graph(config, found | {MARK_TABLE: np.zeros((MARKS, width), "f4")})
+    except KeyError as error:
+        raise source.refuse(f"lacks {error}. Save it again with save_pretrained.") from None
+    return Backbone(_tokenizer(source), weights, width, bert.WORDS, config, graph)
 
 
-def read_checkpoint(name: str) -> Checkpoint:
-    with loading(name) as transformers:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
-        absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
-        if config.model_type not in FAMILIES or activation not in ACTIVATIONS or not absolute:
-            raise InputError(
-                f"The encoder {name!r} is a {config.model_type} model that nearfit cannot run. "
-                "For text, choose a standard BERT, RoBERTa, DistilBERT, MPNet or XLM-R model."
-            )
-        task = _head_task(config)
-        loader = {
-            None: transformers.AutoModel,
-            "entities": transformers.AutoModelForTokenClassification,
-        }.get(task, transformers.AutoModelForSequenceClassification)
-        source = loader.from_pretrained(name, **SAFELY).state_dict()
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    weights = _body(source, config.num_hidden_layers, FAMILIES[config.model_type][0])
-    shape = Architecture(
-        vocabulary=len(weights["embeddings.words"]),
-        width=config.hidden_size,
-        inner_width=len(weights["layers.0.up.bias"]),
-        depth=config.num_hidden_layers,
-        heads=config.num_attention_heads,
-        positions=len(weights["embeddings.positions"]),
-        segments=len(weights["embeddings.segments"]),
-        epsilon=getattr(config, "layer_norm_eps", 1e-12),
-        activation=str(activation),
-        relative="distances" in weights,
-    )
-    head = _head(source, config, task) if task else None
-    return Checkpoint(shape, tokenizer.backend_tokenizer, weights, head)
+def _onnx(source: Source, name: str) -> Backbone:
+    file, folder = source.file(name), Path(name).parent
+    beside = {own: source.file(str(folder / own)) for own in graphs.external_files(file)}
+    graph, weights, table = graphs.take_apart(file, beside)
+    states = Session(graph, weights, None).states(Tokens([(Window(np.zeros((3, 5), int)), 0)]))
+    if states.shape[:-1] != (3,):
+        raise source.refuse(
+            f"has an ONNX file, {file.name}, that gives no vector for each token. "
+            "Export the encoder for feature extraction."
+        )
+    return Backbone(_tokenizer(source), weights, states.shape[1], table, graph=graph)

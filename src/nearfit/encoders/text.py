@@ -1,69 +1,141 @@
-"""The encoder for texts and pairs of texts."""
+"""The encoder for texts and pairs: windows of tokens, a backbone, and pooling."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-from tokenizers import Tokenizer
-from torch import Tensor, nn
-from torch.nn import functional as F
+import numpy as np
 
-from nearfit.encoders.batches import Batch, Item
-from nearfit.encoders.encoder import Encoder
-from nearfit.encoders.transformer import Architecture, Deltas, Transformer
-from nearfit.encoders.windows import Cutter
+from nearfit.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
+from nearfit.encoders.backbone import Backbone
+from nearfit.encoders.encoder import HEAD, LAST, WORDS, Blocks, Encoder, Item
+from nearfit.encoders.layers import Layer, read_layers, through, write_layers
+from nearfit.encoders.pooling import Pool
+from nearfit.encoders.tokens import SHARED, Tokens, by_length, place
+from nearfit.encoders.windows import Windower
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
-TOKENIZER = "tokenizer.json"
+OVERLAP = 1.5  # the weight, in a pair's vector, of the share of tokens that are found in both
+LENGTH = 0.05  # the weight, in a scored text's vector, of the square root of its tokens
+LOOKUPS_AT_ONCE = 512
 
 
+@dataclass(frozen=True, eq=False)
 class TextEncoder(Encoder):
-    def __init__(self, shape: Architecture, tokenizer: Tokenizer, apart: bool = False) -> None:
-        super().__init__()
-        self.shape, self.width = shape, shape.width
-        self.body = Transformer(shape)
-        self.cutter = Cutter(tokenizer, shape.positions, apart)
-        self._mask = tokenizer.token_to_id("[MASK]") or tokenizer.token_to_id("<mask>")
+    backbone: Backbone
+    length: int  # of a window, in tokens
+    prompt: str = ""
+    pool_prompt: bool = True
+    pooling: Sequence[str] = ("mean",)  # several are joined
+    layers: Sequence[Layer] = ()  # after pooling
+    unit: str = "text"  # text, pair or word
+    apart: bool = False  # A pair's texts get windows of their own.
+    with_length: bool = False  # A mean hides how long a text is, and a grade often follows that.
+    head_pooling: str | None = None  # for the block HEAD
+    dropped: int = 0  # coordinates that make way for the overlap or the length, in format 1
 
     @classmethod
-    def read(cls, folder: Path, settings: dict[str, Any]) -> "TextEncoder":
-        shape = Architecture(**{key: value for key, value in settings.items() if key != "apart"})
-        return cls(shape, Tokenizer.from_file(str(folder / TOKENIZER)), bool(settings.get("apart")))
+    def read(cls, folder: Path, settings: dict[str, Any], weights: Weights) -> "TextEncoder":
+        backbone = settings["backbone"]
+        if not isinstance(backbone, Backbone):  # That of format 1 has been read already.
+            backbone = Backbone.read(folder, backbone)
+        layers = read_layers(settings["layers"], weights)
+        return cls(**dict[str, Any](settings, backbone=backbone, layers=layers))
 
-    def write(self, folder: Path) -> dict[str, Any]:
-        (folder / TOKENIZER).write_text(self.cutter.tokenizer.to_str(), encoding="utf-8")
-        return asdict(self.shape) | {"apart": self.cutter.apart}
+    def write(self, folder: Path) -> tuple[dict[str, Any], Weights]:
+        layers, weights = write_layers(self.layers)
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}
+        return settings | {"backbone": self.backbone.write(folder), "layers": layers}, weights
 
     @property
-    def layers(self) -> Sequence[nn.Module]:
-        return list(self.body.layers)
+    def runtime(self) -> str:  # type: ignore[override]
+        return self.backbone.runtime
 
-    def items(self, inputs: Sequence[Any], by_word: bool) -> list[Item]:
-        return self.cutter.items(inputs, by_word)
+    @property
+    def trainable(self) -> bool:  # type: ignore[override]
+        return self.backbone.config is not None
 
-    def embed(self, batch: Batch) -> Tensor:
-        return self.body.embeddings(batch)
+    def with_weights(self, changed: Weights) -> "TextEncoder":
+        return replace(self, backbone=self.backbone.with_weights(changed))
 
-    def run(
+    @cached_property
+    def windower(self) -> Windower:
+        return Windower(self.backbone.tokenizer, self.length, self.prompt, self.pool_prompt)
+
+    def items(self, inputs: Sequence[Any]) -> list[Item]:
+        if self.unit == "word":
+            return self.windower.by_word(inputs)
+        return self.windower.whole(inputs, self.apart)
+
+    def encode(self, items: Sequence[Item], runner: Any = None) -> Blocks:
+        """`runner` stands in for the backbone's own while its weights are being trained."""
+        runner = runner or self.backbone.runner()
+        groups = map(Tokens, by_length(place(items), runner.tokens_at_once))
+        blocks = self.pooled(sum(map(len, items)), groups, runner.states)
+        return {name: to_numpy(block) for name, block in blocks.items()} | self.words(items)
+
+    def pooled(
+        self, units: int, groups: Iterable[Tokens], states: Callable[[Tokens], Values]
+    ) -> dict[str, Values]:
+        """Give the blocks that come of running the backbone."""
+        own = self.unit != "word"  # The encoder's own pooling is for whole texts.
+        modes = self.pooling if own else ["mean"]
+        if self.unit == "pair" and not self.apart:  # One window has one first and last token.
+            modes = ["mean" if mode in ("cls", "lasttoken") else mode for mode in modes]
+        pools = [Pool(mode, units, self.backbone.width, self._sides) for mode in modes]
+        head = [Pool(self.head_pooling, units, self.backbone.width)] if self.head_pooling else []
+        extras = self._gather([*pools, *head], units, groups, states)
+        means = [pool.result() for pool in pools]
+        rows = library(means[0]).concatenate(means, 1) if means[1:] else means[0]
+        last = self._joined(through(self.layers, rows) if own else rows, extras)
+        return {LAST: last} | ({HEAD: head[0].result()} if head else {})
+
+    def words(self, items: Sequence[Item]) -> Blocks:
+        table, units = self.backbone.words, sum(map(len, items))
+        if table is None or self.unit == "word":
+            return {}
+        pool = Pool("mean", units, table.shape[1], self._sides)
+        groups = map(Tokens, by_length(place(items), LOOKUPS_AT_ONCE))
+        extras = self._gather([pool], units, groups, lambda tokens: table[tokens.ids])
+        return {WORDS: self._joined(pool.result(), extras)}
+
+    @property
+    def _sides(self) -> int:
+        return 2 if self.unit == "pair" else 1
+
+    def _gather(
         self,
-        states: Tensor,
-        batch: Batch,
-        layers: slice = slice(None),
-        deltas: Deltas | None = None,
-    ) -> Tensor:
-        bias = self.body.attention_bias(batch)
-        for layer in self.layers[layers]:
-            states = layer(states, batch, bias, deltas)
-        return states
+        pools: Sequence[Pool],
+        units: int,
+        groups: Iterable[Tokens],
+        states: Callable[[Tokens], Values],
+    ) -> Floats | None:
+        """Fill the pools. Gives what a mean would hide: a pair's overlap, or a text's length."""
+        extra = (
+            Pool("mean", units, 1, self._sides) if self._sides == 2 or self.with_length else None
+        )
+        for tokens in groups:
+            found = states(tokens)
+            for pool in pools:
+                pool.add(found, tokens)
+            if extra:
+                # Windows are even and marked with their number, so in any one these average
+                # to the text's length.
+                lengths = (2 * tokens.positions + 1) * (tokens.marks + 1)
+                counted = lengths if self.with_length else tokens.marks & SHARED > 0
+                extra.add(counted.astype(np.float32)[:, None], tokens)
+        if not extra:
+            return None
+        return LENGTH * extra.result() ** 0.5 if self.with_length else OVERLAP * extra.result()
 
-    def vocabulary_states(self, batch: Batch) -> Tensor:
-        return F.embedding(batch.tokens[:, 0], self.body.embeddings.words)
-
-    def mask(self, batch: Batch, share: float) -> None:
-        """Hide a random share of the tokens, so that training leans on no single word."""
-        words = batch.tokens[:, 0]
-        hidden = torch.rand(len(words), device=words.device) < share
-        if self._mask is not None:
-            words.masked_fill_(hidden & (batch.positions > 0), self._mask)
+    def _joined(self, rows: Values, extras: Floats | None) -> Values:
+        if extras is None:
+            return rows
+        if self.with_length:
+            rows = normalize(rows[:, self.dropped :])
+        else:  # The larger of two is their mean plus half their distance.
+            rows = normalize(rows)
+            rows = library(rows).maximum(rows[0::2], rows[1::2])[:, self.dropped :]
+        return library(rows).concatenate([like(extras.reshape(-1, self._sides), rows), rows], 1)

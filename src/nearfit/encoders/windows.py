@@ -5,16 +5,17 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from nearfit.encoders.batches import NO_ROW, Item, Window
-from nearfit.encoders.pooling import SECOND, SHARED
-from nearfit.encoders.transformer import CASES
+from nearfit.arrays import Ints
+from nearfit.encoders.encoder import NO_UNIT, Item, Window
+from nearfit.encoders.tokens import MARKS, SECOND, SHARED
+from nearfit.errors import InputError
 
+ID, SEGMENT, MARK, UNIT, LEAD = range(5)  # the columns of a window
 CONTEXT = 32  # tokens that a tagged window reads on each side of those it answers for
 UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
@@ -36,13 +37,13 @@ def words_of(text: str, offsets: Sequence[tuple[int, int]]) -> tuple[list[int], 
 
     Where a script has no spaces, every token is a word.
     """
-    rows: list[int] = []
+    units: list[int] = []
     spans: list[list[int]] = []
     for start, end in offsets:
         piece = text[start:end]
         start, end = end - len(piece.lstrip()), start + len(piece.rstrip())
         if start >= end:
-            rows.append(NO_ROW)
+            units.append(NO_UNIT)
             continue
         # An uncased tokenizer drops combining accents, which still belong to the word.
         while end < len(text) and unicodedata.combining(text[end]):
@@ -52,25 +53,36 @@ def words_of(text: str, offsets: Sequence[tuple[int, int]]) -> tuple[list[int], 
             spans[-1][1] = max(last, end)
         else:
             spans.append([start, end])
-        rows.append(len(spans) - 1)
-    return rows, spans
+        units.append(len(spans) - 1)
+    return units, spans
 
 
-class Cutter:
-    """Makes items from texts, with the special tokens that the encoder expects."""
+class Tokenized(NamedTuple):
+    prompt: list[int]  # It opens each of the text's windows.
+    ids: list[int]
 
-    def __init__(self, tokenizer: Tokenizer, positions: int, apart: bool = False) -> None:
-        self.apart = apart  # A pair's texts get windows of their own.
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        tokenizer.encode_special_tokens = True  # A "[SEP]" in a user's text is text.
-        self.tokenizer, self.positions = tokenizer, positions
+
+class Windower:
+    """Makes items from texts, with the prompt and the special tokens that the encoder expects."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, length: int, prompt: str = "", pool_prompt: bool = True
+    ) -> None:
+        self._tokenizer, self._length, self._prompt = tokenizer, length, prompt
         # For one text and for two: the special tokens in order, with a place for each text.
         self._frames = {1: self._frame("a"), 2: self._frame("a", "a")}
         self.special = [token for text, token, _ in self._frames[2] if text is None]
+        self._opening = [text for text, _, _ in self._frames[1]].index(0)
+        size = len(tokenizer.encode(prompt, add_special_tokens=False)) if prompt else 0
+        if 2 * size >= self._room(2):
+            raise InputError(
+                f"The encoder reads {length} tokens at once, and the prompt has {size}. "
+                "That leaves too few for the text. Give a shorter --prompt."
+            )
+        self._unpooled = self._opening + size if prompt and not pool_prompt else 0
 
     def _frame(self, text: str, pair: str | None = None) -> list[tuple[int | None, int, int]]:
-        sample = self.tokenizer.encode(text, pair)
+        sample = self._tokenizer.encode(text, pair)
         frame: list[tuple[int | None, int, int]] = []
         for entry in zip(sample.sequence_ids, sample.ids, sample.type_ids, strict=True):
             if entry[0] is None or not frame or frame[-1][0] != entry[0]:
@@ -78,97 +90,110 @@ class Cutter:
         return frame
 
     def _room(self, texts: int) -> int:
-        return self.positions - len(self._frames[texts]) + texts
+        return self._length - len(self._frames[texts]) + texts
 
-    def _framed(self, parts: Sequence[Sequence[int]]) -> NDArray[np.int64]:
-        """Give each token's id, its segment, and a mark that is set in a pair's second text."""
-        words: list[int] = []
-        segments: list[int] = []
-        marks: list[int] = []
-        side = 0
+    def _encodings(self, texts: Sequence[str]) -> list[Encoding]:
+        # A prompt is tokenized with its text, since a token can span the two.
+        texts = [self._prompt + text for text in texts]
+        if len(texts) == 1:  # The batch call would wake a pool of threads.
+            return [self._tokenizer.encode(texts[0], add_special_tokens=False)]
+        return self._tokenizer.encode_batch(texts, add_special_tokens=False)
+
+    def _tokenized(self, encoding: Encoding) -> Tokenized:
+        size = self._prompt and sum(end <= len(self._prompt) for _, end in encoding.offsets)
+        ids = encoding.ids
+        return Tokenized(ids[:size], ids[size:]) if size else Tokenized([], ids)
+
+    def _framed(self, parts: Sequence[Sequence[int]]) -> Ints:
+        """Give a window's tokens, all in one unit, with a mark on a pair's second text."""
+        ids: list[int] = []
+        changes, side = [], 0
         for text, token, segment in self._frames[len(parts)]:
-            piece, side = ([token], side) if text is None else (parts[text], text)
-            words += piece
-            segments += [segment] * len(piece)
-            marks += [SECOND * side] * len(piece)
-        return np.array([words, segments, marks], dtype=np.int64).T
+            side = side if text is None else text
+            if segment or side:
+                changes.append((len(ids), segment, SECOND * side))
+            ids += [token] if text is None else parts[text]
+        tokens = np.zeros((len(ids), 5), dtype=np.int64)
+        tokens[:, ID] = ids
+        for start, segment, mark in changes:
+            tokens[start:, SEGMENT : MARK + 1] = segment, mark
+        if self._unpooled:
+            tokens[: self._unpooled, UNIT] = NO_UNIT
+        tokens[self._unpooled : self._unpooled + 1, LEAD] = 1
+        return tokens
 
-    def _cut(self, texts: list[list[int]]) -> list[NDArray[np.int64]]:
+    def _cut(self, *given: Tokenized) -> list[Ints]:
         """Cut into even parts. The shorter of two long texts is repeated beside the longer."""
-        room = self._room(len(texts))
+        prompt, texts = given[0].prompt, [text.ids for text in given]
+        room = self._room(len(texts)) - len(prompt)
+        if sum(map(len, texts)) <= room:
+            return [self._framed([prompt + texts[0], *texts[1:]])]
         shortest = min(texts, key=len)
         share = min(len(shortest), room // 2) if len(texts) == 2 else room
         shares = [max(1, share if ids is shortest else room - share) for ids in texts]
         counts = [max(1, math.ceil(len(t) / s)) for t, s in zip(texts, shares, strict=True)]
-        return [
-            self._framed(
-                [
-                    ids[len(ids) * (number % n) // n : len(ids) * (number % n + 1) // n]
-                    for ids, n in zip(texts, counts, strict=True)
-                ]
-            )
-            for number in range(max(counts))
-        ]
-
-    def _single(self, text: list[int]) -> list[NDArray[np.int64]]:
-        parts = self._cut([text])
-        for tokens in parts:  # No window could tell how long the text is.
-            tokens[:, 2] = min(len(parts), CASES) - 1
-        return parts
-
-    def _pair(self, texts: list[list[int]]) -> list[NDArray[np.int64]]:
-        if self.apart:
-            first, second = (self._cut([text]) for text in texts)
-            for tokens in second:
-                tokens[:, 2] = SECOND
-            # In turns, since the gradient rungs read only an example's first windows.
-            parts = [p for turn in zip_longest(first, second) for p in turn if p is not None]
-        else:
-            parts = self._cut(texts)
-        shared = set(texts[0]) & set(texts[1])
-        for tokens in parts:
-            tokens[:, 2] += [SHARED * (token in shared) for token in tokens[:, 0].tolist()]
-        return parts
-
-    def _whole(self, texts: list[list[int]]) -> Item:
-        """One row for the input."""
         windows = []
-        for tokens in self._pair(texts) if len(texts) == 2 else self._single(texts[0]):
-            leads = np.full(len(tokens), NO_ROW)
-            leads[0] = 0
-            windows.append(Window(tokens, np.zeros(len(tokens), dtype=np.int64), leads))
-        return Item(windows, np.zeros((1, 2), dtype=np.int64))
+        for number in range(max(counts)):
+            first, *second = (
+                ids[len(ids) * (number % n) // n : len(ids) * (number % n + 1) // n]
+                for ids, n in zip(texts, counts, strict=True)
+            )
+            windows.append(self._framed([prompt + first, *second]))
+        return windows
+
+    def _single(self, text: Tokenized) -> list[Ints]:
+        parts = self._cut(text)
+        for tokens in parts if len(parts) > 1 else ():  # No window could tell the text's length.
+            tokens[:, MARK] = min(len(parts), MARKS) - 1
+        return parts
+
+    def _pair(self, first: Tokenized, second: Tokenized, apart: bool) -> list[Ints]:
+        if apart:
+            seconds = self._cut(second)
+            for tokens in seconds:
+                tokens[:, MARK] = SECOND
+            # In turns, since the gradient rungs read only an example's first windows.
+            turns = zip_longest(self._cut(first), seconds)
+            parts = [tokens for turn in turns for tokens in turn if tokens is not None]
+        else:
+            parts = self._cut(first, second)
+        shared = set(first.ids) & set(second.ids)
+        for tokens in parts:
+            tokens[[token in shared for token in tokens[:, ID].tolist()], MARK] += SHARED
+        return parts
+
+    def whole(self, inputs: Sequence[Any], apart: bool = False) -> list[Item]:
+        """One unit for each text or pair. With `apart`, a pair's texts get their own windows."""
+        parts = [value if isinstance(value, tuple) else (value,) for value in inputs]
+        texts = map(self._tokenized, self._encodings([text for part in parts for text in part]))
+        cut = (
+            self._pair(next(texts), next(texts), apart) if part[1:] else self._single(next(texts))
+            for part in parts
+        )
+        return [Item([Window(tokens) for tokens in own if len(tokens)]) for own in cut]
+
+    def by_word(self, texts: Sequence[str]) -> list[Item]:
+        return list(map(self._tagged, texts, self._encodings(texts)))
 
     def _tagged(self, text: str, encoding: Encoding) -> Item:
-        """One row for each word. Windows overlap, and one of them answers for each token."""
-        ids = encoding.ids
-        numbers, spans = words_of(text, encoding.offsets)
-        rows = np.array(numbers, dtype=np.int64)
-        before = np.maximum.accumulate(np.concatenate([[NO_ROW], rows]))[:-1]
-        leads = np.where(rows > before, rows, NO_ROW)
+        """One unit for each word. Windows overlap, and one of them answers for each token."""
+        (prompt, ids), shift = self._tokenized(encoding), len(self._prompt)
+        offsets = [(max(0, a - shift), b - shift) for a, b in encoding.offsets[len(prompt) :]]
+        numbers, spans = words_of(text, offsets)
+        units = np.array(numbers, dtype=np.int64)
+        leads = units > np.maximum.accumulate(np.concatenate([[NO_UNIT], units]))[:-1]
         cases = [_case(text[a:b], a > 0 and not text[a - 1].isspace()) for a, b in spans]
-        marks = np.array([*cases, 0])[rows]
-        room = self._room(1)
+        marks = np.array([*cases, 0])[units]
+        room, opening = self._room(1) - len(prompt), self._opening + len(prompt)
         context = 0 if len(ids) <= room else min(CONTEXT, room // 4)
-        opening = [text for text, _, _ in self._frames[1]].index(0)
         windows = []
         for start in range(0, len(ids), room - 2 * context):
             end = min(len(ids), start + room - 2 * context)
             low, high = max(0, start - context), min(len(ids), end + context)
-            tokens = self._framed([ids[low:high]])
-            tokens[opening : opening + high - low, 2] = marks[low:high]
-            own = np.full((2, len(tokens)), NO_ROW)
-            own[:, opening + start - low : opening + end - low] = rows[start:end], leads[start:end]
-            windows.append(Window(tokens, own[0], own[1]))
+            tokens = self._framed([prompt + ids[low:high]])
+            tokens[opening : opening + high - low, MARK] = marks[low:high]
+            tokens[:, UNIT:] = NO_UNIT, 0
+            own = tokens[opening + start - low : opening + end - low]
+            own[:, UNIT], own[:, LEAD] = units[start:end], leads[start:end]
+            windows.append(Window(tokens))
         return Item(windows, np.array(spans, dtype=np.int64).reshape(-1, 2), text)
-
-    def items(self, inputs: Sequence[Any], by_word: bool) -> list[Item]:
-        parts = [value if isinstance(value, tuple) else (value,) for value in inputs]
-        texts = [text for part in parts for text in part]
-        if len(texts) == 1:  # The batch call would wake a pool of threads.
-            encodings = iter([self.tokenizer.encode(texts[0], add_special_tokens=False)])
-        else:
-            encodings = iter(self.tokenizer.encode_batch(texts, add_special_tokens=False))
-        if by_word:
-            return [self._tagged(text, next(encodings)) for text in texts]
-        return [self._whole([next(encodings).ids for _ in part]) for part in parts]

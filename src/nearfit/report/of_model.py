@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nearfit import metrics
-from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation
 from nearfit.api.evaluation import Run
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.records import Example
 from nearfit.report import outcomes, sweeps
 from nearfit.report.charts import Chart, Line, scale, steps

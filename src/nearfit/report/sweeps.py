@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit import metrics
-from nearfit.adapt.plan import Plan
 from nearfit.api import evaluation
 from nearfit.api.live import Live
+from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.records import Example
@@ -26,7 +26,7 @@ def _score(metric: str, examples: Sequence[Example], answers: Sequence[Predictio
 def by_neighbours(live: Live, examples: Sequence[Example], metric: str) -> dict[int, float | None]:
     """Give the local fit's score for each K, the model's own among them."""
     state = live.state()
-    rows = max(1, len(state.view.bank))
+    rows = max(1, len(state.view.units))
     return {
         k: _score(
             metric, examples, evaluation.run(live, examples, Plan("local", k, evidence=0)).answers

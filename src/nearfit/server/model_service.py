@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nearfit.adapt.checking import suspects
-from nearfit.adapt.plan import Plan, seconds
 from nearfit.api.live import Live
+from nearfit.checking import suspects
 from nearfit.errors import StoreError
+from nearfit.plan import Plan, seconds
 from nearfit.predictions import Prediction
 from nearfit.readers import as_inputs, read_examples
 from nearfit.records import Example, Input, Picture, example_json
@@ -51,7 +51,7 @@ class ModelService(Service):
 
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
-        self.live.state()
+        self.live.ready("single")
         _, newest = self.live.folder.store().search(None, None, 0, 1)
         if newest and _characters(newest[0].input) <= CHARACTERS_AT_ONCE:
             self.live.predict([newest[0].input], Plan())
@@ -130,8 +130,7 @@ class ModelService(Service):
 
     async def suspects(self, limit: int) -> dict[str, Any]:
         def check() -> list[dict[str, Any]]:
-            state = self.live.state()
-            return [s.to_dict() for s in suspects(state.engine, state.view, state.settings, limit)]
+            return [suspect.to_dict() for suspect in suspects(self.live.state(), limit)]
 
         return {"suspects": await self._checker(check)}
 

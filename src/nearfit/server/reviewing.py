@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from nearfit.adapt.bertscore import matched_words
+from nearfit.encoders.matching import matched_words
 from nearfit.encoders.text import TextEncoder
 from nearfit.errors import InputError
 from nearfit.readers import ReadOptions, read_inputs
@@ -25,9 +25,9 @@ FILE_FORMATS = ("txt", "csv", "tsv", "jsonl", "json", "xlsx", "parquet", "conll"
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
     """For each pair of texts, give the words that are each other's best match."""
-    encoder = service.live.state().engine.network.encoder
+    encoder = service.live.state().base.encoder
     if not isinstance(encoder, TextEncoder):
-        raise InputError("Words are matched in texts, and this model takes none.")
+        raise InputError("Words are matched in texts, and this model reads no words.")
     cut = ([text[:MATCHED_CHARACTERS] for text in pair] for pair in pairs)
     return [list(map(vars, matched_words(encoder, *pair))) for pair in cut]
 

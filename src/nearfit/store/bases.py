@@ -17,6 +17,7 @@ class BaseRecord:
     labels: list[int]  # the ids of the labels that its head knows
     settings: dict[str, Any]
     head: str = "linear"
+    runtime: str | None = None  # what runs the encoder on a CPU; format 1 does not say
     name: str = ""  # of its folder
     checksums: dict[str, int] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""The vectors of the stored examples under one base. Whatever is lost here is worked out again."""
+"""The blocks of the stored examples under one base. Whatever is lost here is worked out again."""
 
 import logging
 import sqlite3
@@ -16,9 +16,9 @@ from nearfit.store.files import replacing
 
 log = logging.getLogger("nearfit")
 
-# Arrays with one entry for each row. "keys" rises: an example's serial, then the row's number.
-Rows: TypeAlias = dict[str, NDArray[Any]]
-ROW_BITS = 20  # more rows than the longest text has characters
+# Arrays with a row for each unit. "keys" rises: an example's serial, then the unit's number.
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+UNIT_BITS = 20  # more units than the longest text has characters
 CHUNK_BYTES = 1_000_000  # about as much is written again to erase one example
 SMALL_BYTES = 64_000  # A smaller chunk takes in the next, or single adds would make loading slow.
 
@@ -26,7 +26,7 @@ _TABLE = """CREATE TABLE IF NOT EXISTS chunks
     (high INTEGER PRIMARY KEY, low INTEGER, count INTEGER, checksum INTEGER, content BLOB)"""
 
 
-def take(rows: Rows, which: Any) -> Rows:
+def take(rows: Arrays, which: Any) -> Arrays:
     return {name: values[which] for name, values in rows.items()}
 
 
@@ -62,7 +62,7 @@ class Cache:
             return db.execute("SELECT coalesce(sum(count), 0) FROM chunks").fetchone()[0]
         return 0
 
-    def read(self, low: int, clock: int) -> Iterator[tuple[int, Rows]]:
+    def read(self, low: int, clock: int) -> Iterator[tuple[int, Arrays]]:
         """Yield the rows that follow `low` without a gap, each lot with the serial it reaches."""
         damaged = False
         with suppress(sqlite3.Error), self._opened("BEGIN") as db:
@@ -72,7 +72,7 @@ class Cache:
                 if damaged or high > clock:
                     break
                 rows = load(content)
-                yield high, take(rows, rows["keys"] >> ROW_BITS > low) if start < low else rows
+                yield high, take(rows, rows["keys"] >> UNIT_BITS > low) if start < low else rows
                 low = high
             chunks.close()
         if damaged:
@@ -92,10 +92,10 @@ class Cache:
         with suppress(sqlite3.Error), self._opened() as db:
             db.execute("DELETE FROM chunks WHERE high > ?", (serial,))
 
-    def write(self, low: int, high: int, rows: Rows) -> None:
+    def write(self, low: int, high: int, rows: Arrays) -> None:
         """Store the part of these rows that no other process has stored yet."""
-        serials = rows["keys"] >> ROW_BITS
-        step = max(1, CHUNK_BYTES // (4 * rows["vectors"].shape[1]))
+        serials = rows["keys"] >> UNIT_BITS
+        step = max(1, CHUNK_BYTES // sum(values[:1].nbytes or 1 for values in rows.values()))
         with suppress(sqlite3.Error), self._opened() as db:
             reached = db.execute("SELECT coalesce(max(high), 0) FROM chunks").fetchone()[0]
             while low <= reached < high:
@@ -117,7 +117,9 @@ class Cache:
                 for done, low, _, checksum, content in db.execute(query, (serial,)).fetchall():
                     if checksum == _checksum(low, done, content):
                         rows = load(content)
-                        _put(db, low, done, take(rows, ~np.isin(rows["keys"] >> ROW_BITS, serials)))
+                        _put(
+                            db, low, done, take(rows, ~np.isin(rows["keys"] >> UNIT_BITS, serials))
+                        )
 
     def read_index(self) -> bytes | None:
         with suppress(OSError), self._index.open("rb") as stream:
@@ -139,13 +141,13 @@ def _checksum(low: Any, high: Any, content: Any) -> int | None:
     return zlib.crc32(content, zlib.crc32(f"{low} {high}".encode()))
 
 
-def _put(db: sqlite3.Connection, low: int, high: int, rows: Rows) -> None:
+def _put(db: sqlite3.Connection, low: int, high: int, rows: Arrays) -> None:
     content = save({name: np.ascontiguousarray(values) for name, values in rows.items()})
     cells = (high, low, len(rows["keys"]), _checksum(low, high, content), content)
     db.execute("INSERT OR REPLACE INTO chunks VALUES (?, ?, ?, ?, ?)", cells)
 
 
-def _put_last(db: sqlite3.Connection, low: int, high: int, rows: Rows) -> None:
+def _put_last(db: sqlite3.Connection, low: int, high: int, rows: Arrays) -> None:
     query = "SELECT low, checksum, content FROM chunks WHERE high = ? AND length(content) < ?"
     for start, checksum, content in db.execute(query, (low, SMALL_BYTES)).fetchall():
         if checksum == _checksum(start, low, content):

@@ -80,13 +80,16 @@ class Store:
             yield from page.values()
             low = max(page)
 
-    def identical(self, value: Input, clock: int) -> Example | None:
-        found = self._select(
-            "WHERE digest = ? AND serial <= ? ORDER BY serial DESC LIMIT 1",
-            codec.digest(value),
-            clock,
-        )
-        return next(iter(found.values()), None)
+    def identical(self, values: Sequence[Input], clock: int) -> dict[int, Example]:
+        """Give the newest example with the very same input, by the place of each that has one."""
+        digests, found = [*map(codec.digest, values)], {}
+        for start in range(0, len(digests), PAGE):
+            part = digests[start : start + PAGE]
+            among = f"digest IN ({','.join('?' * len(part))}) AND serial <= ?"
+            newest = f"SELECT max(serial) FROM examples WHERE {among} GROUP BY digest"
+            for twin in self._select(f"WHERE serial IN ({newest})", *part, clock).values():
+                found[codec.digest(twin.input)] = twin
+        return {place: found[digest] for place, digest in enumerate(digests) if digest in found}
 
     def repeated(self) -> dict[int, Example]:
         """Give the examples that a newer one with the same input hides."""

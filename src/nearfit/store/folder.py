@@ -30,7 +30,7 @@ from nearfit.store.files import flush, flush_tree, replacing
 
 log = logging.getLogger("nearfit")
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, EXAMPLES, LOCK = "nearfit.json", "examples.sqlite", ".lock"
 _DRAFT_MANIFEST = re.compile(rf"\.draft-.*-{re.escape(MANIFEST)}")
 _DATA = re.compile(r"data-[0-9a-f]{8}")
@@ -52,19 +52,22 @@ def _read_manifest(path: Path) -> dict[str, Any]:
                 f"{file} has format {manifest['format']}, and this nearfit reads up to {FORMAT}. "
                 f"Upgrade nearfit. {_RESCUE}"
             )
-        if manifest["format"] != FORMAT or not _DATA.fullmatch(manifest["data"]):
+        if manifest["format"] not in range(1, FORMAT + 1) or not _DATA.fullmatch(manifest["data"]):
             raise ValueError
     except (ValueError, KeyError, TypeError, RecursionError):
         raise StoreError(f"{file} is damaged. Restore it from a backup. {_RESCUE}") from None
     return manifest
 
 
+def _write_manifest(file: Path, manifest: dict[str, Any]) -> None:
+    file.write_text(json.dumps(manifest | {"format": FORMAT}, indent=2) + "\n", encoding="utf-8")
+
+
 def _publish(draft: Path, clock: int) -> None:
     """Make a draft data folder the model. The manifest's draft marks it as unfinished till then."""
     data = draft.with_name(draft.name.removeprefix("."))
     with replacing(draft.with_name(MANIFEST)) as file:
-        manifest = {"format": FORMAT, "data": data.name, "clock": clock}
-        file.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+        _write_manifest(file, {"data": data.name, "clock": clock})
         draft.rename(data)
         flush(data.parent)
 
@@ -193,7 +196,10 @@ class Folder:
                 return opened[1]
             try:
                 file = self.path / _read_manifest(self.path)["data"] / EXAMPLES
-                store = Store(Database(file, durable=self.durable))
+                # A manifest whose format was raised still names the examples that are open.
+                same = opened and stamp and opened[0][0] == stamp[0] and opened[1].db.path == file
+                store = opened[1] if opened and same and opened[1].db.in_place() else None
+                store = store or Store(Database(file, durable=self.durable))
             except (StoreError, OSError):
                 if self._stamp() == stamp:
                     raise
@@ -218,6 +224,16 @@ class Folder:
                 yield store
             if store.db.erased:
                 store.db.compact(COMPACTED_UP_TO)
+
+    @property
+    def format(self) -> int:
+        return _read_manifest(self.path)["format"]
+
+    def upgrade(self) -> None:
+        """Call this under the lock, before storing what a release of format 1 cannot read."""
+        if (manifest := _read_manifest(self.path))["format"] < FORMAT:
+            with replacing(self.path / MANIFEST) as file:
+                _write_manifest(file, manifest)
 
     def cache(self, store: Store, base: BaseRecord) -> Cache:
         return Cache(store.db.path.parent / "cache" / base.name)
@@ -255,6 +271,7 @@ class Folder:
                 if self.durable:
                     flush_tree(folder)
                 prepare(base)
+                self.upgrade()
                 with store.db.writing():
                     write_bases(store.db, [base, *read_bases(store.db)[: int(keep)]])
                     store.labels.forget_unused()

@@ -1,4 +1,4 @@
-"""What differs between classes, label sets, scores and entities; and training a base."""
+"""What differs between classes, label sets, scores and entities."""
 
 from nearfit.records import Task
 from nearfit.tasks.classes import Classes, LabelSets

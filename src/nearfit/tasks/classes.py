@@ -1,34 +1,31 @@
 """One label for an input, or a set of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional as F
 
+from nearfit.arrays import Floats, Ints, sigmoid, softmax
 from nearfit.predictions import Prediction
 from nearfit.records import Task, labels_of
 from nearfit.tasks.output import Calibration, Output
 
-CUTS = torch.linspace(0.1, 0.7, 25)
+CUTS = np.linspace(0.1, 0.7, 25)
 CUT_PRIOR = 15  # A label's own cut counts for half once it has this many held-out examples.
 
 
 class Classes(Output):
     task: Task = "class"
 
-    def codes(self, target: Any, spans: NDArray[Any], ids: Mapping[str, int]) -> list[list[int]]:
+    def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         return [[ids[name] for name in labels_of(target) if name in ids]]
 
     def answer(
         self,
-        probabilities: NDArray[np.float64],
+        probabilities: Floats,
         value: Any,
-        spans: NDArray[Any],
+        spans: Ints,
         ids: Mapping[str, int],
         calibration: Calibration,
     ) -> Prediction:
@@ -41,52 +38,65 @@ class Classes(Output):
         return Prediction(self.task, label=target, score=1.0, scores=scores)
 
 
+def _cuts(calibration: Calibration, ids: Iterable[int]) -> Floats:
+    return np.array([calibration.cuts.get(str(number), calibration.cut) for number in ids])
+
+
 class LabelSets(Classes):
     task = "multilabel"
     exclusive = False
+    head_penalty = 0.1
     usual = Calibration(slope=1.0, power=1.0, floor=0.005)
 
-    def activate(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid()
+    def activate(self, logits: Floats) -> Floats:
+        return sigmoid(logits)
 
-    def losses(self, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-        return F.binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
+    def losses(self, logits: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        softplus = np.logaddexp(0, logits)
+        return (softplus - logits * targets).sum(1), np.exp(logits - softplus) - targets
 
-    def logits(self, estimates: Tensor, calibration: Calibration) -> Tensor:
-        share = estimates.clamp(0, 1)
-        odds = ((share + calibration.floor) / (1 - share + calibration.floor)).log()
-        return calibration.slope * (estimates - 0.5) + calibration.power * odds + calibration.bias
+    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+        share = estimates.clip(0, 1)
+        return estimates - 0.5, np.log((share + floor) / (1 - share + floor)), 1
 
     def decide(
-        self, estimates: Tensor, targets: Tensor, calibration: Calibration, ids: Sequence[int]
+        self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
     ) -> Calibration:
         """Choose the cuts with the best F1: one for all labels, and near it one for each."""
         probabilities, wanted = self.calibrated(estimates, calibration), targets.sum(0)
-        hits = torch.stack([((probabilities >= cut) * targets).sum(0) for cut in CUTS])
-        sizes = torch.stack([(probabilities >= cut).sum(0) + wanted for cut in CUTS])
+        hits = np.stack([((probabilities >= cut) * targets).sum(0) for cut in CUTS])
+        sizes = np.stack([(probabilities >= cut).sum(0) + wanted for cut in CUTS])
 
-        def best(f1: Tensor) -> Tensor:  # the middle of the cuts that are about as good
-            return CUTS @ (f1 / 0.01).softmax(0)
+        def best(f1: Floats) -> Floats:  # the middle of the cuts that are about as good
+            return softmax(f1.T / 0.01) @ CUTS
 
-        common = float(best(2 * hits.sum(1) / sizes.sum(1).clamp(min=1)))
-        own = best(2 * hits / sizes.clamp(min=1))
+        common = float(best(2 * hits.sum(1) / sizes.sum(1).clip(1)))
+        own = best(2 * hits / sizes.clip(1))
         cuts = (own * wanted + common * CUT_PRIOR) / (wanted + CUT_PRIOR)
         by_id = dict(zip(map(str, ids), cuts.tolist(), strict=True))
         return replace(calibration, cut=common, cuts=by_id)
 
-    def certainty(self, probabilities: Tensor) -> Tensor:
-        return torch.maximum(probabilities, 1 - probabilities).amin(1)
+    def certainty(self, probabilities: Floats) -> Floats:
+        return np.maximum(probabilities, 1 - probabilities).min(1)
+
+    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+        return 2 * np.abs(probabilities - targets).max(1, initial=0) - 1
+
+    def margins(self, estimates: Floats, calibration: Calibration, ids: Sequence[int]) -> Floats:
+        cuts = _cuts(calibration, ids)
+        above = self.calibrated(estimates, calibration) - cuts
+        return np.maximum(above / (1 - cuts), -above / cuts).min(1)
 
     def answer(
         self,
-        probabilities: NDArray[np.float64],
+        probabilities: Floats,
         value: Any,
-        spans: NDArray[Any],
+        spans: Ints,
         ids: Mapping[str, int],
         calibration: Calibration,
     ) -> Prediction:
         row = probabilities[0]
-        given = row >= [calibration.cuts.get(str(n), calibration.cut) for n in ids.values()]
+        given = row >= _cuts(calibration, ids.values())
         labels = tuple(sorted(name for name, yes in zip(ids, given, strict=True) if yes))
         score = float(np.where(given, row, 1 - row).prod())  # that the whole set is right
         scores = dict(zip(ids, row.tolist(), strict=True))

@@ -4,21 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
-from nearfit.encoders.batches import Item
+from nearfit.arrays import Floats, Ints
+from nearfit.encoders.encoder import Item
+from nearfit.predictions import Prediction
 from nearfit.store.labels import Labels
-from nearfit.tasks.output import Output
+from nearfit.tasks.output import Calibration, Output
 
 PADDING = -1
 
 
 def coded(
-    output: Output, targets: Sequence[Any], spans: Sequence[NDArray[Any]], ids: Mapping[str, int]
-) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Give the targets of examples' rows, by label id: codes [R, W] and their value [R]."""
+    output: Output, targets: Sequence[Any], spans: Sequence[Ints], ids: Mapping[str, int]
+) -> tuple[Ints, Floats]:
+    """Give the targets of examples' units, by label id: codes [U, W] and their value [U]."""
     rows = [
         row
         for target, own in zip(targets, spans, strict=True)
@@ -37,59 +36,77 @@ def all_codes(output: Output, labels: Labels) -> list[int]:
 
 
 class Columns:
-    def __init__(
-        self, output: Output, labels: Labels, head: Sequence[int], device: torch.device
-    ) -> None:
+    def __init__(self, output: Output, labels: Labels, head: Sequence[int]) -> None:
         self.output, self.labels = output, labels
         codes = all_codes(output, labels)
         self.count = len(codes)
-        # A removed label's rows go to a spare last column, or for words to "outside".
+        # A removed label's units go to a spare last column, or for words to "outside".
         highest = max([0, *labels.ids.values(), *labels.merged])
-        table = np.full(output.code(highest + 1) + 1, 0 if output.by_word else self.count)
-        table[codes] = range(self.count)
+        self._table = np.full(output.code(highest + 1) + 1, 0 if output.by_word else self.count)
+        self._table[codes] = range(self.count)
         for old, new in labels.merged.items():
             for part in range(output.per_label):
-                table[output.code(old, part)] = table[output.code(new, part)]
-        self._table = torch.from_numpy(table).to(device)
-        self._head = self.of(torch.tensor(head, dtype=torch.long, device=device)[:, None])[:, 0]
-        self.novel = ~torch.isin(torch.arange(self.count, device=device), self._head)
+                self._table[output.code(old, part)] = self._table[output.code(new, part)]
+        self._head = self.of(np.array(head, dtype=int)[:, None])[:, 0]
+        self.novel = ~np.isin(np.arange(self.count), self._head)
         self.any_novel = bool(self.novel.any())
 
-    def of(self, codes: Tensor) -> Tensor:
+    def of(self, codes: Ints) -> Ints:
         # [..., W] -> [..., W]
-        columns = self._table[codes.clamp(max=len(self._table) - 1).long()]
-        if codes.shape[-1] > 1:  # Two labels of one row may have been merged.
-            columns = columns.sort().values
-            columns[..., 1:].masked_fill_(columns[..., 1:] == columns[..., :-1], self.count)
+        columns = self._table[np.minimum(codes, len(self._table) - 1)]
+        if codes.shape[-1] > 1:  # Two labels of one unit may have been merged.
+            columns.sort()
+            columns[..., 1:][columns[..., 1:] == columns[..., :-1]] = self.count
         return columns
 
-    def are_novel(self, codes: Tensor) -> Tensor:
-        """Say which rows have a label that the base does not know."""
-        return torch.nn.functional.pad(self.novel, (0, 1))[self.of(codes)].any(-1)
+    def are_novel(self, codes: Ints) -> Ints:
+        """Say which units have a label that the base does not know."""
+        return np.asarray(np.append(self.novel, False)[self.of(codes)].any(-1))
 
-    def weighted(self, codes: Tensor, amounts: Tensor) -> Tensor:
+    def _sums(self, columns: Ints, amounts: Floats) -> Floats:
+        # [Q, N], [Q, N] -> [Q, C]
+        count, width = len(amounts), self.count + 1
+        places = columns + np.arange(0, count * width, width)[:, None]
+        sums = np.bincount(places.ravel(), amounts.ravel(), count * width)
+        return sums.reshape(count, width)[:, :-1].astype(np.float32)
+
+    def weighted(self, codes: Ints, amounts: Floats) -> Floats:
         """Sum the targets of each query's neighbours."""
         # [Q, K, W], [Q, K] -> [Q, C]
-        sums = amounts.new_zeros(len(codes), self.count + 1)
-        amounts = amounts[..., None].expand(codes.shape)
-        return sums.scatter_add_(1, self.of(codes).flatten(1), amounts.flatten(1))[:, :-1]
+        queries, k, width = codes.shape
+        return self._sums(self.of(codes).reshape(queries, k * width), amounts.repeat(width, 1))
 
-    def dense(self, codes: Tensor, values: Tensor) -> Tensor:
+    def dense(self, codes: Ints, values: Floats) -> Floats:
         return self.weighted(codes[:, None], values[:, None])
 
-    def targets(self, targets: Sequence[Any], items: Sequence[Item]) -> Tensor:
-        rows = coded(self.output, targets, [item.spans for item in items], self.labels.ids)
-        return self.dense(*(torch.from_numpy(part).to(self._table.device) for part in rows))
+    def targets(self, targets: Sequence[Any], items: Sequence[Item]) -> Floats:
+        return self.dense(*coded(self.output, targets, [i.spans for i in items], self.labels.ids))
 
-    def from_head(self, logits: Tensor) -> Tensor:
+    def from_head(self, logits: Floats) -> Floats:
         """Give the base's estimate. It is zero for the labels that the base does not know."""
-        # [R, H] -> [R, C]
-        sums = logits.new_zeros(len(logits), self.count + 1)
-        sums = sums.index_add_(1, self._head, self.output.activate(logits))[:, :-1]
+        # [U, H] -> [U, C]
+        sums = self._sums(self._head, self.output.activate(logits))
         if self.output.exclusive:
-            return sums / sums.sum(1, keepdim=True).clamp(min=1e-30)
-        return sums.clamp(max=1) if self.output.per_label else sums
+            return sums / np.maximum(sums.sum(1, keepdims=True), 1e-30)
+        return np.minimum(sums, 1) if self.output.per_label else sums
 
-    def to_head(self, targets: Tensor) -> Tensor:
-        # [R, C] -> [R, H]
-        return torch.nn.functional.pad(targets, (0, 1))[:, self._head]
+    def to_head(self, targets: Floats) -> Floats:
+        # [U, C] -> [U, H]
+        return np.pad(targets, ((0, 0), (0, 1)))[:, self._head]
+
+    def margins(self, estimates: Floats, calibration: Calibration) -> Floats:
+        return self.output.margins(estimates, calibration, list(self.labels.ids.values()))
+
+    def answers(
+        self,
+        estimates: Floats,
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        calibration: Calibration,
+    ) -> list[Prediction]:
+        """Calibrate the estimates, and decode them into an answer for each input."""
+        probabilities, first, found = self.output.calibrated(estimates, calibration), 0, []
+        for value, item in zip(inputs, items, strict=True):
+            own = probabilities[first : (first := first + len(item))]
+            found.append(self.output.answer(own, value, item.spans, self.labels.ids, calibration))
+        return found

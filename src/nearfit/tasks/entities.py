@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from torch import Tensor
 
+from nearfit.arrays import Floats, Ints
 from nearfit.predictions import Entity, Prediction
 from nearfit.tasks.output import Calibration, Output
 
@@ -19,7 +18,7 @@ LOWEST_CUT = 0.2
 CUT_PRIOR = 5  # right tags that are added to the held-out ones, so that a few errors move nothing
 
 
-def best_path(logs: NDArray[np.float64]) -> list[int]:
+def best_path(logs: Floats) -> list[int]:
     """Find the likeliest tags by Viterbi's method. Tag 0 is O; then come each label's B and I."""
     inside = np.arange(2, logs.shape[1], 2)
     totals, steps = np.where(np.arange(logs.shape[1]) == 0, 0.0, -np.inf), []
@@ -47,8 +46,9 @@ class Entities(Output):
     task = "entities"
     by_word = True
     leading, per_label = 1, 2
+    head_penalty = 0.1
 
-    def codes(self, target: Any, spans: NDArray[Any], ids: Mapping[str, int]) -> list[list[int]]:
+    def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         tags = np.zeros((len(spans), 1), dtype=np.int64)
         for span in target:
             first = np.searchsorted(spans[:, 1], span.start, "right")
@@ -59,19 +59,19 @@ class Entities(Output):
         return tags.tolist()
 
     def decide(
-        self, estimates: Tensor, targets: Tensor, calibration: Calibration, ids: Sequence[int]
+        self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
     ) -> Calibration:
         """Cut at half the tags' F1, which is best for F1 (Lipton et al. 2014), rounded up."""
         found, wanted = estimates.argmax(1), targets.argmax(1)
-        hits = int(found[found == wanted].count_nonzero()) + CUT_PRIOR
-        half = hits / (int(found.count_nonzero() + wanted.count_nonzero()) + 2 * CUT_PRIOR)
+        hits = np.count_nonzero(found[found == wanted]) + CUT_PRIOR
+        half = hits / (np.count_nonzero(found) + np.count_nonzero(wanted) + 2 * CUT_PRIOR)
         return replace(calibration, cut=max(LOWEST_CUT, math.ceil(10 * half) / 10))
 
     def answer(
         self,
-        probabilities: NDArray[np.float64],
+        probabilities: Floats,
         value: Any,
-        spans: NDArray[Any],
+        spans: Ints,
         ids: Mapping[str, int],
         calibration: Calibration,
     ) -> Prediction:

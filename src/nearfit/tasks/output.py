@@ -1,8 +1,8 @@
 """The interface of an output kind.
 
-Every kind answers with a matrix: a row for each input, or each word, and a column for each
-label, tag or number. The base and the local fit both estimate that matrix; a calibration
-turns their mix into probabilities.
+Every kind answers with a matrix: a row for each unit, and a column for each label, tag or number.
+The base and the local fit both estimate that matrix; a calibration turns their mix into
+probabilities.
 """
 
 from abc import ABC, abstractmethod
@@ -11,11 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional as F
 
+from nearfit.arrays import Floats, Ints, log_softmax, softmax
+from nearfit.optimize import minimize
 from nearfit.predictions import Prediction
 from nearfit.records import Task
 
@@ -35,78 +33,115 @@ class Calibration:
 
 class Output(ABC):
     task: Task
-    by_word = False
-    exclusive = True  # A row's columns are probabilities that sum to one.
+    by_word = False  # Its units are words, not whole inputs.
+    exclusive = True  # A unit's columns are probabilities that sum to one.
     leading = 0  # columns that stand before those of the labels
     per_label = 1
+    head_penalty = 1 / 30  # on the weights of a head over a frozen encoder
     # For the mix of base and local fit, until held-out examples say otherwise.
     usual = Calibration(slope=4.0, power=0.8, floor=0.02)
+
+    @property
+    def labels_inputs(self) -> bool:
+        """Say whether each column is a label of a whole input."""
+        return self.per_label == 1
 
     def code(self, label: int, part: int = 0) -> int:
         """Number the column of a label, given its id or its place."""
         return self.leading + self.per_label * label + part
 
     @abstractmethod
-    def codes(self, target: Any, spans: NDArray[Any], ids: Mapping[str, int]) -> list[list[int]]:
-        """List, for each row of an example, the columns that its target fills."""
+    def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
+        """List, for each unit of an example, the columns that its target fills."""
 
     def value(self, target: Any) -> float:
         """Give the number that the target fills its columns with."""
         return 1.0
 
-    def activate(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1)
+    def scale(self, values: Floats) -> Sequence[float]:
+        """Give what these values say of the range that answers must keep to."""
+        return ()
 
-    def losses(self, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-        # [R, C], [R, C] -> [R]. A row whose label the head lacks is all zero, and costs nothing.
-        targets = targets / targets.sum(1, keepdim=True).clamp(min=1)
-        targets = targets.lerp(targets.mean(1, keepdim=True), smoothing)
-        return -(targets * F.log_softmax(logits, 1)).sum(1)
+    def activate(self, logits: Floats) -> Floats:
+        return softmax(logits)
 
-    def logits(self, estimates: Tensor, calibration: Calibration) -> Tensor:
-        logs = (estimates.clamp(min=0) + calibration.floor).log()
-        return calibration.slope * estimates + calibration.power * logs
+    def losses(self, logits: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        """Give each unit's loss, and its gradient. A label that the head lacks costs nothing."""
+        # [U, C], [U, C] -> [U], [U, C]
+        logs, sizes = log_softmax(logits), targets.sum(1, keepdims=True)
+        targets = targets / sizes.clip(1)
+        return -(targets * logs).sum(1), np.exp(logs) * sizes.clip(max=1) - targets
 
-    def calibrated(self, estimates: Tensor, calibration: Calibration) -> Tensor:
-        return self.activate(self.logits(estimates, calibration))
+    def smoothed(self, targets: Floats, share: float) -> Floats:
+        if not self.exclusive:
+            return targets
+        targets = targets / targets.sum(1, keepdims=True).clip(1)
+        return targets + share * (targets.mean(1, keepdims=True) - targets)
 
-    def calibrate(self, estimates: Tensor, targets: Tensor, start: Calibration) -> Calibration:
-        """Fit by likelihood, with a pull toward `start` that matters when rows are few."""
-        prior = torch.tensor([start.slope, start.power, start.bias])
-        spread = torch.tensor([2.0, 0.4, 1.0])
-        free = torch.zeros(3, requires_grad=True)
-        optimiser = torch.optim.LBFGS([free], max_iter=15, line_search_fn="strong_wolfe")
+    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+        """Give what a calibration's slope, power and bias multiply."""
+        return estimates, np.log(estimates.clip(0) + floor), 0
 
-        def current(values: Any) -> Calibration:
-            return replace(start, slope=values[0], power=values[1], bias=values[2])
+    def logits(self, estimates: Floats, calibration: Calibration) -> Floats:
+        linear, logs, constant = self.terms(estimates, calibration.floor)
+        return calibration.slope * linear + calibration.power * logs + calibration.bias * constant
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            logits = self.logits(estimates, current((prior + free * spread).clamp(min=lowest)))
-            total = (self.losses(logits, targets).sum() + free.square().sum() / 2) / len(targets)
-            total.backward()
-            return total
+    def calibrated(self, estimates: Floats, calibration: Calibration) -> Floats:
+        return self.activate(self.logits(estimates.astype(np.float64), calibration))
 
-        lowest = torch.tensor([0.0, 0.05, -20.0])  # A higher estimate always scores higher.
-        optimiser.step(loss)
-        return current((prior + free * spread).clamp(min=lowest).tolist())
+    def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
+        """Fit by likelihood, with a pull toward `start` that matters when units are few."""
+        prior, spread = np.array([start.slope, start.power, start.bias]), np.array([2.0, 0.4, 1.0])
+        lowest = np.array([0.0, 0.05, -20.0])  # A higher estimate always scores higher.
+        terms = self.terms(estimates, start.floor)
+
+        def loss(free: Floats) -> tuple[float, Floats]:
+            values = prior + free * spread
+            logits: Any = sum(
+                v * t for v, t in zip(values.clip(lowest).tolist(), terms, strict=True)
+            )
+            losses, slopes = self.losses(logits, targets)
+            slope = (
+                np.array([(slopes * term).sum() for term in terms]) * spread * (values >= lowest)
+            )
+            return (losses.sum() + free @ free / 2) / len(targets), (slope + free) / len(targets)
+
+        slope, power, bias = (
+            (prior + minimize(loss, np.zeros(3), 20) * spread).clip(lowest).tolist()
+        )
+        return replace(start, slope=slope, power=power, bias=bias)
 
     def decide(
-        self, estimates: Tensor, targets: Tensor, calibration: Calibration, ids: Sequence[int]
+        self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
     ) -> Calibration:
         """Add to a calibration what turns probabilities into an answer."""
         return calibration
 
-    def certainty(self, probabilities: Tensor) -> Tensor:
-        # [R, C] -> [R]
-        return probabilities.amax(1)
+    def certainty(self, probabilities: Floats) -> Floats:
+        # [U, C] -> [U]
+        return probabilities.max(1)
+
+    def margins(self, estimates: Floats, calibration: Calibration, ids: Sequence[int]) -> Floats:
+        """Say how far each unit's estimates are from giving another answer."""
+        if estimates.shape[1] < 2:
+            return np.ones(len(estimates))
+        second, first = np.partition(estimates, -2, 1)[:, -2:].T
+        return first - second
+
+    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+        """Say for each unit how much likelier another answer is than the stored one."""
+        return (probabilities - targets).max(1) - (probabilities * targets).sum(1)
+
+    def suspicions(self, doubts: Floats) -> Floats:
+        """Put all units' doubts on a scale up to 1, where those above 0 are worth a look."""
+        return doubts
 
     @abstractmethod
     def answer(
         self,
-        probabilities: NDArray[np.float64],
+        probabilities: Floats,
         value: Any,
-        spans: NDArray[Any],
+        spans: Ints,
         ids: Mapping[str, int],
         calibration: Calibration,
     ) -> Prediction: ...

@@ -1,67 +1,75 @@
 """A number for an input: a grade on a scale, or any real amount."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
+from nearfit.arrays import Floats, Ints
 from nearfit.predictions import Prediction
 from nearfit.tasks.output import Calibration, Output
 
 MOST_STRETCH = 1.25
 
 
-def scale_of(values: Tensor) -> tuple[float, ...]:
-    if not len(values):
-        return ()
-    return float(values.min()), float(values.max()), float((values == values.round()).all())
-
-
 class Scores(Output):
     task = "score"
     exclusive = False
     leading, per_label = 1, 0
+    head_penalty = 0.5
     usual = Calibration()
 
-    def codes(self, target: Any, spans: NDArray[Any], ids: Mapping[str, int]) -> list[list[int]]:
+    def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         return [[0]]
 
     def value(self, target: Any) -> float:
         return target
 
-    def activate(self, logits: Tensor) -> Tensor:
+    def scale(self, values: Floats) -> Sequence[float]:
+        if not len(values):
+            return ()
+        return float(values.min()), float(values.max()), float((values == values.round()).all())
+
+    def activate(self, logits: Floats) -> Floats:
         return logits
 
-    def losses(self, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-        return (logits - targets).square().sum(1) / 2
+    def losses(self, logits: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        return np.square(logits - targets).sum(1) / 2, logits - targets
 
-    def logits(self, estimates: Tensor, calibration: Calibration) -> Tensor:
-        return calibration.power * estimates + calibration.bias
+    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+        return 0, estimates, 1
 
-    def calibrate(self, estimates: Tensor, targets: Tensor, start: Calibration) -> Calibration:
+    def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
         return start
 
     def decide(
-        self, estimates: Tensor, targets: Tensor, calibration: Calibration, ids: Sequence[int]
+        self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
     ) -> Calibration:
         """Stretch grades to the spread of real ones: least squares avoids a scale's ends."""
-        if not scale_of(targets)[2] or not estimates.std() > 0:
+        if not self.scale(targets)[2] or not estimates.std() > 0:
             return calibration
-        stretch = float((targets.std() / estimates.std()).clamp(1, MOST_STRETCH))
+        stretch = float((targets.std() / estimates.std()).clip(1, MOST_STRETCH))
         return replace(calibration, power=stretch, bias=(1 - stretch) * float(estimates.mean()))
 
-    def certainty(self, probabilities: Tensor) -> Tensor:
-        return torch.zeros_like(probabilities[:, 0])
+    def certainty(self, probabilities: Floats) -> Floats:
+        return np.zeros(len(probabilities))
+
+    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+        return np.abs(probabilities - targets)[:, 0]
+
+    def suspicions(self, doubts: Floats) -> Floats:
+        """Give the chance that ten usual errors are all smaller, where that is over a half."""
+        usual = max(1e-30, math.sqrt(2 * np.square(doubts).mean()))
+        chances = np.array([math.erf(doubt / usual) ** 10 for doubt in doubts.tolist()])
+        return chances * (chances > 0.5)
 
     def answer(
         self,
-        probabilities: NDArray[np.float64],
+        probabilities: Floats,
         value: Any,
-        spans: NDArray[Any],
+        spans: Ints,
         ids: Mapping[str, int],
         calibration: Calibration,
     ) -> Prediction:

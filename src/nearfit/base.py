@@ -1,0 +1,165 @@
+"""A base model: an encoder, a head and the features of its neighbours; and its files."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from nearfit import format1
+from nearfit.arrays import Floats, Weights, prefixed, under
+from nearfit.encoders.backbone import write_weights
+from nearfit.encoders.encoder import HEAD, Blocks, Encoder, Item
+from nearfit.encoders.function import Embed, FunctionEncoder
+from nearfit.encoders.text import TextEncoder
+from nearfit.encoders.vectors import VectorEncoder
+from nearfit.errors import InputError, require_torch
+from nearfit.estimators.head import Head
+from nearfit.features import Features
+from nearfit.records import Schema
+from nearfit.store.cache import Arrays
+from nearfit.store.labels import Labels
+from nearfit.tasks import OUTPUTS
+from nearfit.tasks.columns import Columns
+from nearfit.tasks.output import Output
+
+if TYPE_CHECKING:
+    from nearfit.reference.steps import Stepper
+
+CONFIG, WEIGHTS, PRETRAINED = "config.json", "weights.safetensors", "pretrained.safetensors"
+FUNCTION = "a Python function"  # what a model calls the encoder that only its user has
+INPUTS_AT_ONCE = 512
+MOST_REMEMBERED = 20_000  # texts of labels
+
+
+@dataclass(frozen=True, eq=False)
+class Base:
+    output: Output
+    encoder: Encoder
+    head: Head
+    features: Features
+    format: int = 2
+    _remembered: dict[str, Blocks] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def width(self) -> int:
+        return self.features.width
+
+    @property
+    def tunable(self) -> bool:
+        """Say whether gradient steps on the encoder's layers can change an answer."""
+        return self.encoder.trainable and bool(self.head.codes and self.head.layers)
+
+    @cached_property
+    def stepper(self) -> "Stepper":
+        require_torch("Taking gradient steps")
+        from nearfit.reference.steps import Stepper
+
+        return Stepper(self.output, cast(TextEncoder, self.encoder), self.head)
+
+    def columns(self, labels: Labels) -> Columns:
+        return Columns(self.output, labels, self.head.codes)
+
+    def encoded(self, inputs: Sequence[Any], advance: Callable[[int], Any]) -> Iterator[Arrays]:
+        """Yield what the cache keeps of each input."""
+        for start in range(0, len(inputs), INPUTS_AT_ONCE):
+            items = self.encoder.items(inputs[start : start + INPUTS_AT_ONCE])
+            yield from self.cached(self.encoder.encode(items), items)
+            advance(len(items))
+
+    def cached(self, blocks: Blocks, items: Sequence[Item]) -> Iterator[Arrays]:
+        kept, start = {name: block for name, block in blocks.items() if name != HEAD}, 0
+        if self.format == 1:
+            kept = {"vectors": self.features.join(blocks)}
+        for item in items:
+            own = slice(start, start := start + len(item))
+            spans = item.spans.astype(np.int32)
+            yield {name: block[own] for name, block in kept.items()} | {"spans": spans}
+
+    def vectors(self, cached: Arrays) -> Floats:
+        return cached["vectors"] if self.format == 1 else self.features.join(cached)
+
+    def label_blocks(self, texts: Sequence[str]) -> Blocks:
+        """Encode the texts that stand for labels. The same ones are asked for after each change."""
+        found = {text: self._remembered.get(text, {}) for text in texts}
+        if missing := [text for text, blocks in found.items() if not blocks]:
+            blocks = self.encoder.encode(self.encoder.items(missing))
+            found |= {text: {k: v[n] for k, v in blocks.items()} for n, text in enumerate(missing)}
+            if len(self._remembered) > MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered.update(found)
+        return {name: np.stack([found[text][name] for text in texts]) for name in found[texts[0]]}
+
+    def write(self, folder: Path, pretrained: Weights) -> None:
+        """Write the files. `pretrained` has the backbone's weights that training changed."""
+        parts = {
+            "encoder": self.encoder.write(folder),
+            "head": self.head.write(),
+            "features": (self.features.shares, self.features.maps),
+        }
+        config = {"format": self.format} | {name: own for name, (own, _) in parts.items()}
+        (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
+        weights = {k: v for name, (_, own) in parts.items() for k, v in prefixed(name, own).items()}
+        write_weights(folder / WEIGHTS, weights)
+        if pretrained:
+            write_weights(folder / PRETRAINED, pretrained)
+
+    @classmethod
+    def read(
+        cls, folder: Path, schema: Schema, function: Embed | None, pretrained: bool = False
+    ) -> "Base":
+        """With `pretrained`, the encoder is as it was before it was trained."""
+        config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
+        older = (
+            load_file(folder / PRETRAINED) if pretrained and (folder / PRETRAINED).exists() else {}
+        )
+        if "format" not in config:
+            config, weights = format1.converted(
+                folder, schema, config, weights | prefixed("encoder", older)
+            )
+            older = {}
+        settings, own = config["encoder"], under("encoder", weights)
+        encoder = _read_encoder(folder, schema, settings, own, function)
+        if older and isinstance(encoder, TextEncoder):
+            encoder = encoder.with_weights(older)
+        features = Features(under("features", weights), config["features"])
+        head = _read_head(config["head"], under("head", weights))
+        return cls(OUTPUTS[schema.task], encoder, head, features, config["format"])
+
+
+def _read_encoder(
+    folder: Path, schema: Schema, settings: dict[str, Any], weights: Weights, function: Embed | None
+) -> Encoder:
+    if schema.kind == "vector":
+        return VectorEncoder(**weights)
+    if schema.kind == "image":
+        require_torch("A model of images")
+        from nearfit.encoders.images import ImageEncoder
+
+        return ImageEncoder.read(folder, settings, weights)
+    if "backbone" in settings:
+        return TextEncoder.read(folder, settings, weights)
+    if not function:
+        raise no_function()
+    return FunctionEncoder(weights["centre"], weights["scale"], function, **settings)
+
+
+def no_function() -> InputError:
+    return InputError(
+        "This model's encoder is a Python function, which a folder cannot hold. Give the same one "
+        "again: nearfit.load(path, encoder=embed). To use the model without it, give it another "
+        "encoder: nearfit refit MODEL --encoder NAME."
+    )
+
+
+def _read_head(settings: dict[str, Any], weights: Weights) -> Head:
+    if "layers" in settings:
+        return Head.read(settings, weights)
+    require_torch("The head bilstm-crf")
+    from nearfit.reference.tagger import TaggerHead
+
+    return TaggerHead.read(settings, weights)

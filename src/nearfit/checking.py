@@ -1,0 +1,79 @@
+"""Find the stored labels that their neighbours disagree with, by leaving each example out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.encoders.encoder import Item
+from nearfit.estimators.local import QUERIES_AT_ONCE, Neighbours, left_out, weighted_targets
+from nearfit.estimators.settings import Settings
+from nearfit.evidence import with_evidence
+from nearfit.memory.keeper import View
+from nearfit.memory.points import units_of
+from nearfit.predictions import Evidence, Suspect
+from nearfit.progress import progress
+from nearfit.state import State
+
+LEAST_RIDGE = 0.3  # A fit that follows every label closely would pass the wrong ones on.
+EVIDENCE = 3
+
+
+def _from_the_others(view: View, units: Ints, settings: Settings) -> tuple[Neighbours, Floats]:
+    stored = view.units
+    near = left_out(stored, units, settings)
+    estimates = weighted_targets(stored, view.columns, near.units, near.weights)
+    if not view.columns.output.per_label:
+        estimates += (1 - near.weights.sum(1, keepdims=True)) * stored.values[stored.visible].mean()
+    return near, estimates
+
+
+def _doubts(view: View, settings: Settings) -> tuple[Ints, Floats]:
+    """Give the serials, and for each how much the memory prefers another answer, from 0 to 1."""
+    stored, output = view.units, view.columns.output
+    units, gaps = np.flatnonzero(stored.visible), []
+    with progress("Checking", len(units), "words" if output.by_word else "examples") as bar:
+        for part in np.array_split(units, -(-len(units) // QUERIES_AT_ONCE)):
+            found = output.calibrated(
+                _from_the_others(view, part, settings)[1], settings.calibration
+            )
+            gaps.append(
+                output.doubts(found, view.columns.dense(stored.codes[part], stored.values[part]))
+            )
+            bar.update(len(part))
+    serials, firsts = np.unique(stored.serials(units), return_index=True)
+    return serials, np.maximum.reduceat(output.suspicions(np.concatenate(gaps)), firsts)
+
+
+def _contradictions(state: State) -> Iterator[Suspect]:
+    examples, view = list(state.store.repeated().values()), state.view
+    for number, newest in state.store.identical([e.input for e in examples], view.clock).items():
+        if newest.target != examples[number].target:
+            answer = state.base.output.certain(newest.target, newest.input, view.columns.labels.ids)
+            answer = replace(
+                answer, evidence=(Evidence(newest, answer.task, 1.0, 1.0),), rung="memory"
+            )
+            yield Suspect(examples[number], answer, 1.0, "contradiction")
+
+
+def suspects(state: State, limit: int | None) -> list[Suspect]:
+    found, view = list(_contradictions(state))[:limit], state.view
+    if len(view.units) < 2:
+        return found
+    settings = replace(state.settings, ridge=max(state.settings.ridge, LEAST_RIDGE))
+    (serials, doubts), calibration = _doubts(view, settings), state.scaled(settings.calibration)
+    for place in np.argsort(-doubts, kind="stable").tolist():
+        if len(found) == limit or doubts[place] <= 0:
+            break
+        for serial, example in state.store.by_serial([int(serials[place])]).items():
+            units = units_of(view.units.keys, [serial])
+            near, estimates = _from_the_others(view, units, settings)
+            items = [Item(spans=view.units.spans[units])]
+            bare = view.columns.answers(estimates, [example.input], items, calibration)
+            (answer,) = with_evidence(state, bare, items, near, estimates, EVIDENCE)
+            if answer.target != example.target:
+                others = tuple(e for e in answer.evidence if e.id != example.id)
+                answer = replace(answer, evidence=others, rung="local")
+                found.append(Suspect(example, answer, float(doubts[place]), "neighbours"))
+    return found

@@ -1,0 +1,57 @@
+"""Run a backbone's graph in ONNX Runtime."""
+
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from nearfit import devices
+from nearfit.arrays import Floats, Weights
+from nearfit.encoders import bert
+from nearfit.encoders.tokens import Tokens
+
+LAST, INNER = "last_hidden_state", "inner_hidden_state"
+
+
+def open_session(graph: bytes, weights: Weights) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # A failure is raised as well.
+    options.intra_op_num_threads = devices.threads()
+    # Threads that spin on after a run would take the cores from NumPy.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
+    options.add_external_initializers(list(weights), values)
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def padded_inputs(tokens: Tokens, config: dict[str, Any] | None) -> dict[str, Any]:
+    """Give the inputs of a `transformers` model, and the marks."""
+    spread = tokens.padded.spread
+    return {
+        "input_ids": spread(tokens.ids, (config or {}).get("pad_token_id") or 0),
+        "attention_mask": tokens.real.astype(np.int64),
+        "token_type_ids": spread(tokens.segments),
+        "position_ids": spread(tokens.positions),
+        "marks": spread(tokens.marks),
+    }
+
+
+class Session:
+    tokens_at_once = 512
+
+    def __init__(self, graph: bytes, weights: Weights, config: dict[str, Any] | None) -> None:
+        self._weights, self._config = weights, config  # ONNX Runtime reads them where they are.
+        self._session = open_session(graph, weights)
+        self._inputs = {given.name: given.type for given in self._session.get_inputs()}
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def states(self, tokens: Tokens, inner: bool = False) -> Floats:
+        """Give each token's last state, or that of an inner layer if the graph has one: [T, D]."""
+        if "input_ids" in self._inputs:
+            offered = padded_inputs(tokens, self._config)
+            given = {name: offered[name].astype(kind[7:-1]) for name, kind in self._inputs.items()}
+        else:
+            given = bert.inputs(self._config or {}, tokens)
+        name = INNER if inner and INNER in self._outputs else self._outputs[0]
+        (states,) = self._session.run([name], given)
+        return states[tokens.real].astype(np.float32, copy=False) if states.ndim == 3 else states

@@ -1,0 +1,155 @@
+"""A backbone in `transformers`: to train it, to export it, or to run it on a GPU."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from nearfit import devices
+from nearfit.arrays import Weights, like, to_numpy
+from nearfit.encoders import bert
+from nearfit.encoders.backbone import MARK_TABLE
+from nearfit.encoders.runtime import padded_inputs
+from nearfit.encoders.tokens import MARKS, Tokens
+from nearfit.errors import InputError
+
+SAFELY = {"trust_remote_code": False, "use_safetensors": True, "dtype": torch.float32}
+ATTENTION_DROPOUT = ("attention_probs_dropout_prob", "attention_dropout")  # It is slow on a CPU.
+TOKENS_AT_ONCE = 1024  # on a CPU
+
+_marks: ContextVar[Tensor] = ContextVar("marks")
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        with torch.random.fork_rng([]):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_whole(loader: Any, folder: Any, **options: Any) -> Any:
+    """Load a model. `transformers` would fill what a checkpoint lacks with random numbers."""
+    with quiet():
+        model, found = loader.from_pretrained(folder, output_loading_info=True, **SAFELY | options)
+    bare = model.base_model is model  # Its pooler is not used.
+    if missing := sorted(k for k in found["missing_keys"] if not (bare and "pooler." in k)):
+        others = sorted(found["unexpected_keys"])
+        raise InputError(
+            f"The encoder in {folder} lacks {len(missing)} of its weights, such as "
+            f"{', '.join(missing[:3])}{f'; it has {others[0]} instead' if others else ''}. "
+            "Save it again with save_pretrained, from a model that is not compiled or wrapped."
+        )
+    return model.eval().requires_grad_(False)
+
+
+def bare_loader(config: Any) -> Any:
+    """Give the class of the model without a head. For T5, that has no decoder either."""
+    if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        return transformers.MODEL_FOR_TEXT_ENCODING_MAPPING[type(config)]
+    return transformers.MODEL_MAPPING[type(config)]
+
+
+def _add_marks(_: nn.Module, __: Any, words: Tensor) -> Tensor:
+    marks = _marks.get()  # Some models pad their input further.
+    return words + F.pad(marks, (0, 0, 0, words.shape[1] - marks.shape[1]))
+
+
+class TorchModel(nn.Module):
+    def __init__(self, model: Any, config: dict[str, Any]) -> None:
+        super().__init__()
+        self.model, self.config, self.tokens_at_once = model, config, TOKENS_AT_ONCE
+        self.packs = bert.is_bert(config)  # Short windows can share a line.
+        self.depth = getattr(model.config, "num_hidden_layers", None) or len(self.layers)
+        self.table = self._encoder.get_input_embeddings().weight
+        self.mark_embeddings = nn.Parameter(torch.zeros(MARKS, self.table.shape[1]), False)
+        for module in self._encoder.modules():  # T5 has two modules over one table.
+            if getattr(module, "weight", None) is self.table:
+                module.register_forward_hook(_add_marks)
+        self.eval()
+
+    @classmethod
+    def of(cls, config: dict[str, Any], weights: Weights) -> "TorchModel":
+        """Make a model that reads these weights where they are, or on the GPU."""
+        calm = {name: 0.0 for name in ATTENTION_DROPOUT if name in config}
+        with quiet():
+            own = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(config | calm)
+        state = {name: torch.from_numpy(values) for name, values in weights.items()}
+        marks = state.pop(MARK_TABLE)
+        model = cls(load_whole(bare_loader(own), None, config=own, state_dict=state), config)
+        model.mark_embeddings.copy_(marks)
+        if device := devices.gpu():
+            model.to(device)
+        if device == "cuda":
+            free = torch.cuda.mem_get_info()[0]
+            model.tokens_at_once = devices.tokens_that_fit(free, model.depth, own.hidden_size)
+        return model
+
+    @property
+    def _encoder(self) -> Any:
+        return self.model.get_encoder() if hasattr(self.model, "decoder") else self.model
+
+    @property
+    def layers(self) -> list[nn.Module]:
+        lists = (m for m in self._encoder.modules() if isinstance(m, nn.ModuleList))
+        return list(max(lists, key=lambda own: sum(p.numel() for p in own.parameters())))
+
+    def named_weights(self) -> dict[str, Tensor]:
+        """Give each weight once, by its name in a backbone."""
+        names: dict[int, tuple[str, Tensor]] = {}
+        for name, values in self.model.state_dict(keep_vars=True).items():
+            if "pooler." not in name:
+                names.setdefault(id(values), (name, values))
+        return dict(names.values()) | {MARK_TABLE: self.mark_embeddings}
+
+    def weights(self) -> Weights:
+        return {name: to_numpy(values) for name, values in self.named_weights().items()}
+
+    def forward(self, given: Mapping[str, Tensor], inner: bool = False) -> Any:
+        """Give the last layer's states [W, L, D], and with `inner` those of an inner layer too."""
+        unused = {"marks"} | (
+            {"token_type_ids"} if self.config.get("type_vocab_size", 0) < 2 else set()
+        )
+        token = _marks.set(F.embedding(given["marks"], self.mark_embeddings))
+        try:
+            found = self._encoder(
+                **{name: values for name, values in given.items() if name not in unused},
+                output_hidden_states=inner,
+                return_dict=True,
+            )
+        finally:
+            _marks.reset(token)
+        if not inner:
+            return found.last_hidden_state
+        layers = found.hidden_states
+        return found.last_hidden_state, layers[round(bert.INNER_DEPTH * (len(layers) - 1))]
+
+    def states(self, tokens: Tokens, inner: bool = False) -> Tensor:
+        """Give each token's state: [T, D]."""
+        if self.packs:
+            lines = tokens.packed
+            given = {
+                "input_ids": lines.spread(tokens.ids),
+                "attention_mask": lines.bias(),
+                "token_type_ids": lines.spread(tokens.segments),
+                "position_ids": lines.spread(bert.positions(self.config, tokens)),
+                "marks": lines.spread(tokens.marks),
+            }
+        else:
+            lines, given = tokens.padded, padded_inputs(tokens, self.config)
+            del given["position_ids"]
+        found = self({name: like(values, self.table) for name, values in given.items()}, inner)
+        states = (found[1] if inner else found)[:, : lines.shape[1]].flatten(0, 1)
+        return states.index_select(0, like(lines.places, states)).float()

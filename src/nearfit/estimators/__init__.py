@@ -1,0 +1,1 @@
+"""Ways to estimate the targets of inputs from their blocks and the memory."""

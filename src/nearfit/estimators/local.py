@@ -1,0 +1,142 @@
+"""The local fit: kernel ridge regression on each query's nearest units, solved exactly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints, softmax, top
+from nearfit.estimators.settings import Settings
+from nearfit.memory.points import Points
+from nearfit.memory.units import Units
+from nearfit.tasks.columns import Columns
+
+QUERIES_AT_ONCE = 256
+FLOATS_AT_ONCE = 1 << 18  # of neighbours' vectors, so that they stay in the processor's cache
+FADE = 0.02  # the widest band of cosines in which the last neighbours fade out
+SIBLINGS = 16  # units of the same example that a search without it allows for
+VOTERS, VOTE_TEMPERATURE = 32, 0.05
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    units: Ints  # [Q, K], nearest first
+    cosines: Floats
+    weights: Floats
+
+    def of(self, queries: Ints) -> "Neighbours":
+        return Neighbours(self.units[queries], self.cosines[queries], self.weights[queries])
+
+
+@dataclass
+class Estimates:
+    """What is known of some inputs' units so far."""
+
+    values: Floats  # [U, C]
+    rungs: list[str]  # for each input, the last step that shaped them
+    late: list[bool]  # for each input, whether its time ran out
+    near: Neighbours | None = None
+
+
+def _in_blocks(count: int, fit: Callable[[Ints], Neighbours]) -> Neighbours:
+    if count <= QUERIES_AT_ONCE:
+        return fit(np.arange(count))
+    blocks = np.array_split(np.arange(count), -(-count // QUERIES_AT_ONCE))
+    parts = (vars(part).values() for part in map(fit, blocks))
+    return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def ridge_weights(near: Floats, queries: Floats, presence: Floats, settings: Settings) -> Floats:
+    """Solve (G + ridge / presence²) w = g for each query."""
+    # near: [Q, K, D], queries: [Q, D], presence: [Q, K] -> [Q, K]
+    gram, kernel = (
+        np.exp(settings.gamma * (cosines - 1)).astype(np.float64)
+        for cosines in (near @ near.transpose(0, 2, 1), near @ queries[:, :, None])
+    )
+    own = np.arange(gram.shape[1])
+    gram[:, own, own] += settings.ridge / np.maximum(presence, 1e-8) ** 2
+    return np.linalg.solve(gram, kernel)[..., 0]
+
+
+def weigh(
+    stored: Units, queries: Floats, cosines: Floats, units: Ints, settings: Settings
+) -> Neighbours:
+    """Fit on the first `k` of these units, for queries that were gathered with their context.
+
+    They fade out toward the next one, so that rounding, which can swap the last neighbour
+    for the next, does not move the answer.
+    """
+    k = settings.k
+    if units.shape[1] > k:
+        margins = cosines[:, :k] - cosines[:, k, None]
+        presence = np.minimum(margins / (margins[:, :1] / 4).clip(1e-5, FADE), 1)
+    else:
+        presence = np.ones_like(cosines)
+    cosines, units, weights = cosines[:, :k], units[:, :k], np.empty_like(presence)
+    size = units.shape[1] * max(units.shape[1], queries.shape[1])
+    step = max(1, FLOATS_AT_ONCE // max(1, size))
+    for part in (slice(start, start + step) for start in range(0, len(units), step)):
+        near = stored.gather(units[part], settings.context)
+        weights[part] = ridge_weights(near, queries[part], presence[part], settings)
+    return Neighbours(units, cosines, weights)
+
+
+def local_fit(stored: Units, queries: Points, settings: Settings) -> Neighbours:
+    def fit(part: Ints) -> Neighbours:
+        cosines, units = stored.nearest(queries.gather(part), settings.k + 1)
+        return weigh(stored, queries.gather(part, settings.context), cosines, units, settings)
+
+    return _in_blocks(len(queries.keys), fit)
+
+
+def left_out(stored: Units, units: Ints, settings: Settings) -> Neighbours:
+    """Fit for stored units, each without the example that it belongs to."""
+
+    def fit(part: Ints) -> Neighbours:
+        own = units[part]
+        cosines, found = stored.nearest(stored.vectors[own], settings.k + 1 + SIBLINGS)
+        cosines[stored.serials(found) == stored.serials(own)[:, None]] = -1e3
+        k = min(settings.k, found.shape[1] - 1)
+        cosines, order = top(cosines, k + 1)
+        cosines, found = cosines.clip(cosines[:, k:].clip(-2)), np.take_along_axis(found, order, 1)
+        queries = stored.gather(own, settings.context)
+        return weigh(stored, queries, cosines, found, replace(settings, k=k))
+
+    return _in_blocks(len(units), fit)
+
+
+def vote(stored: Units, queries: Floats, k: int) -> Neighbours:
+    def fit(part: Ints) -> Neighbours:
+        cosines, units = stored.nearest(queries[part], k)
+        return Neighbours(units, cosines, softmax(cosines / VOTE_TEMPERATURE))
+
+    return _in_blocks(len(queries), fit)
+
+
+def weighted_targets(stored: Units, columns: Columns, units: Ints, weights: Floats) -> Floats:
+    return columns.weighted(stored.codes[units], weights * stored.values[units])
+
+
+def mix(
+    stored: Units, columns: Columns, near: Neighbours, base: Floats, settings: Settings
+) -> Floats:
+    """Mix the neighbours' targets with the base's estimate.
+
+    The base stands in for part of each neighbour that it was fitted with, and for none of the
+    others. So what is added later always counts in full, however good the base was at first.
+    """
+    seen = stored.serials(near.units) <= stored.seen
+    if columns.any_novel:
+        seen &= ~columns.are_novel(stored.codes[near.units])
+    yielded = near.weights * seen * (1 - settings.mix)
+    share = yielded.sum(1, keepdims=True)
+    if columns.output.per_label:
+        share = np.maximum(share, 1e-3)  # With no neighbour near, the base breaks the tie.
+    else:  # A score is not drawn toward zero when the weights fall short of one.
+        share = share + 1 - near.weights.sum(1, keepdims=True)
+    mixed = weighted_targets(stored, columns, near.units, near.weights - yielded) + share * base
+    if settings.reach:
+        # This is the share of the query that its neighbours explain, as in a Gaussian process.
+        covered = (near.weights * np.exp(settings.gamma * (near.cosines - 1))).sum(1, keepdims=True)
+        mixed = base + (mixed - base) * (covered / settings.reach).clip(0, 1) ** 3
+    return mixed

@@ -1,0 +1,46 @@
+"""The settings of the estimators, which change only in `fit`, `tune` and `refit`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nearfit.tasks.output import Calibration, Output
+
+WORDS_K, WORDS_RIDGE = 32, 0.05  # of the fit on the words alone
+USUAL_MARGIN = 0.5
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int = 96
+    gamma: float = 1.5  # The kernel is exp(gamma * (cosine - 1)).
+    ridge: float = 0.05
+    context: float = 0.0  # in the kernel between two words, the share of the words beside them
+    mix: float = 0.8  # how far a neighbour that the base has seen speaks for itself
+    reach: float = 0.0  # how well the neighbours must cover an input to overrule the base
+    rung: str = "local"  # the highest that `single` climbs to
+    rate: float = 0.1  # the length of a gradient step
+    calibration: Calibration = field(default_factory=Calibration)
+    base_calibration: Calibration = field(default_factory=Calibration)
+    # From held-out examples: a score, and the share of wrong answers at or above it.
+    risks: Sequence[Sequence[float]] = ()
+    margin: float | None = None  # from which `fast` answers from the words alone; None for never
+    words_calibration: Calibration = field(default_factory=Calibration)
+
+    @classmethod
+    def usual(cls, output: Output) -> "Settings":
+        mix = 0.8 if output.per_label else 0.3  # A few neighbours' scores are a noisy guide.
+        return cls(k=48 if output.by_word else 96, mix=mix, calibration=output.usual)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Settings":
+        nested = {k: Calibration(**v) for k, v in fields.items() if k.endswith("calibration")}
+        return cls(**dict(fields, **nested))
+
+    def for_words(self) -> "Settings":
+        return Settings(WORDS_K, ridge=WORDS_RIDGE, calibration=self.words_calibration)
+
+    def least_score(self, max_error: float) -> float:
+        """Give the score from which at most this share of the answers is wrong."""
+        # Calibrated scores of 1 - max_error would do; held-out examples may allow lower ones.
+        return min([1 - max_error, *(score for score, error in self.risks if error <= max_error)])

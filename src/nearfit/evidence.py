@@ -1,0 +1,104 @@
+"""Turn the units behind answers into the stored examples that they came from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+from nearfit.encoders.encoder import Item
+from nearfit.estimators.local import Neighbours
+from nearfit.predictions import Evidence, Prediction
+from nearfit.records import Example, Span
+from nearfit.state import State
+
+OUTSIDE = "O"  # the label of a stored word that is in no entity
+
+
+def _mention(example: Any, start: int, end: int) -> Span:
+    inside = (span for span in example.target if span.start < end and start < span.end)
+    return next(inside, Span(start, end, OUTSIDE))
+
+
+def _shown_units(answer: Prediction, spans: Ints, doubts: Floats) -> list[range]:
+    """Give the units of each entity; with none, the unit that was least clear."""
+    if not answer.entities:
+        return [range(unit, unit + 1) for unit in np.argsort(-doubts.round(3), kind="stable")[:1]]
+    return [
+        range(np.searchsorted(spans[:, 1], e.start, "right"), np.searchsorted(spans[:, 0], e.end))
+        for e in answer.entities
+    ]
+
+
+def _joined(found: Sequence[Evidence], count: int, units: int = 1) -> tuple[Evidence, ...]:
+    """List each stored mention once, with its mean weight over the units that it is shown for."""
+    merged: dict[Any, Evidence] = {}
+    for item in sorted(found, key=lambda item: (-round(item.similarity, 4), item.id)):
+        first = merged.get((item.id, item.mention), replace(item, weight=0.0))
+        merged[item.id, item.mention] = replace(first, weight=first.weight + item.weight / units)
+    return tuple(sorted(list(merged.values())[:count], key=lambda item: -item.similarity))
+
+
+def with_evidence(
+    state: State,
+    answers: list[Prediction],
+    items: Sequence[Item],
+    near: Neighbours,
+    estimates: Floats,
+    count: int,
+) -> list[Prediction]:
+    if not count:
+        return answers
+    output, stored, units = state.base.output, state.view.units, near.units[:, :count]
+    serials, places = stored.serials(units), stored.spans[units]
+    cosines, weights = np.minimum(near.cosines[:, :count], 1), near.weights[:, :count]
+    task, shown, first = output.task, [], 0
+    for answer, item in zip(answers, items, strict=True):
+        own = [range(1)]
+        if output.by_word:
+            doubts = -output.certainty(estimates[first : first + len(item)])
+            own = _shown_units(answer, item.spans, doubts)
+        shown.append([range(first + part.start, first + part.stop) for part in own])
+        first += len(item)
+    wanted = [unit for parts in shown for part in parts for unit in part]
+    examples = state.store.by_serial(set(serials[wanted].ravel().tolist()))
+
+    def behind(unit: int) -> list[Evidence]:
+        cells = (values[unit].tolist() for values in (serials, cosines, weights, places))
+        return [
+            Evidence(e, task, cosine, weight, _mention(e, *place) if output.by_word else None)
+            for serial, cosine, weight, place in zip(*cells, strict=True)
+            if (e := examples.get(serial))  # It may have been removed a moment ago.
+        ]
+
+    done = []
+    for answer, parts in zip(answers, shown, strict=True):
+        if not output.by_word:
+            done.append(replace(answer, evidence=tuple(behind(parts[0][0]))))
+            continue
+        lists = [
+            _joined([e for unit in part for e in behind(unit)], count, len(part)) for part in parts
+        ]
+        entities = (
+            replace(e, evidence=own) for e, own in zip(answer.entities, lists, strict=False)
+        )
+        overall = _joined([item for own in lists for item in own], count, len(lists))
+        done.append(replace(answer, entities=tuple(entities), evidence=overall))
+    return done
+
+
+def overridden(exact: Prediction, fitted: Prediction, example: Example, count: int) -> Prediction:
+    """Answer with a stored example that has the very same input. Its neighbours weigh nothing."""
+    others = [replace(item, weight=0.0) for item in fitted.evidence if item.id != example.id]
+    entities = tuple(
+        replace(
+            e,
+            evidence=(Evidence(example, exact.task, 1.0, 1.0, Span(e.start, e.end, e.label)),)[
+                :count
+            ],
+        )
+        for e in exact.entities
+    )
+    evidence = (Evidence(example, exact.task, 1.0, 1.0), *others)[:count]
+    return replace(exact, entities=entities, evidence=evidence, base=fitted.base, rung="memory")

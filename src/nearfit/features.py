@@ -1,0 +1,71 @@
+"""The space in which neighbours are found: an encoder's blocks, each whitened, and joined."""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints, Weights, normalize
+from nearfit.encoders.encoder import LAST, Blocks
+
+FEWEST_UNITS = 20
+MOST_MEAN = 0.5  # the squared length of the vectors' mean, as a share of their variance
+
+
+def whitening(vectors: Floats, groups: Ints, shrink: float) -> Floats:
+    """Give the map that plays down the ways in which units with one target differ."""
+    # vectors: [U, D], groups: [U] -> [D, D]
+    identity = np.eye(vectors.shape[1], dtype=np.float32)
+    if len(vectors) < FEWEST_UNITS:
+        return identity
+    vectors, sizes = normalize(vectors), np.bincount(groups)
+    sums = np.add.reduceat(vectors[groups.argsort(kind="stable")], sizes.cumsum() - sizes)
+    scatter = vectors - (sums / sizes[:, None]).astype(np.float32)[groups]
+    values, axes = np.linalg.eigh((scatter.T @ scatter).astype(np.float64))
+    relative = values.clip(0) / max(values.mean(), 1e-6)
+    matrix = ((axes / np.sqrt(relative + shrink)) @ axes.T).astype(np.float32)
+    # Some encoders put all inputs in a narrow cone, where every cosine is near 1.
+    mapped = vectors @ matrix
+    mean = mapped.mean(0)
+    ratio = MOST_MEAN * float(mapped.var(0, ddof=1).sum()) / max(float(mean @ mean), 1e-12)
+    axis = normalize(mean)
+    return matrix @ (identity - (1 - math.sqrt(min(1, max(ratio, 1e-3)))) * np.outer(axis, axis))
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    maps: Weights  # by block
+    shares: dict[str, float]  # of each block in a cosine, in the order in which they are joined
+
+    @classmethod
+    def fitted(
+        cls, blocks: Blocks, groups: Ints, shrink: float, shares: dict[str, float]
+    ) -> "Features":
+        shares = {name: share for name, share in shares.items() if share and name in blocks}
+        maps = {name: whitening(blocks[name], groups, shrink) for name in shares}
+        return cls(maps, {name: share / sum(shares.values()) for name, share in shares.items()})
+
+    @property
+    def places(self) -> dict[str, slice]:
+        """Where each block lies in a joined vector."""
+        widths = [self.maps[name].shape[1] for name in self.shares]
+        ends = zip(self.shares, widths, accumulate(widths), strict=True)
+        return {name: slice(end - width, end) for name, width, end in ends}
+
+    @property
+    def width(self) -> int:
+        return sum(matrix.shape[1] for matrix in self.maps.values())
+
+    def only(self, name: str) -> "Features":
+        return Features({name: self.maps[name]}, {name: 1.0})
+
+    def join(self, blocks: Blocks) -> Floats:
+        """Give a vector of unit length for each unit."""
+        parts = (normalize(blocks[n] @ self.maps[n]) * math.sqrt(s) for n, s in self.shares.items())
+        return np.concatenate(list(parts), 1)
+
+    def last_layer(self, vectors: Floats) -> Floats:
+        """Get back the direction that each unit had in the encoder's output."""
+        inverse = np.linalg.inv(self.maps[LAST].astype(np.float64)).astype(np.float32)
+        return normalize(vectors[:, self.places[LAST]] @ inverse)

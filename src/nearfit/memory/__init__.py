@@ -1,0 +1,1 @@
+"""The stored examples as vectors, and the search among them."""

@@ -1,0 +1,204 @@
+"""Keep the stored examples' units in step with the store, which any process may change."""
+
+import mmap
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from nearfit import devices
+from nearfit.arrays import Floats, Values, like
+from nearfit.memory.index import MOST_HOLES, Index, link
+from nearfit.memory.points import keys_of, units_of
+from nearfit.memory.units import Units
+from nearfit.progress import progress
+from nearfit.store.cache import Arrays, Cache
+from nearfit.store.examples import GONE, PAGE, VISIBLE, Store
+from nearfit.store.labels import Labels
+from nearfit.tasks.columns import PADDING, Columns, coded
+
+T = TypeVar("T")
+
+INDEX_FROM = 12_000_000  # floats in all vectors; below this, the memory is scanned
+MOST_UNINDEXED = 1_000_000  # floats in the newest vectors, which are scanned
+
+
+class Encoding(Protocol):
+    """What a memory needs of its base."""
+
+    @property
+    def width(self) -> int: ...
+
+    def columns(self, labels: Labels) -> Columns: ...
+
+    def encoded(self, inputs: Sequence[Any], advance: Callable[[int], Any]) -> Iterator[Arrays]: ...
+
+    def vectors(self, cached: Arrays) -> Floats: ...
+
+
+def _room(kind: Values, count: int) -> Values:
+    """Make room for rows like these, which goes back to the system when it is dropped.
+
+    malloc would keep such blocks for reuse, some for each thread that has ever written.
+    """
+    if not isinstance(kind, np.ndarray):
+        return kind.new_empty(count, *kind.shape[1:])
+    row = kind.itemsize * int(np.prod(kind.shape[1:]))
+    pages = mmap.mmap(-1, count * row, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, kind.dtype).reshape(count, *kind.shape[1:])
+
+
+def _usual_room(count: int) -> int:
+    return int(1.25 * count) + 64
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The memory as it was at one tick of the store's clock."""
+
+    clock: int
+    units: Units
+    columns: Columns
+    _derived: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def derived(self, name: str, work: Callable[[], T]) -> T:
+        """Work something out from the view once."""
+        if name not in self._derived:
+            self._derived[name] = work()
+        return self._derived[name]
+
+
+class Memory:
+    """Units are only ever written past the end, so that older views stay true without a lock."""
+
+    def __init__(self, base: Encoding, store: Store, cache: Cache, seen: int) -> None:
+        self._base, self._store, self._cache, self._seen = base, store, cache, seen
+        self._lock = threading.Lock()
+        self._view: View | None = None
+        self._index: Index | None = None
+        self._states: dict[int, int] = {}  # of the serials that are not visible
+        self._count = self._reached = 0  # units held, and the serial up to which they are whole
+        self._hidden = np.zeros(0, dtype=np.int64)
+        kinds = {
+            "keys": np.zeros(0, np.int64),
+            "vectors": np.zeros((0, base.width), np.float32),
+            "codes": np.zeros((0, 1), np.int32),
+            "values": np.zeros(0, np.float32),
+            "spans": np.zeros((0, 2), np.int32),
+        }
+        if devices.gpu():
+            kinds["on_gpu"] = devices.on_gpu(kinds["vectors"])
+        room = _usual_room(cache.size())
+        self._held = {name: _room(kind, room) for name, kind in kinds.items()}
+
+    def view(self, clock: int, ready: Mapping[int, Arrays] | None = None) -> View:
+        """Give a view no older than `clock`. `ready` spares encoding some serials again."""
+        if (view := self._view) and view.clock >= clock:
+            return view
+        with self._lock:
+            if not self._view or self._view.clock < clock:
+                self._view = self._update(self._view, ready or {})
+            return self._view
+
+    def _update(self, old: View | None, ready: Mapping[int, Arrays]) -> View:
+        with self._store.db.reading():
+            clock, labels = self._store.clock, self._store.labels.read()
+            states = self._store.visibility(old.clock if old else 0)
+            wanted = self._store.any_after(self._reached)
+        same = old and old.columns.labels == labels
+        columns = old.columns if old and same else self._base.columns(labels)
+        if not old:
+            self._cache.drop_above(clock)  # The examples may have been restored from a backup.
+        if wanted and not (old and ready):
+            for reached, cached in self._cache.read(self._reached, clock):
+                self._append(cached)
+                self._reached = reached
+        if wanted and self._reached < clock:
+            self._encode_up_to(clock, ready, columns)
+        if states:
+            self._states = {s: v for s, v in (self._states | states).items() if v != VISIBLE}
+            self._drop_removed()
+            self._hidden = units_of(self._held["keys"][: self._count], list(self._states))
+        self._keep_indexed(clock)
+        held = {name: values[: self._count] for name, values in self._held.items()}
+        units = Units(**held, hidden=self._hidden, seen=self._seen, index=self._index)
+        return View(clock, units, columns)
+
+    def _encode_up_to(self, clock: int, ready: Mapping[int, Arrays], columns: Columns) -> None:
+        store, left = self._store, self._store.count(self._reached) - len(ready)
+        with progress("Encoding", max(0, left), "examples") as bar:
+            while self._reached < clock:
+                with store.db.reading():
+                    page, ids = store.between(self._reached, clock, PAGE), store.labels.read().ids
+                if not page:
+                    break
+                inputs = [example.input for s, example in page.items() if s not in ready]
+                fresh = self._base.encoded(inputs, bar.update)
+                parts = [ready.get(serial) or next(fresh) for serial in page]
+                spans, targets = [own["spans"] for own in parts], [e.target for e in page.values()]
+                new = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
+                new["keys"] = keys_of(list(page), [*map(len, spans)])
+                new["codes"], new["values"] = coded(columns.output, targets, spans, ids)
+                self._cache.write(self._reached, max(page), new)
+                self._append(new)
+                self._reached = max(page)
+
+    def _append(self, cached: Arrays) -> None:
+        new = cached | dict.fromkeys(("vectors", "on_gpu"), self._base.vectors(cached))
+        wider = new["codes"].shape[1] - self._held["codes"].shape[1]
+        narrow = self._held if wider > 0 else new
+        if wider:
+            more = (0, 0), (0, abs(wider))
+            narrow["codes"] = np.pad(narrow["codes"], more, constant_values=PADDING)
+        end = self._count + len(new["keys"])
+        for name, held in self._held.items():
+            if end > len(held):
+                self._held[name] = _room(held, int(1.5 * end))
+                self._held[name][: self._count] = held[: self._count]
+            self._held[name][self._count : end] = like(new[name], held)
+        self._count = end
+
+    def _drop_removed(self) -> None:
+        """Free the units of removed examples once they are many."""
+        gone = [serial for serial, state in self._states.items() if state == GONE]
+        units = units_of(self._held["keys"][: self._count], gone)
+        if len(gone) > 500 and (len(units) > self._count // 20 or not len(units)):
+            if len(units):
+                kept = np.delete(np.arange(self._count), units)
+                left = {n: _room(held, _usual_room(len(kept))) for n, held in self._held.items()}
+                for name, held in self._held.items():
+                    for start in range(0, len(kept), PAGE):
+                        part = kept[start : start + PAGE]
+                        left[name][start : start + len(part)] = held[like(part, held)]
+                self._held, self._count = left, len(kept)
+            self._states = {s: state for s, state in self._states.items() if state != GONE}
+
+    def _keep_indexed(self, clock: int) -> None:
+        keys, vectors = (self._held[name][: self._count] for name in ("keys", "vectors"))
+        # A GPU scans a large memory faster than a CPU walks the graph.
+        if vectors.size < INDEX_FROM or "on_gpu" in self._held:
+            self._index = None
+            return
+        most = max(MOST_UNINDEXED // vectors.shape[1], self._count // 200)
+
+        def current(index: Index) -> bool:
+            covered = int(np.searchsorted(keys, index.reach, "right"))
+            return self._count - covered <= most and covered >= (1 - MOST_HOLES) * index.size
+
+        if self._index and current(self._index):
+            return
+        links = self._index.links if self._index else None
+        # Another process may have done the work already.
+        if (saved := self._cache.read_index()) and saved != links:
+            with suppress(ValueError):
+                if current(index := Index(saved, keys, vectors)):
+                    self._index = index
+                    return
+                links = links if self._index and self._index.reach > index.reach else saved
+                del index
+        links = link(links, keys, vectors, devices.threads())
+        self._cache.write_index(clock, links)
+        self._index = Index(links, keys, vectors)

@@ -1,0 +1,91 @@
+"""The stored examples' units at one moment, and the search among them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from nearfit import devices
+from nearfit.arrays import Floats, Ints, Values, like, top
+from nearfit.memory.index import SPARE, Index
+from nearfit.memory.points import Points
+
+FLOATS_AT_ONCE, FLOATS_ON_GPU = 1 << 22, 1 << 28
+UNITS_PER_CANDIDATE = 50  # A scan of this many units costs about as much as one candidate.
+
+
+@dataclass(frozen=True, eq=False)
+class Units(Points):
+    codes: Ints  # [N, W]
+    values: Floats  # [N]
+    spans: Ints  # [N, 2]
+    hidden: Ints  # the numbers of the units that must not be found
+    seen: int  # The base was fitted with the examples up to this serial.
+    index: Index | None = None
+    on_gpu: Values = None  # a copy of the vectors
+
+    def __len__(self) -> int:
+        return len(self.keys) - len(self.hidden)
+
+    @cached_property
+    def visible(self) -> Ints:
+        visible = np.ones(len(self.keys), dtype=bool)
+        visible[self.hidden] = False
+        return visible
+
+    def placed(self, vectors: Floats) -> "Units":
+        """Give the same units in another space."""
+        on_gpu = None if self.on_gpu is None else like(vectors, self.on_gpu)
+        return replace(self, vectors=vectors, index=None, on_gpu=on_gpu)
+
+    def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
+        """Give the cosines and numbers of each query's nearest units, nearest first: [Q, k]."""
+        k, index = min(k, len(self)), self.index
+        if not index or not len(queries) or UNITS_PER_CANDIDATE * index.candidates(k) > len(self):
+            return self._scan(queries, k)
+        units, usable = self._candidates(index, queries, k)
+        pairs = zip(units, queries, strict=True)
+        cosines = np.where(usable, [self.vectors[own] @ query for own, query in pairs], -np.inf)
+        found = [(cosines, units)]
+        first = int(self.keys.searchsorted(index.reach, "right"))
+        if first < len(self.keys):  # The newest units are not in the index yet.
+            found.append(self._scan(queries, min(k, len(self.keys) - first), first))
+        cosines, units = _best(found, k)
+        if (short := ~usable[:, k - 1]).any():  # Much of what is near is removed or hidden.
+            cosines[short], units[short] = self._scan(queries[short], k)
+        return cosines, units
+
+    def _candidates(self, index: Index, queries: Floats, k: int) -> tuple[Ints, Ints]:
+        """Give the index's best units, and which may be used; those come first: [Q, k + SPARE]."""
+        found = index.search(queries, k, devices.threads())
+        units, usable = self._located(found[:, : k + SPARE])
+        if usable.all():
+            return units, usable
+        units, usable = self._located(found)
+        order = np.argsort(~usable, 1, kind="stable")[:, : k + SPARE]
+        return np.take_along_axis(units, order, 1), np.take_along_axis(usable, order, 1)
+
+    def _located(self, keys: Ints) -> tuple[Ints, Ints]:
+        units = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        usable = self.keys[units] == keys
+        return units, usable & self.visible[units] if len(self.hidden) else usable
+
+    def _scan(self, queries: Floats, k: int, first: int = 0) -> tuple[Floats, Ints]:
+        """Compare with every unit from `first` on."""
+        vectors, floats = self.vectors, FLOATS_AT_ONCE
+        if self.on_gpu is not None and devices.gpu():
+            vectors, floats = self.on_gpu, FLOATS_ON_GPU
+        step, sent, found = max(k, 1, floats // max(1, len(queries))), like(queries, vectors), []
+        for start in range(first, max(len(vectors), 1), step):
+            block = sent @ vectors[start : start + step].T
+            if len(self.hidden):
+                block[:, like(~self.visible[start : start + step], block)] = -np.inf
+            cosines, units = top(block, min(k, block.shape[1]))
+            found.append((cosines, units + start))
+        return _best(found, k) if found[1:] else found[0]
+
+
+def _best(found: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]:
+    cosines, units = (np.concatenate(parts, 1) for parts in zip(*found, strict=True))
+    cosines, best = top(cosines, k)
+    return cosines, np.take_along_axis(units, best, 1)

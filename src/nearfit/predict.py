@@ -1,0 +1,146 @@
+"""One prediction, from top to bottom: encode, search, estimate, mix, decode."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nearfit.arrays import Floats, normalize
+from nearfit.base import INPUTS_AT_ONCE
+from nearfit.encoders.encoder import LAST, Item
+from nearfit.encoders.text import TextEncoder
+from nearfit.errors import InputError, has_torch, require_torch
+from nearfit.estimators import local
+from nearfit.estimators.local import Estimates
+from nearfit.evidence import overridden, with_evidence
+from nearfit.fast import from_the_words
+from nearfit.memory.points import points_of
+from nearfit.plan import Plan
+from nearfit.predictions import Prediction
+from nearfit.records import Input
+from nearfit.state import State
+from nearfit.tasks.output import Calibration
+
+CHARACTERS_AT_ONCE = 200_000
+
+
+def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
+    if not state.view.columns.count:
+        raise InputError("The model has no labels left. Add an example or a label first.")
+    real = [value for value in inputs if not _is_blank(value)]
+    if plan.method in ("paper", "full") and len(state.view.units) and real:
+        found = _by_the_paper(state, real, plan)
+    else:
+        found = (answer for chunk in _chunks(real) for answer in _answers(state, chunk, plan))
+    blank = Prediction(state.store.schema.task, no_answer="blank")
+    answers = [blank if _is_blank(value) else next(found) for value in inputs]
+    least = state.settings.least_score(plan.max_error) if plan.max_error else -math.inf
+    return [
+        replace(a, label=None, no_answer="unsure") if a.score is not None and a.score < least else a
+        for a in answers
+    ]
+
+
+def _answers(state: State, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
+    items = state.base.encoder.items(inputs)
+    found = from_the_words(state, inputs, items, plan) if plan.method == "fast" else {}
+    if rest := [number for number in range(len(items)) if number not in found]:
+        answers = _from_the_encoder(
+            state, [inputs[n] for n in rest], [items[n] for n in rest], plan
+        )
+        found |= zip(rest, answers, strict=True)
+    if plan.method not in ("base", "vote"):  # A stored example with the very same input wins.
+        for number, twin in state.store.identical(inputs, state.view.clock).items():
+            exact = state.base.output.certain(
+                twin.target, twin.input, state.view.columns.labels.ids
+            )
+            found[number] = overridden(exact, found[number], twin, plan.evidence)
+    return [found[number] for number in range(len(items))]
+
+
+def _from_the_encoder(
+    state: State, inputs: Sequence[Input], items: Sequence[Item], plan: Plan
+) -> list[Prediction]:
+    view, settings = state.view, state.settings
+    base, found = estimate(state, items, plan)
+    answers = bases = view.columns.answers(base, inputs, items, settings.base_calibration)
+    if found.rungs[0] != "base":
+        calibration = settings.calibration
+        if plan.method == "vote":
+            calibration = Calibration(cut=calibration.cut)
+        answers = view.columns.answers(found.values, inputs, items, state.scaled(calibration))
+    if found.near:
+        answers = with_evidence(state, answers, items, found.near, found.values, plan.evidence)
+    return [
+        replace(answer, base=own, rung=rung, stopped_early=late)
+        for answer, own, rung, late in zip(answers, bases, found.rungs, found.late, strict=True)
+    ]
+
+
+def estimate(state: State, items: Sequence[Item], plan: Plan) -> tuple[Floats, Estimates]:
+    """Give the base's estimate, and that of the highest rung that is asked for and in time."""
+    model, view = state.base, state.view
+    settings = replace(state.settings, k=plan.k) if plan.k else state.settings
+    rung = plan.method
+    if rung in ("single", "fast"):
+        rung = settings.rung if settings.rung == "local" or has_torch() else "local"
+
+    blocks = model.encoder.encode(items)
+    base = view.columns.from_head(model.head.logits(blocks, items))
+    found = Estimates(base, ["base"] * len(items), [False] * len(items))
+    if rung == "vote" and len(view.units):
+        stored = state.in_last_layer()
+        near = local.vote(stored, normalize(blocks[LAST]), plan.k or local.VOTERS)
+        votes = local.weighted_targets(stored, view.columns, near.units, near.weights)
+        return base, Estimates(votes, ["vote"] * len(items), found.late, near)
+    if rung not in ("local", "top", "all"):
+        return base, found
+    if not state.pace.allows(len(base), plan.deadline):
+        return base, replace(found, late=[True] * len(items))
+
+    began, queries = time.monotonic(), model.features.join(blocks)
+    if len(view.units):
+        found.near = local.local_fit(view.units, points_of(items, queries), settings)
+        found.values = local.mix(view.units, view.columns, found.near, base, settings)
+    state.pace.record(len(base), began)
+    if new := state.prototypes():
+        found.values = new.added(found.values, queries)
+    if new or found.near:
+        found.rungs = ["local"] * len(items)
+    if rung != "local" and found.near and model.tunable:
+        model.stepper.refine(found, items, view, state.store, settings, rung, plan)
+    return base, found
+
+
+def _by_the_paper(state: State, inputs: Sequence[Input], plan: Plan) -> Iterator[Prediction]:
+    base, view, encoder = state.base, state.view, state.base.encoder
+    if not (isinstance(encoder, TextEncoder) and encoder.trainable):
+        raise InputError(
+            "The methods paper and full compare words and train a transformer, so they need a "
+            "text model whose encoder is one, with safetensors weights."
+        )
+    require_torch(f"The method {plan.method}")
+    from nearfit.reference.paper import Paper
+
+    paper = view.derived(
+        "paper",
+        lambda: Paper(encoder, base.head, state.store.visible(view.clock), view.columns),
+    )
+    return paper.answers(inputs, state.settings.base_calibration, plan)
+
+
+def _texts(value: Input) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value if isinstance(value, tuple) else ()
+
+
+def _is_blank(value: Input) -> bool:
+    return bool(texts := _texts(value)) and not any(text.strip() for text in texts)
+
+
+def _chunks(inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
+    first = size = 0
+    for number, value in enumerate(inputs, 1):
+        size += sum(map(len, _texts(value)))
+        if number - first == INPUTS_AT_ONCE or size > CHARACTERS_AT_ONCE or number == len(inputs):
+            yield inputs[first:number]
+            first, size = number, 0

@@ -1,0 +1,1 @@
+"""Sasaki et al. 2020, and gradient steps for each input, in torch."""

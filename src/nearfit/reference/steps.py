@@ -1,0 +1,112 @@
+"""The gradient rungs: a few steps on an input's neighbours, in a copy that is then dropped."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import nn
+
+from nearfit.arrays import Floats
+from nearfit.encoders.encoder import Item
+from nearfit.encoders.text import TextEncoder
+from nearfit.estimators.head import Head
+from nearfit.estimators.local import Estimates
+from nearfit.estimators.settings import Settings
+from nearfit.memory.keeper import View
+from nearfit.plan import Pace, Plan
+from nearfit.records import Example
+from nearfit.store.examples import Store
+from nearfit.tasks.columns import Columns
+from nearfit.tasks.output import Output
+from nearfit.training.loop import Recipe, accumulate, labelled
+from nearfit.training.network import Network
+
+TUNED_LAYERS = {"top": slice(-2, None), "all": slice(0, None)}
+STEPS = Recipe(epochs=3, batch=24, rate=0.0, smoothing=0.0, masking=0.0)
+MOST_WINDOWS = 2  # of a neighbour
+LONGEST_INPUT = 16  # windows; a longer input stays on the local fit
+SETTLED, UNSETTLED = 0.9, 0.8  # between these certainties, gradient steps come to count in full
+TUNED_SHARE = 0.5
+DOUBTFUL_WORDS = 3  # whose neighbours a tagger is tuned on
+
+
+class Stepper:
+    def __init__(self, output: Output, encoder: TextEncoder, head: Head) -> None:
+        self._network = Network(output, encoder, head)
+        # The seconds for a token of a step. A first guess comes of timing a plain pass.
+        probe = encoder.items([("a b " * 16,) * 2 if encoder.unit == "pair" else "a b " * 32])
+        self._network.logits(probe)
+        began = time.monotonic()
+        self._network.logits(probe)
+        guess = 2 * (time.monotonic() - began) / probe[0].size
+        self._paces: dict[str, Pace] = defaultdict(lambda: Pace(guess))
+
+    def refine(
+        self,
+        found: Estimates,
+        items: Sequence[Item],
+        view: View,
+        store: Store,
+        settings: Settings,
+        rung: str,
+        plan: Plan,
+    ) -> None:
+        """Tune for the inputs whose answers are not settled, or for all if the rung was named."""
+        assert found.near
+        output, columns, forced = self._network.output, view.columns, plan.method == rung
+        certainty = output.certainty(output.calibrated(found.values, settings.calibration))
+        doubts = ((SETTLED - certainty) / (SETTLED - UNSETTLED)).clip(forced, 1)[:, None]
+        serials, start = view.units.serials(found.near.units[:, : STEPS.batch]), 0
+        for number, item in enumerate(items):
+            own = slice(start, start := start + len(item))
+            if len(item.windows) > LONGEST_INPUT or not doubts[own].any():
+                continue
+            in_turn = serials[own][certainty[own].argsort(kind="stable")[:DOUBTFUL_WORDS]].T
+            picks = list(dict.fromkeys(in_turn.ravel().tolist()))[: STEPS.batch]
+            if not (examples := list(store.by_serial(picks).values())):
+                continue
+            logits = self.tuned(item, examples, columns, rung, settings.rate, plan.deadline)
+            if logits is None:
+                found.late[number] = True
+                continue
+            # The tuned head has no say on the labels that it lacks.
+            tuned, before = columns.from_head(logits), found.values[own]
+            if output.exclusive:
+                tuned *= (1 - (before * columns.novel).sum(1, keepdims=True)).clip(0, 1)
+            before += TUNED_SHARE * doubts[own] * ~columns.novel * (tuned - before)
+            found.rungs[number] = rung
+
+    @torch.enable_grad()
+    def tuned(
+        self,
+        query: Item,
+        neighbours: Sequence[Example],
+        columns: Columns,
+        rung: str,
+        rate: float,
+        deadline: float,
+    ) -> Floats | None:
+        """Give the logits of a network that was tuned on the neighbours, if there is time."""
+        assert self._network.body
+        items = self._network.encoder.items([example.input for example in neighbours])
+        items = [replace(item, windows=item.windows[:MOST_WINDOWS]) for item in items]
+        tokens, began = STEPS.epochs * sum(item.size for item in items), time.monotonic()
+        if not self._paces[rung].allows(tokens, deadline):
+            return None
+        layers = nn.ModuleList(self._network.body.layers[TUNED_LAYERS[rung]])
+        matrices = (own for own in layers.parameters() if own.ndim == 2)
+        network = self._network.copy(matrices)
+        examples = labelled(columns, items, [example.target for example in neighbours])
+        optimiser = torch.optim.SGD(network.trained_weights(), rate)
+        for _ in range(STEPS.epochs):
+            if time.monotonic() > deadline:
+                return None
+            accumulate(network, columns, examples, np.random.default_rng(0), STEPS)
+            nn.utils.clip_grad_norm_(network.trained_weights(), 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+        self._paces[rung].record(tokens, began)
+        return network.logits([query])

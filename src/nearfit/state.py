@@ -1,0 +1,53 @@
+"""A model at one moment, and what is worked out from it once."""
+
+from dataclasses import dataclass, field, replace
+
+from nearfit.arrays import Floats, normalize
+from nearfit.base import Base
+from nearfit.estimators.prototypes import Prototypes, prototypes
+from nearfit.estimators.settings import Settings
+from nearfit.memory.keeper import Memory, View
+from nearfit.memory.units import Units
+from nearfit.plan import Pace
+from nearfit.store.examples import Store
+from nearfit.tasks.output import Calibration
+
+
+@dataclass(frozen=True)
+class State:
+    """It never changes, so threads need no lock."""
+
+    store: Store
+    name: str  # of the base
+    base: Base
+    memory: Memory
+    view: View
+    settings: Settings
+    pace: Pace = field(default_factory=Pace)  # of the local fit
+
+    def units(self, block: str | None = None) -> Units:
+        """Give the stored units, placed by all their blocks or by one."""
+        units = self.view.units
+        if block is None:
+            return units
+        place = self.base.features.places[block]
+        return self.view.derived(block, lambda: units.placed(normalize(units.vectors[:, place])))
+
+    def in_last_layer(self) -> Units:
+        units, features = self.view.units, self.base.features
+        return self.view.derived("raw", lambda: units.placed(features.last_layer(units.vectors)))
+
+    def prototypes(self, block: str | None = None) -> Prototypes | None:
+        def embed(texts: list[str]) -> Floats:
+            features = self.base.features.only(block) if block else self.base.features
+            return features.join(self.base.label_blocks(texts))
+
+        return self.view.derived(
+            f"prototypes {block}", lambda: prototypes(self.units(block), self.view.columns, embed)
+        )
+
+    def scaled(self, calibration: Calibration) -> Calibration:
+        """Keep answers to the range of the stored scores."""
+        units, output = self.view.units, self.base.output
+        scale = self.view.derived("scale", lambda: output.scale(units.values[units.visible]))
+        return replace(calibration, scale=scale) if scale else calibration
