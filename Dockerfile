@@ -3,7 +3,7 @@
 FROM python:3.11-slim
 
 COPY . /source
-RUN pip install --no-cache-dir '/source/light[server]' && useradd --create-home --uid 1000 nearfit
+RUN pip install --no-cache-dir '/source/light[server,index]' && useradd --create-home --uid 1000 nearfit
 
 USER 1000
 EXPOSE 8000

@@ -40,7 +40,8 @@ def test_the_distributions_agree():
     for key in ("version", "requires-python", "license", "scripts"):
         assert LIGHT[key] == FULL[key]
     left_out = set(FULL["dependencies"]) ^ set(LIGHT["dependencies"])
-    assert {line.partition(">")[0] for line in left_out} == {"scipy", "torch", "transformers"}
+    names = {line.partition(">")[0] for line in left_out}
+    assert names == {"scipy", "torch", "transformers", "usearch"}
     for name, lines in LIGHT["optional-dependencies"].items():
         assert lines == FULL["optional-dependencies"][name]
 

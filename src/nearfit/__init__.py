@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["InputError", "Map", "Model", "NearfitError", "Prediction", "StoreError", "fit", "load"]
 
-# Imported on first use, so that maps, `info` and `--help` do not wait for torch.
+# Imported on first use, so that `--help` does not wait for them.
 _HOMES = {
     "Map": "nearfit.api.map",
     "Model": "nearfit.api.model",

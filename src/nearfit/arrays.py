@@ -14,6 +14,8 @@ Ints: TypeAlias = NDArray[Any]
 Values: TypeAlias = Any  # an array or a tensor
 Weights: TypeAlias = dict[str, Floats]
 
+GROUP = 8
+
 
 def library(values: Values) -> Any:
     return np if isinstance(values, np.ndarray) else sys.modules["torch"]
@@ -64,8 +66,16 @@ def top(values: Values, k: int) -> tuple[Floats, Ints]:
         found = values.topk(k)
         return to_numpy(found.values), to_numpy(found.indices)
     rows, width = np.arange(len(values))[:, None], values.shape[1]
-    places = values.argpartition(width - k, 1)[:, -k:] if k else np.zeros((len(values), 0), int)
-    places = places[rows, (-values[rows, places]).argsort(1, kind="stable")]
+    if k and (groups := width // GROUP) > 4 * k:
+        # The largest lie in the groups whose own largest are, and those are quick to find.
+        tops = values[:, : groups * GROUP].reshape(len(values), GROUP, groups).max(1)
+        chosen = tops.argpartition(-k, 1)[:, -k:, None] + groups * np.arange(GROUP)
+        rest = np.arange(groups * GROUP, width) + 0 * rows
+        places = np.concatenate([chosen.reshape(len(values), k * GROUP), rest], 1)
+        places = places[rows, values[rows, places].argpartition(-k, 1)[:, -k:]]
+    else:
+        places = values.argpartition(-k, 1)[:, -k:] if k else np.zeros((len(values), 0), int)
+    places = places[rows, (-values[rows, places]).argsort(1)]
     return values[rows, places], places
 
 

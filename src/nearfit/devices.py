@@ -1,4 +1,4 @@
-"""Which processors do the work."""
+"""Whether there is a GPU, and how much it can take."""
 
 import ctypes
 import os
@@ -12,12 +12,6 @@ from nearfit.errors import has_torch
 
 _HOME = os.getpid()
 MOST_TOKENS = 32_768
-
-
-def threads() -> int:
-    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(given):
-        return int(given)
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def gpu() -> str | None:

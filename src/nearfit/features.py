@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 
@@ -46,12 +45,9 @@ class Features:
         maps = {name: whitening(blocks[name], groups, shrink) for name in shares}
         return cls(maps, {name: share / sum(shares.values()) for name, share in shares.items()})
 
-    @property
-    def places(self) -> dict[str, slice]:
-        """Where each block lies in a joined vector."""
-        widths = [self.maps[name].shape[1] for name in self.shares]
-        ends = zip(self.shares, widths, accumulate(widths), strict=True)
-        return {name: slice(end - width, end) for name, width, end in ends}
+    def tail(self, name: str) -> tuple[int, float]:
+        """Give the first coordinate and the share of the block that is joined last."""
+        return self.width - self.maps[name].shape[1], self.shares[name]
 
     @property
     def width(self) -> int:
@@ -68,4 +64,4 @@ class Features:
     def last_layer(self, vectors: Floats) -> Floats:
         """Get back the direction that each unit had in the encoder's output."""
         inverse = np.linalg.inv(self.maps[LAST].astype(np.float64)).astype(np.float32)
-        return normalize(vectors[:, self.places[LAST]] @ inverse)
+        return normalize(vectors[:, : len(inverse)] @ inverse)

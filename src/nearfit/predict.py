@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from nearfit import threads
 from nearfit.arrays import Floats, normalize
 from nearfit.base import INPUTS_AT_ONCE
-from nearfit.encoders.encoder import LAST, Item
+from nearfit.encoders.encoder import LAST, Blocks, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.errors import InputError, has_torch, require_torch
 from nearfit.estimators import local
@@ -33,7 +34,8 @@ def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predictio
     else:
         found = (answer for chunk in _chunks(real) for answer in _answers(state, chunk, plan))
     blank = Prediction(state.store.schema.task, no_answer="blank")
-    answers = [blank if _is_blank(value) else next(found) for value in inputs]
+    with threads.one_blas_thread:
+        answers = [blank if _is_blank(value) else next(found) for value in inputs]
     least = state.settings.least_score(plan.max_error) if plan.max_error else -math.inf
     return [
         replace(a, label=None, no_answer="unsure") if a.score is not None and a.score < least else a
@@ -62,7 +64,7 @@ def _from_the_encoder(
     state: State, inputs: Sequence[Input], items: Sequence[Item], plan: Plan
 ) -> list[Prediction]:
     view, settings = state.view, state.settings
-    base, found = estimate(state, items, plan)
+    base, found = estimate(state, items, state.base.encoder.encode(items), plan)
     answers = bases = view.columns.answers(base, inputs, items, settings.base_calibration)
     if found.rungs[0] != "base":
         calibration = settings.calibration
@@ -77,7 +79,9 @@ def _from_the_encoder(
     ]
 
 
-def estimate(state: State, items: Sequence[Item], plan: Plan) -> tuple[Floats, Estimates]:
+def estimate(
+    state: State, items: Sequence[Item], blocks: Blocks, plan: Plan
+) -> tuple[Floats, Estimates]:
     """Give the base's estimate, and that of the highest rung that is asked for and in time."""
     model, view = state.base, state.view
     settings = replace(state.settings, k=plan.k) if plan.k else state.settings
@@ -85,7 +89,6 @@ def estimate(state: State, items: Sequence[Item], plan: Plan) -> tuple[Floats, E
     if rung in ("single", "fast"):
         rung = settings.rung if settings.rung == "local" or has_torch() else "local"
 
-    blocks = model.encoder.encode(items)
     base = view.columns.from_head(model.head.logits(blocks, items))
     found = Estimates(base, ["base"] * len(items), [False] * len(items))
     if rung == "vote" and len(view.units):

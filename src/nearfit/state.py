@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from nearfit.arrays import Floats, normalize
+from nearfit.arrays import Floats
 from nearfit.base import Base
 from nearfit.estimators.prototypes import Prototypes, prototypes
 from nearfit.estimators.settings import Settings
@@ -30,8 +30,7 @@ class State:
         units = self.view.units
         if block is None:
             return units
-        place = self.base.features.places[block]
-        return self.view.derived(block, lambda: units.placed(normalize(units.vectors[:, place])))
+        return self.view.derived(block, lambda: units.narrowed(*self.base.features.tail(block)))
 
     def in_last_layer(self) -> Units:
         units, features = self.view.units, self.base.features

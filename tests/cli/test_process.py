@@ -18,8 +18,8 @@ from nearfit.readers import InputRow
 RAINY, SUNNY = "heavy rain is falling outside", "such bright hot sunshine"
 
 
-@pytest.mark.parametrize("command", ["--help", "info model", "export model", "remove model 1"])
-def test_commands_that_need_no_network_load_no_torch(model, command):
+@pytest.mark.parametrize("command", ["--help", "remove model 1", "predict model --input wet"])
+def test_commands_that_train_nothing_load_no_torch(model, command):
     words = [sys.executable, "-X", "importtime", "-m", "nearfit", *command.split()]
     done = subprocess.run(words, cwd=model.parent, capture_output=True, text=True, check=True)
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}

@@ -123,3 +123,12 @@ def test_a_new_entity_type_works_from_its_first_example(tagger):
         (10, 14, "LOC"),
         (20, 29, "AIRLINE"),
     ]
+
+
+def test_a_string_is_a_text_even_beside_a_keyword_for_files(weather, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [a.label for a in weather.predict("wet day", encoding="utf-8")] == ["rain"]
+    (tmp_path / "wet.csv").write_text("note\nsunshine\nhot sun\n")
+    assert [a.label for a in weather.predict("wet.csv", encoding="utf-8")] == ["rain"]
+    assert [a.label for a in weather.predict(tmp_path / "wet.csv", text="note")] == ["sun"] * 2
+    assert [a.label for a in weather.predict("wet.csv", text="note")] == ["sun"] * 2

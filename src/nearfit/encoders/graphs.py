@@ -55,12 +55,18 @@ class Builder:
             self._nodes + nodes,
             "encoder",
             self._inputs,
-            [helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, None) for n in outputs],
+            [helper.make_empty_tensor_value_info(name) for name in outputs],
             [declared(name, values) for name, values in self._used.items()],
         )
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
         return model.SerializeToString(), self._used
+
+
+def integer_product() -> bytes:
+    build = Builder({})
+    product = build("MatMulInteger", build.input("a", 2, np.uint8), build.input("b", 2, np.int8))
+    return build.finish({"product": product})[0]
 
 
 def external_files(file: Path) -> set[str]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from nearfit import devices
+from nearfit import threads
 from nearfit.arrays import Floats, Weights
 from nearfit.encoders import bert
 from nearfit.encoders.tokens import Tokens
@@ -16,7 +16,7 @@ LAST, INNER = "last_hidden_state", "inner_hidden_state"
 def open_session(graph: bytes, weights: Weights) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # A failure is raised as well.
-    options.intra_op_num_threads = devices.threads()
+    options.intra_op_num_threads = threads.count()
     # Threads that spin on after a run would take the cores from NumPy.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))

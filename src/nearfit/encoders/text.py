@@ -6,8 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from nearfit import threads
 from nearfit.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
 from nearfit.encoders.backbone import Backbone
 from nearfit.encoders.encoder import HEAD, LAST, WORDS, Blocks, Encoder, Item
@@ -73,69 +72,66 @@ class TextEncoder(Encoder):
         """`runner` stands in for the backbone's own while its weights are being trained."""
         runner = runner or self.backbone.runner()
         groups = map(Tokens, by_length(place(items), runner.tokens_at_once))
-        blocks = self.pooled(sum(map(len, items)), groups, runner.states)
-        return {name: to_numpy(block) for name, block in blocks.items()} | self.words(items)
-
-    def pooled(
-        self, units: int, groups: Iterable[Tokens], states: Callable[[Tokens], Values]
-    ) -> dict[str, Values]:
-        """Give the blocks that come of running the backbone."""
-        own = self.unit != "word"  # The encoder's own pooling is for whole texts.
-        modes = self.pooling if own else ["mean"]
-        if self.unit == "pair" and not self.apart:  # One window has one first and last token.
-            modes = ["mean" if mode in ("cls", "lasttoken") else mode for mode in modes]
-        pools = [Pool(mode, units, self.backbone.width, self._sides) for mode in modes]
-        head = [Pool(self.head_pooling, units, self.backbone.width)] if self.head_pooling else []
-        extras = self._gather([*pools, *head], units, groups, states)
-        means = [pool.result() for pool in pools]
-        rows = library(means[0]).concatenate(means, 1) if means[1:] else means[0]
-        last = self._joined(through(self.layers, rows) if own else rows, extras)
-        return {LAST: last} | ({HEAD: head[0].result()} if head else {})
+        with threads.one_blas_thread:
+            blocks = self.pooled(sum(map(len, items)), groups, runner.states, words=True)
+        return {name: to_numpy(block) for name, block in blocks.items()}
 
     def words(self, items: Sequence[Item]) -> Blocks:
-        table, units = self.backbone.words, sum(map(len, items))
-        if table is None or self.unit == "word":
-            return {}
-        pool = Pool("mean", units, table.shape[1], self._sides)
         groups = map(Tokens, by_length(place(items), LOOKUPS_AT_ONCE))
-        extras = self._gather([pool], units, groups, lambda tokens: table[tokens.ids])
-        return {WORDS: self._joined(pool.result(), extras)}
+        return self.pooled(sum(map(len, items)), groups, None, words=True)
+
+    def pooled(
+        self,
+        units: int,
+        groups: Iterable[Tokens],
+        run: Callable[[Tokens], Values] | None,
+        words: bool = False,
+    ) -> dict[str, Values]:
+        """Give the blocks that come of running the backbone with `run`, and perhaps the words."""
+        width, sides, whole = self.backbone.width, self._sides, self.unit != "word"
+        table = self.backbone.words if words and whole else None
+        pools = [Pool(mode, units, width, sides) for mode in self._modes] if run else []
+        head = Pool(self.head_pooling, units, width) if run and self.head_pooling else None
+        plain = Pool("mean", units, table.shape[1], sides) if table is not None else None
+        extra = Pool("mean", units, 1, sides) if sides == 2 or self.with_length else None
+        for tokens in groups:
+            states = run and run(tokens)
+            for pool in filter(None, [*pools, head]):
+                pool.add(states, tokens)
+            if plain and table is not None:
+                plain.add(table[tokens.ids], tokens)
+            if extra:
+                extra.add(self._hidden_by_a_mean(tokens), tokens)
+        blocks = {}
+        if means := [pool.result() for pool in pools]:
+            rows = library(means[0]).concatenate(means, 1) if means[1:] else means[0]
+            blocks[LAST] = self._joined(through(self.layers, rows) if whole else rows, extra)
+        if plain:
+            blocks[WORDS] = self._joined(plain.result(), extra)
+        return blocks | ({HEAD: head.result()} if head else {})
+
+    @property
+    def _modes(self) -> Sequence[str]:
+        if self.unit == "pair" and not self.apart:  # One window has one first and last token.
+            return ["mean" if mode in ("cls", "lasttoken") else mode for mode in self.pooling]
+        return ["mean"] if self.unit == "word" else self.pooling
 
     @property
     def _sides(self) -> int:
         return 2 if self.unit == "pair" else 1
 
-    def _gather(
-        self,
-        pools: Sequence[Pool],
-        units: int,
-        groups: Iterable[Tokens],
-        states: Callable[[Tokens], Values],
-    ) -> Floats | None:
-        """Fill the pools. Gives what a mean would hide: a pair's overlap, or a text's length."""
-        extra = (
-            Pool("mean", units, 1, self._sides) if self._sides == 2 or self.with_length else None
-        )
-        for tokens in groups:
-            found = states(tokens)
-            for pool in pools:
-                pool.add(found, tokens)
-            if extra:
-                # Windows are even and marked with their number, so in any one these average
-                # to the text's length.
-                lengths = (2 * tokens.positions + 1) * (tokens.marks + 1)
-                counted = lengths if self.with_length else tokens.marks & SHARED > 0
-                extra.add(counted.astype(np.float32)[:, None], tokens)
-        if not extra:
-            return None
-        return LENGTH * extra.result() ** 0.5 if self.with_length else OVERLAP * extra.result()
+    def _hidden_by_a_mean(self, tokens: Tokens) -> Floats:
+        """Give numbers whose mean is a text's length, or its overlap with the other of its pair."""
+        # Windows are even and marked with their number, so any one of them tells the length.
+        lengths = (2 * tokens.positions + 1) * (tokens.marks + 1)
+        return (lengths if self.with_length else tokens.marks & SHARED > 0).astype("f4")[:, None]
 
-    def _joined(self, rows: Values, extras: Floats | None) -> Values:
-        if extras is None:
+    def _joined(self, rows: Values, extra: Pool | None) -> Values:
+        if not extra:
             return rows
         if self.with_length:
-            rows = normalize(rows[:, self.dropped :])
+            first, rows = LENGTH * extra.result() ** 0.5, normalize(rows[:, self.dropped :])
         else:  # The larger of two is their mean plus half their distance.
-            rows = normalize(rows)
+            first, rows = OVERLAP * extra.result().reshape(-1, 2), normalize(rows)
             rows = library(rows).maximum(rows[0::2], rows[1::2])[:, self.dropped :]
-        return library(rows).concatenate([like(extras.reshape(-1, self._sides), rows), rows], 1)
+        return library(rows).concatenate([like(first, rows), rows], 1)

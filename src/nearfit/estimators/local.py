@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearfit import threads
 from nearfit.arrays import Floats, Ints, softmax, top
 from nearfit.estimators.settings import Settings
 from nearfit.memory.points import Points
@@ -12,6 +13,7 @@ from nearfit.memory.units import Units
 from nearfit.tasks.columns import Columns
 
 QUERIES_AT_ONCE = 256
+FEWEST_TO_SPLIT = 16  # queries for each thread
 FLOATS_AT_ONCE = 1 << 18  # of neighbours' vectors, so that they stay in the processor's cache
 FADE = 0.02  # the widest band of cosines in which the last neighbours fade out
 SIBLINGS = 16  # units of the same example that a search without it allows for
@@ -39,11 +41,15 @@ class Estimates:
 
 
 def _in_blocks(count: int, fit: Callable[[Ints], Neighbours]) -> Neighbours:
-    if count <= QUERIES_AT_ONCE:
+    parts = max(-(-count // QUERIES_AT_ONCE), 1)
+    if count >= 2 * FEWEST_TO_SPLIT:  # Each thread gets as many blocks.
+        parts = min(parts + -parts % threads.count(), count // FEWEST_TO_SPLIT)
+    if parts == 1:
         return fit(np.arange(count))
-    blocks = np.array_split(np.arange(count), -(-count // QUERIES_AT_ONCE))
-    parts = (vars(part).values() for part in map(fit, blocks))
-    return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
+    found = threads.in_parallel(fit, np.array_split(np.arange(count), parts))
+    return Neighbours(
+        *map(np.concatenate, zip(*(vars(own).values() for own in found), strict=True))
+    )
 
 
 def ridge_weights(near: Floats, queries: Floats, presence: Floats, settings: Settings) -> Floats:
@@ -94,7 +100,7 @@ def left_out(stored: Units, units: Ints, settings: Settings) -> Neighbours:
 
     def fit(part: Ints) -> Neighbours:
         own = units[part]
-        cosines, found = stored.nearest(stored.vectors[own], settings.k + 1 + SIBLINGS)
+        cosines, found = stored.nearest(stored.gather(own), settings.k + 1 + SIBLINGS)
         cosines[stored.serials(found) == stored.serials(own)[:, None]] = -1e3
         k = min(settings.k, found.shape[1] - 1)
         cosines, order = top(cosines, k + 1)

@@ -93,8 +93,8 @@ def prototypes(
     if not len(chosen):
         return None
     step = math.ceil(max(1, len(units)) / MOST_UNITS)
-    sample, own = stored.vectors[units[::step]], np.isin(owners, chosen).any(1)
-    sums = _sums(stored.vectors[units[own]], owners[own], columns.count)[chosen]
+    sample, own = stored.gather(units[::step]), np.isin(owners, chosen).any(1)
+    sums = _sums(stored.gather(units[own]), owners[own], columns.count)[chosen]
     if (by_name := named[chosen]).any():
         names, totals = meanings(chosen[by_name]), _sums(sample, owners[::step], columns.count)
         sizes = counts * ~new * totals.any(1)

@@ -6,9 +6,6 @@ from typing import Any
 
 from nearfit.tasks.output import Calibration, Output
 
-WORDS_K, WORDS_RIDGE = 32, 0.05  # of the fit on the words alone
-USUAL_MARGIN = 0.5
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -36,9 +33,6 @@ class Settings:
     def from_json(cls, fields: dict[str, Any]) -> "Settings":
         nested = {k: Calibration(**v) for k, v in fields.items() if k.endswith("calibration")}
         return cls(**dict(fields, **nested))
-
-    def for_words(self) -> "Settings":
-        return Settings(WORDS_K, ridge=WORDS_RIDGE, calibration=self.words_calibration)
 
     def least_score(self, max_error: float) -> float:
         """Give the score from which at most this share of the answers is wrong."""

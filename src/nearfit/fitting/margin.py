@@ -1,15 +1,33 @@
 """Choose the margin from which `fast` answers from the words alone."""
 
+import math
 from dataclasses import replace
+
+import numpy as np
 
 from nearfit.arrays import Floats, normalize
 from nearfit.encoders.encoder import WORDS
-from nearfit.estimators.local import local_fit, weighted_targets
 from nearfit.estimators.settings import Settings
+from nearfit.fast import fit_on_words
 from nearfit.features import Features
 from nearfit.fitting.selection import HeldOut
 from nearfit.memory.points import points_of
 from nearfit.memory.units import Units
+
+ALLOWED_LOSS = 0.002  # of accuracy, against `single`
+LEAST_MARGIN = 0.2  # so that one correction is enough to send its like to the encoder
+PRIOR_LOSSES, PRIOR_MARGIN = 2, 0.08  # added to the held-out ones, which makes few of them careful
+
+
+def least_margin(margins: Floats, losses: Floats) -> float:
+    """Give the margin above which the losses come to `ALLOWED_LOSS` for each input.
+
+    Too few lie that far out to count. But they thin out about exponentially, and all of them
+    tell how quickly.
+    """
+    total = losses.sum() + PRIOR_LOSSES
+    mean = (losses @ margins + PRIOR_LOSSES * PRIOR_MARGIN) / total
+    return max(LEAST_MARGIN, float(mean) * math.log(total / len(losses) / ALLOWED_LOSS))
 
 
 def with_margin(
@@ -21,13 +39,18 @@ def with_margin(
     settings: Settings,
 ) -> Settings:
     """`single` has that method's estimates for the held-out examples."""
-    if WORDS not in features.shares or not held.columns.output.labels_inputs:
+    columns, output = held.columns, held.columns.output
+    if WORDS not in features.shares or not output.labels_inputs:
         return settings
-    place = features.places[WORDS]
-    stored = stored.placed(normalize(stored.vectors[:, place]))
-    near = local_fit(
-        stored, points_of(held.items, normalize(queries[:, place])), settings.for_words()
+    stored = stored.narrowed(*features.tail(WORDS))
+    points = points_of(held.items, normalize(queries[:, stored.first_coordinate :]))
+    _, words, weights = fit_on_words(stored, columns, points)
+    calibration = held.calibration(words, output.usual)
+    ours, theirs = (
+        columns.targets([answer.target for answer in held.answers(*own)], held.items)
+        for own in ((words, calibration), (single, settings.calibration))
     )
-    estimates = weighted_targets(stored, held.columns, near.units, near.weights)
-    calibration = held.calibration(estimates, held.columns.output.usual)
-    return replace(settings, margin=0.3, words_calibration=calibration)
+    # What `single` expects to lose is far less noisy than what the labels say was lost.
+    losses = np.abs((output.calibrated(single, settings.calibration) * (theirs - ours)).sum(1))
+    margin = least_margin(weights * columns.margins(words, calibration), losses)
+    return replace(settings, margin=margin, words_calibration=calibration)

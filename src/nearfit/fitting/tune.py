@@ -46,18 +46,20 @@ def tune(state: State, examples: Sequence[Example], aside: Sequence[int]) -> Set
     settings = held.settle(estimates, settings)
     if state.base.tunable and has_torch():
         sample = examples[:: math.ceil(len(examples) / MOST_FOR_STEPS)]
-        settings = _with_steps(replace(state, settings=settings), _held_out(state, sample)[0])
+        settings = _with_steps(replace(state, settings=settings), *_held_out(state, sample))
     if settings.rung != "local":
-        estimates = estimate(replace(state, settings=settings), held.items, Plan())[1].values
+        estimates = estimate(replace(state, settings=settings), held.items, blocks, Plan())[
+            1
+        ].values
         settings = held.settle(estimates, settings)
     return with_margin(held, stored, features, queries, estimates, settings)
 
 
-def _with_steps(state: State, held: HeldOut) -> Settings:
+def _with_steps(state: State, held: HeldOut, blocks: Blocks) -> Settings:
     @cache
     def losses(choice: tuple[str, float]) -> Floats:
         trial = replace(state, settings=replace(state.settings, rung=choice[0], rate=choice[1]))
-        found = held.losses(estimate(trial, held.items, Plan())[1].values)
+        found = held.losses(estimate(trial, held.items, blocks, Plan())[1].values)
         bar.update()
         return found
 

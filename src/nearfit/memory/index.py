@@ -4,14 +4,17 @@ The index is usearch's HNSW graph, over vectors at one byte a coordinate. Only i
 saved. The vectors come from the memory at each load, so a removed example leaves none behind.
 """
 
+import logging
 import math
 import struct
 import threading
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfit.errors import NearfitError, require
 from nearfit.progress import progress
 
 Keys: TypeAlias = NDArray[np.int64]
@@ -38,6 +41,17 @@ _HEAD = struct.Struct("<ddQ")
 # usearch writes the shape of its vectors, the vectors, two headers, each node's level, the nodes.
 _SHAPE = struct.Struct("<II")
 _HEADERS, _NODE, _LEVEL = 64 + 40, 8 + 2 + 4 * (1 + 2 * LINKS), 4 * (1 + LINKS)
+
+
+@cache
+def available() -> bool:
+    """Say whether usearch is installed, and warn once if it is not."""
+    try:
+        require("usearch", "index", "This memory is large, and is scanned whole. An index")
+    except NearfitError as error:
+        logging.getLogger("nearfit").warning("%s", error)
+        return False
+    return True
 
 
 class Index:

@@ -4,15 +4,17 @@ import mmap
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from nearfit import devices
+from nearfit import devices, threads
 from nearfit.arrays import Floats, Values, like
-from nearfit.memory.index import MOST_HOLES, Index, link
+from nearfit.memory.index import MOST_HOLES, Index, available, link
 from nearfit.memory.points import keys_of, units_of
+from nearfit.memory.quantized import Copies
 from nearfit.memory.units import Units
 from nearfit.progress import progress
 from nearfit.store.cache import Arrays, Cache
@@ -79,6 +81,7 @@ class Memory:
         self._lock = threading.Lock()
         self._view: View | None = None
         self._index: Index | None = None
+        self._copies = Copies()
         self._states: dict[int, int] = {}  # of the serials that are not visible
         self._count = self._reached = 0  # units held, and the serial up to which they are whole
         self._hidden = np.zeros(0, dtype=np.int64)
@@ -125,6 +128,8 @@ class Memory:
         self._keep_indexed(clock)
         held = {name: values[: self._count] for name, values in self._held.items()}
         units = Units(**held, hidden=self._hidden, seen=self._seen, index=self._index)
+        if units.on_gpu is None:
+            units = replace(units, quantized=partial(self._copies.of, units.vectors))
         return View(clock, units, columns)
 
     def _encode_up_to(self, clock: int, ready: Mapping[int, Arrays], columns: Columns) -> None:
@@ -173,13 +178,13 @@ class Memory:
                     for start in range(0, len(kept), PAGE):
                         part = kept[start : start + PAGE]
                         left[name][start : start + len(part)] = held[like(part, held)]
-                self._held, self._count = left, len(kept)
+                self._held, self._count, self._copies = left, len(kept), Copies()
             self._states = {s: state for s, state in self._states.items() if state != GONE}
 
     def _keep_indexed(self, clock: int) -> None:
         keys, vectors = (self._held[name][: self._count] for name in ("keys", "vectors"))
         # A GPU scans a large memory faster than a CPU walks the graph.
-        if vectors.size < INDEX_FROM or "on_gpu" in self._held:
+        if vectors.size < INDEX_FROM or "on_gpu" in self._held or not available():
             self._index = None
             return
         most = max(MOST_UNINDEXED // vectors.shape[1], self._count // 200)
@@ -199,6 +204,6 @@ class Memory:
                     return
                 links = links if self._index and self._index.reach > index.reach else saved
                 del index
-        links = link(links, keys, vectors, devices.threads())
+        links = link(links, keys, vectors, threads.count())
         self._cache.write_index(clock, links)
         self._index = Index(links, keys, vectors)

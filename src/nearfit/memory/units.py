@@ -1,14 +1,16 @@
 """The stored examples' units at one moment, and the search among them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from nearfit import devices
+from nearfit import devices, threads
 from nearfit.arrays import Floats, Ints, Values, like, top
 from nearfit.memory.index import SPARE, Index
 from nearfit.memory.points import Points
+from nearfit.memory.quantized import Quantized
 
 FLOATS_AT_ONCE, FLOATS_ON_GPU = 1 << 22, 1 << 28
 UNITS_PER_CANDIDATE = 50  # A scan of this many units costs about as much as one candidate.
@@ -23,6 +25,9 @@ class Units(Points):
     seen: int  # The base was fitted with the examples up to this serial.
     index: Index | None = None
     on_gpu: Values = None  # a copy of the vectors
+    quantized: Callable[[], Quantized | None] = lambda: None  # a copy of the oldest vectors
+    first_coordinate: int = 0  # of these vectors in that copy
+    gain: float = 1.0  # that brings the vectors to unit length
 
     def __len__(self) -> int:
         return len(self.keys) - len(self.hidden)
@@ -36,13 +41,34 @@ class Units(Points):
     def placed(self, vectors: Floats) -> "Units":
         """Give the same units in another space."""
         on_gpu = None if self.on_gpu is None else like(vectors, self.on_gpu)
-        return replace(self, vectors=vectors, index=None, on_gpu=on_gpu)
+        return replace(self, vectors=vectors, index=None, on_gpu=on_gpu, quantized=lambda: None)
+
+    def narrowed(self, first: int, share: float) -> "Units":
+        """Give the same units by their last coordinates, which have this share in a cosine."""
+        on_gpu = None if self.on_gpu is None else self.on_gpu[:, first:]
+        narrow = replace(self, vectors=self.vectors[:, first:], index=None, on_gpu=on_gpu)
+        return replace(narrow, first_coordinate=first, gain=share**-0.5)
+
+    def gather(self, units: Ints, context: float = 0.0) -> Floats:
+        found = super().gather(units, context)
+        return found if self.gain == 1 else np.multiply(found, self.gain, out=found)
 
     def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         """Give the cosines and numbers of each query's nearest units, nearest first: [Q, k]."""
         k, index = min(k, len(self)), self.index
-        if not index or not len(queries) or UNITS_PER_CANDIDATE * index.candidates(k) > len(self):
-            return self._scan(queries, k)
+        queries = queries * self.gain
+        if index and len(queries) and UNITS_PER_CANDIDATE * index.candidates(k) <= len(self):
+            return self._through_index(index, queries, k)
+        if len(queries) == 1 and (copy := self.quantized()) and k < copy.size:
+            found = copy.candidates(queries[0], self.first_coordinate, k, self.hidden)
+            newest = copy.size + np.flatnonzero(self.visible[copy.size :])
+            if len(found) + len(newest) < len(self) / 4:  # Otherwise, bytes cannot tell them apart.
+                found = np.concatenate([found, newest])
+                cosines, best = top(queries @ self.vectors[found].T, k)
+                return cosines, found[best]
+        return self._scan(queries, k)
+
+    def _through_index(self, index: Index, queries: Floats, k: int) -> tuple[Floats, Ints]:
         units, usable = self._candidates(index, queries, k)
         pairs = zip(units, queries, strict=True)
         cosines = np.where(usable, [self.vectors[own] @ query for own, query in pairs], -np.inf)
@@ -57,7 +83,7 @@ class Units(Points):
 
     def _candidates(self, index: Index, queries: Floats, k: int) -> tuple[Ints, Ints]:
         """Give the index's best units, and which may be used; those come first: [Q, k + SPARE]."""
-        found = index.search(queries, k, devices.threads())
+        found = index.search(queries, k, threads.count())
         units, usable = self._located(found[:, : k + SPARE])
         if usable.all():
             return units, usable

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,10 @@ def read_inputs(source: Any, schema: Schema, options: ReadOptions = DEFAULTS) ->
 
 def as_inputs(values: Any, schema: Schema, *, paths: bool = True) -> list[Input]:
     """Check one input, or many. With `paths=False`, no value can make it open a file."""
+    texts = [values] if isinstance(values, str) else values
+    if schema.kind == "text" and type(texts) is list and all(type(text) is str for text in texts):
+        with suppress(Fault):  # A fault is told below, with its place.
+            return [as_string(text, "the text") for text in texts]
     request = Request(schema=schema, labelled=False, paths=paths)
     table = values_table([values] if is_one_input(values, schema) else values, request)
     return [row.input for row in _input_rows(table, request)]

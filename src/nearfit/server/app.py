@@ -14,6 +14,8 @@ from nearfit.server.access import Tokens
 from nearfit.server.guard import Guard
 from nearfit.server.limits import Limits
 from nearfit.server.map_service import MapService
+from nearfit.server.model_service import ModelService
+from nearfit.server.page_routes import page_routes
 from nearfit.server.replies import EXPLAINED, explain
 from nearfit.server.service import Service
 
@@ -50,10 +52,6 @@ def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
     if isinstance(service, MapService):
         routes.add_common_routes(app, service, bodies.MapRequest, shapes.MapAnswers)
     else:
-        # Imported here, since a map is served without torch.
-        from nearfit.server.model_service import ModelService
-        from nearfit.server.page_routes import page_routes
-
         assert isinstance(service, ModelService)
         routes.add_model_routes(app, service)
         app.include_router(page_routes(service))

@@ -68,7 +68,7 @@ class PredictOptions(Body):
         description='The time from arrival to reply, such as "50ms". An answer that it cuts short '
         "has `stopped_early`.",
     )
-    method: Literal["single", "base", "vote", "local", "top", "all"] = "single"
+    method: Literal["single", "fast", "base", "vote", "local", "top", "all"] = "single"
     k: int | None = Field(None, ge=1, le=MAX_NEIGHBOURS, description="The number of neighbours.")
     evidence: int = Field(5, ge=0, le=MAX_EVIDENCE, description="Examples to show for an answer.")
     max_error: float | None = Field(

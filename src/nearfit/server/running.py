@@ -18,6 +18,7 @@ from nearfit.server.access import Tokens, is_loopback
 from nearfit.server.app import create_app
 from nearfit.server.limits import Limits
 from nearfit.server.map_service import MapService
+from nearfit.server.model_service import ModelService
 from nearfit.server.service import Service
 from nearfit.store.folder import Folder
 
@@ -29,11 +30,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def open_service(path: Path) -> Service:
     if is_map(path):
         return MapService(Map.load(path))
-    live = Live(Folder(path))
-    live.folder.store()  # A wrong path is told before torch is loaded.
-    from nearfit.server.model_service import ModelService
-
-    return ModelService(live)
+    return ModelService(Live(Folder(path)))
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -78,7 +75,7 @@ def serve(path: Path, host: str, port: int) -> None:
     with bind(host, port) as listener:
         service = open_service(path)
         server = http_server(create_app(service, tokens, Limits()))
-        # A full collection over torch's objects would hold up a request for 100 ms.
+        # A full collection over the libraries' objects would hold up a request for 100 ms.
         gc.collect()
         gc.freeze()
         for number in SIGNALS:  # After a clean stop, uvicorn passes its signal on to this handler.

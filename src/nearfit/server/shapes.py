@@ -48,6 +48,7 @@ class Info(BaseModel):
     labels: dict[str, int] | int = Field(description="Each label's uses; a map's number of labels.")
     examples: int | None = None
     encoder: str | None = None
+    runtime: str | None = Field(None, description="What runs the encoder on a CPU.")
     refit: Refit | None = None
     read_only: bool = Field(description="The caller has the read-only token.")
 

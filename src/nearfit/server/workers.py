@@ -1,8 +1,8 @@
 """Threads that last only while they have work.
 
-Each thread that runs torch gets its own team of OpenMP threads. Once the teams together outnumber
-the cores, they all sleep between operations instead of spinning, even if only one has work, and
-a short prediction takes much longer. A team ends with its thread, so idle threads must end.
+Each thread that runs torch, as for images, gets its own team of OpenMP threads. Once the teams
+outnumber the cores, they all sleep between operations instead of spinning, even if only one has
+work, and a prediction takes much longer. A team ends with its thread, so idle threads must end.
 """
 
 import asyncio

@@ -171,6 +171,7 @@ def rescue(path: Path) -> Store:
 class Folder:
     def __init__(self, path: Path, *, durable: bool = True) -> None:
         self.path, self.durable = path.absolute(), durable
+        self._manifest = self.path / MANIFEST
         self._opened: tuple[Any, Store] | None = None
 
     @classmethod
@@ -184,8 +185,9 @@ class Folder:
         return folder
 
     def _stamp(self) -> tuple[int, bytes] | None:
-        with suppress(OSError):  # A connection must not be used after a fork.
-            return os.getpid(), (self.path / MANIFEST).read_bytes()
+        # Every request comes here. A connection must not be used after a fork.
+        with suppress(OSError), self._manifest.open("rb", buffering=0) as stream:
+            return os.getpid(), stream.read()
         return None
 
     def store(self) -> Store:

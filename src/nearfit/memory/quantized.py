@@ -1,0 +1,76 @@
+"""A copy of the vectors at one byte a coordinate, to find one input's candidates.
+
+One input's scan waits on memory, not on arithmetic, so a quarter of the bytes takes a quarter of
+the time. The candidates are then compared exactly.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints
+
+FEWEST_FLOATS = 1_000_000  # Fewer are scanned as they are.
+SCANS_TO_COPY = 16  # A copy costs about as much, which a single answer should not pay.
+MOST_UNCOPIED = 0.03  # the share of newer vectors, which are compared exactly
+ROWS_AT_ONCE = 512
+QUERY_LEVELS = 63  # With more, processors that lack VNNI would overflow their sums of 16 bits.
+DEVIATIONS = 6  # of the rounding error, that a candidate may lie below the last neighbour
+
+
+@cache
+def _session(process: int) -> Any:
+    from nearfit.encoders.graphs import integer_product
+    from nearfit.encoders.runtime import open_session
+
+    return open_session(integer_product(), {})
+
+
+class Quantized:
+    """It never changes, and threads may share it."""
+
+    def __init__(self, vectors: Floats) -> None:
+        self.size = len(vectors)
+        self._bytes = np.empty(vectors.shape[::-1], np.int8)  # [D, N]
+        self._steps = np.empty(len(vectors), np.float32)
+        for start in range(0, len(vectors), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            self._steps[part] = np.abs(vectors[part]).max(1).clip(1e-12) / 127
+            self._bytes[:, part] = np.rint(vectors[part] / self._steps[part, None]).T
+        self._widest = float(self._steps.max())
+        self._sums: dict[int, Ints] = {}
+
+    def candidates(self, query: Floats, first: int, k: int, hidden: Ints) -> Ints:
+        """Give all that can be among the k nearest, by the coordinates from `first` on."""
+        matrix = self._bytes[first:]
+        if first not in self._sums:
+            self._sums[first] = QUERY_LEVELS * matrix.sum(0, dtype=np.int32)
+        step = max(float(np.abs(query).max()), 1e-12) / QUERY_LEVELS
+        given = {"a": (query[None] / step + (QUERY_LEVELS + 0.5)).astype(np.uint8), "b": matrix}
+        products = _session(os.getpid()).run(None, given)[0][0]
+        cosines = (products - self._sums[first]).astype(np.float32) * self._steps  # over `step`
+        cosines[hidden[hidden < self.size]] = -np.inf
+        # The difference of two cosines has each side's rounding twice, and that is uniform.
+        deviation = ((1 + float(query @ query) * (self._widest / step) ** 2) / 6) ** 0.5
+        last = np.partition(cosines, -k)[-k]
+        return np.flatnonzero(cosines > last - DEVIATIONS * deviation)
+
+
+class Copies:
+    """Keeps a copy of a memory that only grows, for a process that answers inputs one by one."""
+
+    def __init__(self) -> None:
+        self._copy: Quantized | None = None
+        self._missed = 0  # scans since the copy fell behind
+
+    def of(self, vectors: Floats) -> Quantized | None:
+        copy = self._copy
+        if copy and len(vectors) - copy.size <= MOST_UNCOPIED * copy.size:
+            return copy if copy.size <= len(vectors) else None
+        self._missed += 1
+        if vectors.size >= FEWEST_FLOATS and self._missed >= SCANS_TO_COPY:
+            self._missed, self._copy = 0, Quantized(vectors)
+            return self._copy
+        return None

@@ -1,0 +1,61 @@
+"""Share the cores between ONNX Runtime and NumPy.
+
+After each product, the threads of NumPy's BLAS spin for many milliseconds, which halves the speed
+of an encoder that runs next. So BLAS is kept to one thread while nearfit works, and large jobs
+are split among threads of nearfit's own.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+def count() -> int:
+    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(given):
+        return int(given)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class _OneBlasThread:
+    """A context that any number of threads can be in. The last one out restores the setting."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._libraries: list[Any] | None = None
+        self._before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._libraries is None:
+                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+            if not self._users:
+                self._before = [library.num_threads for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                for library, before in zip(self._libraries or (), self._before, strict=True):
+                    library.set_num_threads(before)
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def in_parallel(work: Callable[[A], B], parts: Sequence[A]) -> list[B]:
+    with one_blas_thread:
+        if len(parts) < 2 or count() < 2:
+            return list(map(work, parts))
+        with ThreadPoolExecutor(count(), "nearfit") as pool:
+            return list(pool.map(work, parts))

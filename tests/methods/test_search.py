@@ -1,0 +1,41 @@
+"""The short cuts of the exact search find what a plain sort does."""
+
+import numpy as np
+import pytest
+
+import nearfit
+from nearfit.arrays import top
+from nearfit.memory import quantized
+
+
+@pytest.mark.parametrize(("width", "k"), [(5, 5), (40, 0), (999, 3), (4001, 97)])
+def test_top_agrees_with_a_sort(width, k):
+    values = np.random.default_rng(width).normal(size=(7, width)).round(2)
+    values[:, ::5] = -np.inf
+    found, places = top(values, k)
+    np.testing.assert_array_equal(found, -np.sort(-values)[:, :k])
+    np.testing.assert_array_equal(found, np.take_along_axis(values, places, 1))
+    assert all(len(set(row)) == k for row in places)
+
+
+def test_one_input_is_answered_through_bytes_as_in_a_batch(monkeypatch):
+    monkeypatch.setattr(quantized, "FEWEST_FLOATS", 0)
+    monkeypatch.setattr(quantized, "SCANS_TO_COPY", 1)
+    used, candidates = [], quantized.Quantized.candidates
+    monkeypatch.setattr(
+        quantized.Quantized, "candidates", lambda *given: used.append(1) or candidates(*given)
+    )
+    vectors = np.random.default_rng(0).normal(size=(3030, 48))
+    labels, asked = (vectors[:, 0] > 0).astype(int), vectors[3000:]
+    model = nearfit.fit(vectors[:100], labels[:100])
+    model.add(vectors[100:3000], labels[100:3000])
+    nearest = {answer.evidence[0].id for answer in model.predict(asked)}
+    model.predict(asked[:1])
+    model.remove(nearest)
+    model.add(asked[:10] + 0.1, labels[:10])
+    together = model.predict(asked, evidence=40)
+    for vector, wanted in zip(asked, together, strict=True):
+        (alone,) = model.predict(vector[None], evidence=40)
+        assert [item.id for item in alone.evidence] == [item.id for item in wanted.evidence]
+        assert alone.score == pytest.approx(wanted.score, abs=1e-5)
+    assert len(used) == 1 + len(asked)
