@@ -4,7 +4,7 @@ DATA ?= data
 # All of them, or some that `python -m benchmarks --help` lists.
 PARTS ?=
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-pack gpu-check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -35,3 +35,13 @@ lint: .venv/.dev
 
 bench: .venv/.rivals
 	$(BIN)/python -m benchmarks $(DATA) $(PARTS) --write
+
+gpu-pack: .venv/.core
+	$(BIN)/python -m benchmarks.gpu pack .gpu-check $(DATA)
+
+.gpu-check:
+	$(MAKE) gpu-pack
+
+# Installs nothing, so that it needs no network: with no .venv, PYTHON must have the dependencies.
+gpu-check: | .gpu-check
+	HF_HUB_OFFLINE=1 PYTHONPATH="src:$$PYTHONPATH" $(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu check .gpu-check

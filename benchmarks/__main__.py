@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import jobs, sets, tables
 
-PARTS = ("accuracy", "kinds", "labels", "growth", "paper", "speed")
+PARTS = ("accuracy", "kinds", "labels", "growth", "paper", "speed", "runtime", "footprint")
 
 
 def main() -> int:

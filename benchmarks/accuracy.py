@@ -6,36 +6,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nearfit.adapt.engine import answers
-from nearfit.tasks.head import Head, HeadShape
 
 from benchmarks import common, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, gain, percent, table
 from nearfit import metrics
 from nearfit.api.live import Live
+from nearfit.arrays import normalize
+from nearfit.encoders.encoder import LAST
+from nearfit.estimators.head import Head
 from nearfit.plan import Plan
+from nearfit.predict import predict
 from nearfit.records import Example
 from nearfit.tasks.output import Calibration
 
-FREEDOMS = (3.0, 30.0, 300.0)
+PENALTIES = (1 / 3, 1 / 30, 1 / 300)
 METHODS = ("base", "vote", "single")
 
 
 def refitted_heads(live: Live, test: Sequence[Example]) -> list[list[Any]]:
     """Answer with a linear head fitted on the whole memory, at each of three penalties."""
     state, inputs = live.state(), [example.input for example in test]
-    network, bank, columns = state.engine.network, state.view.bank, state.view.columns
-    rows = network.space.last_layer(bank.vectors[bank.visible])
-    targets = columns.dense(bank.codes[bank.visible], bank.values[bank.visible])
-    items = network.items(inputs)
-    queries = network.space.last_layer(network.space(network.read(items).views))
-    head = Head(rows.shape[1], HeadShape([*range(columns.count)])).to(rows).requires_grad_(False)
+    encoder, units, columns = state.base.encoder, state.in_last_layer(), state.view.columns
+    targets = columns.dense(units.codes[units.visible], units.values[units.visible])
+    queries = {LAST: normalize(encoder.encode(items := encoder.items(inputs))[LAST])}
     found, cut = [], Calibration(cut=state.settings.calibration.cut)
-    for freedom in FREEDOMS:
-        head.fit(network.output, rows, targets, freedom)
-        probabilities = network.output.activate(head(queries).double())
-        given = answers(columns, probabilities, inputs, items, cut)
+    for penalty in PENALTIES:
+        head = Head(()).fitted(columns.output, units.vectors[units.visible], targets, penalty)
+        given = columns.answers(columns.output.activate(head.logits(queries)), inputs, items, cut)
         found.append([answer.target for answer in given])
     return found
 
@@ -84,7 +82,7 @@ def rungs(data: Path, name: str, base: str) -> dict[str, Any]:
     state, inputs, given = live.state(), [example.input for example in test], {}
     for rung in ("base", "local", "top", "all"):
         settings = replace(state.settings, rung=rung)
-        answered = state.engine.predict(inputs, state.view, settings, Plan(evidence=0))
+        answered = predict(replace(state, settings=settings), inputs, Plan(evidence=0))
         given[rung] = [answer.target for answer in answered]
     below = {"local": "base", "top": "local", "all": "local"}
     return {

@@ -1,6 +1,5 @@
 """Labels that are new, corrected, scarce, out of scope or wrong."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from benchmarks.tables import TITLES, UNMEASURED, percent, table
 from nearfit.api import evaluation
 from nearfit.api.live import Live
 from nearfit.plan import Plan
+from nearfit.predict import estimate
 from nearfit.records import Example
 
 INTENTS, BASES = ("banking77", "clinc150"), ("fine-tuned", "frozen")
@@ -62,13 +62,12 @@ def corrected(data: Path) -> dict[str, Any]:
     """Add one wrongly answered test input, see what changes, and remove it again."""
     live = common.scratch_copy(common.stale_model(data, "banking77"))
     test, state = sets.load(data, "banking77").test, live.state()
-    ladder, names = state.engine.ladder, np.array(state.view.columns.labels.names)
-    gold = np.array([example.target for example in test])
-    climb = ladder.start(state.engine.network.items([e.input for e in test]), state.view)
+    names, gold = np.array(state.view.columns.labels.names), np.array([e.target for e in test])
+    items = state.base.encoder.items([example.input for example in test])
+    blocks = state.base.encoder.encode(items)
 
     def right() -> Any:
-        ladder.local(climb, live.state().view, state.settings, math.inf)
-        return names[climb.estimates.argmax(1).cpu()] == gold
+        return names[estimate(live.state(), items, blocks, Plan())[1].values.argmax(1)] == gold
 
     before, counts = right(), []
     for number in np.random.default_rng(0).permutation(np.flatnonzero(~before))[:CORRECTIONS]:

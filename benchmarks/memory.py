@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 
-def peak() -> float:
-    """Give this process's, in GB. getrusage would count its parent's too, as it began as a copy."""
-    (kilobytes,) = re.findall(r"VmHWM:(.*)kB", Path("/proc/self/status").read_text())
+def peak(process: int | str = "self") -> float:
+    """Give it in GB. getrusage would count the parent's too, as a process begins as a copy."""
+    (kilobytes,) = re.findall(r"VmHWM:(.*)kB", Path(f"/proc/{process}/status").read_text())
     return int(kilobytes) * 1024 / 1e9

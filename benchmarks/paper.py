@@ -33,7 +33,7 @@ def _base(data: Path, name: str) -> Live:
 def _changed_tags(live: Live, test: Sequence[Example], run: evaluation.Run) -> list[int]:
     """Count the words whose tags were fixed, broken, and changed from wrong to wrong."""
     state = live.state()
-    items = state.engine.network.items([example.input for example in test])
+    items = state.base.encoder.items([example.input for example in test])
     targets = [e.target for e in test], [(a.base or a).target for a in run.answers], run.targets
     gold, old, new = (state.view.columns.targets(own, items).argmax(1) for own in targets)
     kinds = new == gold, old == gold, (new != gold) & (old != gold)

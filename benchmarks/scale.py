@@ -21,16 +21,18 @@ from typing import Any
 from unittest import mock
 
 import numpy as np
-import torch
-from nearfit.adapt.bank import Bank
-from nearfit.tasks.network import Network
 
 from benchmarks import common, sets
 from benchmarks.maps.report import header, row
 from benchmarks.memory import peak
-from nearfit import index
+from nearfit import threads
 from nearfit.api import bulk, cluster
 from nearfit.api.live import Live
+from nearfit.arrays import Floats
+from nearfit.base import Base
+from nearfit.memory import index
+from nearfit.memory.quantized import Copies
+from nearfit.memory.units import Units
 from nearfit.plan import Plan
 from nearfit.readers import InputRow, write_answers
 from nearfit.records import Example, Schema, labels_of
@@ -87,7 +89,7 @@ def grown(name: str, schema: Schema, part: Callable[[int, int], list[Example]], 
     live.state()
     while (count := live.info()["examples"]) < size:
         live.add(part(count, min(size, count + size // 10)))
-        print(f"{len(live.state().view.bank):,} rows, peak {peak():.2f} GB", file=sys.stderr)
+        print(f"{len(live.state().view.units):,} rows, peak {peak():.2f} GB", file=sys.stderr)
     return path
 
 
@@ -102,18 +104,19 @@ def times(work: Callable[[list[Any]], Any], values: Sequence[Any]) -> list[float
     return [1000 * common.timed(partial(work, [value]))[1] for value in values]
 
 
-def queries_of(live: Live, inputs: Sequence[Any]) -> torch.Tensor:
-    network = live.state().engine.network
-    return network.space(network.read(network.items(inputs)).views)
+def queries_of(live: Live, inputs: Sequence[Any]) -> Floats:
+    base = live.state().base
+    return base.features.join(base.encoder.encode(base.encoder.items(inputs)))
 
 
-def recall(bank: Bank, queries: torch.Tensor, k: int) -> float:
+def recall(units: Units, queries: Floats, k: int) -> float:
     """A row that ties with the last exact neighbour counts as one."""
-    edges = replace(bank, index=None).nearest(queries, k)[0][:, -1:]
-    return float((bank.nearest(queries, k)[0] >= edges - 1e-6).float().mean())
+    edges = replace(units, index=None).nearest(queries, k)[0][:, -1:]
+    return float((units.nearest(queries, k)[0] >= edges - 1e-6).mean())
 
 
 def forward_pass(inputs: Sequence[str]) -> float:
+    import torch
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(common.ENCODER)
@@ -128,26 +131,26 @@ def measure(path: Path, test: list[Example]) -> dict[str, float]:
         copy = shutil.copytree(path, Path(scratch, "model"))
         common.opened(copy).state()  # Imports are not timed.
         live = common.opened(copy)
-        with mock.patch.object(Network, "read", side_effect=AssertionError("encoded again")):
+        with mock.patch.object(Base, "encoded", side_effect=AssertionError("encoded again")):
             state, found["loading, s"] = common.timed(live.state)
-        predict, bank = partial(live.predict, plan=plan), state.view.bank
+        predict, units = partial(live.predict, plan=plan), state.view.units
         found["one input, ms"] = mean(times(predict, inputs[: TIMED + 20])[20:])
         found["an input in bulk, ms"] = times(lambda lot: predict(*lot), [inputs[-BULK:]])[0] / BULK
         found["peak memory in use, GB"] = peak()
-        if bank.index:
+        if units.index:
             queries = queries_of(live, inputs[:PROBED])[: 4 * PROBED]
-            found["recall, %"] = 100 * recall(bank, queries, state.settings.k)
+            found["recall, %"] = 100 * recall(units, queries, state.settings.k)
             found["score, %"] = 100 * common.scores(live, test, "single")["single"]["score"]
-            with mock.patch("nearfit.adapt.bank.ROWS_PER_CANDIDATE", np.inf):
+            with mock.patch("nearfit.memory.units.UNITS_PER_CANDIDATE", np.inf):
                 exact = common.scores(live, test, "single")["single"]["score"]
                 found["score with no index, %"] = 100 * exact
                 found["one input with no index, ms"] = mean(times(predict, inputs[20:50]))
         found["one `add`, median ms"] = median(times(live.add, test[:ADDED]))
-        if bank.index:
-            bank = live.state().view.bank
-            rows = bank.keys.numpy(), bank.vectors.numpy()
+        if units.index:
+            units = live.state().view.units
+            rows = units.keys, units.vectors
             found["extending the index, s"] = common.timed(
-                lambda: index.Index(index.link(bank.index.links, *rows), *rows)
+                lambda: index.Index(index.link(units.index.links, *rows), *rows)
             )[1]
         found["peak memory, GB"] = peak()
     return found
@@ -194,20 +197,22 @@ def many_words(data: Path) -> None:
 def crossover(data: Path) -> None:
     """Time the search alone, on the first rows of the texts."""
     live = common.opened(text_model(data, TEXTS))
-    whole, k = live.state().view.bank, live.state().settings.k + 1
+    whole, k = live.state().view.units, live.state().settings.k + 1
     queries = queries_of(live, [example.input for example in texts(data)[1][:256]])
     header("ms a query", "alone: scan", "alone: index", "256 at once: scan", "256 at once: index")
     for size in SIZES:
         keys, vectors = whole.keys[:size], whole.vectors[:size]
-        rows = keys.numpy(), vectors.numpy()
-        graph = index.Index(index.link(None, *rows, torch.get_num_threads()), *rows)
-        banks = [replace(whole, keys=keys, vectors=vectors, index=own) for own in (None, graph)]
+        rows = keys, vectors
+        graph = index.Index(index.link(None, *rows, threads.count()), *rows)
+        part = replace(whole, keys=keys, vectors=vectors, quantized=partial(Copies().of, vectors))
+        ways = [replace(part, index=own) for own in (None, graph)]
 
-        def each(bank: Bank, batch: int) -> float:
-            return common.timed(lambda: [bank.nearest(q, k) for q in queries.split(batch)])[1]
+        def each(units: Units, batch: int) -> float:
+            lots = np.split(queries, len(queries) // batch)
+            return common.timed(lambda: [units.nearest(lot, k) for lot in lots])[1]
 
-        with mock.patch("nearfit.adapt.bank.ROWS_PER_CANDIDATE", 0):
-            cells = [min(each(b, n) for _ in range(3)) for n in (1, len(queries)) for b in banks]
+        with mock.patch("nearfit.memory.units.UNITS_PER_CANDIDATE", 0):
+            cells = [min(each(b, n) for _ in range(3)) for n in (1, len(queries)) for b in ways]
         row(f"{size:,} rows", *(f"{1000 * cell / len(queries):.2f}" for cell in cells))
 
 

@@ -1,10 +1,8 @@
 """Time and memory, as ratios to a peer in the same run. Run this part with one worker."""
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -20,15 +18,6 @@ from benchmarks.tables import TITLES, table
 from nearfit import metrics
 
 INPUTS, ROUNDS = 400, 3
-LOAD = """import sys, transformers
-transformers.AutoModel.from_pretrained(sys.argv[1])
-transformers.AutoTokenizer.from_pretrained(sys.argv[1])"""
-SCORE = """import sys, nearfit
-print(*(a.score for a in nearfit.load(sys.argv[1]).predict(sys.argv[2:], method="top")))"""
-COMMAND = """import sys, benchmarks.memory, nearfit.cli
-status = nearfit.cli.main(sys.argv[1:])
-print(benchmarks.memory.peak())
-sys.exit(status)"""
 MEASURE = """import json, sys, time, benchmarks.memory
 from nearfit import fit
 given, predict = json.load(sys.stdin), fit(["hot", "cold"], ["a", "b"], frozen=True).predict
@@ -135,20 +124,6 @@ def fitting(data: Path) -> dict[str, Any]:
     }
 
 
-def start(data: Path) -> dict[str, Any]:
-    model, tagger = (common.stale_model(data, name) for name in ("banking77", "conll2003"))
-    commands = [COMMAND, "predict", model, "--input", "my card never came"], [LOAD, common.ENCODER]
-    seconds = [[timed(lambda c=c: _child(*c))[1] for c in commands] for _ in range(ROUNDS)]
-    ours, theirs = np.median(seconds, 0)
-    with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as file:
-        print(*_asked(data, "conll2003", None), sep="\n", file=file, flush=True)
-        peak = float(_child(COMMAND, "predict", tagger, file.name))
-    return {
-        "rows": [["A first prediction, from the shell", ours, "loading the encoder", theirs]],
-        "note": f"Peak memory, tagging CoNLL-2003 with all of it stored: {peak:.2f} GB.",
-    }
-
-
 def tenfold(data: Path) -> dict[str, Any]:
     """Give `fit` ten times the rows, and `predict` a text ten times as long."""
     train = sets.shuffled(sets.load(data, "banking77").train, 0)
@@ -170,29 +145,10 @@ def tenfold(data: Path) -> dict[str, Any]:
     return {"rows": rows, "note": f"Peak memory of {'; '.join(peaks)}."}
 
 
-def gpu(data: Path) -> dict[str, Any]:
-    """Time gradient steps for every input, and compare their answers with the CPU's."""
-    path, texts = common.stale_model(data, "banking77"), _asked(data, "banking77", 1024)
-    model, rows = nearfit.load(path), []
-    (paper,) = _in_turns(texts[:6], lambda text: model.predict(text, method="paper", k=1000))
-    for method in ("single", "top", "all"):
-        model.predict(texts[:64], method=method)
-        seconds = timed(lambda m=method: model.predict(texts, method=m))[1] / len(texts)
-        rows.append([f"`paper`, on {common.hardware()}", paper, f"`{method}` in bulk", seconds])
-    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    on_cpu = np.array(_child(SCORE, path, *texts[:16], env=hidden).split(), float)
-    gap = np.abs(on_cpu - [a.score for a in model.predict(texts[:16], method="top")]).max()
-    return {
-        "rows": rows,
-        "note": f"With `top`, 16 scores on the GPU and the CPU differ by at most {gap:.0e}.",
-    }
-
-
-ON_CPU = [
+JOBS = [
     *(Job(one_input, (name,)) for name in ("banking77", "conll2003")),
-    *map(Job, (one_example, bulk, start, fitting, tenfold)),
+    *map(Job, (one_example, bulk, fitting, tenfold)),
 ]
-JOBS = [Job(gpu)] if torch.cuda.is_available() else ON_CPU
 
 
 def _time(seconds: float) -> str:
@@ -202,7 +158,7 @@ def _time(seconds: float) -> str:
 
 
 def tables() -> dict[str, str]:
-    runs = [job.result() for job in [*ON_CPU, Job(gpu)]]
+    runs = [job.result() for job in JOBS]
     rows = [
         [ours, _time(a), theirs, _time(b), f"{a / b:,.0f}" if a > 100 * b else f"{a / b:.3g}"]
         for run in runs

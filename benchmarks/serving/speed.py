@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 import nearfit
 from benchmarks.common import opened, timed
@@ -48,12 +47,11 @@ async def throughput(client: Client, texts: Sequence[str]) -> dict[str, Any]:
     return {"one_client": one, "sixteen_clients": many, "ratio": many / one}
 
 
-@torch.no_grad()
 def _forward_pass(path: Path, texts: Sequence[str]) -> float:
-    """The median seconds for the base network alone, on a text that is already in tokens."""
-    network = opened(path).state().engine.network
-    items = network.items(texts[:300])
-    return float(np.median([timed(lambda item=item: network.read([item]))[1] for item in items]))
+    """The median seconds for the encoder alone, on a text that is already in tokens."""
+    encoder = opened(path).state().base.encoder
+    items = encoder.items(texts[:300])
+    return float(np.median([timed(lambda item=item: encoder.encode([item]))[1] for item in items]))
 
 
 async def budgets(

@@ -1,0 +1,190 @@
+"""What an answer costs beside ONNX Runtime merely encoding, and beside other quick classifiers."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import nearfit
+from benchmarks import common, rivals, sets
+from benchmarks.common import timed
+from benchmarks.jobs import Job
+from benchmarks.tables import TITLES, gain, percent, table
+from nearfit import metrics
+
+EXPORTED = "Xenova/all-MiniLM-L6-v2"  # the default encoder, as an ONNX file in float32
+BATCH, ALONE, TURN, ROUNDS = 32, 1000, 20, 5
+WITH_FAST = ("banking77", "clinc150", "trec", "sst2")
+
+
+class Encoding:
+    """Tokenize, run the graph and take the mean, all with ONNX Runtime's defaults."""
+
+    def __init__(self) -> None:
+        import onnxruntime
+        from huggingface_hub import hf_hub_download
+        from tokenizers import Tokenizer
+
+        self.session = onnxruntime.InferenceSession(hf_hub_download(EXPORTED, "onnx/model.onnx"))
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(EXPORTED, "tokenizer.json"))
+        self.tokenizer.enable_padding()
+
+    def __call__(self, texts: Sequence[str]) -> Any:
+        tokens = self.tokenizer.encode_batch(texts)
+        names = {
+            "input_ids": "ids",
+            "attention_mask": "attention_mask",
+            "token_type_ids": "type_ids",
+        }
+        given = {
+            name: np.array([getattr(own, key) for own in tokens]) for name, key in names.items()
+        }
+        mask = given["attention_mask"][..., None].astype(np.float32)
+        return (self.session.run(None, given)[0] * mask).sum(1) / mask.sum(1)
+
+    def in_batches(self, texts: Sequence[str], by_length: bool = False) -> list[Any]:
+        texts = sorted(texts, key=len) if by_length else texts
+        return [self(texts[start : start + BATCH]) for start in range(0, len(texts), BATCH)]
+
+
+def each_alone(inputs: Sequence[Any], *works: Callable[[list[Any]], Any]) -> Any:
+    """Give the seconds that each work takes for each input: [W, N]. They take turns."""
+    seconds = np.zeros((len(works), len(inputs)))
+    for start in range(0, len(inputs), TURN):
+        for row, work in zip(seconds, works, strict=True):
+            # The threads of the work before this one still spin for a moment.
+            for value in inputs[start - 8 : start or None]:
+                work([value])
+            for number, value in enumerate(inputs[start : start + TURN], start):
+                row[number] = timed(partial(work, [value]))[1]
+    return seconds[:, TURN:]
+
+
+def in_bulk(inputs: Sequence[Any], *works: Callable[[Any], Any]) -> list[float]:
+    """Give each work's median seconds for an input."""
+    seconds = [[timed(partial(work, inputs))[1] for work in works] for _ in range(ROUNDS)]
+    return (np.median(seconds, 0) / len(inputs)).tolist()
+
+
+def _asked(data: Path, name: str) -> list[str]:
+    return rivals.texts(sets.shuffled(sets.load(data, name).test, 0))
+
+
+def answering(data: Path) -> dict[str, Any]:
+    model, encode = nearfit.load(common.stale_model(data, "banking77")), Encoding()
+    texts, fast = _asked(data, "banking77"), partial(model.predict, method="fast")
+    plain, single, quick = each_alone(texts[:ALONE], encode, model.predict, fast)
+    sorted_first = partial(encode.in_batches, by_length=True)
+    given, ordered, *ours = in_bulk(texts, encode.in_batches, sorted_first, model.predict, fast)
+    rows = [
+        ["`single`, one input", single.mean(), plain.mean()],
+        ["`fast`, the median input alone", np.median(quick), np.median(plain)],
+    ]
+    for method, seconds in zip(("single", "fast"), ours, strict=True):
+        rows.append([f"`{method}` in bulk, against batches of {BATCH}", seconds, given])
+        rows.append([f"`{method}` in bulk, against batches sorted by length", seconds, ordered])
+    return {"rows": rows}
+
+
+def from_the_words(data: Path, name: str) -> dict[str, Any]:
+    model, test = nearfit.load(common.stale_model(data, name)), sets.load(data, name).test
+    single, fast = (model.predict(rivals.texts(test), method=m) for m in ("single", "fast"))
+    gold, given = rivals.labels(test), [[a.label for a in own] for own in (single, fast)]
+    return {
+        "share": np.mean([answer.rung == "words" for answer in fast]),
+        "single": metrics.score("accuracy", gold, given[0]),
+        "gain": metrics.gain("accuracy", gold, *given),
+    }
+
+
+def _fastembed(train: list[Any]) -> Callable[[list[str]], Any]:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    TextEmbedding.add_custom_model(EXPORTED, PoolingType.MEAN, True, ModelSource(hf=EXPORTED), 384)
+    encoder, head = TextEmbedding(EXPORTED), make_pipeline(StandardScaler(), LogisticRegression())
+    # Its file would pad every text to 128 tokens, and its usual batch of 256 pads more than this.
+    encoder.model.tokenizer.enable_padding()
+
+    def vectors(texts: list[str]) -> Any:
+        return np.array(list(encoder.embed(texts, batch_size=BATCH)))
+
+    head.fit(vectors(rivals.texts(train)), rivals.labels(train))
+    return lambda texts: head.predict(vectors(texts)).tolist()
+
+
+def peers(data: Path) -> dict[str, Any]:
+    """The peers, and nearfit on model2vec's table, are fitted on all the examples."""
+    found = sets.load(data, "banking77")
+    stale, static = (
+        nearfit.load(common.stale_model(data, "banking77")),
+        rivals.Model2vec(found.schema),
+    )
+    static.learn(found.train, found.train)
+    with tempfile.TemporaryDirectory() as folder:
+        static.static.save_pretrained(folder)
+        on_table = nearfit.Model(common.fit(found.schema, found.train, encoder=folder))
+
+    def labels(model: nearfit.Model, method: str) -> Callable[[list[str]], Any]:
+        return lambda texts: [answer.label for answer in model.predict(texts, method=method)]
+
+    systems = {
+        "nearfit, single": labels(stale, "single"),
+        "nearfit, fast": labels(stale, "fast"),
+        "nearfit on model2vec's table": labels(on_table, "single"),
+        "fastembed and logistic regression": _fastembed(found.train),
+        "model2vec's classifier": lambda texts: static.model.predict(texts).tolist(),
+    }
+    test = sets.shuffled(found.test, 0)
+    texts, gold = rivals.texts(test), rivals.labels(test)
+    paces = zip(systems.items(), in_bulk(texts, *systems.values()), strict=True)
+    return {
+        "points": {
+            name: [1 / seconds, metrics.score("accuracy", gold, work(texts))]
+            for (name, work), seconds in paces
+        }
+    }
+
+
+JOBS = [Job(answering), *(Job(from_the_words, (name,)) for name in WITH_FAST), Job(peers)]
+
+
+def tables() -> dict[str, str]:
+    times = [
+        [what, f"{1000 * ours:.2f}", f"{1000 * theirs:.2f}", f"{ours / theirs:.2f}"]
+        for what, ours, theirs in Job(answering).result().get("rows", ())
+    ]
+    shares = [
+        [TITLES[name], f"{run['share']:.0%}", percent([run["single"]]), gain(*run["gain"])]
+        for name in WITH_FAST
+        if (run := Job(from_the_words, (name,)).result())
+    ]
+    points = Job(peers).result().get("points", {})
+    rates = [[name, percent([score]), f"{rate:,.0f}"] for name, (rate, score) in points.items()]
+    return {
+        "runtime": table(["", "ms an input", "ONNX Runtime, ms", "Ratio"], times),
+        "fast": table(["Set", "From the words", "`single`", "`fast` − `single`"], shares),
+        "peers": table(["", "Accuracy", "Inputs a second"], rates),
+    }
+
+
+def plot(folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    if not (points := Job(peers).result().get("points")):
+        return
+    axes = (figure := Figure((7, 3.6), layout="constrained")).add_subplot()
+    for name, (rate, score) in points.items():
+        axes.plot(rate, 100 * score, "o", color="#d1370f" if "nearfit" in name else "#0072b2")
+        axes.annotate(name, (rate, 100 * score), (0, 7), textcoords="offset points", ha="center")
+    axes.set(xscale="log", xlabel="inputs a second, in bulk", ylabel="accuracy on Banking77")
+    axes.margins(0.2)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    figure.savefig(folder / "speed.png", dpi=110)
