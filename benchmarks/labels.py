@@ -63,11 +63,13 @@ def corrected(data: Path) -> dict[str, Any]:
     live = common.scratch_copy(common.stale_model(data, "banking77"))
     test, state = sets.load(data, "banking77").test, live.state()
     names, gold = np.array(state.view.columns.labels.names), np.array([e.target for e in test])
-    items = state.base.encoder.items([example.input for example in test])
+    items = state.base.encoder.items(inputs := [example.input for example in test])
     blocks = state.base.encoder.encode(items)
 
     def right() -> Any:
-        return names[estimate(live.state(), items, blocks, Plan())[1].values.argmax(1)] == gold
+        return (
+            names[estimate(live.state(), inputs, items, blocks, Plan())[1].values.argmax(1)] == gold
+        )
 
     before, counts = right(), []
     for number in np.random.default_rng(0).permutation(np.flatnonzero(~before))[:CORRECTIONS]:

@@ -106,7 +106,7 @@ def times(work: Callable[[list[Any]], Any], values: Sequence[Any]) -> list[float
 
 def queries_of(live: Live, inputs: Sequence[Any]) -> Floats:
     base = live.state().base
-    return base.features.join(base.encoder.encode(base.encoder.items(inputs)))
+    return base.features.join(base.encoder.encode(base.encoder.items(inputs), every=False))
 
 
 def recall(units: Units, queries: Floats, k: int) -> float:

@@ -79,6 +79,12 @@ def top(values: Values, k: int) -> tuple[Floats, Ints]:
     return values[rows, places], places
 
 
+def runs(starts: Ints, sizes: Ints) -> Ints:
+    """Count up from each start, as many numbers as its size, and lay them end to end."""
+    shifts = (starts - sizes.cumsum() + sizes).repeat(sizes)
+    return shifts + np.arange(len(shifts))
+
+
 def log_softmax(values: Floats) -> Floats:
     shifted = values - values.max(1, keepdims=True, initial=-np.inf)
     return shifted - np.log(np.exp(shifted).sum(1, keepdims=True).clip(1))

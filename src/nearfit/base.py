@@ -1,8 +1,8 @@
-"""A base model: an encoder, a head and the features of its neighbours; and its files."""
+"""A base model and its files. Its encoder and head never change; a renewal replaces the rest."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -13,11 +13,12 @@ from safetensors.numpy import load_file
 from nearfit import format1
 from nearfit.arrays import Floats, Weights, prefixed, under
 from nearfit.encoders.backbone import write_weights
-from nearfit.encoders.encoder import HEAD, Blocks, Encoder, Item
+from nearfit.encoders.encoder import Blocks, Encoder, Item, compact
 from nearfit.encoders.function import Embed, FunctionEncoder
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.vectors import VectorEncoder
 from nearfit.errors import InputError, require_torch
+from nearfit.estimators.global_fit import GlobalFit
 from nearfit.estimators.head import Head
 from nearfit.features import Features
 from nearfit.records import Schema
@@ -42,6 +43,7 @@ class Base:
     encoder: Encoder
     head: Head
     features: Features
+    global_fit: GlobalFit | None = None
     format: int = 2
     _remembered: dict[str, Blocks] = field(default_factory=dict, init=False, repr=False)
 
@@ -62,19 +64,24 @@ class Base:
         return Stepper(self.output, cast(TextEncoder, self.encoder), self.head)
 
     def columns(self, labels: Labels) -> Columns:
-        return Columns(self.output, labels, self.head.codes)
+        return Columns(
+            self.output, labels, self.head.codes, self.global_fit.codes if self.global_fit else ()
+        )
 
     def encoded(self, inputs: Sequence[Any], advance: Callable[[int], Any]) -> Iterator[Arrays]:
         """Yield what the cache keeps of each input."""
         for start in range(0, len(inputs), INPUTS_AT_ONCE):
             items = self.encoder.items(inputs[start : start + INPUTS_AT_ONCE])
-            yield from self.cached(self.encoder.encode(items), items)
+            yield from self.cached(self.encoder.encode(items, every=self.format > 1), items)
             advance(len(items))
 
     def cached(self, blocks: Blocks, items: Sequence[Item]) -> Iterator[Arrays]:
-        kept, start = {name: block for name, block in blocks.items() if name != HEAD}, 0
-        if self.format == 1:
-            kept = {"vectors": self.features.join(blocks)}
+        kept, start = (
+            {"vectors": self.features.join(blocks)}
+            if self.format == 1
+            else compact(blocks, self.output.by_word),
+            0,
+        )
         for item in items:
             own = slice(start, start := start + len(item))
             spans = item.spans.astype(np.int32)
@@ -87,7 +94,7 @@ class Base:
         """Encode the texts that stand for labels. The same ones are asked for after each change."""
         found = {text: self._remembered.get(text, {}) for text in texts}
         if missing := [text for text, blocks in found.items() if not blocks]:
-            blocks = self.encoder.encode(self.encoder.items(missing))
+            blocks = self.encoder.encode(self.encoder.items(missing), every=False)
             found |= {text: {k: v[n] for k, v in blocks.items()} for n, text in enumerate(missing)}
             if len(self._remembered) > MOST_REMEMBERED:
                 self._remembered.clear()
@@ -96,17 +103,27 @@ class Base:
 
     def write(self, folder: Path, pretrained: Weights) -> None:
         """Write the files. `pretrained` has the backbone's weights that training changed."""
-        parts = {
-            "encoder": self.encoder.write(folder),
-            "head": self.head.write(),
-            "features": (self.features.shares, self.features.maps),
-        }
+        parts = {"encoder": self.encoder.write(folder), "head": self.head.write()}
+        self.write_renewed(folder, parts)
+        if pretrained:
+            write_weights(folder / PRETRAINED, pretrained)
+
+    def write_renewed(
+        self, folder: Path, more: dict[str, tuple[Any, Weights]] | None = None
+    ) -> None:
+        parts = (more or {}) | {"features": (self.features.shares, self.features.maps)}
+        if fit := self.global_fit:
+            parts["global"] = {"codes": fit.codes, "blocks": fit.blocks}, fit.weights
         config = {"format": self.format} | {name: own for name, (own, _) in parts.items()}
         (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
         weights = {k: v for name, (_, own) in parts.items() for k, v in prefixed(name, own).items()}
         write_weights(folder / WEIGHTS, weights)
-        if pretrained:
-            write_weights(folder / PRETRAINED, pretrained)
+
+    def renewed(self, folder: Path) -> "Base":
+        """Take the features and the global fit from a renewal's folder, or from a base's own."""
+        config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
+        features, fit = _read_renewed(config, weights)
+        return replace(self, features=features, global_fit=fit)
 
     @classmethod
     def read(
@@ -126,9 +143,19 @@ class Base:
         encoder = _read_encoder(folder, schema, settings, own, function)
         if older and isinstance(encoder, TextEncoder):
             encoder = encoder.with_weights(older)
-        features = Features(under("features", weights), config["features"])
         head = _read_head(config["head"], under("head", weights))
-        return cls(OUTPUTS[schema.task], encoder, head, features, config["format"])
+        return cls(
+            OUTPUTS[schema.task], encoder, head, *_read_renewed(config, weights), config["format"]
+        )
+
+
+def _read_renewed(config: dict[str, Any], weights: Weights) -> tuple[Features, GlobalFit | None]:
+    fit = (
+        GlobalFit(**config["global"], weights=under("global", weights))
+        if "global" in config
+        else None
+    )
+    return Features(under("features", weights), config["features"]), fit
 
 
 def _read_encoder(

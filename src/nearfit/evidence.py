@@ -8,9 +8,9 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.encoders.encoder import Item
-from nearfit.estimators.local import Neighbours
+from nearfit.estimators.local import NOT_ASKED, Neighbours
 from nearfit.predictions import Evidence, Prediction
-from nearfit.records import Example, Span
+from nearfit.records import Example, Partial, Span
 from nearfit.state import State
 
 OUTSIDE = "O"  # the label of a stored word that is in no entity
@@ -24,7 +24,9 @@ def _mention(example: Any, start: int, end: int) -> Span:
 def _shown_units(answer: Prediction, spans: Ints, doubts: Floats) -> list[range]:
     """Give the units of each entity; with none, the unit that was least clear."""
     if not answer.entities:
-        return [range(unit, unit + 1) for unit in np.argsort(-doubts.round(3), kind="stable")[:1]]
+        return [
+            range(unit, unit + 1) for unit in np.argsort(-(2 * doubts).round(3), kind="stable")[:1]
+        ]
     return [
         range(np.searchsorted(spans[:, 1], e.start, "right"), np.searchsorted(spans[:, 0], e.end))
         for e in answer.entities
@@ -57,7 +59,8 @@ def with_evidence(
     for answer, item in zip(answers, items, strict=True):
         own = [range(1)]
         if output.by_word:
-            doubts = -output.certainty(estimates[first : first + len(item)])
+            mine = slice(first, first + len(item))
+            doubts = (cosines[mine, 0] > NOT_ASKED) - output.certainty(estimates[mine]) / 2
             own = _shown_units(answer, item.spans, doubts)
         shown.append([range(first + part.start, first + part.stop) for part in own])
         first += len(item)
@@ -69,7 +72,8 @@ def with_evidence(
         return [
             Evidence(e, task, cosine, weight, _mention(e, *place) if output.by_word else None)
             for serial, cosine, weight, place in zip(*cells, strict=True)
-            if (e := examples.get(serial))  # It may have been removed a moment ago.
+            # It may have been removed a moment ago.
+            if cosine > NOT_ASKED and (e := examples.get(serial))
         ]
 
     done = []
@@ -101,4 +105,12 @@ def overridden(exact: Prediction, fitted: Prediction, example: Example, count: i
         for e in exact.entities
     )
     evidence = (Evidence(example, exact.task, 1.0, 1.0), *others)[:count]
+    if isinstance(example.target, Partial):  # It says nothing of its other words.
+        free = (
+            e
+            for e in fitted.entities
+            if all(e.end <= s.start or s.end <= e.start for s in entities)
+        )
+        entities = tuple(sorted((*entities, *free), key=lambda entity: entity.start))
+        exact = replace(exact, score=fitted.score)
     return replace(exact, entities=entities, evidence=evidence, base=fitted.base, rung="memory")

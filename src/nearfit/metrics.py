@@ -78,6 +78,21 @@ def change(metric: str, gold: Any, before: Any, after: Any) -> int:
     return (after == gold) - (before == gold)
 
 
+def changes(
+    metric: str, gold: Sequence[Any], before: Sequence[Any], after: Sequence[Any]
+) -> dict[str, int]:
+    """Count what was fixed and broken: answers, or right entities; and the change in wrong ones."""
+    if metric != "span_f1":
+        signs = [change(metric, *own) for own in zip(gold, before, after, strict=True)]
+        return {"fixed": signs.count(1), "broken": signs.count(-1)}
+    sets = [[*map(_parts, own)] for own in zip(gold, before, after, strict=True)]
+    return {
+        "fixed": sum(len(right & new - old) for right, old, new in sets),
+        "broken": sum(len(right & old - new) for right, old, new in sets),
+        "spurious": sum(len(new - right) - len(old - right) for right, old, new in sets),
+    }
+
+
 def by_label(gold: Sequence[Any], found: Sequence[Any]) -> dict[str, dict[str, Any]]:
     hits: Counter[str] = Counter()
     wanted: Counter[str] = Counter()

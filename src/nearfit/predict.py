@@ -5,13 +5,16 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from nearfit import threads
 from nearfit.arrays import Floats, normalize
 from nearfit.base import INPUTS_AT_ONCE
 from nearfit.encoders.encoder import LAST, Blocks, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.errors import InputError, has_torch, require_torch
-from nearfit.estimators import local
+from nearfit.estimators import local, screening
+from nearfit.estimators.documents import across_sentences
 from nearfit.estimators.local import Estimates
 from nearfit.evidence import overridden, with_evidence
 from nearfit.fast import from_the_words
@@ -36,7 +39,8 @@ def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predictio
     blank = Prediction(state.store.schema.task, no_answer="blank")
     with threads.one_blas_thread:
         answers = [blank if _is_blank(value) else next(found) for value in inputs]
-    least = state.settings.least_score(plan.max_error) if plan.max_error else -math.inf
+    of_base = plan.method in ("base", "paper", "full")
+    least = state.settings.least_score(plan.max_error, of_base) if plan.max_error else -math.inf
     return [
         replace(a, label=None, no_answer="unsure") if a.score is not None and a.score < least else a
         for a in answers
@@ -64,7 +68,8 @@ def _from_the_encoder(
     state: State, inputs: Sequence[Input], items: Sequence[Item], plan: Plan
 ) -> list[Prediction]:
     view, settings = state.view, state.settings
-    base, found = estimate(state, items, state.base.encoder.encode(items), plan)
+    every = bool(state.base.global_fit) and plan.method not in ("base", "vote")
+    base, found = estimate(state, inputs, items, state.base.encoder.encode(items, every), plan)
     answers = bases = view.columns.answers(base, inputs, items, settings.base_calibration)
     if found.rungs[0] != "base":
         calibration = settings.calibration
@@ -80,7 +85,7 @@ def _from_the_encoder(
 
 
 def estimate(
-    state: State, items: Sequence[Item], blocks: Blocks, plan: Plan
+    state: State, inputs: Sequence[Input], items: Sequence[Item], blocks: Blocks, plan: Plan
 ) -> tuple[Floats, Estimates]:
     """Give the base's estimate, and that of the highest rung that is asked for and in time."""
     model, view = state.base, state.view
@@ -101,18 +106,44 @@ def estimate(
     if not state.pace.allows(len(base), plan.deadline):
         return base, replace(found, late=[True] * len(items))
 
-    began, queries = time.monotonic(), model.features.join(blocks)
+    began, queries, new = time.monotonic(), model.features.join(blocks), state.prototypes()
     if len(view.units):
-        found.near = local.local_fit(view.units, points_of(items, queries), settings)
-        found.values = local.mix(view.units, view.columns, found.near, base, settings)
+        found.values, shares = _global_fit(state, inputs, items, blocks, queries, base)
+        asked = np.flatnonzero(shares)
+        near = local.local_fit(view.units, points_of(items, queries), settings, asked)
+        before, scarce = found.values[asked], new.scarce if new else None
+        mixed = local.mix(view.units, view.columns, near, before, settings, scarce)
+        found.values[asked] += shares[asked, None] * (mixed - before)
+        found.near = near.spread(asked, shares)
+        if model.global_fit and model.output.by_word:
+            found.values = across_sentences(found.values, items)
     state.pace.record(len(base), began)
-    if new := state.prototypes():
+    if new:
         found.values = new.added(found.values, queries)
     if new or found.near:
         found.rungs = ["local"] * len(items)
     if rung != "local" and found.near and model.tunable:
         model.stepper.refine(found, items, view, state.store, settings, rung, plan)
     return base, found
+
+
+def _global_fit(
+    state: State,
+    inputs: Sequence[Input],
+    items: Sequence[Item],
+    blocks: Blocks,
+    queries: Floats,
+    base: Floats,
+) -> tuple[Floats, Floats]:
+    """Give the estimate before the local fit, and the share that this is to have in each unit."""
+    model, view, shares = state.base, state.view, np.ones(len(base), np.float32)
+    if not model.global_fit:
+        return base.copy(), shares
+    fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
+    if model.output.by_word:
+        unseen = view.derived("unseen", lambda: screening.unseen_entities(view.units))
+        shares = screening.shares(items, fitted, queries, unseen)
+    return view.columns.blend(base, fitted, state.settings.global_share), shares
 
 
 def _by_the_paper(state: State, inputs: Sequence[Input], plan: Plan) -> Iterator[Prediction]:

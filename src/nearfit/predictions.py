@@ -32,6 +32,7 @@ class Evidence:
         found = example_json(self.task, self.example)
         if self.mention:
             del found["entities"]
+            found.pop("partial", None)
             found |= {"start": self.mention.start, "end": self.mention.end, "label": self.label}
         return found | {"similarity": self.similarity, "weight": self.weight}
 

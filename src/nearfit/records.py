@@ -20,6 +20,18 @@ class Span:
     label: str
 
 
+class Partial(tuple[Span, ...]):
+    """The spans of a text that is only partly marked. Its other words teach nothing."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Partial) and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
+
 @dataclass(frozen=True)
 class Picture:
     """An image file's bytes, and the name that it is shown by."""
@@ -68,6 +80,15 @@ def labels_of(target: Target) -> tuple[str, ...]:
     return ()
 
 
+def is_name(example: Example) -> bool:
+    """Say whether an example is one entity and nothing else, as from a list of names."""
+    spans: Any = example.target
+    if not (isinstance(spans, tuple) and len(spans) == 1 and isinstance(spans[0], Span)):
+        return False
+    text = str(example.input)
+    return text[spans[0].start : spans[0].end] == text.strip()
+
+
 def input_json(value: Input) -> dict[str, Any]:
     """Give an input's fields as they appear in evidence and listings."""
     if isinstance(value, str):
@@ -87,7 +108,8 @@ def target_json(task: Task, target: Any) -> dict[str, Any]:
         return {"labels": list(target)}
     if task == "score":
         return {"value": target}
-    return {"entities": [{"start": s.start, "end": s.end, "label": s.label} for s in target]}
+    spans = [{"start": s.start, "end": s.end, "label": s.label} for s in target]
+    return {"entities": spans} | ({"partial": True} if isinstance(target, Partial) else {})
 
 
 def relabelled(target: Target, old: str, new: str | None) -> Target | None:
@@ -98,7 +120,7 @@ def relabelled(target: Target, old: str, new: str | None) -> Target | None:
     if new:
         changed = set(target) - parts
         parts |= {replace(p, label=new) if isinstance(p, Span) else new for p in changed}
-    return tuple(sorted(parts))
+    return type(target)(sorted(parts))
 
 
 def example_json(task: Task, example: Example) -> dict[str, Any]:

@@ -19,6 +19,7 @@ class State:
 
     store: Store
     name: str  # of the base
+    renewal: str  # the name of the one in use
     base: Base
     memory: Memory
     view: View
@@ -42,7 +43,8 @@ class State:
             return features.join(self.base.label_blocks(texts))
 
         return self.view.derived(
-            f"prototypes {block}", lambda: prototypes(self.units(block), self.view.columns, embed)
+            f"prototypes {block}",
+            lambda: prototypes(self.units(block), self.view.columns, self.settings.scarce, embed),
         )
 
     def scaled(self, calibration: Calibration) -> Calibration:

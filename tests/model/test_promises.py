@@ -122,7 +122,8 @@ def test_evaluation_counts_what_was_fixed_and_broken(saved, model):
     model.add(saved.queries[:1], [saved.wrong])
     right = plain(model.predict(saved.queries[:1], method="base")[0]) == saved.expected[0]
     single = model.evaluate(saved.queries[:1], saved.expected[:1])["methods"]["single"]
-    assert (single["fixed"], single["broken"]) == (0, int(right))
+    lost = len(saved.expected[0]) if saved.task == "entities" else 1
+    assert (single["fixed"], single["broken"]) == (0, right * lost)
 
 
 def test_check_finds_an_example_that_a_newer_one_contradicts(saved, model):

@@ -70,11 +70,8 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
         }
         if name != "base":
             bases = [(answer.base or answer).target for answer in own.answers]
-            changes = [
-                metrics.change(metric, *all_) for all_ in zip(gold, bases, own.targets, strict=True)
-            ]
             gain, interval = metrics.gain(metric, gold, bases, own.targets)
-            row |= {"fixed": changes.count(1), "broken": changes.count(-1), "gain": gain}
+            row |= metrics.changes(metric, gold, bases, own.targets) | {"gain": gain}
             row["interval"] = interval  # type: ignore[assignment]
         if task == "class":
             right = [a == b for a, b in zip(gold, own.targets, strict=True)]

@@ -5,7 +5,7 @@ This works on records, for any number of threads.
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from nearfit.base import Base
 from nearfit.encoders.function import Embed, FunctionEncoder
 from nearfit.errors import InputError, StoreError, has_torch
 from nearfit.estimators.settings import Settings
+from nearfit.fitting.renewal import Renewed, Renewing, is_due
 from nearfit.memory.keeper import Memory
 from nearfit.plan import Plan
 from nearfit.predict import predict
@@ -23,9 +24,9 @@ from nearfit.progress import progress
 from nearfit.readers import doubts
 from nearfit.readers.cells import as_string
 from nearfit.readers.table import at
-from nearfit.records import Example, Input, Schema, labels_of
+from nearfit.records import Example, Input, Partial, Schema, labels_of
 from nearfit.state import State
-from nearfit.store.bases import BaseRecord, read_bases
+from nearfit.store.bases import BaseRecord, read_bases, write_bases
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.tasks import OUTPUTS
@@ -44,6 +45,7 @@ class Live:
         self._state: State | None = None
         self._coming: State | None = None  # of a base that is being installed
         self._lock = threading.Lock()
+        self.renewer: Callable[[], None] = self.keep_up  # A server does it in the background.
 
     @property
     def schema(self) -> Schema:
@@ -71,12 +73,23 @@ class Live:
                         raise
 
     def _state_at(self, store: Store, clock: int, record: BaseRecord) -> State:
-        for old in filter(None, (self._state, self._coming)):
-            if old.store is store and old.name == record.name:
-                settings = Settings.from_json(record.settings)
+        base, latest = None, record.latest
+        for old in (self._state, self._coming):
+            if not old:
+                continue
+            if old.store is store and (old.name, old.renewal) == (record.name, latest.name):
+                settings = Settings.from_json(latest.settings)  # Format 1 is tuned in place.
                 return replace(old, view=old.memory.view(clock), settings=settings)
-        base = Base.read(self.folder.base_files(store, record), store.schema, self.function)
+            if old.store is store and old.name == record.name:
+                base = old.base
+        known = base is not None
+        self._state = old = None  # Its memory is freed first, if no request still holds it.
+        base = base or Base.read(self.folder.base_files(store, record), store.schema, self.function)
+        if known or record.renewals:
+            base = base.renewed(self.folder.base_files(store, latest))
         state = self._opened(store, record, base, clock, {})
+        if known:
+            return state
         if isinstance(base.encoder, FunctionEncoder):
             _check_function(state)
         if state.settings.rung != "local" and not has_torch():
@@ -86,9 +99,12 @@ class Live:
     def _opened(
         self, store: Store, record: BaseRecord, base: Base, clock: int, ready: Any
     ) -> State:
-        memory = Memory(base, store, self.folder.cache(store, record), record.clock)
-        settings = Settings.from_json(record.settings)
-        return State(store, record.name, base, memory, memory.view(clock, ready), settings)
+        memory = Memory(base, store, self.folder.cache(store, record), record.latest.seen)
+        settings, names = (
+            Settings.from_json(record.latest.settings),
+            (record.name, record.latest.name),
+        )
+        return State(store, *names, base, memory, memory.view(clock, ready), settings)
 
     def ready(self, method: str) -> None:
         """Load what a method needs, so that a budget does not count the time for that."""
@@ -98,7 +114,7 @@ class Live:
             _ = state.base.stepper
         state.base.encoder.encode([])
 
-    def install(self, store: Store, record: BaseRecord, fitted: "Fitted", keep: bool) -> None:
+    def install(self, store: Store, record: BaseRecord, fitted: "Fitted", keep: slice) -> None:
         """Put a new base in use, without loading it or encoding the memory again."""
         base = fitted.base
 
@@ -119,6 +135,10 @@ class Live:
         task = state.store.schema.task
         if plan.max_error and task != "class":
             raise InputError(f"An error rate can be set for classes, not for {task}.")
+        if plan.max_error and plan.method == "vote":
+            raise InputError(
+                "A vote's scores are not calibrated, so they hold no error rate. Use single."
+            )
         if plan.method == "fast" and not OUTPUTS[task].labels_inputs:
             raise InputError(
                 f"The method fast is for classes and label sets. For {task}, use single."
@@ -138,25 +158,71 @@ class Live:
         with self.folder.writing() as store:
             if store.schema != before.store.schema:
                 raise StoreError(f"The model in {self.folder.path} was replaced. Try again.")
+            if any(isinstance(example.target, Partial) for example in examples):
+                self.folder.upgrade()
             first = store.clock + 1
             ids, replaced = store.add(examples)
         self._erase(store, replaced)
         ready = {first + number: rows for number, rows in zip(fresh, encoded, strict=True)}
-        if store is before.store:
-            before.memory.view(first, ready)
+        record = read_bases(store.db)[0]
+        due = before.base.format > 1 and is_due(store, record)
+        if store is before.store and record.name == before.name:
+            soon = due and self.renewer == self.keep_up
+            (before.memory.cache if soon else before.memory.view)(first + len(ids) - 1, ready)
+        if due:
+            del ready, encoded, before
+            self.renewer()
         return ids
 
-    def remove(self, ids: Sequence[int], keys: Sequence[str] = ()) -> int:
-        """Erase examples. Gives the number of them that the base was trained on."""
+    def keep_up(self) -> None:
+        """Renew the global fit, if enough of the memory is new to it. The examples are safe."""
+        store, record = self.folder.store(), self.record()
+        if not is_due(store, record):
+            return
+        state = self._state
+        if not state or state.store is not store or state.name != record.name:
+            state = self.state()
+        if state.base.format == 1:
+            return
+        try:
+            renewing = Renewing(state.base, record, store, self.folder.cache(store, record))
+            renewed, renewing = renewing.run(), None  # type: ignore[assignment]
+            self.renew(state, renewed)
+        except (StoreError, MemoryError, KeyboardInterrupt) as error:
+            log.warning("The change is stored, but the global fit was not renewed. %s", error)
+            if isinstance(error, KeyboardInterrupt):
+                raise
+        else:
+            del state
+            self.state()
+
+    def renew(self, state: State, renewed: Renewed) -> bool:
+        """Put a renewal in use, unless the base was replaced or an example of it was erased."""
+        store, record = state.store, renewed.record
+
+        def valid(base: BaseRecord) -> bool:
+            whole = store.count_ids(renewed.highest_id) == record.examples
+            return whole and base.name == state.name and base.latest.clock <= record.clock
+
+        return self.folder.renew(store, record, renewed.base.write_renewed, valid)
+
+    def remove(
+        self, ids: Sequence[int], keys: Sequence[str] = (), *, replaced: bool = False
+    ) -> int:
+        """Erase examples. Gives the number of them that the base was trained on.
+
+        `replaced` says that their inputs are stored again, so that their traces may stay.
+        """
         with self.folder.writing() as store:
             serials = store.remove([*ids, *store.ids_of(keys)])
-        return self._removed(store, serials)
+            dropped = not replaced and _drop_renewals(store)
+        return self._removed(store, serials, dropped)
 
     def _erase(self, store: Store, serials: Sequence[int]) -> None:
         for base in read_bases(store.db) if serials else ():
             self.folder.cache(store, base).erase(serials)
 
-    def _removed(self, store: Store, serials: Sequence[int]) -> int:
+    def _removed(self, store: Store, serials: Sequence[int], dropped: bool) -> int:
         self._erase(store, serials)
         seen = max(base.clock * base.trained for base in read_bases(store.db))
         if count := sum(serial <= seen for serial in serials):
@@ -165,6 +231,8 @@ class Live:
                 "its weights. `nearfit refit --no-backup` ends that.",
                 count,
             )
+        if dropped:
+            self.renewer()
         return count
 
     def add_label(self, name: str, description: str | None) -> None:
@@ -196,7 +264,8 @@ class Live:
                     "To join the two for good, use `nearfit labels merge`."
                 )
             serials = store.relabel(name, new)
-        self._removed(store, serials)
+            dropped = bool(serials) and _drop_renewals(store)
+        self._removed(store, serials, dropped)
 
     def info(self) -> dict[str, Any]:
         store = self.folder.store()
@@ -204,7 +273,7 @@ class Live:
             base, *backups = read_bases(store.db)
             count, unseen = store.count(), store.count(base.clock)
             labels, descriptions = store.labels.counts(), store.labels.read().descriptions
-        shown = ("k", "gamma", "ridge", "mix", "rung")
+        settings, shown = base.latest.settings, ("k", "gamma", "ridge", "mix", "rung")
         return {
             "task": store.schema.task,
             "input": store.schema.kind,
@@ -218,8 +287,23 @@ class Live:
             "can_roll_back": bool(backups),
             "labels": labels,
             "descriptions": {name: text for name, text in descriptions.items() if text},
-            "settings": {name: base.settings[name] for name in shown},
+            "settings": {name: settings[name] for name in shown}
+            | {"global": settings.get("global_share", 0.0)},
         }
+
+
+def _drop_renewals(store: Store) -> bool:
+    """Forget the renewals that were fitted with an added example that is gone. Says if any was."""
+    bases = read_bases(store.db)
+    kept = [
+        replace(
+            b, renewals=[r for r in b.renewals if store.count_between(b.clock, r.clock) == r.added]
+        )
+        for b in bases
+    ]
+    if kept != bases:
+        write_bases(store.db, kept)
+    return kept != bases
 
 
 def _check_function(state: State) -> None:

@@ -11,19 +11,29 @@ from nearfit.base import Base
 from nearfit.encoders.encoder import LAST, Encoder
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
-from nearfit.errors import InputError, StoreError, check_choice, check_count, require_torch
+from nearfit.encoders.text import TextEncoder
+from nearfit.errors import (
+    InputError,
+    StoreError,
+    check_choice,
+    check_count,
+    has_torch,
+    require_torch,
+)
 from nearfit.estimators.head import Head
 from nearfit.estimators.settings import Settings
 from nearfit.fitting import held_out, start
-from nearfit.fitting import tune as tuning
-from nearfit.fitting.fit import Fitting
+from nearfit.fitting.fit import Fitted, Fitting
+from nearfit.fitting.renewal import Renewed, Renewing
 from nearfit.fitting.start import Start
+from nearfit.fitting.tune import with_steps
 from nearfit.records import Example, Schema, labels_of
 from nearfit.store.bases import BaseRecord, read_bases, write_bases
 from nearfit.store.folder import Folder
 from nearfit.store.labels import Labels
 from nearfit.tasks import OUTPUTS
 from nearfit.tasks.columns import Columns, all_codes
+from nearfit.tasks.output import Calibration
 
 log = logging.getLogger("nearfit")
 
@@ -81,6 +91,7 @@ def refit(live: Live, how: Training, backup: bool) -> None:
     frozen = old.frozen if how.frozen is None else how.frozen
     how = replace(how, frozen=frozen, head=how.head or old.head, epochs=how.epochs or old.epochs)
     _make_base(live, origin, how, backup, own)
+    live.keep_up()
 
 
 def _before_training(live: Live, record: BaseRecord) -> Base:
@@ -96,6 +107,7 @@ def roll_back(live: Live) -> None:
         live.folder.base_files(store, bases[1])
         live.folder.upgrade()
         write_bases(store.db, bases[::-1])
+    live.keep_up()
 
 
 def _holding(schema: Schema, examples: Sequence[Example]) -> Live:
@@ -134,7 +146,7 @@ def _make_base(
         [*labels.ids.values()],
     )
     dev, columns = _usable_dev(examples, how.dev), Columns(output, labels, head.codes)
-    fitting = Fitting(encoder, head, columns, examples + dev, how.seed)
+    fitting = Fitting(encoder, head, columns, examples, dev, how.seed)
     fitted = fitting.run(list(stored), usable, bool(how.frozen), how.epochs)
     base = BaseRecord(
         encoder=origin.name,
@@ -148,7 +160,7 @@ def _make_base(
         settings=asdict(fitted.settings),
         runtime=encoder.runtime,
     )
-    live.install(store, base, fitted, keep)
+    live.install(store, base, fitted, slice(int(keep)))
 
 
 def _new_head(kind: str, encoder: Encoder, codes: list[int], seed: int) -> Head:
@@ -173,44 +185,82 @@ def _usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Exa
 
 
 def tune(live: Live, dev: Sequence[Example], seed: int) -> None:
-    """Choose the settings on examples that the base has not seen, and store them."""
+    """Renew the global fit and the settings now, and try gradient steps too."""
     check_count("seed", seed, 0)
+    dev = _usable_dev(list(live.folder.store()), dev) if dev else []
+    if not dev and held_out.usual_size(live.folder.store().count(), False) < held_out.FEWEST:
+        raise _too_few()
+    if live.state().base.format == 1:
+        _upgrade(live)
     state = live.state()
-    store, base = state.store, read_bases(state.store.db)[0]
-    stored = store.between(0, state.view.clock)
-    serials, examples, random = list(stored), list(stored.values()), np.random.default_rng(seed)
-    size = held_out.usual_size(len(examples), state.base.output.by_word)
-    unseen = [n for n, serial in enumerate(serials) if serial > base.clock or not base.trained]
-    learn, held = held_out.split(examples, size, random, unseen)
-    if dev:
-        settings = tuning.tune(state, _usable_dev(examples, dev), [])
-    elif held and len(held) >= min(size, ENOUGH_UNSEEN):
-        aside = sorted(set(serials) - {serials[number] for number in learn})
-        settings = tuning.tune(state, [examples[number] for number in held], aside)
-    else:
-        learn, held = held_out.split(examples, size, random)
-        if not held:
-            raise InputError(
-                "The model has too few examples to hold some out. Add more, or give --dev."
-            )
-        taught, judges = ([examples[number] for number in part] for part in (learn, held))
-        settings = _tuned_on_a_stand_in(live, base, taught, judges, seed)
-        settings = replace(settings, base_calibration=state.settings.base_calibration)
-    with live.folder.writing() as now:
-        bases = read_bases(now.db)
-        if now is not store or bases[0].name != state.name:
-            raise StoreError("The base was replaced while it was being tuned. Try again.")
-        live.folder.upgrade()
-        write_bases(now.db, [replace(bases[0], settings=asdict(settings)), *bases[1:]])
+    if not live.renew(state, _tuned(live, dev, seed)):
+        raise StoreError("The base or its examples changed while it was being tuned. Try again.")
 
 
-def _tuned_on_a_stand_in(
-    live: Live, base: BaseRecord, learn: Sequence[Example], held: Sequence[Example], seed: int
+def _too_few() -> InputError:
+    return InputError("The model has too few examples to hold some out. Add more, or give --dev.")
+
+
+def _upgrade(live: Live) -> None:
+    """Write a base of format 1 anew, so that its cache holds the blocks of the global fit."""
+    state, record = live.state(), live.record()
+    encoder = start.up_to_date(state.base.encoder, kept=not record.trained)
+    pretrained = {}
+    if isinstance(encoder, TextEncoder):
+        old, new = _before_training(live, record).encoder.backbone.weights, encoder.backbone.weights  # type: ignore[attr-defined]
+        pretrained = {name: own for name, own in old.items() if not np.array_equal(own, new[name])}
+    fitted = Fitted(replace(state.base, encoder=encoder, format=2), state.settings, pretrained, {})
+    live.install(state.store, replace(record, runtime=encoder.runtime), fitted, slice(1, 2))
+
+
+def _tuned(live: Live, dev: Sequence[Example], seed: int) -> Renewed:
+    state, record = live.state(), live.record()
+    renewing = Renewing(
+        state.base, record, state.store, live.folder.cache(state.store, record), dev, seed
+    )
+    learn, held, size = (renewing.usable, renewing.dev, 0) if dev else renewing.split()
+    if not held or len(held) < min(size // 2, ENOUGH_UNSEEN):
+        settings = _from_a_stand_in(live, record, renewing, size, seed)
+        return renewing.finished(
+            replace(settings, base_calibration=state.settings.base_calibration)
+        )
+    late, choice = sorted(set(renewing.usable) - set(learn)), renewing.choice
+    choice.settings = replace(choice.settings, rung="local")
+    choice.judge(state.base.head, learn, held)
+    steps = state.base.tunable and has_torch()
+    return renewing.finished(
+        with_steps(state, renewing, held, late) if steps else choice.settings, late
+    )
+
+
+def _from_a_stand_in(
+    live: Live, base: BaseRecord, renewing: Renewing, size: int, seed: int
 ) -> Settings:
+    examples = [renewing.corpus.examples[number] for number in renewing.usable]
+    parts = held_out.split(examples, size, renewing.corpus.random)
+    learn, held = ([examples[number] for number in part] for part in parts)
+    if not held:
+        raise _too_few()
     log.info("The base has seen nearly all examples, so a stand-in is trained without some.")
     origin = Start(base.encoder, _before_training(live, base).encoder)
     other = _holding(live.schema, learn)
     _make_base(
         other, origin, Training(None, base.frozen, base.epochs, seed, held, base.head), False
     )
-    return tuning.tune(other.state(), held, [])
+    settings = Settings.from_json(_tuned(other, held, seed).record.settings)
+    # Each label has another id there.
+    ids, theirs = renewing.corpus.columns.labels.ids, other.state().view.columns.labels.ids
+
+    def own(calibration: Calibration) -> Calibration:
+        cuts = {
+            str(ids[name]): calibration.cuts[str(n)]
+            for name, n in theirs.items()
+            if calibration.cuts
+        }
+        return replace(calibration, cuts=cuts)
+
+    return replace(
+        settings,
+        calibration=own(settings.calibration),
+        words_calibration=own(settings.words_calibration),
+    )

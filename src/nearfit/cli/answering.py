@@ -30,7 +30,8 @@ def register(commands: Commands) -> None:
         "-o",
         "--output",
         metavar="FILE",
-        help="write a .csv, .tsv, .xlsx or .jsonl with your columns",
+        help="write a .csv, .tsv, .xlsx or .jsonl with your columns; a .conll; "
+        "or a .json of pre-annotations for Label Studio",
     )
     predict.add_argument("--method", choices=METHODS, default="single", help="(default: single)")
     predict.add_argument("--budget", metavar="TIME", help="the time for each input, such as 50ms")

@@ -16,6 +16,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "label_separator": {"metavar": "TEXT", "help": "what stands between the labels in one cell"},
     "id": {"metavar": "COL", "help": "the column of your own ids; a known id is updated"},
     "meta": {"action": "append", "metavar": "COL", "help": "a column to keep with each example"},
+    "partial": {
+        "action": "store_const",
+        "const": True,
+        "help": "not all entities are marked, so the other words teach nothing",
+    },
     "format": {
         "metavar": "NAME",
         "help": "csv, tsv, jsonl, json, xlsx, parquet, conll, fasttext, label-first, lines, zip "
@@ -33,7 +38,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook, or the list in a JSON object"},
 }
-_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta")
+_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta", "partial")
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:

@@ -111,7 +111,10 @@ def settings_line(settings: Mapping[str, Any]) -> str:
         "top": "steps on the top layers",
         "all": "steps on all layers",
     }
-    return f"`single` uses {settings['k']} neighbours, and climbs to {rungs[settings['rung']]}."
+    fit = " and the global fit" * bool(settings["global"])
+    return (
+        f"`single` uses {settings['k']} neighbours{fit}, and climbs to {rungs[settings['rung']]}."
+    )
 
 
 def info_text(info: Mapping[str, Any]) -> str:
@@ -148,13 +151,14 @@ def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
     metric, methods = result["metric"], result["methods"]
     first = next(iter(methods.values()))
     others = [n for n in ("macro_f1", "pearson", "spearman", "rmse") if n in first and n != metric]
-    rows = [("method", metric, *others, "ms/input", "fixed", "broken", "gain over base (95%)")]
+    counts = {"fixed": ",", "broken": ","} | ({"spurious": "+,"} if metric == "span_f1" else {})
+    rows = [("method", metric, *others, "ms/input", *counts, "gain over base (95%)")]
     for name, row in methods.items():
         gain = _figure(row.get("gain"), "+.4f")
         if interval := row.get("interval"):
             gain += f" ({interval[0]:+.4f} to {interval[1]:+.4f})"
         scores = (_figure(row[key]) for key in ("score", *others))
-        changes = (_figure(row.get(key), ",") for key in ("fixed", "broken"))
+        changes = (_figure(row.get(key), form) for key, form in counts.items())
         rows.append((name, *scores, f"{row['ms_per_input']:.1f}", *changes, gain))
     parts = [
         counted(result["inputs"], "input") + (f"; {result['rule']}" if "rule" in result else ""),

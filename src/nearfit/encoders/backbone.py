@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -113,7 +114,7 @@ class Lookup:
     def __init__(self, table: Floats) -> None:
         self._table = table
 
-    def states(self, tokens: Tokens, inner: bool = False) -> Floats:
+    def states(self, tokens: Tokens, depths: Sequence[int] = ()) -> Floats:
         return self._table[tokens.ids]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.arrays import Ints, Weights
+from nearfit.encoders.encoder import DEPTHS, at_depth, layer_name
 from nearfit.encoders.tokens import Tokens
 
 Config = dict[str, Any]
@@ -40,7 +41,6 @@ WORDS, POSITIONS, SEGMENTS = (
 )
 DISTANCES = "encoder.relative_attention_bias.weight"
 BUCKETS, FARTHEST = 32, 128  # MPNet's relative positions
-INNER_DEPTH = 5 / 6  # BERTScore's usual layers are 10 of 12 for RoBERTa and 5 of 6 for DistilBERT.
 
 
 def _activation(config: Config) -> str:
@@ -100,7 +100,6 @@ def graph(config: Config, weights: Weights) -> tuple[bytes, Weights]:
     """Give the graph, and those of the weights that it takes. A missing one raises KeyError."""
     from nearfit.encoders.backbone import MARK_TABLE
     from nearfit.encoders.graphs import Builder
-    from nearfit.encoders.runtime import INNER, LAST
 
     family, build = config["model_type"], Builder(weights)
     prefix, query, key, value, mix, mix_norm, up, down, down_norm = PARTS[family]
@@ -145,4 +144,4 @@ def graph(config: Config, weights: Weights) -> tuple[bytes, Weights]:
         wide = build(ACTIVATIONS[_activation(config)], linear(states, layer + up))
         states = norm(states, linear(wide, layer + down), layer + down_norm)
         layers.append(states)
-    return build.finish({LAST: states, INNER: layers[round(INNER_DEPTH * depth)]})
+    return build.finish({layer_name(own): at_depth(layers, own) for own in DEPTHS})

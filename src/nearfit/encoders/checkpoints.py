@@ -18,6 +18,7 @@ from nearfit.encoders.modules import read_modules, read_weights
 from nearfit.encoders.runtime import Session
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.tokens import MARKS, Tokens
+from nearfit.encoders.unknown import unknown_token
 from nearfit.errors import has_torch, require_torch
 
 # Attention's memory grows with the square of a window, so longer texts are read in several.
@@ -91,8 +92,7 @@ def _static(source: Source) -> Backbone:
         table = table[weights["mapping"].astype(int)]
     table = table * weights.get("weights", np.ones(1, np.float32))[:, None]
     if "embeddings" in weights:  # model2vec leaves unknown tokens out.
-        model = json.loads(tokenizer.to_str())["model"]
-        unknown = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
+        unknown = unknown_token(tokenizer)
         table[[] if unknown is None else unknown] = 0
     backbone = Backbone(tokenizer, {"table": table}, table.shape[1], "table")
     _check_vocabulary(source, backbone)

@@ -7,20 +7,46 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints, Weights
 
+T = TypeVar("T")
+
 # Arrays of any width, with a row for each unit.
 Blocks: TypeAlias = dict[str, Floats]
 LAST = "last"  # the encoder's output
 WORDS = "words"  # the tokens' vectors out of context, which training leaves as they are
+INNER = "inner"  # two layers in between, and for a pair how its texts differ
 HEAD = "head"  # what a checkpoint's own head reads
+
+DEPTH = 6  # A layer is named by its depth in sixths, however many layers there are.
+INNER_DEPTHS = (2, 4)
+DEPTHS = (*INNER_DEPTHS, 5, DEPTH)  # that a graph gives
 
 NO_UNIT = -1
 WHOLE = np.zeros((1, 2), dtype=np.int64)
+
+
+def compact(blocks: Blocks, by_word: bool) -> Blocks:
+    """Keep at half precision what is large, or is read by the global fit alone."""
+    return {
+        name: block.clip(-6e4, 6e4).astype(np.float16)
+        if (by_word or name == INNER) and block.itemsize > 2
+        else block
+        for name, block in blocks.items()
+    }
+
+
+def layer_name(depth: int) -> str:
+    return f"states_{depth}"
+
+
+def at_depth(layers: Sequence[T], depth: int) -> T:
+    """`layers` starts with the embeddings."""
+    return layers[round(depth * (len(layers) - 1) / DEPTH)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +69,8 @@ class Item:
     spans: Ints = field(default_factory=lambda: WHOLE)  # [U, 2]: each unit's place in the text
     text: str = ""  # if the units are words
     vector: Any = None
+    # Where the tokenizer did not know some characters: a unit, their share in it, and they.
+    unknown: Sequence[tuple[int, float, str]] = ()
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -62,7 +90,8 @@ class Encoder(ABC):
     def items(self, inputs: Sequence[Any]) -> list[Item]: ...
 
     @abstractmethod
-    def encode(self, items: Sequence[Item]) -> Blocks: ...
+    def encode(self, items: Sequence[Item], every: bool = True) -> Blocks:
+        """Without `every`, it may leave out the blocks that only the global fit reads."""
 
     def words(self, items: Sequence[Item]) -> Blocks:
         """Give the block that costs next to nothing, if there is one."""

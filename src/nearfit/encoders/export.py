@@ -10,15 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from nearfit.arrays import to_numpy
-from nearfit.encoders.encoder import Window
+from nearfit.encoders.encoder import DEPTHS, Window, layer_name
 from nearfit.encoders.graphs import OPSET, declared
-from nearfit.encoders.runtime import INNER, LAST, Session, padded_inputs
+from nearfit.encoders.runtime import Session, padded_inputs
 from nearfit.encoders.tokens import Tokens
 from nearfit.encoders.torch_model import TorchModel, quiet
 
 log = logging.getLogger("nearfit")
 
 INPUTS = ("input_ids", "attention_mask", "token_type_ids", "marks")
+OUTPUTS = [*map(layer_name, DEPTHS)]
 TOLERANCE = 1e-3  # as a share of the largest state
 
 
@@ -27,8 +28,8 @@ class _Positional(nn.Module):
         super().__init__()
         self.inner = model
 
-    def forward(self, *given: Tensor) -> tuple[Tensor, Tensor]:
-        return self.inner(dict(zip(INPUTS, given, strict=True)), inner=True)
+    def forward(self, *given: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.inner(dict(zip(INPUTS, given, strict=True)), DEPTHS))
 
 
 def sample(vocabulary: int, *lengths: int) -> Tokens:
@@ -49,8 +50,8 @@ def _traced(model: TorchModel) -> bytes:
         do_constant_folding=False,
         opset_version=OPSET,
         input_names=list(INPUTS),
-        output_names=[LAST, INNER],
-        dynamic_axes={name: {0: "windows", 1: "tokens"} for name in (*INPUTS, LAST, INNER)},
+        output_names=OUTPUTS,
+        dynamic_axes={name: {0: "windows", 1: "tokens"} for name in (*INPUTS, *OUTPUTS)},
     )
     # The weights come out as inputs, under their names in the wrapper.
     exported, state = onnx.load_from_string(stream.getvalue()), whole.state_dict(keep_vars=True)
@@ -78,9 +79,9 @@ def export(model: TorchModel, name: str, longest: int) -> bytes | None:
         # Tracing can fix a length, or a branch that depends on one, without a word.
         for lengths in ((3,), (9, 2, 5), (longest, longest // 2)):
             tokens = sample(len(model.table), *lengths)
-            wanted = to_numpy(model.states(tokens))
+            wanted = to_numpy(model.states(tokens, DEPTHS))
             if (
-                not np.abs(session.states(tokens) - wanted).max()
+                not np.abs(session.states(tokens, DEPTHS) - wanted).max()
                 <= TOLERANCE * np.abs(wanted).max()
             ):
                 raise ValueError("its graph gives other states than torch does")

@@ -11,6 +11,8 @@ from nearfit.encoders.pooling import Pool
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.tokens import Tokens, by_length, place
 
+LAYER = 5  # sixths. BERTScore's usual layers are 10 of 12 for RoBERTa and 5 of 6 for DistilBERT.
+
 
 def token_states(encoder: TextEncoder, items: Sequence[Item]) -> Floats:
     """Give a state of unit length for every token of the items, in order."""
@@ -19,7 +21,7 @@ def token_states(encoder: TextEncoder, items: Sequence[Item]) -> Floats:
     states = np.empty((starts[-1], encoder.backbone.width), np.float32)
     for group in by_length(list(zip(windows, starts, strict=False)), runner.tokens_at_once):
         places = np.concatenate([start + np.arange(len(window)) for window, start in group])
-        states[places] = normalize(to_numpy(runner.states(Tokens(group), inner=True)))
+        states[places] = normalize(to_numpy(runner.states(Tokens(group), [LAYER])))
     return states
 
 

@@ -1,5 +1,6 @@
 """Run a backbone's graph in ONNX Runtime."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,8 @@ import onnxruntime
 from nearfit import threads
 from nearfit.arrays import Floats, Weights
 from nearfit.encoders import bert
+from nearfit.encoders.encoder import DEPTH, layer_name
 from nearfit.encoders.tokens import Tokens
-
-LAST, INNER = "last_hidden_state", "inner_hidden_state"
 
 
 def open_session(graph: bytes, weights: Weights) -> Any:
@@ -45,13 +45,17 @@ class Session:
         self._inputs = {given.name: given.type for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def states(self, tokens: Tokens, inner: bool = False) -> Floats:
-        """Give each token's last state, or that of an inner layer if the graph has one: [T, D]."""
+    def states(self, tokens: Tokens, depths: Sequence[int] = (DEPTH,)) -> Floats:
+        """Give each token's states at these depths, side by side: [T, depths * D].
+
+        A graph that came ready has only its output, which then stands for every depth.
+        """
         if "input_ids" in self._inputs:
             offered = padded_inputs(tokens, self._config)
             given = {name: offered[name].astype(kind[7:-1]) for name, kind in self._inputs.items()}
         else:
             given = bert.inputs(self._config or {}, tokens)
-        name = INNER if inner and INNER in self._outputs else self._outputs[0]
-        (states,) = self._session.run([name], given)
+        names = [n if n in self._outputs else self._outputs[0] for n in map(layer_name, depths)]
+        found = self._session.run(names, given)
+        states = np.concatenate(found, -1) if found[1:] else found[0]
         return states[tokens.real].astype(np.float32, copy=False) if states.ndim == 3 else states

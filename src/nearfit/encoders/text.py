@@ -9,10 +9,21 @@ from typing import Any
 from nearfit import threads
 from nearfit.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
 from nearfit.encoders.backbone import Backbone
-from nearfit.encoders.encoder import HEAD, LAST, WORDS, Blocks, Encoder, Item
+from nearfit.encoders.encoder import (
+    DEPTH,
+    HEAD,
+    INNER,
+    INNER_DEPTHS,
+    LAST,
+    WORDS,
+    Blocks,
+    Encoder,
+    Item,
+)
 from nearfit.encoders.layers import Layer, read_layers, through, write_layers
 from nearfit.encoders.pooling import Pool
 from nearfit.encoders.tokens import SHARED, Tokens, by_length, place
+from nearfit.encoders.unknown import spell
 from nearfit.encoders.windows import Windower
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
@@ -33,6 +44,8 @@ class TextEncoder(Encoder):
     apart: bool = False  # A pair's texts get windows of their own.
     with_length: bool = False  # A mean hides how long a text is, and a grade often follows that.
     head_pooling: str | None = None  # for the block HEAD
+    sentences: bool = False  # A document's words are read sentence by sentence.
+    unknown: int | None = None  # the token whose characters are looked at instead
     dropped: int = 0  # coordinates that make way for the overlap or the length, in format 1
 
     @classmethod
@@ -61,43 +74,56 @@ class TextEncoder(Encoder):
 
     @cached_property
     def windower(self) -> Windower:
-        return Windower(self.backbone.tokenizer, self.length, self.prompt, self.pool_prompt)
+        return Windower(
+            self.backbone.tokenizer, self.length, self.prompt, self.pool_prompt, self.unknown
+        )
 
     def items(self, inputs: Sequence[Any]) -> list[Item]:
         if self.unit == "word":
-            return self.windower.by_word(inputs)
+            return self.windower.by_word(inputs, self.sentences)
         return self.windower.whole(inputs, self.apart)
 
-    def encode(self, items: Sequence[Item], runner: Any = None) -> Blocks:
+    def encode(self, items: Sequence[Item], every: bool = True, runner: Any = None) -> Blocks:
         """`runner` stands in for the backbone's own while its weights are being trained."""
         runner = runner or self.backbone.runner()
         groups = map(Tokens, by_length(place(items), runner.tokens_at_once))
+        words, inner = every or self.unit != "word", every and self.trainable
         with threads.one_blas_thread:
-            blocks = self.pooled(sum(map(len, items)), groups, runner.states, words=True)
-        return {name: to_numpy(block) for name, block in blocks.items()}
+            blocks = self.pooled(sum(map(len, items)), groups, runner.states, words, inner)
+        return self._spelt({name: to_numpy(block) for name, block in blocks.items()}, items)
 
     def words(self, items: Sequence[Item]) -> Blocks:
         groups = map(Tokens, by_length(place(items), LOOKUPS_AT_ONCE))
-        return self.pooled(sum(map(len, items)), groups, None, words=True)
+        return self._spelt(self.pooled(sum(map(len, items)), groups, None, words=True), items)
+
+    def _spelt(self, blocks: Blocks, items: Sequence[Item]) -> Blocks:
+        # An unknown word still has its context, which a tagger needs.
+        names = (WORDS,) if self.unit == "word" else (LAST, INNER, WORDS)
+        spell(blocks, names, items, self.backbone.digest)
+        return blocks
 
     def pooled(
         self,
         units: int,
         groups: Iterable[Tokens],
-        run: Callable[[Tokens], Values] | None,
+        run: Callable[[Tokens, Sequence[int]], Values] | None,
         words: bool = False,
+        inner: bool = False,
     ) -> dict[str, Values]:
         """Give the blocks that come of running the backbone with `run`, and perhaps the words."""
         width, sides, whole = self.backbone.width, self._sides, self.unit != "word"
-        table = self.backbone.words if words and whole else None
+        table, depths = self.backbone.words if words else None, INNER_DEPTHS * inner
         pools = [Pool(mode, units, width, sides) for mode in self._modes] if run else []
         head = Pool(self.head_pooling, units, width) if run and self.head_pooling else None
+        middle = Pool("mean", units, len(depths) * width, sides) if depths else None
         plain = Pool("mean", units, table.shape[1], sides) if table is not None else None
         extra = Pool("mean", units, 1, sides) if sides == 2 or self.with_length else None
         for tokens in groups:
-            states = run and run(tokens)
+            states: Values = run and run(tokens, (DEPTH, *depths))
             for pool in filter(None, [*pools, head]):
-                pool.add(states, tokens)
+                pool.add(states[:, :width], tokens)
+            if middle:
+                middle.add(states[:, width:], tokens)
             if plain and table is not None:
                 plain.add(table[tokens.ids], tokens)
             if extra:
@@ -105,7 +131,11 @@ class TextEncoder(Encoder):
         blocks = {}
         if means := [pool.result() for pool in pools]:
             rows = library(means[0]).concatenate(means, 1) if means[1:] else means[0]
-            blocks[LAST] = self._joined(through(self.layers, rows) if whole else rows, extra)
+            blocks[LAST] = self._joined(
+                rows := through(self.layers, rows) if whole else rows, extra
+            )
+        if middle:
+            blocks[INNER] = middle.result() if sides == 1 else _compared(rows, middle.result())
         if plain:
             blocks[WORDS] = self._joined(plain.result(), extra)
         return blocks | ({HEAD: head.result()} if head else {})
@@ -135,3 +165,11 @@ class TextEncoder(Encoder):
             first, rows = OVERLAP * extra.result().reshape(-1, 2), normalize(rows)
             rows = library(rows).maximum(rows[0::2], rows[1::2])[:, self.dropped :]
         return library(rows).concatenate([like(first, rows), rows], 1)
+
+
+def _compared(last: Values, inner: Values) -> Values:
+    """Tell how the texts of each pair differ, in which direction, and what they share."""
+    # [2 * U, D], [2 * U, 2 * D] -> [U, 4 * D]
+    last, inner = normalize(last), normalize(inner[:, inner.shape[1] // 2 :])
+    (a, b), change = (last[0::2], last[1::2]), inner[0::2] - inner[1::2]
+    return library(last).concatenate([abs(a - b), 10 * a * b, abs(change), change], 1)

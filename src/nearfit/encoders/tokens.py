@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Floats, Ints, runs
 from nearfit.encoders.encoder import NO_UNIT, Item, Window
 
 MARKS = 8  # that a token can have: its spelling, its part in a pair, or its text's length
@@ -72,8 +72,7 @@ class Lines:
     def __init__(self, lengths: Ints, starts: Ints) -> None:
         width = int(lengths.max())
         self.shape, self._lengths = (int(starts.max()) // width + 1, width), lengths
-        shifts = np.repeat(starts - lengths.cumsum() + lengths, lengths)
-        self.places = shifts + np.arange(len(shifts))  # [T]
+        self.places = runs(starts, lengths)  # [T]
 
     def spread(self, values: Ints, padding: int = 0) -> Ints:
         # [T] -> [W, L]

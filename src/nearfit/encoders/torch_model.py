@@ -1,6 +1,6 @@
 """A backbone in `transformers`: to train it, to export it, or to run it on a GPU."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -14,6 +14,7 @@ from nearfit import devices
 from nearfit.arrays import Weights, like, to_numpy
 from nearfit.encoders import bert
 from nearfit.encoders.backbone import MARK_TABLE
+from nearfit.encoders.encoder import DEPTH, at_depth
 from nearfit.encoders.runtime import padded_inputs
 from nearfit.encoders.tokens import MARKS, Tokens
 from nearfit.errors import InputError
@@ -117,8 +118,8 @@ class TorchModel(nn.Module):
     def weights(self) -> Weights:
         return {name: to_numpy(values) for name, values in self.named_weights().items()}
 
-    def forward(self, given: Mapping[str, Tensor], inner: bool = False) -> Any:
-        """Give the last layer's states [W, L, D], and with `inner` those of an inner layer too."""
+    def forward(self, given: Mapping[str, Tensor], depths: Sequence[int]) -> list[Tensor]:
+        """Give the states at each depth: [W, L, D]."""
         unused = {"marks"} | (
             {"token_type_ids"} if self.config.get("type_vocab_size", 0) < 2 else set()
         )
@@ -126,18 +127,16 @@ class TorchModel(nn.Module):
         try:
             found = self._encoder(
                 **{name: values for name, values in given.items() if name not in unused},
-                output_hidden_states=inner,
+                output_hidden_states=min(depths) < DEPTH,
                 return_dict=True,
             )
         finally:
             _marks.reset(token)
-        if not inner:
-            return found.last_hidden_state
-        layers = found.hidden_states
-        return found.last_hidden_state, layers[round(bert.INNER_DEPTH * (len(layers) - 1))]
+        last = found.last_hidden_state
+        return [last if own == DEPTH else at_depth(found.hidden_states, own) for own in depths]
 
-    def states(self, tokens: Tokens, inner: bool = False) -> Tensor:
-        """Give each token's state: [T, D]."""
+    def states(self, tokens: Tokens, depths: Sequence[int] = (DEPTH,)) -> Tensor:
+        """Give each token's states at these depths, side by side: [T, depths * D]."""
         if self.packs:
             lines = tokens.packed
             given = {
@@ -150,6 +149,6 @@ class TorchModel(nn.Module):
         else:
             lines, given = tokens.padded, padded_inputs(tokens, self.config)
             del given["position_ids"]
-        found = self({name: like(values, self.table) for name, values in given.items()}, inner)
-        states = (found[1] if inner else found)[:, : lines.shape[1]].flatten(0, 1)
+        found = self({name: like(values, self.table) for name, values in given.items()}, depths)
+        states = torch.cat([own[:, : lines.shape[1]] for own in found], 2).flatten(0, 1)
         return states.index_select(0, like(lines.places, states)).float()

@@ -39,7 +39,7 @@ class VectorEncoder(Encoder):
         spread = np.maximum(spread, 0.3 * np.median(spread[spread > 0])) * np.sqrt(len(spread))
         return replace(self, centre=centre.astype(np.float32), scale=spread.astype(np.float32))
 
-    def encode(self, items: Sequence[Item]) -> Blocks:
+    def encode(self, items: Sequence[Item], every: bool = True) -> Blocks:
         rows = np.full((len(items), len(self.centre) + 1), 0.5, np.float32)
         if items:
             with np.errstate(over="ignore"):

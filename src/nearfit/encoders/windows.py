@@ -2,9 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from tokenizers import Encoding, Tokenizer
 
 from nearfit.arrays import Ints
 from nearfit.encoders.encoder import NO_UNIT, Item, Window
+from nearfit.encoders.sentences import sentence_starts
 from nearfit.encoders.tokens import MARKS, SECOND, SHARED
 from nearfit.errors import InputError
 
@@ -60,14 +61,21 @@ def words_of(text: str, offsets: Sequence[tuple[int, int]]) -> tuple[list[int], 
 class Tokenized(NamedTuple):
     prompt: list[int]  # It opens each of the text's windows.
     ids: list[int]
+    unknown: str = ""  # the characters that became unknown tokens
 
 
 class Windower:
     """Makes items from texts, with the prompt and the special tokens that the encoder expects."""
 
     def __init__(
-        self, tokenizer: Tokenizer, length: int, prompt: str = "", pool_prompt: bool = True
+        self,
+        tokenizer: Tokenizer,
+        length: int,
+        prompt: str = "",
+        pool_prompt: bool = True,
+        unknown: int | None = None,
     ) -> None:
+        self._unknown_token = unknown
         self._tokenizer, self._length, self._prompt = tokenizer, length, prompt
         # For one text and for two: the special tokens in order, with a place for each text.
         self._frames = {1: self._frame("a"), 2: self._frame("a", "a")}
@@ -99,10 +107,15 @@ class Windower:
             return [self._tokenizer.encode(texts[0], add_special_tokens=False)]
         return self._tokenizer.encode_batch(texts, add_special_tokens=False)
 
-    def _tokenized(self, encoding: Encoding) -> Tokenized:
+    def _tokenized(self, text: str, encoding: Encoding) -> Tokenized:
         size = self._prompt and sum(end <= len(self._prompt) for _, end in encoding.offsets)
-        ids = encoding.ids
-        return Tokenized(ids[:size], ids[size:]) if size else Tokenized([], ids)
+        ids, unknown = encoding.ids, ""
+        if self._unknown_token in ids:
+            whole, found = self._prompt + text, zip(ids, encoding.offsets, strict=True)
+            unknown = " ".join(
+                whole[a:b] for token, (a, b) in found if token == self._unknown_token
+            )
+        return Tokenized(ids[: size or 0], ids[size or 0 :], unknown)
 
     def _framed(self, parts: Sequence[Sequence[int]]) -> Ints:
         """Give a window's tokens, all in one unit, with a mark on a pair's second text."""
@@ -165,35 +178,53 @@ class Windower:
     def whole(self, inputs: Sequence[Any], apart: bool = False) -> list[Item]:
         """One unit for each text or pair. With `apart`, a pair's texts get their own windows."""
         parts = [value if isinstance(value, tuple) else (value,) for value in inputs]
-        texts = map(self._tokenized, self._encodings([text for part in parts for text in part]))
-        cut = (
-            self._pair(next(texts), next(texts), apart) if part[1:] else self._single(next(texts))
-            for part in parts
-        )
-        return [Item([Window(tokens) for tokens in own if len(tokens)]) for own in cut]
+        flat = [text for part in parts for text in part]
+        texts, items = map(self._tokenized, flat, self._encodings(flat)), []
+        for part in parts:
+            own = [next(texts) for _ in part]
+            cut = self._pair(own[0], own[1], apart) if own[1:] else self._single(own[0])
+            unknown = " ".join(text.unknown for text in own if text.unknown)
+            share = unknown and len(unknown) / sum(len(text.strip()) for text in part)
+            windows = [Window(tokens) for tokens in cut if len(tokens)]
+            items.append(Item(windows, unknown=[(0, share, unknown)] if share else ()))
+        return items
 
-    def by_word(self, texts: Sequence[str]) -> list[Item]:
-        return list(map(self._tagged, texts, self._encodings(texts)))
+    def by_word(self, texts: Sequence[str], sentences: bool = False) -> list[Item]:
+        """With `sentences`, each sentence of a document gets its own windows."""
+        return [
+            self._tagged(text, encoding, sentence_starts(text) if sentences else [])
+            for text, encoding in zip(texts, self._encodings(texts), strict=True)
+        ]
 
-    def _tagged(self, text: str, encoding: Encoding) -> Item:
-        """One unit for each word. Windows overlap, and one of them answers for each token."""
-        (prompt, ids), shift = self._tokenized(encoding), len(self._prompt)
+    def _tagged(self, text: str, encoding: Encoding, starts: list[int]) -> Item:
+        """One unit for each word."""
+        (prompt, ids, unknown), shift = self._tokenized(text, encoding), len(self._prompt)
         offsets = [(max(0, a - shift), b - shift) for a, b in encoding.offsets[len(prompt) :]]
         numbers, spans = words_of(text, offsets)
         units = np.array(numbers, dtype=np.int64)
         leads = units > np.maximum.accumulate(np.concatenate([[NO_UNIT], units]))[:-1]
         cases = [_case(text[a:b], a > 0 and not text[a - 1].isspace()) for a, b in spans]
         marks = np.array([*cases, 0])[units]
-        room, opening = self._room(1) - len(prompt), self._opening + len(prompt)
-        context = 0 if len(ids) <= room else min(CONTEXT, room // 4)
-        windows = []
-        for start in range(0, len(ids), room - 2 * context):
-            end = min(len(ids), start + room - 2 * context)
-            low, high = max(0, start - context), min(len(ids), end + context)
+        opening, windows = self._opening + len(prompt), []
+        cuts = np.searchsorted([end for _, end in offsets], starts, "right") if starts else ()
+        for low, start, end, high in _overlapping(
+            [0, *cuts, len(ids)], self._room(1) - len(prompt)
+        ):
             tokens = self._framed([prompt + ids[low:high]])
             tokens[opening : opening + high - low, MARK] = marks[low:high]
             tokens[:, UNIT:] = NO_UNIT, 0
             own = tokens[opening + start - low : opening + end - low]
             own[:, UNIT], own[:, LEAD] = units[start:end], leads[start:end]
             windows.append(Window(tokens))
-        return Item(windows, np.array(spans, dtype=np.int64).reshape(-1, 2), text)
+        odd = {*units[np.array(ids) == self._unknown_token].tolist()} - {NO_UNIT} if unknown else ()
+        spelt = [(unit, 1.0, text[slice(*spans[unit])]) for unit in odd]
+        return Item(windows, np.array(spans, dtype=np.int64).reshape(-1, 2), text, unknown=spelt)
+
+
+def _overlapping(cuts: Sequence[int], room: int) -> Iterator[tuple[int, int, int, int]]:
+    """Give the tokens that each window reads and, between those, the ones that it answers for."""
+    for first, last in pairwise(cuts):
+        context = 0 if last - first <= room else min(CONTEXT, room // 4)
+        for start in range(first, last, room - 2 * context):
+            end = min(last, start + room - 2 * context)
+            yield max(first, start - context), start, end, min(last, end + context)

@@ -17,6 +17,7 @@ FEWEST_TO_SPLIT = 16  # queries for each thread
 FLOATS_AT_ONCE = 1 << 18  # of neighbours' vectors, so that they stay in the processor's cache
 FADE = 0.02  # the widest band of cosines in which the last neighbours fade out
 SIBLINGS = 16  # units of the same example that a search without it allows for
+NOT_ASKED = -2.0
 VOTERS, VOTE_TEMPERATURE = 32, 0.05
 
 
@@ -28,6 +29,16 @@ class Neighbours:
 
     def of(self, queries: Ints) -> "Neighbours":
         return Neighbours(self.units[queries], self.cosines[queries], self.weights[queries])
+
+    def spread(self, asked: Ints, shares: Floats) -> "Neighbours":
+        """Give a row to every query. Those that were not asked about have cosines of NOT_ASKED."""
+        if (shares == 1).all():
+            return self
+        shape = len(shares), self.units.shape[1]
+        whole = Neighbours(np.zeros(shape, int), np.full(shape, NOT_ASKED), np.zeros(shape))
+        whole.units[asked], whole.cosines[asked] = self.units, self.cosines
+        whole.weights[asked] = self.weights * shares[asked, None]
+        return whole
 
 
 @dataclass
@@ -87,12 +98,15 @@ def weigh(
     return Neighbours(units, cosines, weights)
 
 
-def local_fit(stored: Units, queries: Points, settings: Settings) -> Neighbours:
+def local_fit(
+    stored: Units, queries: Points, settings: Settings, asked: Ints | None = None
+) -> Neighbours:
     def fit(part: Ints) -> Neighbours:
+        part = part if asked is None else asked[part]
         cosines, units = stored.nearest(queries.gather(part), settings.k + 1)
         return weigh(stored, queries.gather(part, settings.context), cosines, units, settings)
 
-    return _in_blocks(len(queries.keys), fit)
+    return _in_blocks(len(queries.keys if asked is None else asked), fit)
 
 
 def left_out(stored: Units, units: Ints, settings: Settings) -> Neighbours:
@@ -124,16 +138,21 @@ def weighted_targets(stored: Units, columns: Columns, units: Ints, weights: Floa
 
 
 def mix(
-    stored: Units, columns: Columns, near: Neighbours, base: Floats, settings: Settings
+    stored: Units,
+    columns: Columns,
+    near: Neighbours,
+    base: Floats,
+    settings: Settings,
+    scarce: Ints | None = None,
 ) -> Floats:
-    """Mix the neighbours' targets with the base's estimate.
+    """Mix the neighbours' targets with the estimate of the base and the global fit.
 
-    The base stands in for part of each neighbour that it was fitted with, and for none of the
-    others. So what is added later always counts in full, however good the base was at first.
+    That stands in for part of each neighbour that was there at the last fit or renewal, and for
+    none of the others. So what is added later counts in full, as do new and scarce labels.
     """
     seen = stored.serials(near.units) <= stored.seen
-    if columns.any_novel:
-        seen &= ~columns.are_novel(stored.codes[near.units])
+    if (full := columns.unknown if scarce is None else columns.unknown | scarce).any():
+        seen &= ~columns.among(full, stored.codes[near.units])
     yielded = near.weights * seen * (1 - settings.mix)
     share = yielded.sum(1, keepdims=True)
     if columns.output.per_label:

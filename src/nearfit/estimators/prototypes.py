@@ -21,6 +21,8 @@ NAME_WEIGHT = 2.0  # in examples
 SHRINK, SHIFT = 0.3, 0.2  # of the map from names to inputs
 SLOPE, BIAS, CROWDING, FADING, SHARPNESS = 1.2, 0.23, 0.64, 0.9, 20
 FEWEST_TO_SETTLE = 30  # examples with which a label needs no help, if others have no more
+LONE, UNOPPOSED = 0.4, 0.3  # taken off the bias
+RARITY = 3  # A scarce label has at most a third of the examples of a usual one.
 MOST_UNITS, MOST_ANCHORS = 4096, 512
 
 
@@ -30,10 +32,12 @@ class Prototypes:
     vectors: Floats  # [P, D]
     crowding: Floats  # [P]: a share of each one's cosine with other labels' nearest units
     strengths: Floats  # [P]
+    biases: Floats  # [P]
+    scarce: Ints  # [C]: whether a label that the base knows is helped
 
     def added(self, estimates: Floats, queries: Floats) -> Floats:
         nearness = (queries @ self.vectors.T - self.crowding) / (1 - self.crowding)
-        claims = np.logaddexp(0, SHARPNESS * (SLOPE * nearness + BIAS)) / SHARPNESS
+        claims = np.logaddexp(0, SHARPNESS * (SLOPE * nearness + self.biases)) / SHARPNESS
         estimates = estimates.copy()
         estimates[:, self.columns] += self.strengths * claims
         return estimates
@@ -62,12 +66,21 @@ def _sums(vectors: Floats, owners: Ints, count: int) -> Floats:
     return sums[:-1]
 
 
+def _median(counts: Floats) -> float:
+    """Give the size of the label that the middle example has."""
+    ordered = np.sort(counts)
+    return float(ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)])
+
+
 def prototypes(
-    stored: Units, columns: Columns, embed: Callable[[list[str]], Floats]
+    stored: Units, columns: Columns, few: int, embed: Callable[[list[str]], Floats]
 ) -> Prototypes | None:
-    """`embed` gives texts their vectors in the space of the stored units."""
+    """`embed` gives texts their vectors in the space of the stored units.
+
+    A label with fewer than `few` examples is helped however they came.
+    """
     labels = columns.labels
-    if not columns.output.labels_inputs or not (columns.any_novel or labels.descriptions):
+    if not columns.output.labels_inputs:
         return None
 
     def meanings(places: Ints) -> Floats:
@@ -82,6 +95,9 @@ def prototypes(
     named = np.array([name in labels.descriptions for name in labels.ids])
     new = named | columns.novel
     settled = counts[~new] if counts[~new].any() else counts
+    scarce = (counts > 0) & (counts < few) & (RARITY * counts <= _median(counts))
+    if not (new | scarce).any():
+        return None
     typical = float(settled.sum() / max(1, np.count_nonzero(settled)))
     # A label that has been rare ever since its first example is rare, not new.
     firsts = np.full(columns.count + 1, len(units))
@@ -89,6 +105,10 @@ def prototypes(
     due = np.where(named, math.inf, counts * len(units) / (len(units) - firsts[:-1]).clip(1))
     due = due.clip(1, max(typical, FEWEST_TO_SETTLE))
     strengths = (1 - np.log1p(counts, dtype=float) / np.log1p(due)).clip(0) ** FADING
+    if scarce.any():
+        helped = (1 - np.log1p(counts) / math.log1p(max(typical, FEWEST_TO_SETTLE))).clip(0)
+        helped = helped**FADING * (2 - 2 * counts / few).clip(0, 1)
+        strengths, new = np.maximum(strengths * new, helped * scarce), new | scarce
     chosen = np.flatnonzero(new & (strengths > 0) & (named | (counts > 0)))
     if not len(chosen):
         return None
@@ -106,4 +126,11 @@ def prototypes(
     cosines = sample @ vectors.T * ~(owners[::step, :, None] == chosen).any(1)
     cosines = np.pad(cosines.T, ((0, 0), (0, 1)))
     nearest = top(cosines, min(cosines.shape[1], max(1, round(typical / step))))[0]
-    return Prototypes(chosen, vectors, CROWDING * nearest.mean(1), strengths[chosen])
+    # One example is a poor guess at where a label lies, and in a set no other label holds it back.
+    doubts = ~by_name * (
+        LONE / counts[chosen].clip(1) ** 2 + UNOPPOSED * (not columns.output.exclusive)
+    )
+    biases = BIAS - bool(few) * doubts
+    return Prototypes(
+        chosen, vectors, CROWDING * nearest.mean(1), strengths[chosen], biases, scarce
+    )

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from nearfit.records import Example, Input
+from nearfit.records import Example, Input, Partial, is_name
 from nearfit.store.codec import digest
 
 SHARE, MOST, FEWEST = 0.15, 1000, 12
@@ -37,13 +37,23 @@ def split(
         groups.setdefault(likeness(example.input), []).append(number)
         left[example.target] = left.get(example.target, 0) + 1
     allowed = set(range(len(examples)) if candidates is None else candidates)
+    # A bare name or a text that is partly marked is not what a tagger will be asked.
+    allowed -= {
+        n for n in allowed if is_name(examples[n]) or isinstance(examples[n].target, Partial)
+    }
     choices = [group for group in groups.values() if allowed.issuperset(group)]
+    # No class is held out far beyond its share, even if all the candidates are of that class.
+    fewest = {
+        target: max(2, count * (1 - 2 * wanted / len(examples))) for target, count in left.items()
+    }
     held: list[int] = []
     aside: set[int] = set()
     for choice in random.permutation(len(choices)):
         group = choices[choice]
         target = examples[group[-1]].target
-        if len(held) < wanted and (not isinstance(target, str) or left[target] - len(group) >= 2):
+        if len(held) < wanted and (
+            not isinstance(target, str) or left[target] - len(group) >= fewest[target]
+        ):
             left[target] -= len(group)
             held.append(group[-1])
             aside.update(group)

@@ -15,7 +15,6 @@ from nearfit.arrays import Floats
 from nearfit.encoders.encoder import Item
 from nearfit.estimators.local import QUERIES_AT_ONCE, Neighbours, mix, weigh
 from nearfit.estimators.settings import Settings
-from nearfit.memory.points import points_of
 from nearfit.memory.units import Units
 from nearfit.predictions import Prediction
 from nearfit.records import Example
@@ -30,19 +29,19 @@ KERNELS = ((1.5, 0.05), (1.5, 0.3), (1.5, 2.0), (5.0, 0.1), (5.0, 1.0), (20.0, 0
 MIXES = (0.0, 0.3, 0.55, 0.8, 0.95)
 REACHES = (0.7, 0.5)  # A base that has one keeps its say far from all examples.
 ENOUGH_TO_DOUBT = 200  # held-out examples, with which the neighbours must prove their worth
-CONTEXT = 0.4
 RISK_POINTS = 100
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Held-out examples, and what the base says of them."""
+    """Held-out examples, and what the base and the global fit say of them."""
 
     examples: Sequence[Example]
     items: Sequence[Item]
     columns: Columns
     base: Floats  # [U, C]
     targets: Floats  # [U, C]
+    shares: Floats | None = None  # [U]: of the local fit, if it is not run for all
 
     def losses(self, estimates: Floats) -> Floats:
         """Give each example's loss, once the estimates are calibrated."""
@@ -63,6 +62,9 @@ class HeldOut:
     def settle(self, estimates: Floats, settings: Settings) -> Settings:
         """Calibrate the final estimates, and record how often answers of each score are wrong."""
         calibration = self.calibration(estimates, self.columns.output.usual)
+        return replace(settings, calibration=calibration, risks=self.risks(estimates, calibration))
+
+    def risks(self, estimates: Floats, calibration: Calibration) -> list[tuple[float, float]]:
         judged = zip(self.answers(estimates, calibration), self.examples, strict=True)
         ranked = sorted((-a.score, a.target != e.target) for a, e in judged if a.score is not None)
         # Counting one error more makes the rate hold for new inputs, on average.
@@ -71,7 +73,7 @@ class HeldOut:
         for (score, _), error in zip(ranked[::-1], errors[::-1].tolist(), strict=True):
             if error < lowest * (1 - 1 / RISK_POINTS):
                 risks.append((-score, lowest := error))
-        return replace(settings, calibration=calibration, risks=risks)
+        return risks
 
 
 def best_of(usual: T, others: Iterable[T], losses: Callable[[T], Floats]) -> T:
@@ -85,14 +87,12 @@ def best_of(usual: T, others: Iterable[T], losses: Callable[[T], Floats]) -> T:
 
 
 def fit_settings(
-    held: HeldOut, stored: Units, queries: Floats, start: Settings, mixes: bool = True
+    held: HeldOut, stored: Units, queries: Floats, start: Settings
 ) -> tuple[Settings, Floats]:
     """Choose the local fit's settings. Gives them, and the held-out estimates under them."""
-    if held.columns.output.by_word:
-        # A strong tagger's words hold their context already, and reading it again takes time.
-        weak = held.calibration(held.base, Calibration()).cut < Calibration.cut
-        start = replace(start, context=CONTEXT * weak)
-    placed = points_of(held.items, queries).gather(np.arange(len(queries)), start.context)
+    shares = np.ones(len(queries), np.float32) if held.shares is None else held.shares
+    asked, base = np.flatnonzero(shares), held.base[shares > 0]
+    queries = queries[asked]
     ks = [k for k in KS if start.k / 2 <= k <= 2 * start.k]
     parts = np.array_split(queries, len(queries) // QUERIES_AT_ONCE + 1)
     found = [stored.nearest(part, max(ks) + 1) for part in parts]
@@ -100,11 +100,16 @@ def fit_settings(
 
     @cache
     def near(k: int, gamma: float, ridge: float) -> Neighbours:
-        return weigh(stored, placed, cosines, units, replace(start, k=k, gamma=gamma, ridge=ridge))
+        return weigh(stored, queries, cosines, units, replace(start, k=k, gamma=gamma, ridge=ridge))
 
     def estimates(k: int, gamma: float, ridge: float, share: float, reach: float) -> Floats:
         settings = replace(start, gamma=gamma, mix=share, reach=reach)
-        return mix(stored, held.columns, near(k, gamma, ridge), held.base, settings)
+        mixed, whole = (
+            mix(stored, held.columns, near(k, gamma, ridge), base, settings),
+            held.base.copy(),
+        )
+        whole[asked] += shares[asked, None] * (mixed - base)
+        return whole
 
     @cache
     def losses(
@@ -117,10 +122,8 @@ def fit_settings(
         (start.gamma, start.ridge), KERNELS, lambda kernel: losses(start.k, *kernel, 1.0)
     )
     k = best_of(start.k, ks, lambda k: losses(k, *kernel, 1.0))
-    share, reach = start.mix, start.reach
-    if mixes:
-        usual = 0.0 if len(held.examples) >= ENOUGH_TO_DOUBT else share
-        share = best_of(usual, MIXES, lambda share: losses(k, *kernel, share))
+    usual, reach = 0.0 if len(held.examples) >= ENOUGH_TO_DOUBT else start.mix, start.reach
+    share = best_of(usual, MIXES, lambda share: losses(k, *kernel, share))
     if reach and len(held.examples) >= ENOUGH_TO_DOUBT:
         reach = best_of(reach, REACHES, lambda reach: losses(k, *kernel, share, reach))
     chosen = replace(start, k=k, gamma=kernel[0], ridge=kernel[1], mix=share, reach=reach)

@@ -2,43 +2,30 @@
 
 import mmap
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nearfit import devices, threads
-from nearfit.arrays import Floats, Values, like
+from nearfit.arrays import Values, like
+from nearfit.memory.blocks import Encoding, stored_blocks
 from nearfit.memory.index import MOST_HOLES, Index, available, link
-from nearfit.memory.points import keys_of, units_of
+from nearfit.memory.points import units_of
 from nearfit.memory.quantized import Copies
 from nearfit.memory.units import Units
-from nearfit.progress import progress
 from nearfit.store.cache import Arrays, Cache
 from nearfit.store.examples import GONE, PAGE, VISIBLE, Store
-from nearfit.store.labels import Labels
-from nearfit.tasks.columns import PADDING, Columns, coded
+from nearfit.tasks.columns import PADDING, Columns
 
 T = TypeVar("T")
 
 INDEX_FROM = 12_000_000  # floats in all vectors; below this, the memory is scanned
 MOST_UNINDEXED = 1_000_000  # floats in the newest vectors, which are scanned
-
-
-class Encoding(Protocol):
-    """What a memory needs of its base."""
-
-    @property
-    def width(self) -> int: ...
-
-    def columns(self, labels: Labels) -> Columns: ...
-
-    def encoded(self, inputs: Sequence[Any], advance: Callable[[int], Any]) -> Iterator[Arrays]: ...
-
-    def vectors(self, cached: Arrays) -> Floats: ...
 
 
 def _room(kind: Values, count: int) -> Values:
@@ -106,6 +93,13 @@ class Memory:
                 self._view = self._update(self._view, ready or {})
             return self._view
 
+    def cache(self, clock: int, ready: Mapping[int, Arrays]) -> None:
+        """Only fill the cache, since a renewal is about to replace this memory."""
+        with self._lock:
+            deque(
+                stored_blocks(self._base, self._store, self._cache, self._reached, clock, ready), 0
+            )
+
     def _update(self, old: View | None, ready: Mapping[int, Arrays]) -> View:
         with self._store.db.reading():
             clock, labels = self._store.clock, self._store.labels.read()
@@ -115,41 +109,25 @@ class Memory:
         columns = old.columns if old and same else self._base.columns(labels)
         if not old:
             self._cache.drop_above(clock)  # The examples may have been restored from a backup.
-        if wanted and not (old and ready):
-            for reached, cached in self._cache.read(self._reached, clock):
-                self._append(cached)
-                self._reached = reached
-        if wanted and self._reached < clock:
-            self._encode_up_to(clock, ready, columns)
+        blocks = stored_blocks(self._base, self._store, self._cache, self._reached, clock, ready)
+        unmarked = False
+        for reached, cached in blocks if wanted else ():
+            self._append(cached)
+            self._reached = reached
+            unmarked |= not self._base.output.marked(cached["values"]).all()
         if states:
             self._states = {s: v for s, v in (self._states | states).items() if v != VISIBLE}
             self._drop_removed()
-            self._hidden = units_of(self._held["keys"][: self._count], list(self._states))
+        if states or unmarked:
+            keys, values = (self._held[name][: self._count] for name in ("keys", "values"))
+            blank = np.flatnonzero(~self._base.output.marked(values))
+            self._hidden = np.union1d(units_of(keys, list(self._states)), blank)
         self._keep_indexed(clock)
         held = {name: values[: self._count] for name, values in self._held.items()}
         units = Units(**held, hidden=self._hidden, seen=self._seen, index=self._index)
         if units.on_gpu is None:
             units = replace(units, quantized=partial(self._copies.of, units.vectors))
         return View(clock, units, columns)
-
-    def _encode_up_to(self, clock: int, ready: Mapping[int, Arrays], columns: Columns) -> None:
-        store, left = self._store, self._store.count(self._reached) - len(ready)
-        with progress("Encoding", max(0, left), "examples") as bar:
-            while self._reached < clock:
-                with store.db.reading():
-                    page, ids = store.between(self._reached, clock, PAGE), store.labels.read().ids
-                if not page:
-                    break
-                inputs = [example.input for s, example in page.items() if s not in ready]
-                fresh = self._base.encoded(inputs, bar.update)
-                parts = [ready.get(serial) or next(fresh) for serial in page]
-                spans, targets = [own["spans"] for own in parts], [e.target for e in page.values()]
-                new = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
-                new["keys"] = keys_of(list(page), [*map(len, spans)])
-                new["codes"], new["values"] = coded(columns.output, targets, spans, ids)
-                self._cache.write(self._reached, max(page), new)
-                self._append(new)
-                self._reached = max(page)
 
     def _append(self, cached: Arrays) -> None:
         new = cached | dict.fromkeys(("vectors", "on_gpu"), self._base.vectors(cached))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Floats, Ints, runs
 from nearfit.store.cache import UNIT_BITS
 
 
@@ -32,20 +32,15 @@ class Points:
         return found.reshape(*units.shape, 3 * self.vectors.shape[1])
 
 
-def _runs(starts: Ints, sizes: Ints) -> Ints:
-    shifts = (starts - sizes.cumsum() + sizes).repeat(sizes)
-    return shifts + np.arange(len(shifts))
-
-
 def units_of(keys: Ints, serials: Sequence[int]) -> Ints:
     """Give the numbers of these inputs' units."""
     firsts = np.array(serials, dtype=np.int64) << UNIT_BITS
     starts = keys.searchsorted(firsts)
-    return _runs(starts, keys.searchsorted(firsts + (1 << UNIT_BITS)) - starts)
+    return runs(starts, keys.searchsorted(firsts + (1 << UNIT_BITS)) - starts)
 
 
 def keys_of(serials: Sequence[int], sizes: Sequence[int]) -> Ints:
-    return _runs(np.array(serials, dtype=np.int64) << UNIT_BITS, np.array(sizes, dtype=np.int64))
+    return runs(np.array(serials, dtype=np.int64) << UNIT_BITS, np.array(sizes, dtype=np.int64))
 
 
 def points_of(items: Sequence[Sized], vectors: Floats) -> Points:

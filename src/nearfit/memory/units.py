@@ -9,7 +9,7 @@ import numpy as np
 from nearfit import devices, threads
 from nearfit.arrays import Floats, Ints, Values, like, top
 from nearfit.memory.index import SPARE, Index
-from nearfit.memory.points import Points
+from nearfit.memory.points import Points, keys_of
 from nearfit.memory.quantized import Quantized
 
 FLOATS_AT_ONCE, FLOATS_ON_GPU = 1 << 22, 1 << 28
@@ -22,7 +22,7 @@ class Units(Points):
     values: Floats  # [N]
     spans: Ints  # [N, 2]
     hidden: Ints  # the numbers of the units that must not be found
-    seen: int  # The base was fitted with the examples up to this serial.
+    seen: int  # The examples up to this serial were there at the last fit or renewal.
     index: Index | None = None
     on_gpu: Values = None  # a copy of the vectors
     quantized: Callable[[], Quantized | None] = lambda: None  # a copy of the oldest vectors
@@ -37,6 +37,10 @@ class Units(Points):
         visible = np.ones(len(self.keys), dtype=bool)
         visible[self.hidden] = False
         return visible
+
+    @property
+    def first_unseen(self) -> int:
+        return int(self.keys.searchsorted(keys_of([self.seen + 1], [1])[0]))
 
     def placed(self, vectors: Floats) -> "Units":
         """Give the same units in another space."""

@@ -13,7 +13,7 @@ from nearfit.readers import sinks
 from nearfit.readers.cells import plain
 from nearfit.readers.inputs import InputRow
 from nearfit.readers.names import ANSWER_FIELDS, INPUT_FIELDS, TARGET_FIELDS
-from nearfit.records import Picture, Schema
+from nearfit.records import Picture, Schema, input_json
 
 
 def write_answers(
@@ -21,10 +21,15 @@ def write_answers(
 ) -> None:
     """Write one row for each input, in order. Memory does not grow with their number."""
     path = Path(path)
-    name = sinks.output_format(path, ("csv", "tsv", "xlsx", "jsonl"))
+    name = sinks.output_format(path, ("csv", "tsv", "xlsx", "jsonl", "json", "conll"))
     with sinks.drafting(path) as draft:
         if name == "jsonl":
             sinks.write_jsonl(draft, (_record(row, answer) for row, answer in pairs))
+        elif name == "json":
+            sinks.write_json(draft, (_label_studio_task(row, answer) for row, answer in pairs))
+        elif name == "conll":
+            texts = ((str(row.input), answer.target, row.tokenized) for row, answer in pairs)
+            sinks.write_conll(draft, schema, texts)
         else:
             sinks.write_grid(draft, name, _table(schema, pairs))
 
@@ -42,6 +47,31 @@ def _free(name: str, taken: Mapping[str, Any]) -> str:
 
 def _record(row: InputRow, answer: Prediction) -> dict[str, Any]:
     return _own(row) | {_free("prediction", row.columns): answer.to_dict()}
+
+
+def _label_studio_task(row: InputRow, answer: Prediction) -> dict[str, Any]:
+    """Give a pre-annotation for a control that is named `label`."""
+    data = input_json(row.input)
+    values: list[tuple[str, dict[str, Any], float | None]] = [
+        ("labels", {"start": e.start, "end": e.end, "text": e.text, "labels": [e.label]}, e.score)
+        for e in answer.entities
+    ]
+    if answer.value is not None:
+        values.append(("number", {"number": answer.value}, None))
+    if answer.label or answer.labels:
+        values.append(("choices", {"choices": [*answer.labels] or [answer.label]}, answer.score))
+    target = {"from_name": "label", "to_name": next(iter(data))}
+    results = [
+        {"id": f"r{number}", **target, "type": kind, "value": value, **_scored(score)}
+        for number, (kind, value, score) in enumerate(values)
+    ]
+    prediction = {"model_version": "nearfit", "result": results, **_scored(answer.score)}
+    own = {_free(name, data): cell for name, cell in _own(row).items() if data.get(name) != cell}
+    return {"data": data | own, "predictions": [] if answer.no_answer else [prediction]}
+
+
+def _scored(score: float | None) -> dict[str, float]:
+    return {} if score is None else {"score": score}
 
 
 def _table(schema: Schema, pairs: Iterable[tuple[InputRow, Prediction]]) -> Iterator[list[Any]]:

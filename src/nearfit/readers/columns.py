@@ -50,13 +50,13 @@ def gather_marks(table: Table, request: Request) -> Table:
     taken = names.asked_names(request) | set(names.IDS)
     marked = []
     for column in table.columns:
-        found = {_mark(row.cells.get(column)) for row in rows}
+        found = {mark(row.cells.get(column)) for row in rows}
         if fold(column) not in taken and not column.isdecimal() and found & {"0", "1"}:
             marked += [column] * (found <= {"", "0", "1"})
     if len(marked) < 2:
         return replace(table, rows=rows)
     rows = [
-        Row(place, {**cells, "labels": [c for c in marked if _mark(cells.get(c)) == "1"]})
+        Row(place, {**cells, "labels": [c for c in marked if mark(cells.get(c)) == "1"]})
         for place, cells in rows
     ]
     log.info("%s: the columns %s are labels.", table.name, listing(marked))
@@ -64,14 +64,14 @@ def gather_marks(table: Table, request: Request) -> Table:
     return replace(table, columns=columns, rows=rows, label_column="labels")
 
 
-def _mark(cell: Any) -> str:
+def mark(cell: Any) -> str:
     word = "" if is_blank(cell) else str(cell).strip().lower().removesuffix(".0")
     return {"true": "1", "false": "0"}.get(word, word)
 
 
 def exported(columns: Sequence[str]) -> Layout | None:
     """Recognise the columns of nearfit's own export."""
-    present = set(columns) - {names.IMAGE_DATA}
+    present = set(columns) - {names.IMAGE_DATA, names.PARTIAL}
     for kind, inputs in names.INPUT_FIELDS.items():
         for task, label in names.TARGET_FIELDS.items():
             if present == {"id", *inputs, label, "key", "meta"}:
@@ -175,7 +175,7 @@ class _Chooser:
 
     def _others(self) -> list[str]:
         """Give the columns with no role yet, less ids, row numbers and empty ones."""
-        others = [column for column in self.free if fold(column) not in names.IDS]
+        others = [column for column in self.free if fold(column) not in (*names.IDS, names.PARTIAL)]
         others = [column for column in others if column not in self.table.ignored]
         if len(others) > 1 and self.labelled:
             others = [column for column in others if self._values(column)]

@@ -67,7 +67,7 @@ def read_conll(file: TextFile, request: Request) -> Table:
         return Row(file.place(sentence[0][0]), cells)
 
     rows = map(row, chain(head, sentences))
-    return Table(file.name, ("text", label_column), rows, "text", label_column)
+    return Table(file.name, ("text", label_column), rows, "text", label_column, tokenized=True)
 
 
 def _has_header(fields: list[str], request: Request) -> bool:

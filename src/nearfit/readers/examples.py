@@ -3,19 +3,31 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nearfit.errors import InputError
 from nearfit.limits import MAX_LABELS
 from nearfit.readers import doubts, labelstudio, targets
 from nearfit.readers.cells import as_list, as_string, plain
-from nearfit.readers.columns import Layout, choose_columns, gather_marks
+from nearfit.readers.columns import Layout, choose_columns, gather_marks, mark
 from nearfit.readers.inputs import DEFAULTS, InputReader, cell, open_table
-from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, fold
+from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, fold
 from nearfit.readers.options import ReadOptions
-from nearfit.readers.table import Fault, Request, Row, Table, at, is_blank, is_list, listing, log
+from nearfit.readers.table import (
+    Fault,
+    Request,
+    Row,
+    Table,
+    at,
+    brief,
+    is_blank,
+    is_list,
+    listing,
+    log,
+)
 from nearfit.readers.values import labelled_table
-from nearfit.records import Example, Schema, Task, labels_of
+from nearfit.records import Example, Partial, Schema, Task, labels_of
 
 
 def read_examples(
@@ -63,6 +75,8 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     for row in rows:
         with at(row.place):
             example = _example(row.cells, layout, inputs, reader)
+            if task == "entities" and (request.options.partial or _is_partial(row.cells)):
+                example = replace(example, target=Partial(example.target))  # type: ignore[arg-type]
             labels.update(labels_of(example.target))
             _check_label_count(labels)
             if example.key is not None and example.key in places:
@@ -79,6 +93,13 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     return Schema(
         layout.kind, task, columns, layout.label, layout.key, layout.meta, separator, inputs.width
     ), examples
+
+
+def _is_partial(cells: Mapping[str, Any]) -> bool:
+    value = next((value for name, value in cells.items() if fold(name) == PARTIAL), None)
+    if (found := mark(value)) not in ("", "0", "1"):
+        raise Fault(f"`{PARTIAL}` is {brief(value)}. Give true or false, or rename the column.")
+    return found == "1"
 
 
 def _is_empty(row: Row) -> bool:
@@ -103,6 +124,8 @@ def _task(table: Table, layout: Layout, request: Request, first: Row, cells: lis
             tokens=layout.kind == "text" and is_list(as_list(first.cells.get(layout.inputs[0]))),
             decimal_comma=table.decimal_comma,
         )
+    if options.partial and task != "entities":
+        raise InputError(f"--partial is for the task entities, not {task}.")
     if task == "entities" and layout.kind != "text":
         raise InputError(f"{table.name}: entities are found in one text, not in a {layout.kind}.")
     return task
@@ -142,7 +165,11 @@ def _check_label_count(labels: set[str]) -> None:
 
 def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
     used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
-    unused = [column for column in table.columns if column not in {*used, IMAGE_DATA}]
+    used |= {
+        IMAGE_DATA,
+        *(c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")),
+    }
+    unused = [column for column in table.columns if column not in used]
     parts = [f"task {schema.task}", f"{schema.kind} input"]
     if not table.input_column:
         parts[1] += f" from {listing(schema.input_columns, 4)}"

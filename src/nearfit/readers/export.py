@@ -1,8 +1,7 @@
 """Write examples so that reading the file gives the same examples back."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ from nearfit.readers import sinks
 from nearfit.readers.examples import table_examples
 from nearfit.readers.formats import file_table
 from nearfit.readers.images import data_url
-from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, TARGET_FIELDS
+from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, TARGET_FIELDS
 from nearfit.readers.table import Request
-from nearfit.records import Example, Picture, Schema, input_json, target_json
+from nearfit.records import Example, Partial, Picture, Schema, input_json, target_json
 
 
 def write_examples(
@@ -29,7 +28,7 @@ def write_examples(
             return
         examples = list(examples)
         if name == "conll":
-            _write_conll(draft, schema, examples)
+            sinks.write_conll(draft, schema, ((str(e.input), e.target, True) for e in examples))
         else:
             _write_records(draft, name, schema, examples)
         if lost := _first_loss(draft, schema, examples):
@@ -48,34 +47,13 @@ def _record(schema: Schema, example: Example) -> dict[str, Any]:
 def _write_records(path: Path, name: str, schema: Schema, examples: Sequence[Example]) -> None:
     records = (_record(schema, example) for example in examples)
     if name == "json":
-        with sinks.text_output(path) as stream:
-            stream.write("[\n" + ",\n".join(map(sinks.to_json, records)) + "\n]\n")
+        sinks.write_json(path, records)
         return
     header = ["id", *INPUT_FIELDS[schema.kind], TARGET_FIELDS[schema.task], "key", "meta"]
     header += [IMAGE_DATA] * (schema.kind == "image")
-    rows = ([None if record[c] == {} else record[c] for c in header] for record in records)
+    header += [PARTIAL] * any(isinstance(example.target, Partial) for example in examples)
+    rows = ([None if record.get(c) == {} else record.get(c) for c in header] for record in records)
     sinks.write_grid(path, name, chain([header], rows))
-
-
-def _write_conll(path: Path, schema: Schema, examples: Sequence[Example]) -> None:
-    if schema.task != "entities":
-        raise InputError(f"CoNLL holds entities, not {schema.task}. Export to .jsonl instead.")
-    with sinks.text_output(path) as stream:
-        for example in examples:
-            stream.writelines(_tagged(example.input, example.target))
-            stream.write("\n")
-
-
-def _tagged(text: Any, spans: Any) -> Iterator[str]:
-    rest = iter(spans)
-    span = next(rest, None)
-    for word in re.finditer(r"[^ \t\r\n]+", text):
-        while span and span.end <= word.start():
-            span = next(rest, None)
-        if span and span.start <= word.start():
-            yield f"{word[0]}\t{'B' if span.start == word.start() else 'I'}-{span.label}\n"
-        else:
-            yield f"{word[0]}\tO\n"
 
 
 def _first_loss(path: Path, schema: Schema, examples: Sequence[Example]) -> str | None:
@@ -90,6 +68,6 @@ def _first_loss(path: Path, schema: Schema, examples: Sequence[Example]) -> str 
         return "the task or some examples"
     for example, copy in zip(examples, again, strict=True):
         before, after = _record(schema, example), _record(schema, copy)
-        if changed := [key for key in before if key != "id" and before[key] != after[key]]:
+        if changed := [key for key in before if key != "id" and before[key] != after.get(key)]:
             return f"the exact {changed[0]} of example {example.id}"
     return None

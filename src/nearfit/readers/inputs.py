@@ -31,6 +31,7 @@ class InputRow:
 
     input: Input
     columns: Mapping[str, Any]
+    tokenized: bool = False  # The text is the user's own tokens, joined by spaces.
 
 
 def read_inputs(source: Any, schema: Schema, options: ReadOptions = DEFAULTS) -> Iterator[InputRow]:
@@ -68,7 +69,7 @@ def _input_rows(table: Table, request: Request) -> Iterator[InputRow]:
             value = reader.read(cells)
         if table.input_column == "input":
             cells = {INPUT_FIELDS[layout.kind][0]: cells["input"]}
-        yield InputRow(value, cells)
+        yield InputRow(value, cells, table.tokenized or reader.tokenised)
 
 
 class InputReader:

@@ -6,7 +6,7 @@ from typing import Any
 
 from nearfit.errors import InputError
 from nearfit.readers import labelstudio
-from nearfit.readers.names import numbered
+from nearfit.readers.names import INPUTS, LABELS, asked_names, fold, numbered
 from nearfit.readers.table import Request, Row, Table, brief, is_list
 
 
@@ -33,9 +33,11 @@ def items_table(name: str, items: Iterable[tuple[str, Any]], request: Request) -
     return table
 
 
-def mapping_items(name: str, mapping: Mapping[Any, Any]) -> list[Any]:
-    """Read a mapping as columns of equal length, as records under their ids, or as one record."""
+def mapping_items(name: str, mapping: Mapping[Any, Any], request: Request) -> list[Any]:
+    """Read a mapping as lists of names, as columns, as records by their ids, or as one record."""
     values = list(mapping.values())
+    if _holds_names(mapping, request):
+        return [{"text": text, "label": key} for key, own in mapping.items() for text in own]
     if values and all(isinstance(value, Mapping) for value in values):
         if not all(str(key).isdecimal() for key in values[0]):
             return [{"id": key, **value} for key, value in mapping.items()]
@@ -48,6 +50,14 @@ def mapping_items(name: str, mapping: Mapping[Any, Any]) -> list[Any]:
         sizes = ", ".join(f"{key!r} has {len(value)}" for key, value in mapping.items())
         raise InputError(f"{name}: the columns must be of one length, but {sizes}.")
     return [dict(zip(mapping, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def _holds_names(mapping: Mapping[Any, Any], request: Request) -> bool:
+    """Say whether it has a list of names under each type of entity."""
+    task = request.options.task or (request.schema and request.schema.task)
+    columns = asked_names(request) | {*INPUTS[0], *INPUTS[1], *(n for own in LABELS for n in own)}
+    lists = all(is_list(own) and all(isinstance(n, str) for n in own) for own in mapping.values())
+    return request.labelled and task == "entities" and lists and not columns & {*map(fold, mapping)}
 
 
 def _is_one_record(mapping: Mapping[Any, Any]) -> bool:

@@ -25,7 +25,7 @@ def read_jsonl(file: TextFile, request: Request) -> Table:
 def read_json(file: TextFile, request: Request) -> Table:
     document = _parse("".join(file.lines(last=True)).rstrip() or "[]", file, 1)
     if isinstance(document, dict):
-        document = _list_in(document, file.name, request.options.sheet)
+        document = _list_in(document, file.name, request)
     if not isinstance(document, list):
         raise InputError(f"{file.name} holds {brief(document)}, not a list of examples.")
     items = ((f"{file.name}, item {number}", item) for number, item in enumerate(document, 1))
@@ -45,19 +45,19 @@ def is_json(line: str) -> bool:
         return False
 
 
-def _list_in(document: dict[str, Any], name: str, sheet: str | int | None) -> Any:
+def _list_in(document: dict[str, Any], name: str, request: Request) -> Any:
     """Find the examples in an object: under one of its keys, as its columns, or as itself."""
     lists = [
         key
         for key, value in document.items()
         if isinstance(value, list) and value and all(isinstance(v, dict | list) for v in value)
     ]
-    if sheet is not None:
+    if (sheet := request.options.sheet) is not None:
         if sheet not in document:
             raise InputError(f"{name} has no list {sheet!r}. Its keys are {listing(document)}.")
         return document[str(sheet)]
     if not lists or {"text", "tokens", "image", "vector"} & document.keys():
-        return mapping_items(name, document)
+        return mapping_items(name, document, request)
     if len(lists) > 1:
         raise InputError(f"{name} holds the lists {listing(lists)}. Choose one with --sheet.")
     records = document[lists[0]]

@@ -21,6 +21,7 @@ TARGET_FIELDS: dict[Task, str] = {
     "entities": "entities",
 }
 ANSWER_FIELDS = ("confidence", "evidence_ids", "no_answer")
+PARTIAL = "partial"  # This column says which rows have only some of their entities marked.
 IMAGE_DATA = "image_data"  # An export's `image` is only a name; this column holds the bytes.
 
 # The names below are in the form that `fold` gives.

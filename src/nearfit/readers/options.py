@@ -35,6 +35,7 @@ class ReadOptions:
     quoting: str | None = None
     label_separator: str | None = None
     sheet: str | int | None = None
+    partial: bool = False
 
     def __post_init__(self) -> None:
         for name in ("text", "meta", "vector"):

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,10 +15,12 @@ from nearfit.errors import InputError, require
 from nearfit.readers.cells import escape_formula
 from nearfit.readers.formats import format_of
 from nearfit.readers.table import brief
+from nearfit.records import Schema, Span
 from nearfit.store.files import replacing
 
 _CELL_CHARACTERS = 32_767  # Excel's own limits
 _SHEET_ROWS = 1_048_576
+_TOKEN = re.compile(r"[^ \t\r\n]+")
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -60,6 +63,38 @@ def to_json(value: Any) -> str:
 def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
     with text_output(path) as stream:
         stream.writelines(to_json(row) + "\n" for row in rows)
+
+
+def write_json(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    with text_output(path) as stream:
+        stream.write("[")
+        stream.writelines(f"{',' * bool(n)}\n{to_json(row)}" for n, row in enumerate(rows))
+        stream.write("\n]\n")
+
+
+def write_conll(path: Path, schema: Schema, texts: Iterable[tuple[str, Any, bool]]) -> None:
+    """Each text comes with its spans, and says whether spaces already part all its tokens."""
+    if schema.task != "entities":
+        raise InputError(f"CoNLL holds entities, not {schema.task}. Write .jsonl instead.")
+    with text_output(path) as stream:
+        for text, spans, tokenized in texts:
+            stream.writelines(_tagged(text, spans, tokenized))
+            stream.write("\n")
+
+
+def _tagged(text: str, spans: Sequence[Span], tokenized: bool) -> Iterator[str]:
+    cuts = [] if tokenized else [edge for span in spans for edge in (span.start, span.end)]
+    rest = iter(spans)
+    span, last = next(rest, None), None
+    for start, end in pairwise([0, *cuts, len(text)]):
+        for word in _TOKEN.finditer(text, start, end):
+            while span and span.end <= word.start():
+                span = next(rest, None)
+            if span and span.start < word.end():
+                yield f"{word[0]}\t{'I' if span is last else 'B'}-{span.label}\n"
+                last = span
+            else:
+                yield f"{word[0]}\tO\n"
 
 
 def write_grid(path: Path, name: str, rows: Iterable[Sequence[Any]]) -> None:

@@ -49,6 +49,7 @@ class Table:
     label_column: str | None = None
     folder: Path = Path()  # where relative image paths start
     decimal_comma: bool = False
+    tokenized: bool = False
     ignored: Collection[str] = ()  # columns that have a role only if the user gives them one
 
     def peek(self, count: int) -> list[Row]:

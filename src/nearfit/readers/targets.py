@@ -11,6 +11,7 @@ from nearfit.readers.spans import TAG, read_spans, spans_of_tags
 from nearfit.readers.table import Fault, brief, is_blank, is_list, listing
 from nearfit.records import Span, Target, Task
 
+LONGEST_NAME = 10  # words
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
 
 
@@ -68,6 +69,16 @@ def _is_whole(number: Any) -> bool:
     if isinstance(number, str):
         return number.strip().lstrip("-+−").isdecimal()
     return isinstance(number, Integral)
+
+
+def _is_type_of(text: str, cell: str) -> bool:
+    """Tell the type of a bare name from tags, from a damaged list, and from a sentence's class."""
+    tagged = all(TAG.fullmatch(word) and word[0].isupper() for word in cell.split())
+    return (
+        len(text.split()) <= LONGEST_NAME
+        and not tagged
+        and not re.search(r"[][{}]|^\W|^\d+\W", cell)
+    )
 
 
 class TargetReader:
@@ -151,9 +162,12 @@ class TargetReader:
 
     def _entities(self, cell: Any, text: str, tokens: list[str] | None) -> tuple[Span, ...]:
         items = () if is_blank(cell) else _unwrap(cell)
+        if isinstance(items, str) and _is_type_of(text, items):
+            items = [[0, len(text), items]]
         if not is_list(items):
             raise Fault(
-                f'the entities should be a list such as [[0, 4, "LOC"]], but are {brief(cell)}.'
+                f'the entities should be a list such as [[0, 4, "LOC"]], but are {brief(cell)}. '
+                f"In a list of names, give a type beside each name of up to {LONGEST_NAME} words."
             )
         if len(items) and all(isinstance(item, str | Integral) for item in items):
             items = spans_of_tags(text.split(" ") if tokens is None else tokens, items)

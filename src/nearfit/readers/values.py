@@ -26,7 +26,7 @@ def values_table(source: Any, request: Request) -> Table:
     if isinstance(source, Mapping):
         if any(hasattr(split, "features") for split in source.values()):
             raise InputError(f"The data set has the splits {listing(source)}. Pass one of them.")
-        source = mapping_items("the data", source)
+        source = mapping_items("the data", source, request)
     items = ((f"item {number}", item) for number, item in enumerate(_sequence(source), 1))
     return items_table("the data", items, request)
 

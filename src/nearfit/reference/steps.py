@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -21,7 +20,7 @@ from nearfit.records import Example
 from nearfit.store.examples import Store
 from nearfit.tasks.columns import Columns
 from nearfit.tasks.output import Output
-from nearfit.training.loop import Recipe, accumulate, labelled
+from nearfit.training.loop import Recipe, accumulate, labelled, shortened
 from nearfit.training.network import Network
 
 TUNED_LAYERS = {"top": slice(-2, None), "all": slice(0, None)}
@@ -62,7 +61,8 @@ class Stepper:
         serials, start = view.units.serials(found.near.units[:, : STEPS.batch]), 0
         for number, item in enumerate(items):
             own = slice(start, start := start + len(item))
-            if len(item.windows) > LONGEST_INPUT or not doubts[own].any():
+            too_long = shortened(item, self._network, LONGEST_INPUT).size < item.size
+            if too_long or not doubts[own].any():
                 continue
             in_turn = serials[own][certainty[own].argsort(kind="stable")[:DOUBTFUL_WORDS]].T
             picks = list(dict.fromkeys(in_turn.ravel().tolist()))[: STEPS.batch]
@@ -92,7 +92,7 @@ class Stepper:
         """Give the logits of a network that was tuned on the neighbours, if there is time."""
         assert self._network.body
         items = self._network.encoder.items([example.input for example in neighbours])
-        items = [replace(item, windows=item.windows[:MOST_WINDOWS]) for item in items]
+        items = [shortened(item, self._network, MOST_WINDOWS) for item in items]
         tokens, began = STEPS.epochs * sum(item.size for item in items), time.monotonic()
         if not self._paces[rung].allows(tokens, deadline):
             return None

@@ -114,6 +114,8 @@ def add_request(schema: Schema) -> type[Body]:
     fields[target] = TARGETS[schema.task], Field(validation_alias=AliasChoices(target, "label"))
     fields["key"] = Label | None, Field(None, description="Your own id. A known one is updated.")
     fields["meta"] = dict[str, Any] | None, Field(None, description="Kept with the example.")
+    if schema.task == "entities":
+        fields["partial"] = bool, Field(False, description="Unmarked words teach nothing.")
     sample = dict(zip(names, _sample(schema) if pair else [_sample(schema)], strict=True))
     examples = listed(
         create_model("NewExample", __base__=Body, **fields),

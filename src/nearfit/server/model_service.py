@@ -1,5 +1,6 @@
 """A model in service."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from nearfit.server.guard import Caller
 from nearfit.server.refitting import Refitter
 from nearfit.server.service import Service
 from nearfit.server.workers import Worker
+
+log = logging.getLogger("nearfit")
 
 RESERVE = 0.2  # of a budget, for the evidence and the reply
 IMAGE_CHARACTERS = CHARACTERS_AT_ONCE // 4  # A picture costs about as much as a text this long.
@@ -46,8 +49,20 @@ class ModelService(Service):
         self.live, self.schema = live, live.schema
         self.refitter = Refitter(live)
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
-        self._checker = Worker("checker")
+        self._checker, self._renewer = Worker("checker"), Worker("renewer")
+        live.renewer = self._renew_soon
         self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
+
+    def _renew_soon(self) -> None:
+        """The last renewal answers meanwhile. Those that wait find nothing left to do."""
+
+        def renew() -> None:
+            try:
+                self.live.keep_up()
+            except Exception:
+                log.exception("The global fit was not renewed.")
+
+        self._renewer.submit(renew)
 
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
@@ -136,5 +151,12 @@ class ModelService(Service):
 
     def close(self) -> None:
         super().close()
-        for part in (self.writer, self.reader, self.slow, self._checker, self.refitter):
+        for part in (
+            self.writer,
+            self.reader,
+            self.slow,
+            self._checker,
+            self._renewer,
+            self.refitter,
+        ):
             part.close()

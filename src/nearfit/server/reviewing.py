@@ -13,7 +13,7 @@ from nearfit.errors import InputError
 from nearfit.readers import ReadOptions, read_inputs
 from nearfit.readers.formats import format_of
 from nearfit.readers.names import TARGET_FIELDS
-from nearfit.records import Picture, input_json
+from nearfit.records import Partial, Picture, input_json
 from nearfit.report.pictures import thumbnail
 from nearfit.server.limits import MAX_FILE_INPUTS
 from nearfit.server.model_service import ModelService
@@ -43,10 +43,11 @@ def retarget(service: ModelService, number: int, target: Any) -> int:
     """Give a stored example another target, and return the id that it then has."""
     old = service.live.folder.store().by_id(number)
     fields = {"image": old.input} if isinstance(old.input, Picture) else input_json(old.input)
+    fields |= {"partial": True} if isinstance(old.target, Partial) else {}
     (checked,) = service.examples_from([fields | {TARGET_FIELDS[service.schema.task]: target}])
     (new,) = service.live.add([replace(old, target=checked.target)])
     if new != number:  # An example with a key was updated in place.
-        service.live.remove([number])
+        service.live.remove([number], replaced=True)
     return new
 
 

@@ -92,6 +92,8 @@ def for_model(schema: Schema) -> dict[str, Any]:
     shown = () if schema.kind == "vector" else INPUT_FIELDS[schema.kind]
     own = {name: _optional(str, "Hidden from the read-only token.") for name in (*shown, "key")}
     stored = {"id": int, **own, "meta": _optional(dict[str, Any])}
+    if schema.task == "entities":
+        stored["partial"] = _optional(bool, "Unmarked words teach nothing.")
     evidence = _shape(
         "Evidence",
         stored,

@@ -1,9 +1,22 @@
 """The record of each base model. The first is in use; a second can be gone back to."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from nearfit.store.database import Database
+
+
+@dataclass(frozen=True)
+class Renewal:
+    """The features, global fit and settings that were fitted to the memory at one time."""
+
+    clock: int  # it was fitted with the examples whose serials are no higher
+    examples: int
+    added: int  # how many of those the base was not fitted with
+    seen: int  # the serial up to which it stands in for neighbours
+    settings: dict[str, Any]
+    name: str = ""  # of its folder
+    checksums: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -20,11 +33,25 @@ class BaseRecord:
     runtime: str | None = None  # what runs the encoder on a CPU; format 1 does not say
     name: str = ""  # of its folder
     checksums: dict[str, int] = field(default_factory=dict)
+    renewals: list[Renewal] = field(default_factory=list)  # the one in use, and the one before it
+
+    @property
+    def folders(self) -> list["BaseRecord | Renewal"]:
+        return [self, *self.renewals]
+
+    @property
+    def latest(self) -> Renewal:
+        """The renewal in use. Until there is one, the base's own fit stands for it."""
+        own = Renewal(
+            self.clock, self.examples, 0, self.clock, self.settings, self.name, self.checksums
+        )
+        return self.renewals[0] if self.renewals else own
 
 
 def read_bases(db: Database) -> list[BaseRecord]:
     try:
-        return [BaseRecord(**record) for record in db.get("bases")]
+        records = [BaseRecord(**record) for record in db.get("bases")]
+        return [replace(r, renewals=[Renewal(**own) for own in r.renewals]) for r in records]  # type: ignore[arg-type]
     except TypeError as error:
         raise db.damaged("its entry 'bases' cannot be read") from error
 

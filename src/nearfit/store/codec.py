@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.records import Example, Input, Picture, Schema, Span, Target
+from nearfit.records import Example, Input, Partial, Picture, Schema, Span, Target
 
 COLUMNS = "id, key, target, meta, text, text_pair, data"
 
@@ -29,7 +29,8 @@ def digest(value: Input) -> bytes:
 
 
 def target_cell(target: Target) -> str:
-    return json.dumps(target, ensure_ascii=False, default=lambda s: [s.start, s.end, s.label])
+    value = {"partial": target} if isinstance(target, Partial) else target
+    return json.dumps(value, ensure_ascii=False, default=lambda s: [s.start, s.end, s.label])
 
 
 def meta_cell(example: Example) -> str | None:
@@ -46,6 +47,8 @@ def example_from(schema: Schema, row: Any) -> Example:
     else:
         value = text if schema.kind == "text" else (text, pair)
     target = json.loads(target)
-    if isinstance(target, list):
+    if isinstance(target, dict):
+        target = Partial(Span(*part) for part in target["partial"])
+    elif isinstance(target, list):
         target = tuple(Span(*part) if isinstance(part, list) else part for part in target)
     return Example(value, target, key, json.loads(meta) if meta else {}, number)

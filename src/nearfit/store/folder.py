@@ -22,7 +22,7 @@ from filelock import FileLock
 
 from nearfit.errors import StoreError
 from nearfit.records import Schema
-from nearfit.store.bases import BaseRecord, read_bases, write_bases
+from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
 from nearfit.store.cache import Cache
 from nearfit.store.database import Database
 from nearfit.store.examples import Store
@@ -111,10 +111,11 @@ def _sweep(path: Path, data: str | None) -> None:
 
 
 def _sweep_bases(store: Store) -> None:
-    used, data = {base.name for base in read_bases(store.db)}, store.db.path.parent
+    used = {own.name for base in read_bases(store.db) for own in base.folders}
+    data = store.db.path.parent
     if not all((data / name).is_dir() for name in used):
         return
-    for folder in [*data.glob("base-*"), *data.glob("cache/base-*")]:
+    for folder in [*data.glob("base-*"), *data.glob("renewal-*"), *data.glob("cache/base-*")]:
         if folder.name not in used:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -225,6 +226,7 @@ class Folder:
             with store.db.writing():
                 yield store
             if store.db.erased:
+                _sweep_bases(store)
                 store.db.compact(COMPACTED_UP_TO)
 
     @property
@@ -240,8 +242,8 @@ class Folder:
     def cache(self, store: Store, base: BaseRecord) -> Cache:
         return Cache(store.db.path.parent / "cache" / base.name)
 
-    def base_files(self, store: Store, base: BaseRecord) -> Path:
-        """Give a base's folder, once its files are known to be as they were written."""
+    def base_files(self, store: Store, base: BaseRecord | Renewal) -> Path:
+        """Give a base's or a renewal's folder, once its files are known to be unchanged."""
         folder = store.db.path.parent / base.name
         for name, checksum in base.checksums.items():
             file = folder / name
@@ -255,9 +257,9 @@ class Folder:
         base: BaseRecord,
         write: Callable[[Path], None],
         prepare: Callable[[BaseRecord], None],
-        keep: bool,
+        keep: slice,
     ) -> BaseRecord:
-        """Write a new base and put it in use. With `keep`, the old one can be gone back to.
+        """Write a new base and put it in use. `keep` chooses the old one that can be gone back to.
 
         `prepare` is called before any reader can see the base, so that it can fill its cache.
         """
@@ -265,23 +267,46 @@ class Folder:
             if current is not store:
                 raise StoreError(f"The model in {self.path} was replaced meanwhile. Try again.")
             try:
-                folder = _fresh(store.db.path.parent, "base")
-                write(folder)
-                files = [file for file in folder.rglob("*") if file.is_file()]
-                sums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
-                base = replace(base, name=folder.name, checksums=sums)
-                if self.durable:
-                    flush_tree(folder)
+                base = replace(base, **self._written(store, "base", write))
                 prepare(base)
                 self.upgrade()
                 with store.db.writing():
-                    write_bases(store.db, [base, *read_bases(store.db)[: int(keep)]])
+                    write_bases(store.db, [base, *read_bases(store.db)[keep]])
                     store.labels.forget_unused()
             finally:
                 _sweep_bases(store)
-            if not keep and store.visibility(0):
+            if not keep.stop and store.visibility(0):
                 store.db.compact()
         return base
+
+    def _written(self, store: Store, kind: str, write: Callable[[Path], None]) -> dict[str, Any]:
+        write(folder := _fresh(store.db.path.parent, kind))
+        if self.durable:
+            flush_tree(folder)
+        files = [file for file in folder.rglob("*") if file.is_file()]
+        sums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
+        return {"name": folder.name, "checksums": sums}
+
+    def renew(
+        self,
+        store: Store,
+        renewal: Renewal,
+        write: Callable[[Path], None],
+        valid: Callable[[BaseRecord], bool],
+    ) -> bool:
+        """Put a renewal in use, if it is still `valid` for the base. Says whether it was."""
+        with self._held() as current:
+            base, *others = read_bases(current.db)
+            if current is not store or not valid(base):
+                return False
+            try:
+                renewal = replace(renewal, **self._written(store, "renewal", write))
+                with store.db.writing():
+                    base = replace(base, renewals=[renewal, *base.renewals[:1]])
+                    write_bases(store.db, [base, *others])
+            finally:
+                _sweep_bases(store)
+        return True
 
     def copy_to(self, path: Path, overwrite: bool) -> None:
         """Write the model as it is now to another folder, wholly or not at all."""
@@ -326,7 +351,7 @@ class Folder:
         copy = Database(draft / EXAMPLES)
         bases, clock = read_bases(copy), copy.get("clock")
         del copy
-        for base in bases:
-            _copy_files(self.base_files(store, base), draft / base.name, base.checksums)
+        for own in (own for base in bases for own in base.folders):
+            _copy_files(self.base_files(store, own), draft / own.name, own.checksums)
         flush_tree(draft)
         return clock

@@ -18,15 +18,13 @@ def coded(
     output: Output, targets: Sequence[Any], spans: Sequence[Ints], ids: Mapping[str, int]
 ) -> tuple[Ints, Floats]:
     """Give the targets of examples' units, by label id: codes [U, W] and their value [U]."""
-    rows = [
-        row
-        for target, own in zip(targets, spans, strict=True)
-        for row in output.codes(target, own, ids)
-    ]
+    rows, values = [], []
+    for target, places in zip(targets, spans, strict=True):
+        rows += (own := output.codes(target, places, ids))
+        values += output.values(target, own)
     width = max([1, *map(len, rows)])
     codes = np.array([row + [PADDING] * (width - len(row)) for row in rows], dtype=np.int32)
-    values = np.repeat([output.value(target) for target in targets], [len(own) for own in spans])
-    return codes.reshape(-1, width), values.astype(np.float32)
+    return codes.reshape(-1, width), np.array(values, dtype=np.float32)
 
 
 def all_codes(output: Output, labels: Labels) -> list[int]:
@@ -36,7 +34,10 @@ def all_codes(output: Output, labels: Labels) -> list[int]:
 
 
 class Columns:
-    def __init__(self, output: Output, labels: Labels, head: Sequence[int]) -> None:
+    def __init__(
+        self, output: Output, labels: Labels, head: Sequence[int], fitted: Sequence[int] = ()
+    ) -> None:
+        """`head` and `fitted` are the codes of the base's columns, and of the global fit's."""
         self.output, self.labels = output, labels
         codes = all_codes(output, labels)
         self.count = len(codes)
@@ -47,9 +48,11 @@ class Columns:
         for old, new in labels.merged.items():
             for part in range(output.per_label):
                 self._table[output.code(old, part)] = self._table[output.code(new, part)]
-        self._head = self.of(np.array(head, dtype=int)[:, None])[:, 0]
-        self.novel = ~np.isin(np.arange(self.count), self._head)
-        self.any_novel = bool(self.novel.any())
+        self._head, self._fitted = (
+            self.of(np.array(own, dtype=int)[:, None])[:, 0] for own in (head, fitted)
+        )
+        self.novel = ~np.isin(np.arange(self.count), self._head)  # to the base
+        self.unknown = self.novel & ~np.isin(np.arange(self.count), self._fitted)  # to both
 
     def of(self, codes: Ints) -> Ints:
         # [..., W] -> [..., W]
@@ -59,9 +62,9 @@ class Columns:
             columns[..., 1:][columns[..., 1:] == columns[..., :-1]] = self.count
         return columns
 
-    def are_novel(self, codes: Ints) -> Ints:
-        """Say which units have a label that the base does not know."""
-        return np.asarray(np.append(self.novel, False)[self.of(codes)].any(-1))
+    def among(self, chosen: Ints, codes: Ints) -> Ints:
+        """Say which units have one of the chosen columns."""
+        return np.asarray(np.append(chosen, False)[self.of(codes)].any(-1))
 
     def _sums(self, columns: Ints, amounts: Floats) -> Floats:
         # [Q, N], [Q, N] -> [Q, C]
@@ -85,7 +88,17 @@ class Columns:
     def from_head(self, logits: Floats) -> Floats:
         """Give the base's estimate. It is zero for the labels that the base does not know."""
         # [U, H] -> [U, C]
-        sums = self._sums(self._head, self.output.activate(logits))
+        return self._lined_up(self._head, self.output.activate(logits))
+
+    def blend(self, base: Floats, fitted: Floats, share: float) -> Floats:
+        """Average the base's estimate with the global fit's, which has the say on novel labels."""
+        own = self._lined_up(self._fitted, fitted)
+        if self.output.exclusive:
+            base = base * (1 - (own * self.novel).sum(1, keepdims=True))
+        return share * own + (1 - share) * (base + own * self.novel)
+
+    def _lined_up(self, columns: Ints, estimates: Floats) -> Floats:
+        sums = self._sums(columns, estimates)
         if self.output.exclusive:
             return sums / np.maximum(sums.sum(1, keepdims=True), 1e-30)
         return np.minimum(sums, 1) if self.output.per_label else sums

@@ -9,12 +9,13 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.predictions import Entity, Prediction
+from nearfit.records import Partial
 from nearfit.tasks.output import Calibration, Output
 
 # The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
 STRAY = math.log(0.02)
 JOINERS = ".-'\u2019&"
-LOWEST_CUT = 0.2
+LOWEST_CUT = 0.15
 CUT_PRIOR = 5  # right tags that are added to the held-out ones, so that a few errors move nothing
 
 
@@ -47,6 +48,7 @@ class Entities(Output):
     by_word = True
     leading, per_label = 1, 2
     head_penalty = 0.1
+    usual = replace(Output.usual, cut=0.3)
 
     def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         tags = np.zeros((len(spans), 1), dtype=np.int64)
@@ -58,14 +60,24 @@ class Entities(Output):
                 tags[first] = self.code(ids[span.label], 0)
         return tags.tolist()
 
+    def values(self, target: Any, codes: list[list[int]]) -> list[float]:
+        return [float(bool(tag) or not isinstance(target, Partial)) for (tag,) in codes]
+
+    def marked(self, values: Floats) -> Ints:
+        return values > 0
+
     def decide(
         self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
     ) -> Calibration:
-        """Cut at half the tags' F1, which is best for F1 (Lipton et al. 2014), rounded up."""
+        """Half the F1 is the best cut for F1 (Lipton et al. 2014).
+
+        New texts hold more new names than held-out ones do, and too high a cut costs far more than
+        too low a one. So the tags' F1 is squared first.
+        """
         found, wanted = estimates.argmax(1), targets.argmax(1)
         hits = np.count_nonzero(found[found == wanted]) + CUT_PRIOR
-        half = hits / (np.count_nonzero(found) + np.count_nonzero(wanted) + 2 * CUT_PRIOR)
-        return replace(calibration, cut=max(LOWEST_CUT, math.ceil(10 * half) / 10))
+        f1 = 2 * hits / (np.count_nonzero(found) + np.count_nonzero(wanted) + 2 * CUT_PRIOR)
+        return replace(calibration, cut=max(LOWEST_CUT, float(f1) ** 2 / 2))
 
     def answer(
         self,

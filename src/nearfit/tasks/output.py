@@ -26,6 +26,7 @@ class Calibration:
     power: float = 1.0
     bias: float = 0.0
     floor: float = 1e-12
+    smoothing: float = 0.0  # the share of each probability that is spread evenly
     cut: float = 0.5  # the probability from which an entity, or a label of a set, is given
     cuts: dict[str, float] = field(default_factory=dict)  # for label sets: the same, by label id
     scale: Sequence[float] = ()  # for scores: the lowest, the highest, and 1 if all are whole
@@ -54,9 +55,13 @@ class Output(ABC):
     def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         """List, for each unit of an example, the columns that its target fills."""
 
-    def value(self, target: Any) -> float:
-        """Give the number that the target fills its columns with."""
-        return 1.0
+    def values(self, target: Any, codes: list[list[int]]) -> list[float]:
+        """Give the number that each unit fills its columns with."""
+        return [1.0]
+
+    def marked(self, values: Floats) -> Ints:
+        """Say which units have a target at all."""
+        return np.ones(len(values), dtype=bool)
 
     def scale(self, values: Floats) -> Sequence[float]:
         """Give what these values say of the range that answers must keep to."""
@@ -87,7 +92,11 @@ class Output(ABC):
         return calibration.slope * linear + calibration.power * logs + calibration.bias * constant
 
     def calibrated(self, estimates: Floats, calibration: Calibration) -> Floats:
-        return self.activate(self.logits(estimates.astype(np.float64), calibration))
+        found = self.activate(self.logits(estimates.astype(np.float64), calibration))
+        if calibration.smoothing:
+            even = 1 / found.shape[1] if self.exclusive else 0.5
+            found += calibration.smoothing * (even - found)
+        return found
 
     def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
         """Fit by likelihood, with a pull toward `start` that matters when units are few."""

@@ -24,8 +24,8 @@ class Scores(Output):
     def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         return [[0]]
 
-    def value(self, target: Any) -> float:
-        return target
+    def values(self, target: Any, codes: list[list[int]]) -> list[float]:
+        return [target]
 
     def scale(self, values: Floats) -> Sequence[float]:
         if not len(values):

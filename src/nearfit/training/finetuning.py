@@ -69,7 +69,7 @@ class FineTuning:
     @torch.no_grad()
     def encode(self, items: Sequence[Item]) -> Blocks:
         """Encode with the weights as they are now, in the precision of training."""
-        return self._encoder.encode(items, self._network if self._changing else None)
+        return self._encoder.encode(items, runner=self._network if self._changing else None)
 
     def head(self) -> Head:
         return self._network.head.trained()

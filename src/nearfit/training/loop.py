@@ -15,7 +15,7 @@ from nearfit.tasks.columns import Columns, coded
 from nearfit.training.contrast import CLASSES_IN_STEP, contrast_batches, contrast_losses
 from nearfit.training.network import Network
 
-MOST_WINDOWS = 4  # of one example in one step, which bounds the memory that a long text takes
+MOST_WINDOWS = 4  # full ones, of one example in a step, which bounds the memory that it takes
 TOKENS_ON_CPU = 2048  # in one part of a step
 FAST_RATE = 1e-3  # for the weights that were not pretrained
 SCARCE = 40  # examples a class. With many more, contrast gains nothing, and blunts doubt.
@@ -77,6 +77,14 @@ class Recipe:
         return [[examples[number] for number in step] for step in numbers]
 
 
+def shortened(item: Item, network: Network, count: int) -> Item:
+    """Keep the first `count` windows, or as many sentences as would fill them."""
+    if network.encoder.sentences:
+        sizes = np.cumsum([*map(len, item.windows)])
+        count = int(sizes.searchsorted(count * network.encoder.length, "right"))
+    return replace(item, windows=item.windows[:count])
+
+
 def accumulate(
     network: Network,
     columns: Columns,
@@ -88,8 +96,8 @@ def accumulate(
     items = [example.item for example in examples]
     for number, item in enumerate(items):
         if len(item.windows) > MOST_WINDOWS and network.body:
-            chosen = random.permutation(len(item.windows))[:MOST_WINDOWS]
-            items[number] = replace(item, windows=[item.windows[n] for n in chosen])
+            windows = [item.windows[n] for n in random.permutation(len(item.windows))]
+            items[number] = shortened(replace(item, windows=windows), network, MOST_WINDOWS)
     units = sum(min(len(item), item.size) for item in items)
     for part in _parts(network, items):
         codes = np.concatenate([examples[number].codes for number in part])

@@ -73,16 +73,16 @@ class Network(nn.Module):
     def trained_weights(self) -> list[nn.Parameter]:
         return [weights for weights in self.parameters() if weights.requires_grad]
 
-    def states(self, tokens: Tokens) -> Tensor:
+    def states(self, tokens: Tokens, depths: Sequence[int]) -> Tensor:
         assert self.body
         with torch.autocast("cpu", torch.bfloat16, self.mixed_precision and QUICK_BFLOAT16):
-            return self.body.states(tokens)
+            return self.body.states(tokens, depths)
 
     def blocks(self, items: Sequence[Item], groups: Iterable[Tokens]) -> dict[str, Tensor]:
         if self.body:
             blocks = self.encoder.pooled(sum(map(len, items)), groups, self.states)
         else:
-            blocks = {LAST: self.encoder.encode(items)[LAST]}
+            blocks = {LAST: self.encoder.encode(items, every=False)[LAST]}
         return {name: like(own, next(self.head.parameters())) for name, own in blocks.items()}
 
     @torch.no_grad()

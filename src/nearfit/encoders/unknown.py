@@ -1,0 +1,47 @@
+"""Tell texts apart by their characters where the tokenizer knows none of them."""
+
+import json
+import logging
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from nearfit.encoders.encoder import Blocks, Item
+from nearfit.encoders.ngrams import hashed
+
+log = logging.getLogger("nearfit")
+
+SOME, MOST = 0.3, 0.6  # Between these shares of unknown characters, they come to count in full.
+
+
+def unknown_token(tokenizer: Tokenizer) -> int | None:
+    model = json.loads(tokenizer.to_str())["model"]
+    return model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
+
+
+@cache
+def _warn_once(encoder: str) -> None:
+    log.warning(
+        "The encoder does not know the letters of some texts, so those are compared only by their "
+        "spelling. Fit with an encoder for their language, such as "
+        "--encoder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+    )
+
+
+def spell(blocks: Blocks, names: Iterable[str], items: Sequence[Item], encoder: str) -> None:
+    """Move such units' vectors, in place, to where their characters hash to."""
+    first = 0
+    for item in items:
+        for unit, share, text in item.unknown:
+            if share > MOST and sum(map(str.isalpha, text)) > 1:
+                _warn_once(encoder)
+            weight = float(np.clip((share - SOME) / (MOST - SOME), 0, 1))
+            grams = {text[at : at + size] for size in (1, 2, 3) for at in range(len(text))}
+            numbers = np.array(hashed(grams), np.int64)
+            for row in (blocks[name][first + unit] for name in names if name in blocks and weight):
+                vector = np.bincount(numbers % len(row), (numbers >> 31) * 2.0 - 1, len(row))
+                length = (np.linalg.norm(row) or 1) / (np.linalg.norm(vector) or 1)
+                row += weight * (length * vector - row)
+        first += len(item)

@@ -1,0 +1,130 @@
+"""Fit the features, the global fit and the settings again, on the memory's cached blocks."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from nearfit.base import Base
+from nearfit.encoders.encoder import HEAD, INNER, LAST, WORDS, Item
+from nearfit.estimators.settings import Settings
+from nearfit.fitting import held_out
+from nearfit.fitting.corpus import Corpus
+from nearfit.fitting.estimators import Choice
+from nearfit.fitting.names import in_sentences
+from nearfit.memory.blocks import stored_blocks
+from nearfit.memory.points import keys_of
+from nearfit.records import Example
+from nearfit.store.bases import BaseRecord, Renewal
+from nearfit.store.cache import UNIT_BITS, Cache
+from nearfit.store.examples import Store
+
+GROWTH, FEWEST_NEW = 0.3, 32  # the share and number of examples that are new, for one to be due
+
+
+def is_due(store: Store, record: BaseRecord) -> bool:
+    latest = record.latest
+    mark = max(FEWEST_NEW, GROWTH * latest.examples)
+    # The clock is quicker to read than a count, and is never behind it.
+    return store.clock - latest.clock >= mark and store.count(latest.clock) >= mark
+
+
+@dataclass(frozen=True)
+class Renewed:
+    base: Base
+    record: Renewal
+    highest_id: int  # of the examples that it was fitted with
+
+
+class Renewing:
+    """Examples are referred to by their numbers: the stored ones, the dev ones, then made ones."""
+
+    def __init__(
+        self,
+        base: Base,
+        record: BaseRecord,
+        store: Store,
+        cache: Cache,
+        dev: Sequence[Example] = (),
+        seed: int = 0,
+    ) -> None:
+        with store.db.reading():
+            self.clock, columns = store.clock, base.columns(store.labels.read())
+            stored, whole = store.visible(self.clock), store.count()
+            added = store.count(record.clock)
+            self._highest_id = store.db.value("SELECT max(id) FROM examples") or 0
+        self._base, self._record, self.serials = base, record, list(stored)
+        self._counts = whole, added
+        examples = list(stored.values())
+        made = in_sentences(examples, seed) if base.output.by_word and record.trained else []
+        more = [*dev, *made]
+        self.dev = list(range(len(examples), len(examples) + len(dev)))
+        self._made = list(range(len(examples) + len(dev), len(examples) + len(more)))
+        items = self._items(examples) + base.encoder.items([example.input for example in more])
+        self.corpus = corpus = Corpus(examples + more, items, columns, seed)
+        keys = keys_of(self.serials, [*map(len, items[: len(examples)])])
+        found = np.zeros(len(keys), dtype=bool)
+        for _, cached in stored_blocks(base, store, cache, 0, self.clock, {}) if len(keys) else ():
+            units = keys.searchsorted(cached["keys"]).clip(max=len(keys) - 1)
+            wanted = keys[units] == cached["keys"]
+            names = (name for name in (LAST, INNER, WORDS, HEAD) if name in cached)
+            corpus.put(units[wanted], {name: cached[name][wanted] for name in names})
+            found[units[wanted]] = True
+        corpus.encode([*self.dev, *self._made], base.encoder.encode)
+        # Some may have been removed meanwhile.
+        whole_ones = set((keys[found] >> UNIT_BITS).tolist())
+        self.usable = [number for number, serial in enumerate(stored) if serial in whole_ones]
+        old, usual = Settings.from_json(record.latest.settings), Settings.usual(base.output)
+        self._old = replace(
+            old, scarce=usual.scarce, words=base.features.shares.get(WORDS, 0.0) or old.words
+        )
+        own = {
+            name: getattr(old, name)
+            for name in ("reach", "rung", "rate", "base_calibration", "global_share")
+        }
+        self.choice = Choice(
+            corpus, replace(usual, **own, mix=old.mix if old.reach else usual.mix), self._made
+        )
+
+    def _items(self, examples: Sequence[Example]) -> list[Item]:
+        """Give each example's units. Only words need the tokenizer for that."""
+        if not self._base.output.by_word:
+            return [Item()] * len(examples)
+        lots = (examples[start : start + 1000] for start in range(0, len(examples), 1000))
+        items = (item for lot in lots for item in self._base.encoder.items([e.input for e in lot]))
+        return [replace(item, windows=()) for item in items]
+
+    def split(self) -> tuple[list[int], list[int], int]:
+        """Hold out examples that the base has not seen. Also gives the number that was wanted."""
+        usable, record = self.usable, self._record
+        unseen = [
+            n
+            for n, own in enumerate(usable)
+            if self.serials[own] > record.clock or not record.trained
+        ]
+        size = held_out.usual_size(len(usable), self._base.output.by_word)
+        examples = [self.corpus.examples[number] for number in usable]
+        learn, held = held_out.split(
+            examples, min(size, len(unseen) // 2), self.corpus.random, unseen
+        )
+        return [usable[n] for n in learn], [usable[n] for n in held], size
+
+    def run(self) -> Renewed:
+        learn, held, size = self.split()
+        if 2 * len(held) < size or not held:  # Those few would not stand for the memory.
+            return self.finished(self._old, judged=False)
+        self.choice.judge(self._base.head, learn, held)
+        return self.finished(self.choice.settings, sorted(set(self.usable) - set(learn)))
+
+    def finished(
+        self, settings: Settings, late: Sequence[int] = (), judged: bool = True
+    ) -> Renewed:
+        self.choice.settings = settings
+        found = self.choice.fitted(self.usable, late)
+        # Nothing may stand in for the new examples unless it was taught them or was judged on them.
+        seen = (
+            self.clock if judged or found.settings.global_share >= 0.5 else self._record.latest.seen
+        )
+        base = replace(self._base, features=found.features, global_fit=found.global_fit)
+        record = Renewal(self.clock, *self._counts, seen, asdict(found.settings))
+        return Renewed(base, record, self._highest_id)
