@@ -8,7 +8,8 @@ from pathlib import Path
 
 from benchmarks import jobs, sets, tables
 
-PARTS = ("accuracy", "kinds", "labels", "growth", "paper", "speed", "runtime", "footprint")
+USUAL = ("accuracy", "labels", "runtime", "footprint")
+PARTS = (*USUAL, "baselines", "kinds", "paper")
 
 
 def main() -> int:
@@ -23,7 +24,7 @@ def main() -> int:
         parser.error(f"There is no part {unknown.pop()}.")
     if args.write and sets.DEV:
         parser.error("The manual takes figures from test sets only. Unset BENCH_DEV.")
-    parts = [importlib.import_module(f"benchmarks.{name}") for name in args.parts or PARTS]
+    parts = [importlib.import_module(f"benchmarks.{name}") for name in args.parts or USUAL]
     chosen = [job for part in parts for job in part.JOBS if re.search(args.only, job.name)]
     well = jobs.run(chosen, args.data, args.workers)
     if args.write:

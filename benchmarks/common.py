@@ -1,12 +1,14 @@
 """What the benchmarks share: models that are fitted once, and results that are kept."""
 
-import hashlib
+import json
+import multiprocessing
 import os
 import shutil
 import tempfile
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from filelock import FileLock
 
 import nearfit
 from benchmarks import provenance, sets
+from benchmarks.memory import peak
 from benchmarks.provenance import hardware as hardware
 from nearfit.api import evaluation, training
 from nearfit.api.live import Live
@@ -25,6 +28,12 @@ from nearfit.store.folder import Folder
 CACHE = provenance.CACHES / f"{provenance.LIBRARY}-{provenance.code(__name__)}{'-dev' * sets.DEV}"
 ENCODER = os.environ.get("BENCH_ENCODER", DEFAULT)
 SEEDS = (0, 1, 2)
+BASES: dict[str, dict[str, Any]] = {
+    "fine-tuned": {},
+    "frozen": {"frozen": True},
+    "roberta": {"frozen": True, "encoder": "FacebookAI/roberta-base"},
+}
+COST = "cost.json"
 
 
 def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> Live:
@@ -33,25 +42,16 @@ def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> Live:
     return training.fit(schema, examples, {}, training.Training(**how))
 
 
+def _kept(name: str) -> Path:
+    return CACHE / (name if ENCODER == DEFAULT else f"{name}-{Path(ENCODER).name}")
+
+
 def kept_model(name: str, make: Callable[[], Live]) -> Path:
-    path = CACHE / (name if ENCODER == DEFAULT else f"{name}-{Path(ENCODER).name}")
+    path = _kept(name)
     with FileLock(f"{path}.lock"):
         if not path.exists():
             nearfit.Model(make()).save(path)
     return path
-
-
-def fit_once(schema: Schema, examples: Sequence[Example], seed: int = 0) -> tuple[Live, float]:
-    """Give a copy of a default fit, which several jobs share, and the seconds that it took."""
-    name = "fit-" + hashlib.sha256(repr((ENCODER, examples, seed)).encode()).hexdigest()[:16]
-    clock = CACHE / f"{name}.seconds"
-
-    def make() -> Live:
-        live, seconds = timed(lambda: fit(schema, examples, seed=seed))
-        clock.write_text(str(seconds))
-        return live
-
-    return scratch_copy(kept_model(name, make)), float(clock.read_text())
 
 
 def opened(path: Path) -> Live:
@@ -72,22 +72,33 @@ def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Exam
     return examples[: len(examples) // 10], examples[len(examples) // 10 :]
 
 
-def whole(data: Path, name: str, seed: int = 0) -> Live:
+def whole(data: Path, name: str) -> Live:
     found = sets.load(data, name)
-    return fit_once(found.schema, sets.shuffled(found.train, seed), seed)[0]
+    examples = sets.shuffled(found.train, 0)
+    return opened(kept_model(f"{name}-whole", lambda: fit(found.schema, examples)))
 
 
-def stale(data: Path, name: str, seed: int = 0) -> Live:
-    """Fit on a tenth of the training set, and add the rest."""
-    found = sets.load(data, name)
-    first, rest = tenth(found.train, seed)
-    live = fit_once(found.schema, first, seed)[0]
-    live.add(rest)
-    return live
+def _added(path: Path, examples: Sequence[Example]) -> dict[str, float]:
+    (live := opened(path)).predict([examples[0].input], Plan())
+    return {"seconds": timed(lambda: live.add(examples))[1], "peak": peak()}
 
 
-def stale_model(data: Path, name: str) -> Path:
-    return kept_model(f"{name}-stale", lambda: stale(Path(data), name))
+def in_a_process(work: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def stale_model(data: Path, name: str, base: str = "fine-tuned", seed: int = 0) -> Path:
+    """Fit on a tenth of the training set and add the rest. What that cost is kept in the folder."""
+    path = _kept(f"{name}-{base}-{seed}")
+    with FileLock(f"{path}.lock"):
+        if not (path / COST).exists():
+            found = sets.load(Path(data), name)
+            first, rest = tenth(found.train, seed)
+            live = fit(found.schema, first, seed=seed, **BASES[base])
+            nearfit.Model(live).save(path, overwrite=True)
+            (path / COST).write_text(json.dumps(in_a_process(_added, path, rest)))
+    return path
 
 
 def scores(live: Live, test: Sequence[Example], *methods: str) -> dict[str, Any]:

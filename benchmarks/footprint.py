@@ -24,6 +24,13 @@ from nearfit.readers import write_examples
 ROOT = Path(__file__).parent.parent
 EARLIER = "51ba237"  # the last commit that answers with torch
 ROUNDS, REQUESTS = 5, 500
+ADD_EACH = """import json, statistics, sys, time, nearfit
+model, seconds = nearfit.load(sys.argv[1]), []
+for text in json.loads(sys.argv[2]):
+    began = time.perf_counter()
+    model.add([text], ["card_arrival"])
+    seconds.append(time.perf_counter() - began)
+print(statistics.median(seconds))"""
 
 
 def _megabytes(folder: Path) -> float:
@@ -73,12 +80,14 @@ def beside_earlier(data: Path) -> dict[str, Any]:
             write_examples(Path(scratch, f"{name}.jsonl"), found.schema, part)
         sources = {"now": ROOT / "src", "then": Path(scratch, "src")}
 
+        def python(model: str, *words: str) -> bytes:
+            own = {"PYTHONPATH": str(sources[model]), "PYTHONDONTWRITEBYTECODE": ""}
+            how = {"cwd": scratch, "env": os.environ | own, "stderr": subprocess.DEVNULL}
+            return subprocess.check_output([sys.executable, *words], **how)
+
         def run(model: str, verb: str, *words: str) -> float:
             named = [*words, "-o", model] if verb == "fit" else [model, *words]
-            command = [sys.executable, "-m", "nearfit", verb, *named]
-            own = {"PYTHONPATH": str(sources[model]), "PYTHONDONTWRITEBYTECODE": ""}
-            how = {"cwd": scratch, "env": os.environ | own, "capture_output": True, "check": True}
-            return timed(lambda: subprocess.run(command, **how))[1]
+            return timed(lambda: python(model, "-m", "nearfit", verb, *named))[1]
 
         seconds["`fit`, fine-tuning on 1,000 texts"] = [
             run(m, "fit", "first.jsonl") for m in sources
@@ -87,6 +96,10 @@ def beside_earlier(data: Path) -> dict[str, Any]:
         asked = ("predict", "--input", "my card never came")
         rounds = [[run(model, *asked) for model in sources] for _ in range(ROUNDS)]
         seconds["A first answer"] = np.median(rounds, 0).tolist()
+        texts = json.dumps(rivals.texts(found.test[::15]))
+        seconds["The median `add` of one example, in Python"] = [
+            float(python(model, "-c", ADD_EACH, model, texts)) for model in sources
+        ]
     return {"seconds": seconds}
 
 

@@ -1,7 +1,6 @@
 """What else a user with growing data might pick, each behind one interface.
 
-A learner is told the new examples and all so far, and takes what it needs. One that reuses an
-earlier fit gives the seconds which that took.
+A learner is told the new examples and all so far, and takes what it needs.
 """
 
 import os
@@ -30,43 +29,6 @@ def labels(examples: Sequence[Example]) -> list[Any]:
     return [example.target for example in examples]
 
 
-class Retrain:
-    """nearfit's own base model, fitted afresh."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-
-    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> float | None:
-        self.live, seconds = common.fit_once(self.schema, whole)
-        return seconds
-
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        return {"retrain": common.targets(self.live, test, "base")}
-
-
-class Nearfit(Retrain):
-    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> float | None:
-        if len(new) == len(whole):
-            return super().learn(new, whole)
-        self.live.add(new)
-        return None
-
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        methods = {"nearfit": "single", "vote": "vote"}
-        return {name: common.targets(self.live, test, method) for name, method in methods.items()}
-
-
-class Frozen(Retrain):
-    def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> None:
-        if len(new) == len(whole):
-            self.live = common.fit(self.schema, whole, frozen=True)
-        else:
-            self.live.add(new)
-
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        return {"frozen": common.targets(self.live, test)}
-
-
 class Logistic:
     """On frozen embeddings, standardised: the default penalty is too strong for unit vectors."""
 
@@ -84,8 +46,8 @@ class Logistic:
         self.head = make_pipeline(StandardScaler(), LogisticRegression())
         self.head.fit(np.array(self.vectors), labels(whole))
 
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        return {"logistic": self.head.predict(self.encoder.encode(texts(test))).tolist()}
+    def answers(self, test: Sequence[Example]) -> list[Any]:
+        return self.head.predict(self.encoder.encode(texts(test))).tolist()
 
 
 class Adaptive:
@@ -99,8 +61,8 @@ class Adaptive:
             part = new[start : start + ADAPTIVE_AT_ONCE]
             self.model.add_examples(texts(part), labels(part))
 
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        return {"adaptive": [best[0][0] for best in self.model.predict_batch(texts(test))]}
+    def answers(self, test: Sequence[Example]) -> list[Any]:
+        return [best[0][0] for best in self.model.predict_batch(texts(test))]
 
 
 class Model2vec:
@@ -115,8 +77,8 @@ class Model2vec:
         self.model = StaticModelForClassification.from_static_model(model=self.static)
         self.model.fit(texts(whole), labels(whole))
 
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        return {"model2vec": self.model.predict(texts(test)).tolist()}
+    def answers(self, test: Sequence[Example]) -> list[Any]:
+        return self.model.predict(texts(test)).tolist()
 
 
 class Setfit:
@@ -137,17 +99,17 @@ class Setfit:
             trainer.train_embeddings(texts(some), labels(some), args=how)
             trainer.train_classifier(texts(whole), labels(whole), args=how)
 
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
-        return {"setfit": [str(label) for label in self.model.predict(texts(test))]}
+    def answers(self, test: Sequence[Example]) -> list[Any]:
+        return [str(label) for label in self.model.predict(texts(test))]
 
 
 class Transformers:
-    """A classifier or a tagger, fine-tuned by the transformers Trainer."""
+    """A tagger, fine-tuned by the transformers Trainer."""
 
-    def __init__(self, schema: Schema, **arguments: Any) -> None:
+    def __init__(self, schema: Schema) -> None:
         import transformers
 
-        self.library, self.tags, self.arguments = transformers, schema.task == "entities", arguments
+        self.library = transformers
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(common.ENCODER)
 
     def _words(self, text: str) -> tuple[Any, list[tuple[int, int, int]]]:
@@ -157,9 +119,6 @@ class Transformers:
         return tokens, [(tokens.word_to_tokens(w).start, *tokens.word_to_chars(w)) for w in words]
 
     def _row(self, example: Any) -> dict[str, Any]:
-        if not self.tags:
-            tokens = self.tokenizer(example.input, truncation=True)
-            return {**tokens, "labels": self.names.index(example.target)}
         tokens, words = self._words(example.input)
         tags = [-100] * len(tokens["input_ids"])
         for token, start, _ in words:
@@ -170,23 +129,12 @@ class Transformers:
     def learn(self, new: Sequence[Example], whole: Sequence[Example]) -> None:
         hf = self.library
         self.names = sorted({name for example in whole for name in labels_of(example.target)})
-        kind, count, collator = (
-            (
-                hf.AutoModelForTokenClassification,
-                2 * len(self.names) + 1,
-                hf.DataCollatorForTokenClassification,
-            )
-            if self.tags
-            else (
-                hf.AutoModelForSequenceClassification,
-                len(self.names),
-                hf.DataCollatorWithPadding,
-            )
-        )
+        count, collator = 2 * len(self.names) + 1, hf.DataCollatorForTokenClassification
+        kind = hf.AutoModelForTokenClassification
         self.model = kind.from_pretrained(common.ENCODER, num_labels=count)
         with tempfile.TemporaryDirectory() as folder:
             quiet = {"save_strategy": "no", "logging_strategy": "no", "disable_tqdm": True}
-            how = hf.TrainingArguments(folder, report_to="none", **quiet, **self.arguments)
+            how = hf.TrainingArguments(folder, report_to="none", **quiet)
             hf.Trainer(self.model, how, collator(self.tokenizer), [*map(self._row, whole)]).train()
 
     def _spans(self, text: str, tags: list[int]) -> tuple[Span, ...]:
@@ -200,17 +148,16 @@ class Transformers:
             before = tag
         return tuple(spans)
 
-    def answers(self, test: Sequence[Example]) -> dict[str, list[Any]]:
+    def answers(self, test: Sequence[Example]) -> list[Any]:
         model, found = self.model.eval().requires_grad_(False), []
         for start in range(0, len(test), 64):
             part = texts(test[start : start + 64])
             batch = self.tokenizer(part, truncation=True, padding=True, return_tensors="pt")
             best = model(**batch.to(model.device)).logits.argmax(-1).tolist()
-            found += map(self._spans, part, best) if self.tags else (self.names[n] for n in best)
-        return {"transformers": found}
+            found += map(self._spans, part, best)
+        return found
 
 
 LEARNERS = {
-    kind.__name__.lower(): kind
-    for kind in (Nearfit, Frozen, Retrain, Logistic, Adaptive, Model2vec, Setfit, Transformers)
+    kind.__name__.lower(): kind for kind in (Logistic, Adaptive, Model2vec, Setfit, Transformers)
 }

@@ -1,5 +1,6 @@
 """What an answer costs beside ONNX Runtime merely encoding, and beside other quick classifiers."""
 
+import json
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -12,12 +13,15 @@ import nearfit
 from benchmarks import common, rivals, sets
 from benchmarks.common import timed
 from benchmarks.jobs import Job
-from benchmarks.tables import TITLES, gain, percent, table
+from benchmarks.memory import peak
+from benchmarks.tables import TITLES, UNMEASURED, gain, percent, table
 from nearfit import metrics
 
 EXPORTED = "Xenova/all-MiniLM-L6-v2"  # the default encoder, as an ONNX file in float32
-BATCH, ALONE, TURN, ROUNDS = 32, 1000, 20, 5
+BATCH, ALONE, TURN, ROUNDS = 32, 600, 20, 3
+SAMPLE = 2000  # texts, from which the time to encode a training set is scaled up
 WITH_FAST = ("banking77", "clinc150", "trec", "sst2")
+ADDED = (*WITH_FAST, "conll2003", "wnut17")
 
 
 class Encoding:
@@ -75,7 +79,7 @@ def _asked(data: Path, name: str) -> list[str]:
 
 def answering(data: Path) -> dict[str, Any]:
     model, encode = nearfit.load(common.stale_model(data, "banking77")), Encoding()
-    texts, fast = _asked(data, "banking77"), partial(model.predict, method="fast")
+    texts, fast = _asked(data, "banking77")[:SAMPLE], partial(model.predict, method="fast")
     plain, single, quick = each_alone(texts[:ALONE], encode, model.predict, fast)
     sorted_first = partial(encode.in_batches, by_length=True)
     given, ordered, *ours = in_bulk(texts, encode.in_batches, sorted_first, model.predict, fast)
@@ -87,6 +91,27 @@ def answering(data: Path) -> dict[str, Any]:
         rows.append([f"`{method}` in bulk, against batches of {BATCH}", seconds, given])
         rows.append([f"`{method}` in bulk, against batches sorted by length", seconds, ordered])
     return {"rows": rows}
+
+
+def _peak_in_tagging(path: Path, texts: list[str]) -> float:
+    nearfit.load(path).predict(texts)
+    return peak()
+
+
+def tagging(data: Path) -> dict[str, Any]:
+    path, texts = common.stale_model(data, "conll2003"), _asked(data, "conll2003")[:ALONE]
+    plain, single = each_alone(texts, Encoding(), nearfit.load(path).predict)
+    rows = [["`single`, one CoNLL-2003 sentence", single.mean(), plain.mean()]]
+    return {"rows": rows, "peak": common.in_a_process(_peak_in_tagging, path, texts)}
+
+
+def adding(data: Path, name: str) -> dict[str, Any]:
+    """A frozen base costs as much to add to as another. Its model is made now, unless it was."""
+    cost = json.loads((common.stale_model(data, name, "frozen") / common.COST).read_bytes())
+    rest, encode = rivals.texts(common.tenth(sets.load(data, name).train)[1]), Encoding()
+    some = rest[:SAMPLE]
+    seconds = timed(lambda: encode.in_batches(some, by_length=True))[1]
+    return cost | {"examples": len(rest), "encoding": seconds * len(rest) / len(some)}
 
 
 def from_the_words(data: Path, name: str) -> dict[str, Any]:
@@ -152,14 +177,31 @@ def peers(data: Path) -> dict[str, Any]:
     }
 
 
-JOBS = [Job(answering), *(Job(from_the_words, (name,)) for name in WITH_FAST), Job(peers)]
+JOBS = [
+    *(Job(adding, (name,)) for name in ADDED),
+    *(Job(from_the_words, (name,)) for name in WITH_FAST),
+    *map(Job, (answering, tagging, peers)),
+]
 
 
 def tables() -> dict[str, str]:
     times = [
         [what, f"{1000 * ours:.2f}", f"{1000 * theirs:.2f}", f"{ours / theirs:.2f}"]
-        for what, ours, theirs in Job(answering).result().get("rows", ())
+        for work in (answering, tagging)
+        for what, ours, theirs in Job(work).result().get("rows", ())
     ]
+    added = [
+        [
+            TITLES[name],
+            f"{run['examples']:,}",
+            *(f"{run[key]:.0f}" for key in ("seconds", "encoding")),
+            f"{run['seconds'] / run['encoding']:.1f}",
+            f"{run['peak']:.2f}",
+        ]
+        for name in ADDED
+        if (run := Job(adding, (name,)).result())
+    ]
+    memory = Job(tagging).result().get("peak")
     shares = [
         [TITLES[name], f"{run['share']:.0%}", percent([run["single"]]), gain(*run["gain"])]
         for name in WITH_FAST
@@ -169,6 +211,10 @@ def tables() -> dict[str, str]:
     rates = [[name, percent([score]), f"{rate:,.0f}"] for name, (rate, score) in points.items()]
     return {
         "runtime": table(["", "ms an input", "ONNX Runtime, ms", "Ratio"], times),
+        "adding": table(["Set", "Added", "Seconds", "ONNX Runtime, s", "Ratio", "Peak, GB"], added),
+        "tagging": f"Tagging with all of CoNLL-2003 stored peaks at {memory:.2f} GB."
+        if memory
+        else UNMEASURED,
         "fast": table(["Set", "From the words", "`single`", "`fast` − `single`"], shares),
         "peers": table(["", "Accuracy", "Inputs a second"], rates),
     }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGE = DOCS / "benchmarks.md"
+PAGES = (DOCS / "benchmarks.md", DOCS / "paper.md", DOCS.parent / "README.md")
 UNMEASURED = "Not measured yet."
 TITLES = {
     "banking77": "Banking77",
@@ -40,8 +40,8 @@ def gain(value: float, interval: Sequence[float]) -> str:
 
 
 def publish(name: str, text: str) -> None:
+    """Fill the table in, on the pages that have a place for it."""
     marked = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-    page, found = marked.subn(lambda m: f"{m[1]}\n{text}\n\n{m[2]}", PAGE.read_text("utf-8"))
-    if not found:
-        raise SystemExit(f"{PAGE} has no place for the table {name!r}.")
-    PAGE.write_text(page, encoding="utf-8")
+    for page in PAGES:
+        filled = marked.sub(lambda m: f"{m[1]}\n{text}\n\n{m[2]}", page.read_text("utf-8"))
+        page.write_text(filled, encoding="utf-8")

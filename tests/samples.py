@@ -54,3 +54,9 @@ def shape(name, seed):
     colour = tuple(random.integers(0, 160, 3).tolist())
     (draw.ellipse if name == "disc" else draw.rectangle)((x, y, x + 30, y + 30), fill=colour)
     return image
+
+
+def products(count, seed):
+    """Give vectors whose label says whether their first two numbers have the same sign."""
+    vectors = np.random.default_rng(seed).normal(size=(count, 24)).astype(np.float32)
+    return vectors, np.where(vectors[:, 0] * vectors[:, 1] > 0, "same", "apart").tolist()

@@ -121,3 +121,14 @@ model = nearfit.fit(np.eye(4).repeat(20, 0) + np.arange(80)[:, None] / 999, np.a
 print(model.predict(np.eye(4)[2:3])[0].label)
 """)
     assert (done.stdout, done.stderr.count("needs the package usearch")) == ("2\n", 1)
+
+
+def test_it_renews_the_global_fit(light):
+    done = light(f"""
+sys.path.append({str(ROOT)!r})
+from tests.samples import products
+model = nearfit.fit(*products(40, 0))
+model.add(*products(1500, 1))
+print(model.info()["settings"]["global"] > 0)
+""")
+    assert done.stdout == "True\n"

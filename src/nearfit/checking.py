@@ -7,9 +7,10 @@ import numpy as np
 
 from nearfit.arrays import Floats, Ints
 from nearfit.encoders.encoder import Item
-from nearfit.estimators.local import QUERIES_AT_ONCE, Neighbours, left_out, weighted_targets
+from nearfit.estimators.local import Neighbours, left_out, weighted_targets
 from nearfit.estimators.settings import Settings
 from nearfit.evidence import with_evidence
+from nearfit.memory.cells import cells
 from nearfit.memory.keeper import View
 from nearfit.memory.points import units_of
 from nearfit.predictions import Evidence, Suspect
@@ -20,9 +21,11 @@ LEAST_RIDGE = 0.3  # A fit that follows every label closely would pass the wrong
 EVIDENCE = 3
 
 
-def _from_the_others(view: View, units: Ints, settings: Settings) -> tuple[Neighbours, Floats]:
+def _from_the_others(
+    view: View, units: Ints, settings: Settings, pool: Ints | None = None
+) -> tuple[Neighbours, Floats]:
     stored = view.units
-    near = left_out(stored, units, settings)
+    near = left_out(stored, units, settings, pool)
     estimates = weighted_targets(stored, view.columns, near.units, near.weights)
     if not view.columns.output.per_label:
         estimates += (1 - near.weights.sum(1, keepdims=True)) * stored.values[stored.visible].mean()
@@ -32,18 +35,16 @@ def _from_the_others(view: View, units: Ints, settings: Settings) -> tuple[Neigh
 def _doubts(view: View, settings: Settings) -> tuple[Ints, Floats]:
     """Give the serials, and for each how much the memory prefers another answer, from 0 to 1."""
     stored, output = view.units, view.columns.output
-    units, gaps = np.flatnonzero(stored.visible), []
+    units, gaps = np.flatnonzero(stored.visible), np.zeros(len(stored.keys))
     with progress("Checking", len(units), "words" if output.by_word else "examples") as bar:
-        for part in np.array_split(units, -(-len(units) // QUERIES_AT_ONCE)):
-            found = output.calibrated(
-                _from_the_others(view, part, settings)[1], settings.calibration
-            )
-            gaps.append(
-                output.doubts(found, view.columns.dense(stored.codes[part], stored.values[part]))
-            )
+        for part, pool in cells(stored.vectors, units):
+            estimates = _from_the_others(view, part, settings, pool)[1]
+            targets = view.columns.dense(stored.codes[part], stored.values[part])
+            gaps[part] = output.doubts(output.calibrated(estimates, settings.calibration), targets)
             bar.update(len(part))
+    gaps = np.where(output.marked(stored.values[units]), gaps[units], 0)
     serials, firsts = np.unique(stored.serials(units), return_index=True)
-    return serials, np.maximum.reduceat(output.suspicions(np.concatenate(gaps)), firsts)
+    return serials, np.maximum.reduceat(output.suspicions(gaps), firsts)
 
 
 def _contradictions(state: State) -> Iterator[Suspect]:

@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.arrays import Floats, Ints, Weights, normalize
 from nearfit.encoders.encoder import LAST, Blocks
 
-FEWEST_UNITS = 20
+FEWEST_UNITS = 6
 MOST_MEAN = 0.5  # the squared length of the vectors' mean, as a share of their variance
 
 

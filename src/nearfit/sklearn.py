@@ -20,7 +20,7 @@ __all__ = ["NearfitClassifier"]
 class NearfitClassifier(ClassifierMixin, BaseEstimator):
     """Classify texts, pairs of texts, or rows of numbers.
 
-    `fit` trains a base model. `partial_fit` adds to its memory with no training, and may bring
+    `fit` trains a base model. `partial_fit` adds to its memory with no retraining, and may bring
     new classes. The `nearfit.Model` is `model_`: save that, since the estimator is not pickled.
     """
 

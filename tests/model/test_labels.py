@@ -137,3 +137,8 @@ def test_none_of_these_keeps_to_the_error_rate():
     assert np.mean(np.array(labels(model, vectors[2500:])) != truth[2500:]) > 0.12
     assert np.mean((given != truth[2500:])[answered]) < 0.08
     assert answered.mean() > 0.4
+    by_base = model.predict(vectors[2500:], max_error=0.05, method="base")
+    wrong = [a.label != label for a, label in zip(by_base, truth[2500:], strict=True) if a.label]
+    assert np.mean(wrong) < 0.08
+    with pytest.raises(nearfit.InputError, match="Use single"):
+        model.predict(vectors[:1], max_error=0.05, method="vote")

@@ -1,9 +1,12 @@
 import json
+import threading
 
 import pytest
 import schemathesis
 
 import nearfit
+from nearfit.fitting.renewal import Renewing
+from tests import samples
 from tests.server.kinds import KINDS, small_map
 
 JSON = {"Content-Type": "application/json"}
@@ -114,3 +117,18 @@ def test_metrics_count_requests_and_hold_no_text(server):
     assert server.metric('nearfit_requests_total{route="/predict",status="200"}') == 1
     assert (server.metric("nearfit_answers_total"), server.metric("nearfit_examples")) == (2, 60)
     assert "secret" not in server.get("/metrics").text
+
+
+def test_the_global_fit_is_renewed_after_the_reply(serve, until, monkeypatch):
+    server, (vectors, groups), go = serve("score"), samples.clusters(200, 5), threading.Event()
+    run = Renewing.run
+    monkeypatch.setattr(Renewing, "run", lambda self: go.wait(60) and run(self))
+    rows = [
+        {"vector": v, "value": g} for v, g in zip(vectors.tolist(), groups.tolist(), strict=True)
+    ]
+    assert server.post("/examples", json={"examples": rows}).status_code == 200
+    assert server.answer(rows[2]["vector"])["value"] == 2
+    assert not list(server.path.glob("data-*/renewal-*"))
+    go.set()
+    until(lambda: server.service.live.record().renewals)
+    assert server.answer((vectors[2] + 0.01).tolist())["value"] == 2

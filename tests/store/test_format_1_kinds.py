@@ -64,3 +64,16 @@ def test_a_refit_brings_format_2_and_can_be_taken_back(unpacked, name, copy_of):
     other.roll_back()
     assert list(model.examples()) == examples
     assert_as_recorded(path, ["single"])
+
+
+@pytest.mark.parametrize("name", ["class", "multilabel", "entities", "pair-kept"])
+def test_a_tune_keeps_the_base_and_the_examples(unpacked, name, copy_of):
+    path = copy_of(unpacked / name, name)
+    model = nearfit.load(path)
+    examples = list(model.examples())
+    before = leaves(kinds.answers(model, name, "base")[:2])  # The third is now read by sentence.
+    model.tune([own | {"text": own["text"] + " today"} for own in examples[::2]])
+    assert (model.info()["format"], list(model.examples())) == (2, examples)
+    assert list(path.glob("data-*/renewal-*"))
+    after = leaves(kinds.answers(nearfit.load(path), name, "base")[:2])
+    assert after == pytest.approx(before, abs=1e-4)

@@ -15,7 +15,7 @@ from nearfit.base import Base
 from nearfit.encoders.function import Embed, FunctionEncoder
 from nearfit.errors import InputError, StoreError, has_torch
 from nearfit.estimators.settings import Settings
-from nearfit.fitting.renewal import Renewed, Renewing, is_due
+from nearfit.fitting.renewal import Renewed, Renewing, drop_erased_renewals, is_due
 from nearfit.memory.keeper import Memory
 from nearfit.plan import Plan
 from nearfit.predict import predict
@@ -26,7 +26,7 @@ from nearfit.readers.cells import as_string
 from nearfit.readers.table import at
 from nearfit.records import Example, Input, Partial, Schema, labels_of
 from nearfit.state import State
-from nearfit.store.bases import BaseRecord, read_bases, write_bases
+from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.tasks import OUTPUTS
@@ -215,7 +215,7 @@ class Live:
         """
         with self.folder.writing() as store:
             serials = store.remove([*ids, *store.ids_of(keys)])
-            dropped = not replaced and _drop_renewals(store)
+            dropped = not replaced and drop_erased_renewals(store)
         return self._removed(store, serials, dropped)
 
     def _erase(self, store: Store, serials: Sequence[int]) -> None:
@@ -264,7 +264,7 @@ class Live:
                     "To join the two for good, use `nearfit labels merge`."
                 )
             serials = store.relabel(name, new)
-            dropped = bool(serials) and _drop_renewals(store)
+            dropped = bool(serials) and drop_erased_renewals(store)
         self._removed(store, serials, dropped)
 
     def info(self) -> dict[str, Any]:
@@ -290,20 +290,6 @@ class Live:
             "settings": {name: settings[name] for name in shown}
             | {"global": settings.get("global_share", 0.0)},
         }
-
-
-def _drop_renewals(store: Store) -> bool:
-    """Forget the renewals that were fitted with an added example that is gone. Says if any was."""
-    bases = read_bases(store.db)
-    kept = [
-        replace(
-            b, renewals=[r for r in b.renewals if store.count_between(b.clock, r.clock) == r.added]
-        )
-        for b in bases
-    ]
-    if kept != bases:
-        write_bases(store.db, kept)
-    return kept != bases
 
 
 def _check_function(state: State) -> None:

@@ -13,7 +13,7 @@ log = logging.getLogger("nearfit")
 
 
 def register(commands: Commands) -> None:
-    add = model_command(commands, "add", _add, "store more examples, with no training", json=True)
+    add = model_command(commands, "add", _add, "store more examples; they count at once", json=True)
     add.add_argument("file", metavar="FILE", help="the examples; - for standard input")
     add_reading_flags(add, labelled=True)
 

@@ -109,12 +109,17 @@ def local_fit(
     return _in_blocks(len(queries.keys if asked is None else asked), fit)
 
 
-def left_out(stored: Units, units: Ints, settings: Settings) -> Neighbours:
-    """Fit for stored units, each without the example that it belongs to."""
+def left_out(stored: Units, units: Ints, settings: Settings, pool: Ints | None) -> Neighbours:
+    """Fit for stored units, each without its own example, on the units of `pool` or on all."""
+    wanted, among = settings.k + 1 + SIBLINGS, None if pool is None else stored.gather(pool)
 
     def fit(part: Ints) -> Neighbours:
         own = units[part]
-        cosines, found = stored.nearest(stored.gather(own), settings.k + 1 + SIBLINGS)
+        if pool is None or among is None:
+            cosines, found = stored.nearest(stored.gather(own), wanted)
+        else:
+            cosines, found = top(stored.gather(own) @ among.T, min(wanted, len(pool)))
+            found = pool[found]
         cosines[stored.serials(found) == stored.serials(own)[:, None]] = -1e3
         k = min(settings.k, found.shape[1] - 1)
         cosines, order = top(cosines, k + 1)

@@ -92,8 +92,7 @@ class Fitting:
         settings = found.settings
         if not self.kept:  # A user's own model keeps its own scores.
             scale = self.output.scale(corpus.values[corpus.units(usable)])
-            smoothing = settings.calibration.smoothing
-            calibration = replace(settings.base_calibration, scale=scale, smoothing=smoothing)
+            calibration = replace(settings.base_calibration, scale=scale)
             settings = replace(settings, base_calibration=calibration)
         base = Base(self.output, self.encoder, self.head, found.features, found.global_fit)
         encoded = base.cached(corpus.blocks, corpus.items[: len(serials)])

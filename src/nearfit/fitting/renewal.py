@@ -15,7 +15,7 @@ from nearfit.fitting.names import in_sentences
 from nearfit.memory.blocks import stored_blocks
 from nearfit.memory.points import keys_of
 from nearfit.records import Example
-from nearfit.store.bases import BaseRecord, Renewal
+from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
 from nearfit.store.cache import UNIT_BITS, Cache
 from nearfit.store.examples import Store
 
@@ -27,6 +27,18 @@ def is_due(store: Store, record: BaseRecord) -> bool:
     mark = max(FEWEST_NEW, GROWTH * latest.examples)
     # The clock is quicker to read than a count, and is never behind it.
     return store.clock - latest.clock >= mark and store.count(latest.clock) >= mark
+
+
+def drop_erased_renewals(store: Store) -> bool:
+    """Forget the renewals that were fitted with an added example that is gone. Says if any was."""
+
+    def whole(base: BaseRecord) -> list[Renewal]:
+        return [r for r in base.renewals if store.count_between(base.clock, r.clock) == r.added]
+
+    bases = read_bases(store.db)
+    if (kept := [replace(base, renewals=whole(base)) for base in bases]) != bases:
+        write_bases(store.db, kept)
+    return kept != bases
 
 
 @dataclass(frozen=True)
