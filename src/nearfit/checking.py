@@ -62,7 +62,9 @@ def suspects(state: State, limit: int | None) -> list[Suspect]:
     found, view = list(_contradictions(state))[:limit], state.view
     if len(view.units) < 2:
         return found
-    settings = replace(state.settings, ridge=max(state.settings.ridge, LEAST_RIDGE))
+    settings = replace(
+        state.settings, ridge=max(state.settings.ridge, LEAST_RIDGE), close_ridge=None
+    )
     (serials, doubts), calibration = _doubts(view, settings), state.scaled(settings.calibration)
     for place in np.argsort(-doubts, kind="stable").tolist():
         if len(found) == limit or doubts[place] <= 0:

@@ -17,6 +17,7 @@ FEWEST_TO_SPLIT = 16  # queries for each thread
 FLOATS_AT_ONCE = 1 << 18  # of neighbours' vectors, so that they stay in the processor's cache
 FADE = 0.02  # the widest band of cosines in which the last neighbours fade out
 SIBLINGS = 16  # units of the same example that a search without it allows for
+CLOSE = (0.6, 0.9)  # the cosines between which a new example comes to count as a correction
 NOT_ASKED = -2.0
 VOTERS, VOTE_TEMPERATURE = 32, 0.05
 
@@ -90,6 +91,9 @@ def weigh(
     else:
         presence = np.ones_like(cosines)
     cosines, units, weights = cosines[:, :k], units[:, :k], np.empty_like(presence)
+    if settings.close_ridge and settings.ridge > settings.close_ridge:
+        close = np.interp(cosines, CLOSE, (0, 1)) * (stored.serials(units) > stored.seen)
+        presence = presence * (settings.ridge / settings.close_ridge) ** (close / 2)
     size = units.shape[1] * max(units.shape[1], queries.shape[1])
     step = max(1, FLOATS_AT_ONCE // max(1, size))
     for part in (slice(start, start + step) for start in range(0, len(units), step)):

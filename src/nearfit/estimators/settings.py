@@ -1,7 +1,7 @@
 """The settings of the estimators, which change only in a fit, in `tune` and in a renewal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nearfit.tasks.output import Calibration, Output
@@ -17,6 +17,7 @@ class Settings:
     k: int = 96
     gamma: float = 1.5  # The kernel is exp(gamma * (cosine - 1)).
     ridge: float = 0.05
+    close_ridge: float | None = None  # of an example close to the input, until a renewal sees it
     context: float = 0.0  # in format 1: the share of the words beside two words in their kernel
     mix: float = 0.8  # how far a neighbour that the base has seen speaks for itself
     reach: float = 0.0  # how well the neighbours must cover an input to overrule the base
@@ -34,9 +35,10 @@ class Settings:
     @classmethod
     def usual(cls, output: Output) -> "Settings":
         mix = 0.8 if output.per_label else 0.3  # A few neighbours' scores are a noisy guide.
+        both = cls(close_ridge=cls.ridge, calibration=output.usual)
         if output.by_word:
-            return cls(shrink=1.0, k=48, mix=0.3, calibration=output.usual)
-        return cls(words=0.5, mix=mix, calibration=output.usual, scarce=10)
+            return replace(both, shrink=1.0, k=48, mix=0.3)
+        return replace(both, words=0.5, mix=mix, scarce=10)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Settings":

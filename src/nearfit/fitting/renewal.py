@@ -87,9 +87,8 @@ class Renewing:
         whole_ones = set((keys[found] >> UNIT_BITS).tolist())
         self.usable = [number for number, serial in enumerate(stored) if serial in whole_ones]
         old, usual = Settings.from_json(record.latest.settings), Settings.usual(base.output)
-        self._old = replace(
-            old, scarce=usual.scarce, words=base.features.shares.get(WORDS, 0.0) or old.words
-        )
+        words = base.features.shares.get(WORDS, 0.0) or old.words
+        self._old = replace(old, scarce=usual.scarce, close_ridge=usual.close_ridge, words=words)
         own = {
             name: getattr(old, name)
             for name in ("reach", "rung", "rate", "base_calibration", "global_share")
