@@ -63,6 +63,11 @@ class Base:
 
         return Stepper(self.output, cast(TextEncoder, self.encoder), self.head)
 
+    @property
+    def screens_words(self) -> bool:
+        """Whether a global fit says which words are worth a search."""
+        return self.output.by_word and self.global_fit is not None
+
     def columns(self, labels: Labels) -> Columns:
         return Columns(
             self.output, labels, self.head.codes, self.global_fit.codes if self.global_fit else ()

@@ -115,7 +115,7 @@ def estimate(
         mixed = local.mix(view.units, view.columns, near, before, settings, scarce)
         found.values[asked] += shares[asked, None] * (mixed - before)
         found.near = near.spread(asked, shares)
-        if model.global_fit and model.output.by_word:
+        if model.screens_words:
             found.values = across_sentences(found.values, items)
     state.pace.record(len(base), began)
     if new:

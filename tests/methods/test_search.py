@@ -18,14 +18,14 @@ def test_top_agrees_with_a_sort(width, k):
     assert all(len(set(row)) == k for row in places)
 
 
-def test_one_input_is_answered_through_bytes_as_in_a_batch(monkeypatch):
+def test_few_inputs_are_answered_through_bytes_as_in_a_batch(monkeypatch):
     monkeypatch.setattr(quantized, "FEWEST_FLOATS", 0)
     monkeypatch.setattr(quantized, "SCANS_TO_COPY", 1)
     used, candidates = [], quantized.Quantized.candidates
     monkeypatch.setattr(
         quantized.Quantized, "candidates", lambda *given: used.append(1) or candidates(*given)
     )
-    vectors = np.random.default_rng(0).normal(size=(3030, 48))
+    vectors = np.random.default_rng(0).normal(size=(3040, 48))
     labels, asked = (vectors[:, 0] > 0).astype(int), vectors[3000:]
     model = nearfit.fit(vectors[:100], labels[:100])
     model.add(vectors[100:3000], labels[100:3000])
@@ -34,8 +34,9 @@ def test_one_input_is_answered_through_bytes_as_in_a_batch(monkeypatch):
     model.remove(nearest)
     model.add(asked[:10] + 0.1, labels[:10])
     together = model.predict(asked, evidence=40)
-    for vector, wanted in zip(asked, together, strict=True):
-        (alone,) = model.predict(vector[None], evidence=40)
+    parts = np.split(asked, [1, 2, 3, 5, 8, 13, 18, 23, 28, 33, 38])
+    apart = [answer for part in parts for answer in model.predict(part, evidence=40)]
+    for alone, wanted in zip(apart, together, strict=True):
         assert [item.id for item in alone.evidence] == [item.id for item in wanted.evidence]
         assert alone.score == pytest.approx(wanted.score, abs=1e-5)
-    assert len(used) == 1 + len(asked)
+    assert len(used) == 1 + len(parts)

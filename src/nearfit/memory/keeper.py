@@ -25,6 +25,8 @@ from nearfit.tasks.columns import PADDING, Columns
 T = TypeVar("T")
 
 INDEX_FROM = 12_000_000  # floats in all vectors; below this, the memory is scanned
+# Of screened words few are looked up, and those are rare ones, which a graph is slow to find.
+LATER_FOR_WORDS = 10
 MOST_UNINDEXED = 1_000_000  # floats in the newest vectors, which are scanned
 
 
@@ -162,7 +164,8 @@ class Memory:
     def _keep_indexed(self, clock: int) -> None:
         keys, vectors = (self._held[name][: self._count] for name in ("keys", "vectors"))
         # A GPU scans a large memory faster than a CPU walks the graph.
-        if vectors.size < INDEX_FROM or "on_gpu" in self._held or not available():
+        least = INDEX_FROM * (LATER_FOR_WORDS if self._base.screens_words else 1)
+        if vectors.size < least or "on_gpu" in self._held or not available():
             self._index = None
             return
         most = max(MOST_UNINDEXED // vectors.shape[1], self._count // 200)

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Floats, Ints, top
 
 FEWEST_FLOATS = 1_000_000  # Fewer are scanned as they are.
 SCANS_TO_COPY = 16  # A copy costs about as much, which a single answer should not pay.
 MOST_UNCOPIED = 0.03  # the share of newer vectors, which are compared exactly
 ROWS_AT_ONCE = 512
+FEWEST_TOGETHER, MOST_QUERIES = 5, 32  # For several, ONNX Runtime first rearranges the matrix.
 QUERY_LEVELS = 63  # With more, processors that lack VNNI would overflow their sums of 16 bits.
 DEVIATIONS = 6  # of the rounding error, that a candidate may lie below the last neighbour
 
@@ -42,20 +43,22 @@ class Quantized:
         self._widest = float(self._steps.max())
         self._sums: dict[int, Ints] = {}
 
-    def candidates(self, query: Floats, first: int, k: int, hidden: Ints) -> Ints:
-        """Give all that can be among the k nearest, by the coordinates from `first` on."""
-        matrix = self._bytes[first:]
+    def candidates(self, queries: Floats, first: int, k: int, hidden: Ints) -> Ints:
+        """Give all that can be among a query's k nearest, by the coordinates from `first` on."""
+        matrix, session = self._bytes[first:], _session(os.getpid())
         if first not in self._sums:
             self._sums[first] = QUERY_LEVELS * matrix.sum(0, dtype=np.int32)
-        step = max(float(np.abs(query).max()), 1e-12) / QUERY_LEVELS
-        given = {"a": (query[None] / step + (QUERY_LEVELS + 0.5)).astype(np.uint8), "b": matrix}
-        products = _session(os.getpid()).run(None, given)[0][0]
-        cosines = (products - self._sums[first]).astype(np.float32) * self._steps  # over `step`
-        cosines[hidden[hidden < self.size]] = -np.inf
+        steps = np.abs(queries).max(1, keepdims=True).clip(1e-12) / QUERY_LEVELS
+        levels = (queries / steps + (QUERY_LEVELS + 0.5)).astype(np.uint8)
+        parts = levels[:, None] if len(levels) < FEWEST_TOGETHER else [levels]
+        products = np.concatenate([session.run(None, {"a": a, "b": matrix})[0] for a in parts])
+        cosines = (products - self._sums[first]).astype(np.float32)
+        cosines *= self._steps  # They are over each query's step.
+        cosines[:, hidden[hidden < self.size]] = -np.inf
         # The difference of two cosines has each side's rounding twice, and that is uniform.
-        deviation = ((1 + float(query @ query) * (self._widest / step) ** 2) / 6) ** 0.5
-        last = np.partition(cosines, -k)[-k]
-        return np.flatnonzero(cosines > last - DEVIATIONS * deviation)
+        squares = np.square(queries * (self._widest / steps)).sum(1, keepdims=True)
+        least = top(cosines, k)[0][:, -1:] - DEVIATIONS * np.sqrt((1 + squares) / 6)
+        return np.flatnonzero((cosines > least).any(0))
 
 
 class Copies:

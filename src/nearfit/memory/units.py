@@ -10,7 +10,7 @@ from nearfit import devices, threads
 from nearfit.arrays import Floats, Ints, Values, like, top
 from nearfit.memory.index import SPARE, Index
 from nearfit.memory.points import Points, keys_of
-from nearfit.memory.quantized import Quantized
+from nearfit.memory.quantized import MOST_QUERIES, Quantized
 
 FLOATS_AT_ONCE, FLOATS_ON_GPU = 1 << 22, 1 << 28
 UNITS_PER_CANDIDATE = 50  # A scan of this many units costs about as much as one candidate.
@@ -63,8 +63,8 @@ class Units(Points):
         queries = queries * self.gain
         if index and len(queries) and UNITS_PER_CANDIDATE * index.candidates(k) <= len(self):
             return self._through_index(index, queries, k)
-        if len(queries) == 1 and (copy := self.quantized()) and k < copy.size:
-            found = copy.candidates(queries[0], self.first_coordinate, k, self.hidden)
+        if 0 < len(queries) <= MOST_QUERIES and (copy := self.quantized()) and k < copy.size:
+            found = copy.candidates(queries, self.first_coordinate, k, self.hidden)
             newest = copy.size + np.flatnonzero(self.visible[copy.size :])
             if len(found) + len(newest) < len(self) / 4:  # Otherwise, bytes cannot tell them apart.
                 found = np.concatenate([found, newest])
