@@ -44,12 +44,16 @@ def test_five_examples_hold_their_own_among_hundreds(draw):
 
 
 def test_a_label_that_stays_rare_loses_its_claim(draw):
-    old, asked = [0, 1, 2, 3, 4] * 200, draw([5] * 50)
+    old, rare = [0, 1, 2, 3, 4] * 200, draw([5] * 10)
     model = nearfit.fit(draw(old[:50]), list(map(str, old[:50])))
-    rare = draw([5] * 10)
+
+    def claim():
+        found = model._live.state().prototypes()
+        return found.strengths.sum() if found else 0
+
     ids = model.add(rare, ["5"] * 10)
     model.add(draw(old), list(map(str, old)))
-    early = np.mean([answer.scores["5"] for answer in model.predict(asked)])
+    early = claim()
     model.remove(ids)
     model.add(rare, ["5"] * 10)
-    assert early < 0.7 * np.mean([answer.scores["5"] for answer in model.predict(asked)])
+    assert early < 0.1 * claim()

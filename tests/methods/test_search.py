@@ -5,7 +5,7 @@ import pytest
 
 import nearfit
 from nearfit.arrays import top
-from nearfit.memory import quantized
+from nearfit.memory import cells, quantized, units
 
 
 @pytest.mark.parametrize(("width", "k"), [(5, 5), (40, 0), (999, 3), (4001, 97)])
@@ -33,10 +33,24 @@ def test_few_inputs_are_answered_through_bytes_as_in_a_batch(monkeypatch):
     model.predict(asked[:1])
     model.remove(nearest)
     model.add(asked[:10] + 0.1, labels[:10])
-    together = model.predict(asked, evidence=40)
+    with monkeypatch.context() as patch:
+        patch.setattr(units, "MOST_QUERIES", 0)
+        together = model.predict(asked, evidence=40)
+    used.clear()
     parts = np.split(asked, [1, 2, 3, 5, 8, 13, 18, 23, 28, 33, 38])
     apart = [answer for part in parts for answer in model.predict(part, evidence=40)]
     for alone, wanted in zip(apart, together, strict=True):
         assert [item.id for item in alone.evidence] == [item.id for item in wanted.evidence]
         assert alone.score == pytest.approx(wanted.score, abs=1e-5)
-    assert len(used) == 1 + len(parts)
+    assert len(used) == len(parts)
+
+
+def test_check_finds_flipped_labels_cell_by_cell(monkeypatch):
+    monkeypatch.setattr(cells, "POOL", 300)
+    monkeypatch.setattr(cells, "CELL", 40)
+    random = np.random.default_rng(0)
+    groups = random.integers(20, size=1200)
+    vectors = random.normal(size=(20, 16))[groups] + 0.3 * random.normal(size=(1200, 16))
+    groups[:25] = (groups[:25] + 1) % 20
+    found = nearfit.fit(vectors, groups.astype(str)).check(limit=25)
+    assert sorted(suspect.example.id for suspect in found) == [*range(1, 26)]

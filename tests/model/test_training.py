@@ -184,3 +184,19 @@ def test_a_fine_tuned_model_keeps_its_head_and_labels(encoder, tmp_path, kind):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(nearfit.InputError, match=message):
         nearfit.fit(*samples.clusters(), task="class", **options)
+
+
+def test_a_stand_ins_thresholds_land_on_the_right_labels(caplog):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(600, 4))
+    chances = {"gone": np.ones(600), "clear": vectors[:, 0] > 0, "vague": np.full(600, 0.3)}
+    sets = [[name for name, p in chances.items() if random.random() < p[n]] for n in range(600)]
+    model = nearfit.fit(vectors, [["gone"], *sets[1:]])
+    model.remove_label("gone")  # A new model would give the others other ids.
+    caplog.set_level("INFO", "nearfit")
+    model.tune()
+    assert "stand-in" in caplog.text
+    state = model._live.state()
+    ids, cuts = state.view.columns.labels.ids, state.settings.calibration.cuts
+    assert set(cuts) == set(map(str, ids.values()))
+    assert cuts[str(ids["vague"])] < cuts[str(ids["clear"])]
