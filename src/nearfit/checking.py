@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nearfit.memory.keeper import View
 from nearfit.memory.points import units_of
 from nearfit.predictions import Evidence, Suspect
 from nearfit.progress import progress
+from nearfit.records import Partial
 from nearfit.state import State
 
 LEAST_RIDGE = 0.3  # A fit that follows every label closely would pass the wrong ones on.
@@ -47,10 +49,15 @@ def _doubts(view: View, settings: Settings) -> tuple[Ints, Floats]:
     return serials, np.maximum.reduceat(output.suspicions(gaps), firsts)
 
 
+def _agree(first: Any, second: Any) -> bool:
+    pairs = (first, second), (second, first)
+    return first == second or any(isinstance(a, Partial) and {*a} <= {*b} for a, b in pairs)
+
+
 def _contradictions(state: State) -> Iterator[Suspect]:
     examples, view = list(state.store.repeated().values()), state.view
     for number, newest in state.store.identical([e.input for e in examples], view.clock).items():
-        if newest.target != examples[number].target:
+        if not _agree(newest.target, examples[number].target):
             answer = state.base.output.certain(newest.target, newest.input, view.columns.labels.ids)
             answer = replace(
                 answer, evidence=(Evidence(newest, answer.task, 1.0, 1.0),), rung="memory"

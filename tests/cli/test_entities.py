@@ -50,6 +50,7 @@ def test_the_unmarked_words_of_a_partly_marked_text_teach_nothing(tagger, run):
     run("add", "model", "row.jsonl", "--partial")
     wanted = {"Peter": "PER", "Oslo": "LOC", "Kindle": "product"}
     assert found(tagger, text) == found(tagger, text + " today") == wanted
+    assert tagger.evaluate([row], partial=True)["methods"]["single"]["score"] == 1
     tagger.add([row])
     assert found(tagger, text) == {"Kindle": "product"}
 
@@ -58,6 +59,8 @@ def test_check_does_not_doubt_words_that_are_not_marked(tagger):
     rows = [{"text": f"{name} left Oslo", "entities": [[0, 4, "PER"]]} for name in ("Anna", "Emma")]
     (whole,) = tagger.add(rows[:1])
     tagger.add(rows[1:], partial=True)
+    first = next(tagger.examples())
+    tagger.add([first["text"]], [first["entities"][:1]], partial=True)
     assert [suspect.example.id for suspect in tagger.check()] == [whole]
 
 
@@ -89,17 +92,18 @@ def test_a_name_that_is_found_in_one_sentence_helps_in_another(tagger):
 
 
 def test_predict_writes_conll(tagger, run):
-    Path("in.txt").write_text("Anna flew to Oslo.\nso Peter left Rome early\n")
+    Path("in.txt").write_text("Anna flew to Oslo.\nso Peter left Rome early.\n")
     run("predict", "model", "in.txt", "-o", "out.conll")
     assert Path("out.conll").read_text() == (
         "Anna\tB-PER\nflew\tO\nto\tO\nOslo\tB-LOC\n.\tO\n\n"
-        "so\tO\nPeter\tB-PER\nleft\tO\nRome\tB-LOC\nearly\tO\n\n"
+        "so\tO\nPeter\tB-PER\nleft\tO\nRome\tB-LOC\nearly\tO\n.\tO\n\n"
     )
 
 
 def test_predict_writes_pre_annotations_for_label_studio(tagger, run):
     Path("in.csv").write_text("text,ticket\nAnna flew to Oslo .,T1\n")
     run("predict", "model", "in.csv", "-o", "out.json")
+    assert run("predict", "model", "out.json", "--json").lines[0]["entities"][1]["text"] == "Oslo"
     (task,) = json.loads(Path("out.json").read_text())
     assert task["data"] == {"text": "Anna flew to Oslo .", "ticket": "T1"}
     results = task["predictions"][0]["result"]

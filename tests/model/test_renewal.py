@@ -106,3 +106,16 @@ def test_a_renewal_that_is_killed_loses_nothing(path, within):
     model.add(*samples.products(1, 3))
     assert len(renewals(path)) == 1
     assert not renewals(path) & left
+
+
+def test_a_tune_outlasts_small_changes_and_its_end_is_told(path, caplog):
+    model, row = nearfit.load(path), {"key": "own", "vector": ASKED[0][0] + 1}
+    model.add([row | {"label": "same"}])
+    model.tune(samples.products(100, 4))
+    model.add([row | {"label": "apart"}])
+    before = scores(model)
+    model.remove(model.add(*samples.products(1, 5)))
+    np.testing.assert_allclose(scores(model), before, atol=1e-4)
+    assert "tune --dev" not in caplog.text
+    model.add(*samples.products(40, 6))
+    assert "tune --dev" in caplog.text

@@ -15,7 +15,7 @@ from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.readers.table import listing
-from nearfit.records import Example, Task, labels_of
+from nearfit.records import Example, Partial, Task, labels_of
 
 log = logging.getLogger("nearfit")
 
@@ -60,24 +60,32 @@ def run(live: Live, examples: Sequence[Example], plan: Plan) -> Run:
     return Run(answers, seconds)
 
 
+def _where_marked(gold: Any, found: Any) -> Any:
+    """Leave out the entities that a partly marked text says nothing about."""
+    if not isinstance(gold, Partial):
+        return found
+    return tuple(s for s in found if any(s.start < g.end and g.start < s.end for g in gold))
+
+
 def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
     gold = [example.target for example in examples]
     metric, methods = metrics.metric_name(task, gold), {}
     for name, own in runs.items():
+        found = [*map(_where_marked, gold, own.targets)]
         row = {
-            "score": metrics.score(metric, gold, own.targets),
+            "score": metrics.score(metric, gold, found),
             "ms_per_input": 1000 * own.seconds / len(gold),
         }
         if name != "base":
-            bases = [(answer.base or answer).target for answer in own.answers]
-            gain, interval = metrics.gain(metric, gold, bases, own.targets)
-            row |= metrics.changes(metric, gold, bases, own.targets) | {"gain": gain}
+            bases = [*map(_where_marked, gold, ((a.base or a).target for a in own.answers))]
+            gain, interval = metrics.gain(metric, gold, bases, found)
+            row |= metrics.changes(metric, gold, bases, found) | {"gain": gain}
             row["interval"] = interval  # type: ignore[assignment]
         if task == "class":
-            right = [a == b for a, b in zip(gold, own.targets, strict=True)]
+            right = [a == b for a, b in zip(gold, found, strict=True)]
             scores = [answer.score or 0.0 for answer in own.answers]
             row["calibration_error"] = metrics.calibration_error(scores, right)
-        methods[name] = row | metrics.details(task, gold, own.targets)
+        methods[name] = row | metrics.details(task, gold, found)
     rule = {"rule": metrics.SPAN_RULE} if task == "entities" else {}
     return {"metric": metric, **rule, "inputs": len(gold), "methods": methods}
 

@@ -7,6 +7,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from nearfit.base import Base
 from nearfit.encoders.function import Embed, FunctionEncoder
 from nearfit.errors import InputError, StoreError, has_torch
 from nearfit.estimators.settings import Settings
-from nearfit.fitting.renewal import Renewed, Renewing, drop_erased_renewals, is_due
+from nearfit.fitting.renewal import Renewed, Renewing, erasing, is_due
 from nearfit.memory.keeper import Memory
 from nearfit.plan import Plan
 from nearfit.predict import predict
@@ -187,7 +188,11 @@ class Live:
         try:
             renewing = Renewing(state.base, record, store, self.folder.cache(store, record))
             renewed, renewing = renewing.run(), None  # type: ignore[assignment]
-            self.renew(state, renewed)
+            if self.renew(state, renewed) and record.latest.on_dev:
+                log.warning(
+                    "The memory has grown, so the settings that `tune` chose on dev examples were "
+                    "chosen again on stored ones. To go by those again, run `nearfit tune --dev`."
+                )
         except (StoreError, MemoryError, KeyboardInterrupt) as error:
             log.warning("The change is stored, but the global fit was not renewed. %s", error)
             if isinstance(error, KeyboardInterrupt):
@@ -201,7 +206,7 @@ class Live:
         store, record = state.store, renewed.record
 
         def valid(base: BaseRecord) -> bool:
-            whole = store.count_ids(renewed.highest_id) == record.examples
+            whole = store.count_ids(record.highest_id) == record.examples
             return whole and base.name == state.name and base.latest.clock <= record.clock
 
         return self.folder.renew(store, record, renewed.base.write_renewed, valid)
@@ -214,8 +219,8 @@ class Live:
         `replaced` says that their inputs are stored again, so that their traces may stay.
         """
         with self.folder.writing() as store:
-            serials = store.remove([*ids, *store.ids_of(keys)])
-            dropped = not replaced and drop_erased_renewals(store)
+            remove = partial(store.remove, [*ids, *store.ids_of(keys)])
+            serials, dropped = (remove(), False) if replaced else erasing(store, remove)
         return self._removed(store, serials, dropped)
 
     def _erase(self, store: Store, serials: Sequence[int]) -> None:
@@ -224,7 +229,7 @@ class Live:
 
     def _removed(self, store: Store, serials: Sequence[int], dropped: bool) -> int:
         self._erase(store, serials)
-        seen = max(base.clock * base.trained for base in read_bases(store.db))
+        seen = max(base.clock * base.holds_traces for base in read_bases(store.db))
         if count := sum(serial <= seen for serial in serials):
             log.warning(
                 "The base model was trained on %d of the removed examples, so they still live in "
@@ -263,8 +268,7 @@ class Live:
                     f"The model already has the label {new!r}. "
                     "To join the two for good, use `nearfit labels merge`."
                 )
-            serials = store.relabel(name, new)
-            dropped = bool(serials) and drop_erased_renewals(store)
+            serials, dropped = erasing(store, partial(store.relabel, name, new))
         self._removed(store, serials, dropped)
 
     def info(self) -> dict[str, Any]:
@@ -283,7 +287,7 @@ class Live:
             "frozen": base.frozen,
             "examples": count,
             "unseen_by_base": unseen if base.trained else count,
-            "removed_but_in_base": base.trained * (base.examples - (count - unseen)),
+            "removed_but_in_base": base.holds_traces * (base.examples - (count - unseen)),
             "can_roll_back": bool(backups),
             "labels": labels,
             "descriptions": {name: text for name, text in descriptions.items() if text},

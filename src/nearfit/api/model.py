@@ -8,6 +8,7 @@ how to read them, as the command's flags do: text=, label=, id=, task= and the r
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -106,7 +107,7 @@ def _dev(dev: Any, options: ReadOptions, schema: Schema) -> list[Example]:
     if dev is None:
         return []
     data, labels = dev if isinstance(dev, tuple) and len(dev) == 2 else (dev, None)
-    return read_examples(data, labels, options, schema)[1]
+    return read_examples(data, labels, replace(options, partial=False), schema)[1]
 
 
 class Model:

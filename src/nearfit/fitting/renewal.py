@@ -1,6 +1,6 @@
 """Fit the features, the global fit and the settings again, on the memory's cached blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -29,23 +29,27 @@ def is_due(store: Store, record: BaseRecord) -> bool:
     return store.clock - latest.clock >= mark and store.count(latest.clock) >= mark
 
 
-def drop_erased_renewals(store: Store) -> bool:
-    """Forget the renewals that were fitted with an added example that is gone. Says if any was."""
+def erasing(store: Store, erase: Callable[[], list[int]]) -> tuple[list[int], bool]:
+    """Erase examples, and the renewals that saw one which their base did not.
 
-    def whole(base: BaseRecord) -> list[Renewal]:
-        return [r for r in base.renewals if store.count_between(base.clock, r.clock) == r.added]
-
+    Gives the serials that `erase` does, and whether a renewal went.
+    """
     bases = read_bases(store.db)
-    if (kept := [replace(base, renewals=whole(base)) for base in bases]) != bases:
+
+    def counts() -> dict[str, int]:
+        return {r.name: store.count_ids(r.highest_id, b.clock) for b in bases for r in b.renewals}
+
+    before, serials, after = counts(), erase(), counts()
+    if gone := {name for name in before if before[name] != after[name]}:
+        kept = [replace(b, renewals=[r for r in b.renewals if r.name not in gone]) for b in bases]
         write_bases(store.db, kept)
-    return kept != bases
+    return serials, bool(gone)
 
 
 @dataclass(frozen=True)
 class Renewed:
     base: Base
     record: Renewal
-    highest_id: int  # of the examples that it was fitted with
 
 
 class Renewing:
@@ -63,10 +67,9 @@ class Renewing:
         with store.db.reading():
             self.clock, columns = store.clock, base.columns(store.labels.read())
             stored, whole = store.visible(self.clock), store.count()
-            added = store.count(record.clock)
-            self._highest_id = store.db.value("SELECT max(id) FROM examples") or 0
+            highest_id = store.db.value("SELECT max(id) FROM examples") or 0
         self._base, self._record, self.serials = base, record, list(stored)
-        self._counts = whole, added
+        self._counts = whole, highest_id
         examples = list(stored.values())
         made = in_sentences(examples, seed) if base.output.by_word and record.trained else []
         more = [*dev, *made]
@@ -137,5 +140,5 @@ class Renewing:
             self.clock if judged or found.settings.global_share >= 0.5 else self._record.latest.seen
         )
         base = replace(self._base, features=found.features, global_fit=found.global_fit)
-        record = Renewal(self.clock, *self._counts, seen, asdict(found.settings))
-        return Renewed(base, record, self._highest_id)
+        record = Renewal(self.clock, *self._counts, seen, asdict(found.settings), bool(self.dev))
+        return Renewed(base, record)

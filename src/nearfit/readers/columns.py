@@ -82,7 +82,7 @@ def exported(columns: Sequence[str]) -> Layout | None:
 class _Chooser:
     def __init__(self, table: Table, request: Request) -> None:
         self.table, self.options, self.schema = table, request.options, request.schema
-        self.labelled = request.labelled
+        self.labelled, self.of_entities = request.labelled, request.of_entities
         self.sample = table.peek(200 if request.labelled else 1)
         self.free = dict.fromkeys(table.columns)
         if table.columns[:1] == ("1",) and table.columns[1:2] not in ((), ("2",)):
@@ -108,6 +108,8 @@ class _Chooser:
         meta = meta or self._take({"meta"} & self.free.keys())
         inputs = inputs or self._take(self._named_inputs())
         label = label or self._take(self._named_label())
+        if self.of_entities and not (inputs or label) and {"name", "type"} <= self.by_fold.keys():
+            inputs, label = self._take(["name"]), self._take(["type"])
         inputs = inputs or self._take(self._other_inputs(label_found=bool(label)))
         if not self.labelled:
             return Layout(self._kind(inputs, None), inputs)
@@ -175,7 +177,9 @@ class _Chooser:
 
     def _others(self) -> list[str]:
         """Give the columns with no role yet, less ids, row numbers and empty ones."""
-        others = [column for column in self.free if fold(column) not in (*names.IDS, names.PARTIAL)]
+        others = [column for column in self.free if fold(column) not in names.IDS]
+        if self.of_entities:
+            others = [column for column in others if fold(column) != names.PARTIAL]
         others = [column for column in others if column not in self.table.ignored]
         if len(others) > 1 and self.labelled:
             others = [column for column in others if self._values(column)]

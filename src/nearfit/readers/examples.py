@@ -12,7 +12,7 @@ from nearfit.readers import doubts, labelstudio, targets
 from nearfit.readers.cells import as_list, as_string, plain
 from nearfit.readers.columns import Layout, choose_columns, gather_marks, mark
 from nearfit.readers.inputs import DEFAULTS, InputReader, cell, open_table
-from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, fold
+from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, SPANS, fold
 from nearfit.readers.options import ReadOptions
 from nearfit.readers.table import (
     Fault,
@@ -20,7 +20,6 @@ from nearfit.readers.table import (
     Row,
     Table,
     at,
-    brief,
     is_blank,
     is_list,
     listing,
@@ -69,13 +68,20 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     if task in ("class", "multilabel") and not separator and not layout.task:
         doubts.joined_labels(table.name, cells)
     reader = targets.TargetReader(task, separator, cells, exported=bool(layout.task))
+    partial = [False] * len(rows)
+    if task == "entities":
+        partial = _partly_marked(table, rows, request.options)
+        texts = [row.cells.get(layout.inputs[0]) for row in rows]
+        reader.names = fold(layout.label) not in SPANS and targets.are_names(texts, cells)
+        if reader.names:
+            log.info("%s is read as names of the types %s.", table.name, listing(sorted({*cells})))
     examples = []
     labels: set[str] = set()
     places: dict[str | None, str] = {}
-    for row in rows:
+    for row, partly in zip(rows, partial, strict=True):
         with at(row.place):
             example = _example(row.cells, layout, inputs, reader)
-            if task == "entities" and (request.options.partial or _is_partial(row.cells)):
+            if partly:
                 example = replace(example, target=Partial(example.target))  # type: ignore[arg-type]
             labels.update(labels_of(example.target))
             _check_label_count(labels)
@@ -95,11 +101,16 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     ), examples
 
 
-def _is_partial(cells: Mapping[str, Any]) -> bool:
-    value = next((value for name, value in cells.items() if fold(name) == PARTIAL), None)
-    if (found := mark(value)) not in ("", "0", "1"):
-        raise Fault(f"`{PARTIAL}` is {brief(value)}. Give true or false, or rename the column.")
-    return found == "1"
+def _partly_marked(table: Table, rows: Sequence[Row], options: ReadOptions) -> list[bool]:
+    column = next((name for name in table.columns if fold(name) == PARTIAL), "")
+    marks = [mark(row.cells.get(column)) if column else "" for row in rows]
+    marks = [{"yes": "1", "no": "0"}.get(own, own) for own in marks]
+    if not set(marks) <= {"", "0", "1"}:
+        log.warning("%s: %r holds more than true and false, and is not used.", table.name, column)
+        marks = [""] * len(rows)
+    if count := marks.count("1"):
+        log.info("%s: by %r, %d examples are only partly marked.", table.name, column, count)
+    return [options.partial or own == "1" for own in marks]
 
 
 def _is_empty(row: Row) -> bool:

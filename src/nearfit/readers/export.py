@@ -69,5 +69,6 @@ def _first_loss(path: Path, schema: Schema, examples: Sequence[Example]) -> str 
     for example, copy in zip(examples, again, strict=True):
         before, after = _record(schema, example), _record(schema, copy)
         if changed := [key for key in before if key != "id" and before[key] != after.get(key)]:
-            return f"the exact {changed[0]} of example {example.id}"
+            what = "mark `partial`" if changed[0] == PARTIAL else f"exact {changed[0]}"
+            return f"the {what} of example {example.id}"
     return None

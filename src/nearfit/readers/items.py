@@ -6,7 +6,8 @@ from typing import Any
 
 from nearfit.errors import InputError
 from nearfit.readers import labelstudio
-from nearfit.readers.names import INPUTS, LABELS, asked_names, fold, numbered
+from nearfit.readers.cells import as_list
+from nearfit.readers.names import INPUTS, fold, numbered
 from nearfit.readers.table import Request, Row, Table, brief, is_list
 
 
@@ -54,10 +55,14 @@ def mapping_items(name: str, mapping: Mapping[Any, Any], request: Request) -> li
 
 def _holds_names(mapping: Mapping[Any, Any], request: Request) -> bool:
     """Say whether it has a list of names under each type of entity."""
-    task = request.options.task or (request.schema and request.schema.task)
-    columns = asked_names(request) | {*INPUTS[0], *INPUTS[1], *(n for own in LABELS for n in own)}
-    lists = all(is_list(own) and all(isinstance(n, str) for n in own) for own in mapping.values())
-    return request.labelled and task == "entities" and lists and not columns & {*map(fold, mapping)}
+    schema, lists = request.schema, all(map(is_list, mapping.values()))
+    if not (request.labelled and request.of_entities and lists):
+        return False
+    asked = *request.options.inputs, *(schema.input_columns if schema else ())
+    if {*map(fold, asked)}.union(*INPUTS) & {*map(fold, mapping)}:
+        return False
+    cells = (cell for own in mapping.values() for cell in own)
+    return all(isinstance(cell, str) and not is_list(as_list(cell)) for cell in cells)
 
 
 def _is_one_record(mapping: Mapping[Any, Any]) -> bool:

@@ -12,7 +12,7 @@ _RECORD_KEEPING = {"annotation_id", "annotator", "created_at", "updated_at", "le
 
 
 def is_task(item: Mapping[str, Any]) -> bool:
-    return isinstance(item.get("data"), Mapping) and "annotations" in item
+    return isinstance(item.get("data"), Mapping) and bool({"annotations", "predictions"} & {*item})
 
 
 def flatten(name: str, tasks: Iterable[Row], *, labelled: bool) -> Iterator[Row]:
@@ -71,7 +71,7 @@ def _report(name: str, unlabelled: list[str]) -> None:
 
 
 def _answers(task: Mapping[str, Any]) -> dict[str, Any] | None:
-    done = [note for note in task["annotations"] if not note.get("was_cancelled")]
+    done = [note for note in task.get("annotations", ()) if not note.get("was_cancelled")]
     done = [note for note in done if note.get("ground_truth")] or done
     found = [_results(note["result"]) for note in done]
     if any(other != found[0] for other in found[1:]):

@@ -52,6 +52,7 @@ LABELS = (
     ("category", "class", "intent", "target", "sentiment", "topic", "tag", "tags", "value"),
     ("categories", "score", "rating", "grade", "ner"),
 )
+SPANS = ("entities", "spans", "nertags", "ner", "tags")  # These never hold a bare name's type.
 IDS = ("id", "idx", "index", "key", "meta", "unnamed0", "indexlevel0")
 
 _KNOWN = {name for group in (*PAIRS, *INPUTS, *LABELS, IDS) for name in group}
@@ -85,4 +86,4 @@ def asked_names(request: Request) -> set[str]:
 
 
 def known_names(request: Request) -> set[str]:
-    return _KNOWN | asked_names(request)
+    return _KNOWN | asked_names(request) | ({"name", "type"} if request.of_entities else set())

@@ -21,6 +21,7 @@ from nearfit.store.files import replacing
 _CELL_CHARACTERS = 32_767  # Excel's own limits
 _SHEET_ROWS = 1_048_576
 _TOKEN = re.compile(r"[^ \t\r\n]+")
+_WORD = re.compile(r"\w+(?:[-'\u2019.,]\w+)*|\S")
 _NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -87,7 +88,7 @@ def _tagged(text: str, spans: Sequence[Span], tokenized: bool) -> Iterator[str]:
     rest = iter(spans)
     span, last = next(rest, None), None
     for start, end in pairwise([0, *cuts, len(text)]):
-        for word in _TOKEN.finditer(text, start, end):
+        for word in (_TOKEN if tokenized else _WORD).finditer(text, start, end):
             while span and span.end <= word.start():
                 span = next(rest, None)
             if span and span.start < word.end():

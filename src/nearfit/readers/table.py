@@ -38,6 +38,10 @@ class Request:
     labelled: bool = True
     paths: bool = True  # whether a path may be opened
 
+    @property
+    def of_entities(self) -> bool:
+        return (self.options.task or (self.schema and self.schema.task)) == "entities"
+
 
 @dataclass
 class Table:

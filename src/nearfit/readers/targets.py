@@ -11,7 +11,7 @@ from nearfit.readers.spans import TAG, read_spans, spans_of_tags
 from nearfit.readers.table import Fault, brief, is_blank, is_list, listing
 from nearfit.records import Span, Target, Task
 
-LONGEST_NAME = 10  # words
+LONGEST_NAME, USUAL_NAME = 10, 3  # words
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
 
 
@@ -71,13 +71,16 @@ def _is_whole(number: Any) -> bool:
     return isinstance(number, Integral)
 
 
-def _is_type_of(text: str, cell: str) -> bool:
-    """Tell the type of a bare name from tags, from a damaged list, and from a sentence's class."""
-    tagged = all(TAG.fullmatch(word) and word[0].isupper() for word in cell.split())
-    return (
-        len(text.split()) <= LONGEST_NAME
-        and not tagged
-        and not re.search(r"[][{}]|^\W|^\d+\W", cell)
+def are_names(texts: Sequence[Any], cells: Sequence[Any]) -> bool:
+    """Tell bare names and their types from tags, from damaged lists, and from texts' classes."""
+    if not all(isinstance(own, str) and own.strip() for own in (*texts, *cells)):
+        return False
+    words = sorted(len(text.split()) for text in texts)
+    short = words[-1] <= LONGEST_NAME and words[(len(words) - 1) // 2] <= USUAL_NAME
+    return short and not any(
+        all(TAG.fullmatch(word) and word[0].isupper() for word in cell.split())
+        or re.search(r"[][{}]|^\W|^\d+\W", cell)
+        for cell in {cell.strip() for cell in cells}
     )
 
 
@@ -89,6 +92,7 @@ class TargetReader:
     ) -> None:
         self.task, self.separator = task, separator
         self.spellings: set[str] = set()
+        self.names = False  # whether each text is a name, and each cell its type
         # One label that looks like a list, among others that do not, is just a name.
         self.listed = task == "class" and not exported and all(map(is_list, map(as_list, cells)))
         # The decimal marks of those scores that can be read in only one way.
@@ -162,12 +166,13 @@ class TargetReader:
 
     def _entities(self, cell: Any, text: str, tokens: list[str] | None) -> tuple[Span, ...]:
         items = () if is_blank(cell) else _unwrap(cell)
-        if isinstance(items, str) and _is_type_of(text, items):
-            items = [[0, len(text), items]]
+        if self.names:
+            items = [[0, len(text), cell.strip()]]
         if not is_list(items):
             raise Fault(
                 f'the entities should be a list such as [[0, 4, "LOC"]], but are {brief(cell)}. '
-                f"In a list of names, give a type beside each name of up to {LONGEST_NAME} words."
+                f"In a list of names, every row has a type, and a name of up to {LONGEST_NAME} "
+                f"words; half of them, of up to {USUAL_NAME}."
             )
         if len(items) and all(isinstance(item, str | Integral) for item in items):
             items = spans_of_tags(text.split(" ") if tokens is None else tokens, items)

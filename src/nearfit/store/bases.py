@@ -12,9 +12,10 @@ class Renewal:
 
     clock: int  # it was fitted with the examples whose serials are no higher
     examples: int
-    added: int  # how many of those the base was not fitted with
+    highest_id: int  # of those
     seen: int  # the serial up to which it stands in for neighbours
     settings: dict[str, Any]
+    on_dev: bool = False  # whether the settings were chosen on examples that are not stored
     name: str = ""  # of its folder
     checksums: dict[str, int] = field(default_factory=dict)
 
@@ -42,10 +43,14 @@ class BaseRecord:
     @property
     def latest(self) -> Renewal:
         """The renewal in use. Until there is one, the base's own fit stands for it."""
-        own = Renewal(
-            self.clock, self.examples, 0, self.clock, self.settings, self.name, self.checksums
-        )
-        return self.renewals[0] if self.renewals else own
+        own = Renewal(self.clock, self.examples, 0, self.clock, self.settings)
+        return [*self.renewals, replace(own, name=self.name, checksums=self.checksums)][0]
+
+    @property
+    def holds_traces(self) -> bool:
+        """Whether its head or its global fit has learnt from its examples."""
+        shares = (own.settings.get("global_share") for own in self.folders)
+        return self.trained or any(shares)
 
 
 def read_bases(db: Database) -> list[BaseRecord]:

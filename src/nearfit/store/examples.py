@@ -99,13 +99,10 @@ class Store:
     def count(self, above: int = 0) -> int:
         return self.db.value("SELECT count(*) FROM examples WHERE serial > ?", above)
 
-    def count_between(self, low: int, high: int) -> int:
-        return self.db.value(
-            "SELECT count(*) FROM examples WHERE serial > ? AND serial <= ?", low, high
-        )
-
-    def count_ids(self, highest: int) -> int:
-        return self.db.value("SELECT count(*) FROM examples WHERE id <= ?", highest)
+    def count_ids(self, highest: int, above: int = 0) -> int:
+        """Count the examples with ids up to `highest`, and serials over `above`."""
+        query = "SELECT count(*) FROM examples WHERE id <= ? AND serial > ?"
+        return self.db.value(query, highest, above)
 
     def any_after(self, serial: int) -> bool:
         return (self.db.value("SELECT max(serial) FROM examples") or 0) > serial

@@ -15,7 +15,7 @@ from nearfit.tasks.output import Calibration, Output
 # The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
 STRAY = math.log(0.02)
 JOINERS = ".-'\u2019&"
-LOWEST_CUT = 0.15
+LOWEST_CUT, LOW_FLOOR = 0.15, 3e-4
 CUT_PRIOR = 5  # right tags that are added to the held-out ones, so that a few errors move nothing
 
 
@@ -65,6 +65,12 @@ class Entities(Output):
 
     def marked(self, values: Floats) -> Ints:
         return values > 0
+
+    def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
+        """A global fit's small probabilities mean something, where a local fit's are noise."""
+        fit, floors = super().calibrate, {start.floor, min(start.floor, LOW_FLOOR)}
+        found = (fit(estimates, targets, replace(start, floor=floor)) for floor in sorted(floors))
+        return min(found, key=lambda c: self.losses(self.logits(estimates, c), targets)[0].sum())
 
     def decide(
         self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
