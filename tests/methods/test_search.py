@@ -40,7 +40,8 @@ def test_few_inputs_are_answered_through_bytes_as_in_a_batch(monkeypatch):
     parts = np.split(asked, [1, 2, 3, 5, 8, 13, 18, 23, 28, 33, 38])
     apart = [answer for part in parts for answer in model.predict(part, evidence=40)]
     for alone, wanted in zip(apart, together, strict=True):
-        assert [item.id for item in alone.evidence] == [item.id for item in wanted.evidence]
+        found, exact = ({e.id: e.similarity for e in own.evidence} for own in (alone, wanted))
+        assert found == pytest.approx(exact, abs=1e-6)
         assert alone.score == pytest.approx(wanted.score, abs=1e-5)
     assert len(used) == len(parts)
 
