@@ -3,6 +3,7 @@
 So pooling, dense layers and the search are written once, for NumPy, for training and for a GPU.
 """
 
+import mmap
 import sys
 from typing import Any, TypeAlias
 
@@ -26,6 +27,18 @@ def like(values: Values, other: Values) -> Values:
     if isinstance(other, np.ndarray):
         return values
     return library(other).as_tensor(values).to(other.device, non_blocking=True)
+
+
+def room_for(kind: Values, count: int) -> Values:
+    """Make room for rows like these, which goes back to the system when it is dropped.
+
+    malloc would keep such blocks for reuse, some for each thread that has ever written.
+    """
+    if not isinstance(kind, np.ndarray):
+        return kind.new_empty(count, *kind.shape[1:])
+    row = kind.itemsize * int(np.prod(kind.shape[1:]))
+    pages = mmap.mmap(-1, count * row, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, kind.dtype).reshape(count, *kind.shape[1:])
 
 
 def to_numpy(values: Values) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from nearfit import format1
-from nearfit.arrays import Floats, Weights, prefixed, under
+from nearfit.arrays import Floats, Weights, prefixed, room_for, under
 from nearfit.encoders.backbone import write_weights
 from nearfit.encoders.encoder import Blocks, Encoder, Item, compact
 from nearfit.encoders.function import Embed, FunctionEncoder
@@ -81,12 +81,15 @@ class Base:
             advance(len(items))
 
     def cached(self, blocks: Blocks, items: Sequence[Item]) -> Iterator[Arrays]:
-        kept, start = (
-            {"vectors": self.features.join(blocks)}
-            if self.format == 1
-            else compact(blocks, self.output.by_word),
-            0,
-        )
+        if self.format == 1:
+            kept = {"vectors": self.features.join(blocks)}
+        else:
+            kept = compact(blocks, self.output.by_word)
+        # A large `add` holds these to its end, and its renewal then needs their memory.
+        for name in [name for name, block in kept.items() if block.nbytes > 1 << 20]:
+            block, kept[name] = kept[name], room_for(kept[name], len(kept[name]))
+            kept[name][:] = block
+        start = 0
         for item in items:
             own = slice(start, start := start + len(item))
             spans = item.spans.astype(np.int32)

@@ -1,6 +1,5 @@
 """Keep the stored examples' units in step with the store, which any process may change."""
 
-import mmap
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearfit import devices, threads
-from nearfit.arrays import Values, like
+from nearfit.arrays import like, room_for
 from nearfit.memory.blocks import Encoding, stored_blocks
 from nearfit.memory.index import MOST_HOLES, Index, available, link
 from nearfit.memory.points import units_of
@@ -28,18 +27,6 @@ INDEX_FROM = 12_000_000  # floats in all vectors; below this, the memory is scan
 # Of screened words few are looked up, and those are rare ones, which a graph is slow to find.
 LATER_FOR_WORDS = 10
 MOST_UNINDEXED = 1_000_000  # floats in the newest vectors, which are scanned
-
-
-def _room(kind: Values, count: int) -> Values:
-    """Make room for rows like these, which goes back to the system when it is dropped.
-
-    malloc would keep such blocks for reuse, some for each thread that has ever written.
-    """
-    if not isinstance(kind, np.ndarray):
-        return kind.new_empty(count, *kind.shape[1:])
-    row = kind.itemsize * int(np.prod(kind.shape[1:]))
-    pages = mmap.mmap(-1, count * row, access=mmap.ACCESS_COPY)
-    return np.frombuffer(pages, kind.dtype).reshape(count, *kind.shape[1:])
 
 
 def _usual_room(count: int) -> int:
@@ -84,7 +71,7 @@ class Memory:
         if devices.gpu():
             kinds["on_gpu"] = devices.on_gpu(kinds["vectors"])
         room = _usual_room(cache.size())
-        self._held = {name: _room(kind, room) for name, kind in kinds.items()}
+        self._held = {name: room_for(kind, room) for name, kind in kinds.items()}
 
     def view(self, clock: int, ready: Mapping[int, Arrays] | None = None) -> View:
         """Give a view no older than `clock`. `ready` spares encoding some serials again."""
@@ -141,7 +128,7 @@ class Memory:
         end = self._count + len(new["keys"])
         for name, held in self._held.items():
             if end > len(held):
-                self._held[name] = _room(held, int(1.5 * end))
+                self._held[name] = room_for(held, int(1.5 * end))
                 self._held[name][: self._count] = held[: self._count]
             self._held[name][self._count : end] = like(new[name], held)
         self._count = end
@@ -153,7 +140,7 @@ class Memory:
         if len(gone) > 500 and (len(units) > self._count // 20 or not len(units)):
             if len(units):
                 kept = np.delete(np.arange(self._count), units)
-                left = {n: _room(held, _usual_room(len(kept))) for n, held in self._held.items()}
+                left = {n: room_for(held, _usual_room(len(kept))) for n, held in self._held.items()}
                 for name, held in self._held.items():
                     for start in range(0, len(kept), PAGE):
                         part = kept[start : start + PAGE]
