@@ -18,7 +18,7 @@ import nearfit
 from benchmarks import provenance, sets
 from benchmarks.memory import peak
 from benchmarks.provenance import hardware as hardware
-from nearfit.api import evaluation, training
+from nearfit.api import changes, evaluation, training
 from nearfit.api.live import Live
 from nearfit.encoders.text import DEFAULT
 from nearfit.plan import Plan
@@ -80,7 +80,7 @@ def whole(data: Path, name: str) -> Live:
 
 def _added(path: Path, examples: Sequence[Example]) -> dict[str, float]:
     (live := opened(path)).predict([examples[0].input], Plan())
-    return {"seconds": timed(lambda: live.add(examples))[1], "peak": peak()}
+    return {"seconds": timed(lambda: changes.add(live, examples))[1], "peak": peak()}
 
 
 def in_a_process(work: Callable[..., Any], *arguments: Any) -> Any:

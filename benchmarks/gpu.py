@@ -21,6 +21,7 @@ import nearfit
 from benchmarks import common, sets
 from benchmarks.tables import table
 from nearfit import devices
+from nearfit.api import changes
 from nearfit.readers import write_examples
 
 MOST_BYTES = 60_000_000
@@ -111,7 +112,7 @@ def _texts(folder: Path, name: str, scratch: Path) -> Iterator[tuple[str, str, b
         first, least, epochs = len(train) // 2, LEAST_IN_SMALL, 2
     how = {"encoder": str(folder / "encoder"), "epochs": epochs}
     live, seconds = common.timed(lambda: common.fit(schema, train[:first], **how))
-    live.add(train[first:])
+    changes.add(live, train[first:])
     score = common.scores(live, test, "single")["single"]["score"]
     yield (
         f"{name}: fitted on {first:,} in {seconds:.0f} s, then grown",

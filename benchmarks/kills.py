@@ -1,6 +1,6 @@
 """Kill processes at seeded random moments while they change a model, and check what is left.
 
-    python -m benchmarks.kills [--kills 300] [--seed 0]
+    python -m benchmarks.kills [--kills 400] [--seed 0]
 
 The kills follow each other on one model, so each change meets whatever the last one left. Half
 of them fall anywhere in a change, and half in its last write. Needs `fork`, as on Linux.
@@ -32,7 +32,7 @@ from nearfit import cli
 from nearfit.store.bases import read_bases
 from nearfit.store.folder import LOCK, Folder, holds_model
 
-CHANGES = ("add", "remove", "fit", "refit", "tune", "save")
+CHANGES = ("add", "update", "undo", "remove", "fit", "refit", "tune", "save")
 OUTCOMES = ("absent", "whole", "returned")
 WIDTH, EXAMPLES, BATCH = 64, 300, 60
 CENTRES = np.random.default_rng(0).normal(size=(4, WIDTH))
@@ -44,6 +44,7 @@ class State:
     examples: dict[str, tuple[str, bytes]]  # by key: the label and the vector
     bases: list[str]
     clock: int  # Every write moves it on.
+    log: list[str]  # the kinds of its changes
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ def state_of(path: Path) -> State | None:
     (answer,) = model.predict(CENTRES[:1], method="vote", k=5000, evidence=5000)
     assert sorted(item.id for item in answer.evidence) == sorted(e.id for e in examples)
     content = {e.key: (e.target, e.input.tobytes()) for e in examples}
-    return State(content, [base.name for base in bases], store.clock)
+    log = model.log(limit=10**6)[::-1]
+    assert [change["change"] for change in log] == [*range(1, len(log) + 1)]
+    assert not store.history.steps(len(log) + 1)
+    return State(content, [base.name for base in bases], store.clock, [c["kind"] for c in log])
 
 
 class Trial:
@@ -91,9 +95,22 @@ class Trial:
     def change(self, name: str) -> Change:
         old, path = state_of(self.path), self.path
         assert old
+        logged = [*old.log, "add" if name == "update" else name]
 
         def has(examples: dict[str, Any]) -> Callable[[State], bool]:
-            return lambda new: (new.examples, new.bases) == (examples, old.bases)
+            return lambda new: (new.examples, new.bases, new.log) == (examples, old.bases, logged)
+
+        if name in ("update", "undo"):  # Half of the rows replace stored ones.
+            rows, content = self.rows(BATCH)
+            for row, key in zip(rows[::2], old.examples, strict=False):
+                content[key], row["key"] = content.pop(row["key"]), key
+            if name == "undo":
+                nearfit.load(path).add(rows, id="key")
+                logged.insert(-1, "add")
+                return Change(path, lambda: nearfit.load(path).undo(), has(old.examples))
+            return Change(
+                path, lambda: nearfit.load(path).add(rows, id="key"), has(old.examples | content)
+            )
 
         if name == "add":
             rows, content = self.rows(BATCH)
@@ -113,11 +130,12 @@ class Trial:
                 lambda new: (
                     (new.examples, new.bases[1:]) == (old.examples, old.bases[:backup])
                     and new.bases[0] not in old.bases
+                    and new.log == logged
                 ),
             )
         if name == "tune":
             dev = self.rows(2 * BATCH)[0]
-            tuned = replace(old, clock=old.clock + 1)
+            tuned = replace(old, clock=old.clock + 1, log=logged)
             return Change(path, lambda: nearfit.load(path).tune(dev, id="key"), tuned.__eq__)
         if self.random.integers(3) == 0:  # a new folder, as well as one that holds a model
             shutil.rmtree(self.other, ignore_errors=True)
@@ -202,7 +220,7 @@ def run(root: Path, kills: int, seed: int) -> dict[str, Counter[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--kills", type=int, default=300)
+    parser.add_argument("--kills", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     logging.getLogger("nearfit").setLevel(logging.ERROR)

@@ -11,7 +11,7 @@ import nearfit
 from benchmarks import common, sets
 from benchmarks.jobs import Job
 from benchmarks.tables import UNMEASURED, percent, table
-from nearfit.api import evaluation
+from nearfit.api import changes, evaluation
 from nearfit.api.live import Live
 from nearfit.plan import Plan
 from nearfit.predict import estimate
@@ -48,11 +48,11 @@ def withheld(data: Path) -> dict[str, Any]:
 
     record("Nothing")
     few = _first([example for example in found.train if example.target in new], RARE, 0)
-    ids = live.add(few)
+    ids = changes.add(live, few)["ids"]
     record(f"{RARE} examples, added")
-    live.remove(ids)
+    changes.remove(live, ids)
     for label in new:
-        live.add_label(label, None)
+        changes.add_label(live, label, None)
     record("Their names")
     live = common.fit(found.schema, old + few, frozen=True)
     record(f"{RARE} examples, in `fit`")
@@ -74,12 +74,12 @@ def corrected(data: Path) -> dict[str, Any]:
 
     before, counts = right(), []
     for number in np.random.default_rng(0).permutation(np.flatnonzero(~before))[:CORRECTIONS]:
-        ids = live.add([test[number]])
+        ids = changes.add(live, [test[number]])["ids"]
         after, others = right(), (gold == gold[number]) & ~before
         others[number] = False
         own = live.predict([test[number].input], Plan())[0].label == gold[number]
         counts.append([own, (others & after).sum(), others.sum(), (before & ~after).sum()])
-        live.remove(ids)
+        changes.remove(live, ids)
     totals = zip(("own", "fixed", "others", "broken"), np.sum(counts, 0).tolist(), strict=True)
     return {"tried": len(counts), **dict(totals)}
 
@@ -87,7 +87,7 @@ def corrected(data: Path) -> dict[str, Any]:
 def out_of_scope(data: Path) -> dict[str, Any]:
     """Teach the 100 out-of-scope examples as a label, and count unsure answers as that label."""
     live = common.scratch_copy(common.stale_model(data, "clinc150", "frozen"))
-    live.add(sets.clinc(data, "oos_train")[1])
+    changes.add(live, sets.clinc(data, "oos_train")[1])
 
     def answered(split: str) -> tuple[Any, Any]:
         examples = sets.clinc(data, split)[1]

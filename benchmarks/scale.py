@@ -26,7 +26,7 @@ from benchmarks import common, sets
 from benchmarks.maps.report import header, row
 from benchmarks.memory import peak
 from nearfit import threads
-from nearfit.api import bulk, cluster
+from nearfit.api import bulk, changes, cluster
 from nearfit.api.live import Live
 from nearfit.arrays import Floats
 from nearfit.base import Base
@@ -88,7 +88,7 @@ def grown(name: str, schema: Schema, part: Callable[[int, int], list[Example]], 
     live = common.opened(path)
     live.state()
     while (count := live.info()["examples"]) < size:
-        live.add(part(count, min(size, count + size // 10)))
+        changes.add(live, part(count, min(size, count + size // 10)))
         print(f"{len(live.state().view.units):,} rows, peak {peak():.2f} GB", file=sys.stderr)
     return path
 
@@ -145,7 +145,7 @@ def measure(path: Path, test: list[Example]) -> dict[str, float]:
                 exact = common.scores(live, test, "single")["single"]["score"]
                 found["score with no index, %"] = 100 * exact
                 found["one input with no index, ms"] = mean(times(predict, inputs[20:50]))
-        found["one `add`, median ms"] = median(times(live.add, test[:ADDED]))
+        found["one `add`, median ms"] = median(times(partial(changes.add, live), test[:ADDED]))
         if units.index:
             units = live.state().view.units
             rows = units.keys, units.vectors

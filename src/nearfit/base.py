@@ -1,7 +1,7 @@
 """A base model and its files. Its encoder and head never change; a renewal replaces the rest."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -62,6 +62,12 @@ class Base:
         from nearfit.reference.steps import Stepper
 
         return Stepper(self.output, cast(TextEncoder, self.encoder), self.head)
+
+    @cached_property
+    def sizes(self) -> list[tuple[Hashable, int]]:
+        """Give the bytes of its own weights, and of the encoder's, which it may share."""
+        own = self.features.maps | (self.global_fit.weights if self.global_fit else {})
+        return [(id(self), sum(weights.nbytes for weights in own.values())), self.encoder.size()]
 
     @property
     def screens_words(self) -> bool:

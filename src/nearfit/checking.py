@@ -57,12 +57,13 @@ def _agree(first: Any, second: Any) -> bool:
 def _contradictions(state: State) -> Iterator[Suspect]:
     examples, view = list(state.store.repeated().values()), state.view
     for number, newest in state.store.identical([e.input for e in examples], view.clock).items():
-        if not _agree(newest.target, examples[number].target):
+        old = examples[number]
+        if not (_agree(newest.target, old.target) or state.store.history.is_confirmed(old.id)):
             answer = state.base.output.certain(newest.target, newest.input, view.columns.labels.ids)
             answer = replace(
                 answer, evidence=(Evidence(newest, answer.task, 1.0, 1.0),), rung="memory"
             )
-            yield Suspect(examples[number], answer, 1.0, "contradiction")
+            yield Suspect(old, answer, 1.0, "contradiction")
 
 
 def suspects(state: State, limit: int | None) -> list[Suspect]:
@@ -72,11 +73,14 @@ def suspects(state: State, limit: int | None) -> list[Suspect]:
     settings = replace(
         state.settings, ridge=max(state.settings.ridge, LEAST_RIDGE), close_ridge=None
     )
-    (serials, doubts), calibration = _doubts(view, settings), state.scaled(settings.calibration)
+    serials, doubts = view.derived("doubts", lambda: _doubts(view, settings))
+    calibration = state.scaled(settings.calibration)
     for place in np.argsort(-doubts, kind="stable").tolist():
         if len(found) == limit or doubts[place] <= 0:
             break
         for serial, example in state.store.by_serial([int(serials[place])]).items():
+            if state.store.history.is_confirmed(example.id):
+                continue
             units = units_of(view.units.keys, [serial])
             near, estimates = _from_the_others(view, units, settings)
             items = [Item(spans=view.units.spans[units])]

@@ -7,3 +7,4 @@ MAX_LINE_CHARACTERS = 65_000_000  # An exported line holds a whole image, in bas
 MAX_UNPACKED_BYTES = 500_000_000  # of a gzip, zip, Excel or Parquet file
 MAX_JSON_DEPTH = 100
 MAX_LABELS = 10_000
+USUAL_MEGABYTES = 2000  # for the models of a folder that is served

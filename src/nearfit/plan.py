@@ -3,8 +3,10 @@
 import math
 import re
 import time
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 from nearfit.errors import InputError, check_choice, check_count
 
@@ -22,6 +24,8 @@ class Plan:
     evidence: int = 5
     max_error: float | None = None
     idf: bool = False
+    where: tuple[tuple[str, tuple[str, ...]], ...] = ()  # keys of the metadata, and their values
+    labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -32,6 +36,24 @@ class Plan:
             isinstance(self.max_error, Real) and 0 < self.max_error < 1
         ):
             raise InputError(f"The error rate is {self.max_error!r}. Give a share such as 0.02.")
+
+
+def scope(where: Any, labels: Any) -> dict[str, Any]:
+    """Give a plan's `where` and `labels`, from a dictionary and from names."""
+
+    def texts(given: Any, what: str) -> tuple[str, ...]:
+        values = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if not values or not all(isinstance(value, str | Real) for value in values):
+            raise InputError(f"{what} is {given!r}. Give a text or a number, or a list of them.")
+        spelt = (str(v).lower() if isinstance(v, bool) else str(v) for v in values)
+        # Half of a character cannot be stored, and so matches nothing.
+        return tuple(sorted({text.encode(errors="replace").decode() for text in spelt}))
+
+    if not isinstance(where, Mapping | None):
+        raise InputError(f'`where` is {where!r}. Give a dictionary, such as {{"team": "north"}}.')
+    wanted = ((*texts(k, "A key"), texts(v, f"`where` {k!r}")) for k, v in (where or {}).items())
+    names = () if labels is None else texts(labels, "`labels`")
+    return {"where": tuple(sorted(wanted)), "labels": names}
 
 
 class Pace:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from nearfit.fast import from_the_words
 from nearfit.memory.points import points_of
 from nearfit.plan import Plan
 from nearfit.predictions import Prediction
-from nearfit.records import Input
+from nearfit.records import Example, Input, labels_of, relabelled
 from nearfit.state import State
 from nearfit.tasks.output import Calibration
 
@@ -56,10 +57,12 @@ def _answers(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predicti
         )
         found |= zip(rest, answers, strict=True)
     if plan.method not in ("base", "vote"):  # A stored example with the very same input wins.
-        for number, twin in state.store.identical(inputs, state.view.clock).items():
-            exact = state.base.output.certain(
-                twin.target, twin.input, state.view.columns.labels.ids
-            )
+        view, ids = state.view, state.view.columns.labels.ids
+        for number, twin in state.store.identical(inputs, view.clock, view.among).items():
+            target: Any = twin.target
+            for name in {*labels_of(target)} - {*ids} if plan.labels else ():
+                target = relabelled(target, name, None)
+            exact = state.base.output.certain(target, twin.input, ids)
             found[number] = overridden(exact, found[number], twin, plan.evidence)
     return [found[number] for number in range(len(items))]
 
@@ -156,10 +159,14 @@ def _by_the_paper(state: State, inputs: Sequence[Input], plan: Plan) -> Iterator
     require_torch(f"The method {plan.method}")
     from nearfit.reference.paper import Paper
 
-    paper = view.derived(
-        "paper",
-        lambda: Paper(encoder, base.head, state.store.visible(view.clock), view.columns),
-    )
+    if plan.labels:
+        raise InputError(f"The method {plan.method} takes no --labels. Use single.")
+
+    def examples() -> dict[int, Example]:
+        store = state.store
+        return store.visible(view.clock) if view.among is None else store.by_serial(view.among)
+
+    paper = view.derived("paper", lambda: Paper(encoder, base.head, examples(), view.columns))
     return paper.answers(inputs, state.settings.base_calibration, plan)
 
 

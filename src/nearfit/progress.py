@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Callable
+from contextvars import ContextVar
 from time import monotonic
 from typing import Any, Self
 
@@ -10,6 +12,8 @@ from tqdm import tqdm
 log = logging.getLogger("nearfit")
 
 DELAY, BETWEEN_LINES = 2, 15  # seconds
+# It is told what this thread is doing, and the share of that which is done.
+watcher: ContextVar[Callable[[str, float], None] | None] = ContextVar("watcher", default=None)
 
 
 class _Lines:
@@ -29,6 +33,8 @@ class _Lines:
 
     def update(self, count: int = 1) -> None:
         self._done += count
+        if watch := watcher.get():
+            watch(self._description, self._done / max(1, self._total))
         if monotonic() >= self._due:
             self._tell()
 
@@ -43,6 +49,6 @@ class _Lines:
 
 def progress(description: str, total: int, unit: str) -> Any:
     """Give a context manager with an `update(count)`."""
-    if sys.stderr and sys.stderr.isatty():
+    if sys.stderr and sys.stderr.isatty() and not watcher.get():
         return tqdm(desc=description, total=total, unit=f" {unit}", delay=DELAY, mininterval=0.2)
     return _Lines(description, total, unit)

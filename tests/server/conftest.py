@@ -1,25 +1,54 @@
+import asyncio
+import shutil
 import threading
 import time
 from contextlib import ExitStack
+from functools import cache
 
 import httpx
 import pytest
+from starlette.responses import Response
 
 from nearfit.server import running
 from nearfit.server.access import Tokens
 from nearfit.server.app import create_app
 from nearfit.server.limits import Limits
-from tests.server import kinds
+from tests.server import browser, kinds
+
+
+class Network:
+    """Stands between a server and its clients, and holds up or loses the replies to changes."""
+
+    def __init__(self, app):
+        self.app, self.open, self.losses = app, threading.Event(), iter(())
+        self.open.set()
+
+    async def __call__(self, scope, receive, send):
+        if scope["method"] == "GET" or scope["path"].endswith(("/predict", "/matches", "/inputs")):
+            return await self.app(scope, receive, send)
+        held = []
+
+        async def hold(message):
+            held.append(message)
+
+        await self.app(scope, receive, hold)
+        while not self.open.is_set():
+            await asyncio.sleep(0.01)
+        if next(self.losses, False):
+            return await Response(status_code=504)(scope, receive, send)
+        for message in held:
+            await send(message)
 
 
 class Served(httpx.Client):
     """A real server on a free loopback port, and a client of it."""
 
-    def __init__(self, path, tokens, limits):
-        self.path, self.service = path, running.open_service(path)
+    def __init__(self, path, tokens, limits, *cap):
+        self.path, self.service = path, running.open_service(path, *cap)
         self._listener = running.bind("127.0.0.1", 0)
         self._listener.listen()
-        self._server = running.http_server(create_app(self.service, tokens, limits))
+        self.network = Network(create_app(self.service, tokens, limits))
+        self._server = running.http_server(self.network)
         self._thread = threading.Thread(target=self._server.run, args=([self._listener],))
         self.port = self._listener.getsockname()[1]
         self._thread.start()
@@ -29,6 +58,7 @@ class Served(httpx.Client):
         )
 
     def stop(self):
+        self.network.open.set()
         self._server.should_exit = True
         self._thread.join()
         self.service.close()
@@ -45,6 +75,12 @@ class Served(httpx.Client):
         reply = self.post("/examples", json={"examples": [example]})
         assert reply.status_code == 200, reply.text
         return reply.json()["ids"][0]
+
+    def stored(self):
+        """Give the examples that came after the fit, oldest first."""
+        logged = {e["id"] for c in self.get("/changes").json()["changes"] for e in c["examples"]}
+        found = self.get("/examples", params={"limit": 1000}).json()["examples"]
+        return [example for example in found[::-1] if example["id"] in logged]
 
     def count(self):
         return self.get("/info").json()["examples"]
@@ -63,8 +99,9 @@ def folder(encoder, tmp_path_factory, copy_of):
 def serve(folder):
     with ExitStack() as stack:
 
-        def start(name="class", tokens=(), **limits):
-            served = stack.enter_context(Served(folder(name), Tokens(*tokens), Limits(**limits)))
+        def start(name="class", tokens=(), cap=(), **limits):
+            path = folder(name) if isinstance(name, str) else name
+            served = stack.enter_context(Served(path, Tokens(*tokens), Limits(**limits), *cap))
             stack.callback(served.stop)
             return served
 
@@ -86,3 +123,24 @@ def until():
         return found
 
     return wait
+
+
+@pytest.fixture(scope="module")
+def browsers():
+    with ExitStack() as stack:
+
+        @cache
+        def started(name, _=0):
+            if not shutil.which(browser.DRIVERS[name]):
+                pytest.skip(f"Install {name} and {browser.DRIVERS[name]}.")
+            return stack.enter_context(getattr(browser, name.title())())
+
+        yield started
+
+
+@pytest.fixture
+def page(browsers, request):
+    """Chromium, unless a test asks for each browser in turn."""
+    yield (own := browsers(getattr(request, "param", "chromium")))
+    assert not own.complaints()
+    own.resize(1280, 900)

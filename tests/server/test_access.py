@@ -13,7 +13,9 @@ NEW = {"examples": [{"text": "hail", "label": "ice"}]}
 OF_THE_MEMORY = [
     ("GET", "/examples"), ("POST", "/examples"), ("DELETE", "/examples/1"), ("POST", "/labels"),
     ("GET", "/suspects"), ("POST", "/refit"), ("GET", "/page/pictures/1"),
-    ("PUT", "/page/targets/1"), ("POST", "/page/matches"), ("POST", "/page/inputs"),
+    ("POST", "/page/corrections"), ("POST", "/page/matches"), ("POST", "/page/inputs"),
+    ("GET", "/examples/1"), ("PATCH", "/examples/1"), ("GET", "/changes"),
+    ("POST", "/changes/1/undo"), ("POST", "/page/confirmations"), ("GET", "/page/effects/1"),
 ]  # fmt: skip
 
 
@@ -42,7 +44,7 @@ def test_each_token_opens_only_its_own_routes(serve):
     for method, path in OF_THE_MEMORY:
         assert server.request(method, path, headers=bearer(READ)).status_code == 403
     assert server.get("/health").status_code == 200
-    assert server.post("/examples", json=NEW, headers=bearer(FULL)).json() == {"ids": [61]}
+    assert server.post("/examples", json=NEW, headers=bearer(FULL)).json()["ids"] == [61]
 
 
 @pytest.mark.parametrize("name", ["class", "entities", "pair"])

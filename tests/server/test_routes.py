@@ -35,7 +35,7 @@ def test_the_documents_own_samples_get_replies_of_the_shape_that_it_gives(serve,
     document = server.get("/openapi.json").json()
     schema = schemathesis.openapi.from_dict(document)
     for path, method in [("/predict", "POST"), ("/examples", "POST"), ("/examples", "GET"),
-                         ("/suspects", "GET"), ("/info", "GET")]:  # fmt: skip
+                         ("/suspects", "GET"), ("/info", "GET"), ("/changes", "GET")]:  # fmt: skip
         if path not in document["paths"]:
             continue
         body = None

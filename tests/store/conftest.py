@@ -31,6 +31,6 @@ def path(original, tmp_path):
 def others():
     """Three other processes, to run the functions of `parts` in."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["nearfit.adapt.engine", "nearfit.api.model"])
+    context.set_forkserver_preload(["nearfit.api.model"])
     with ProcessPoolExecutor(3, context) as pool:
         yield pool

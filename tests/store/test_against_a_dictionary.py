@@ -34,6 +34,7 @@ class Memory(RuleBasedStateMachine):
         # By id, the last written last: the text, its labels and its key.
         self.stored = {1: ("wet", {"a"}, None), 2: ("dry", {"b"}, None)}
         self.highest = 2
+        self.before, self.last = [], (0, dict(self.stored))  # changes, and what each replaced
 
     def target(self, names):
         return sorted(set(names)) if self.sets else names[0]
@@ -56,9 +57,36 @@ class Memory(RuleBasedStateMachine):
         assert known in ([], [number])
         if not known:
             self.keep(number, text, [name], key)
-        elif self.stored[number] != (text, {name}, key):
+        elif self.stored[number] != (text, {name}, key) or self.newest()[text] != number:
             del self.stored[number]
             self.stored[number] = text, {name}, key
+
+    def newest(self):
+        return {text: number for number, (text, _, _) in self.stored.items()}
+
+    @precondition(lambda self: self.before)
+    @rule(steps=st.integers(1, 4), redo=st.booleans())
+    def undo_the_last_changes(self, steps, redo):
+        now, undone = (self.stored, self.before[:]), []
+        for _ in range(min(steps, len(self.before))):
+            change, self.stored = self.before.pop()
+            undone.append(self.model.undo(change)["change"])
+            self.holds_the_same_examples()
+        if redo:
+            for change in undone[::-1]:
+                self.model.undo(change)
+            self.stored, self.before = now
+        self.last = self.model.info()["change"], dict(self.stored)
+
+    @invariant()
+    def note_what_each_change_replaced(self):
+        for change in self.model.log(limit=1):
+            if change["change"] != self.last[0]:
+                if change["kind"] == "remove":
+                    self.before = []
+                elif change["kind"] not in ("refit", "roll back"):
+                    self.before.append((change["change"], self.last[1]))
+                self.last = change["change"], dict(self.stored)
 
     def keep(self, number, text, names, key):
         assert number > self.highest  # An id is never used again.
@@ -119,7 +147,7 @@ class Memory(RuleBasedStateMachine):
     @precondition(lambda self: self.labels())
     @invariant()
     def answers_from_the_newest_of_each_text(self):
-        newest = {text: number for number, (text, _, _) in self.stored.items()}
+        newest = self.newest()
         other, *found = self.model.predict(["something else", *newest], evidence=1000)
         assert sorted(item.id for item in other.evidence) == sorted(newest.values())
         assert list(other.scores) == self.labels()

@@ -60,7 +60,7 @@ def run(live: Live, examples: Sequence[Example], plan: Plan) -> Run:
     return Run(answers, seconds)
 
 
-def _where_marked(gold: Any, found: Any) -> Any:
+def where_marked(gold: Any, found: Any) -> Any:
     """Leave out the entities that a partly marked text says nothing about."""
     if not isinstance(gold, Partial):
         return found
@@ -71,13 +71,13 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
     gold = [example.target for example in examples]
     metric, methods = metrics.metric_name(task, gold), {}
     for name, own in runs.items():
-        found = [*map(_where_marked, gold, own.targets)]
+        found = [*map(where_marked, gold, own.targets)]
         row = {
             "score": metrics.score(metric, gold, found),
             "ms_per_input": 1000 * own.seconds / len(gold),
         }
         if name != "base":
-            bases = [*map(_where_marked, gold, ((a.base or a).target for a in own.answers))]
+            bases = [*map(where_marked, gold, ((a.base or a).target for a in own.answers))]
             gain, interval = metrics.gain(metric, gold, bases, found)
             row |= metrics.changes(metric, gold, bases, found) | {"gain": gain}
             row["interval"] = interval  # type: ignore[assignment]

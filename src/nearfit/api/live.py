@@ -1,13 +1,12 @@
-"""A model folder in use: answers from its latest state, and changes to its memory.
+"""A model folder in use: its latest state, its answers and its renewals.
 
 This works on records, for any number of threads.
 """
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,20 +15,18 @@ from nearfit.base import Base
 from nearfit.encoders.function import Embed, FunctionEncoder
 from nearfit.errors import InputError, StoreError, has_torch
 from nearfit.estimators.settings import Settings
-from nearfit.fitting.renewal import Renewed, Renewing, erasing, is_due
+from nearfit.fitting.renewal import Renewed, Renewing, is_due, is_outdated
 from nearfit.memory.keeper import Memory
 from nearfit.plan import Plan
 from nearfit.predict import predict
 from nearfit.predictions import Prediction
-from nearfit.progress import progress
-from nearfit.readers import doubts
-from nearfit.readers.cells import as_string
-from nearfit.readers.table import at
-from nearfit.records import Example, Input, Partial, Schema, labels_of
+from nearfit.records import Input, Schema
+from nearfit.scope import narrowed
 from nearfit.state import State
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
+from nearfit.store.history import Author
 from nearfit.tasks import OUTPUTS
 
 if TYPE_CHECKING:
@@ -115,7 +112,9 @@ class Live:
             _ = state.base.stepper
         state.base.encoder.encode([])
 
-    def install(self, store: Store, record: BaseRecord, fitted: "Fitted", keep: slice) -> None:
+    def install(
+        self, store: Store, record: BaseRecord, fitted: "Fitted", keep: slice, by: Author | None
+    ) -> None:
         """Put a new base in use, without loading it or encoding the memory again."""
         base = fitted.base
 
@@ -124,7 +123,7 @@ class Live:
 
         try:
             self.folder.install(
-                store, record, lambda to: base.write(to, fitted.pretrained), prepare, keep
+                store, record, lambda to: base.write(to, fitted.pretrained), prepare, keep, by
             )
             self.function = getattr(base.encoder, "function", self.function)
             self.state()
@@ -144,36 +143,7 @@ class Live:
             raise InputError(
                 f"The method fast is for classes and label sets. For {task}, use single."
             )
-        return predict(state, inputs, plan)
-
-    def add(self, examples: Sequence[Example]) -> list[int]:
-        """Store examples. They are encoded first, so that a failure leaves the model as it was."""
-        before = self.state()
-        known = before.view.columns.labels.ids
-        if new := {name for e in examples for name in labels_of(e.target) if name not in known}:
-            doubts.alike_labels("The model", [*known, *sorted(new)])
-        # Most examples with known keys come back unchanged. The others are encoded afterwards.
-        fresh = [n for n, e in enumerate(examples) if not before.store.has_key(e.key)]
-        with progress("Encoding", len(fresh), "examples") as bar:
-            encoded = list(before.base.encoded([examples[n].input for n in fresh], bar.update))
-        with self.folder.writing() as store:
-            if store.schema != before.store.schema:
-                raise StoreError(f"The model in {self.folder.path} was replaced. Try again.")
-            if any(isinstance(example.target, Partial) for example in examples):
-                self.folder.upgrade()
-            first = store.clock + 1
-            ids, replaced = store.add(examples)
-        self._erase(store, replaced)
-        ready = {first + number: rows for number, rows in zip(fresh, encoded, strict=True)}
-        record = read_bases(store.db)[0]
-        due = before.base.format > 1 and is_due(store, record)
-        if store is before.store and record.name == before.name:
-            soon = due and self.renewer == self.keep_up
-            (before.memory.cache if soon else before.memory.view)(first + len(ids) - 1, ready)
-        if due:
-            del ready, encoded, before
-            self.renewer()
-        return ids
+        return predict(narrowed(state, plan), inputs, plan)
 
     def keep_up(self) -> None:
         """Renew the global fit, if enough of the memory is new to it. The examples are safe."""
@@ -201,75 +171,21 @@ class Live:
             del state
             self.state()
 
-    def renew(self, state: State, renewed: Renewed) -> bool:
-        """Put a renewal in use, unless the base was replaced or an example of it was erased."""
+    def renew(self, state: State, renewed: Renewed, by: Author | None = None) -> bool:
+        """Put a renewal in use, unless the base was replaced or what it learnt was withdrawn."""
         store, record = state.store, renewed.record
 
         def valid(base: BaseRecord) -> bool:
-            whole = store.count_ids(record.highest_id) == record.examples
-            return whole and base.name == state.name and base.latest.clock <= record.clock
+            current = base.name == state.name and base.latest.clock <= record.clock
+            return current and not is_outdated(store, base, record)
 
-        return self.folder.renew(store, record, renewed.base.write_renewed, valid)
+        return self.folder.renew(store, record, renewed.base.write_renewed, valid, by)
 
-    def remove(
-        self, ids: Sequence[int], keys: Sequence[str] = (), *, replaced: bool = False
-    ) -> int:
-        """Erase examples. Gives the number of them that the base was trained on.
-
-        `replaced` says that their inputs are stored again, so that their traces may stay.
-        """
-        with self.folder.writing() as store:
-            remove = partial(store.remove, [*ids, *store.ids_of(keys)])
-            serials, dropped = (remove(), False) if replaced else erasing(store, remove)
-        return self._removed(store, serials, dropped)
-
-    def _erase(self, store: Store, serials: Sequence[int]) -> None:
-        for base in read_bases(store.db) if serials else ():
-            self.folder.cache(store, base).erase(serials)
-
-    def _removed(self, store: Store, serials: Sequence[int], dropped: bool) -> int:
-        self._erase(store, serials)
-        seen = max(base.clock * base.holds_traces for base in read_bases(store.db))
-        if count := sum(serial <= seen for serial in serials):
-            log.warning(
-                "The base model was trained on %d of the removed examples, so they still live in "
-                "its weights. `nearfit refit --no-backup` ends that.",
-                count,
-            )
-        if dropped:
-            self.renewer()
-        return count
-
-    def add_label(self, name: str, description: str | None) -> None:
-        schema = self.schema
-        if schema.kind != "text" or schema.task not in ("class", "multilabel"):
-            raise InputError(
-                "A label can be added by name alone to a model that gives single texts classes or "
-                "label sets. Give this model an example of the label instead, with `nearfit add`."
-            )
-        name = label_name(name)
-        with self.folder.writing() as store:
-            doubts.alike_labels("The model", [*store.labels.read().ids, name])
-            store.labels.describe(
-                name, description and _checked_text(description, "The description")
-            )
-
-    def relabel(self, name: str, new: str | None, merge: bool = False) -> None:
-        """Rename a label, merge it into another, or with no new name remove it."""
-        new = None if new is None else label_name(new)
-        with self.folder.writing() as store:
-            store.labels.existing(name)
-            if new == name:
-                return
-            if new and merge:
-                store.labels.existing(new)
-            elif new in store.labels.read().ids:
-                raise InputError(
-                    f"The model already has the label {new!r}. "
-                    "To join the two for good, use `nearfit labels merge`."
-                )
-            serials, dropped = erasing(store, partial(store.relabel, name, new))
-        self._removed(store, serials, dropped)
+    def sizes(self) -> list[tuple[Hashable, int]]:
+        """Estimate the bytes that each loaded part takes. A shared encoder has one name."""
+        if not (state := self._state):
+            return []
+        return [(id(self), int(1.25 * state.view.units.vectors.nbytes)), *state.base.sizes]
 
     def info(self) -> dict[str, Any]:
         store = self.folder.store()
@@ -277,6 +193,8 @@ class Live:
             base, *backups = read_bases(store.db)
             count, unseen = store.count(), store.count(base.clock)
             labels, descriptions = store.labels.counts(), store.labels.read().descriptions
+            more: dict[str, Any] = {"change": store.history.last}
+            more |= {"range": store.extremes()} if store.schema.task == "score" else {}
         settings, shown = base.latest.settings, ("k", "gamma", "ridge", "mix", "rung")
         return {
             "task": store.schema.task,
@@ -293,7 +211,7 @@ class Live:
             "descriptions": {name: text for name, text in descriptions.items() if text},
             "settings": {name: settings[name] for name in shown}
             | {"global": settings.get("global_share", 0.0)},
-        }
+        } | more
 
 
 def _check_function(state: State) -> None:
@@ -307,14 +225,3 @@ def _check_function(state: State) -> None:
                     "This function gives other vectors than the one that the model was fitted "
                     "with. Load the model with that one; `refit(encoder=...)` can then change it."
                 )
-
-
-def _checked_text(value: Any, what: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InputError(f"{what} is {value!r}. Give a text that is not empty.")
-    with at(what):
-        return as_string(value, "it").strip()
-
-
-def label_name(value: Any) -> str:
-    return _checked_text(value, "The label's name")

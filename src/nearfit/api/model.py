@@ -11,20 +11,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, overload
 
-from nearfit.api import evaluation
+from nearfit.api import changes, evaluation, listing, preview
 from nearfit.api.live import Live
 from nearfit.base import FUNCTION, no_function
 from nearfit.checking import suspects
 from nearfit.encoders.function import Embed
 from nearfit.errors import InputError, check_count
-from nearfit.plan import Plan, deadline_for
+from nearfit.plan import Plan, deadline_for, scope
 from nearfit.predictions import Prediction, Suspect
 from nearfit.readers import ReadOptions, as_inputs, read_examples, read_inputs, write_examples
+from nearfit.readers.doubts import whole_numbers_alike
 from nearfit.readers.inputs import DEFAULTS
-from nearfit.records import Example, Schema, example_json
+from nearfit.records import Example, Schema, example_json, labels_of
 from nearfit.store.folder import Folder
+from nearfit.store.history import Author
 
 log = logging.getLogger("nearfit")
 
@@ -57,6 +59,7 @@ def fit(
     named = dict(names) if isinstance(names, Mapping) else dict.fromkeys(_several(names))
     if data is not None:
         schema, examples = read_examples(data, labels, options)
+        examples = whole_numbers_alike(examples, named)
     elif named and labels is None:
         schema, examples = Schema("text", options.task or "class"), []
     else:
@@ -110,6 +113,30 @@ def _dev(dev: Any, options: ReadOptions, schema: Schema) -> list[Example]:
     return read_examples(data, labels, replace(options, partial=False), schema)[1]
 
 
+def _for_a_test(reading: Mapping[str, Any]) -> dict[str, Any]:
+    """A test file need not have the ids and the metadata of the file that is added."""
+    return {name: value for name, value in reading.items() if name not in ("id", "meta")}
+
+
+def _warned(reply: changes.Reply) -> changes.Reply:
+    for warning in reply.get("warnings", ()):
+        log.warning("%s", warning)
+    return reply
+
+
+class Added(list[int]):
+    """The ids of the examples that `add` was given, in order."""
+
+    def __init__(self, ids: Iterable[int] = (), reply: Mapping[str, Any] | None = None) -> None:
+        super().__init__(ids)
+        reply = reply or {}
+        self.change: int | None = reply.get("change")  # None if nothing was new
+        self.added: int = reply.get("added", 0)
+        self.updated: int = reply.get("updated", 0)
+        # Each with the known labels that it resembles.
+        self.new_labels: dict[str, list[str]] = reply.get("new_labels", {})
+
+
 class Model:
     """A base model and its memory of examples. `fit` and `load` make one. Threads may share it."""
 
@@ -124,7 +151,10 @@ class Model:
         raise TypeError("A model is not pickled or copied. Use its `save`, and `nearfit.load`.")
 
     def _examples(self, data: Any, labels: Any, reading: Mapping[str, Any]) -> list[Example]:
-        return read_examples(data, labels, ReadOptions(**reading), self._live.schema)[1]
+        store = self._live.folder.store()
+        examples = read_examples(data, labels, ReadOptions(**reading), store.schema)[1]
+        numbers = any(n[-1:].isdigit() for e in examples for n in labels_of(e.target))
+        return whole_numbers_alike(examples, store.labels.read().ids) if numbers else examples
 
     def predict(
         self,
@@ -136,17 +166,22 @@ class Model:
         evidence: int = 5,
         max_error: float | None = None,
         idf: bool = False,
+        where: Mapping[str, Any] | None = None,
+        labels: str | Iterable[str] | None = None,
         **reading: Any,
     ) -> list[Prediction]:
         """Answer for each input, in order. A string is one text; a `Path` is a file of inputs.
 
         `budget` is the time for the whole call, such as "50ms". With `max_error`, an answer
-        that would raise the share of wrong ones above it is withheld.
+        that would raise the share of wrong ones above it is withheld. `where` keeps to the examples
+        whose metadata have these values, and `labels` to these labels.
         """
         schema = self._live.schema
         if budget is not None:
             self._live.ready(method)
-        plan = Plan(method, k, deadline_for(budget), evidence, max_error, idf)
+        plan = Plan(
+            method, k, deadline_for(budget), evidence, max_error, idf, **scope(where, labels)
+        )
         options = ReadOptions(**reading) if reading else DEFAULTS
         if (
             isinstance(inputs, str)
@@ -160,33 +195,96 @@ class Model:
             values = as_inputs(inputs, schema)
         return self._live.predict(values, plan)
 
-    def add(self, data: Any, labels: Any = None, **reading: Any) -> list[int]:
-        """Store examples, all or none, and give their ids. They count from the next call."""
-        return self._live.add(self._examples(data, labels, reading))
+    @overload
+    def add(
+        self, data: Any, labels: Any = None, *, dry_run: Literal[True], **more: Any
+    ) -> dict[str, Any]: ...
 
-    def remove(self, ids: int | Iterable[int] = (), *, keys: str | Iterable[str] = ()) -> None:
-        """Erase examples, all or none: by the ids that `add` gave, or by your own as `keys`."""
+    @overload
+    def add(
+        self, data: Any, labels: Any = None, *, by: str | None = None, **more: Any
+    ) -> Added: ...
+
+    def add(
+        self,
+        data: Any,
+        labels: Any = None,
+        *,
+        by: str | None = None,
+        dry_run: bool = False,
+        test: Any = None,
+        **reading: Any,
+    ) -> Added | dict[str, Any]:
+        """Store examples, all or none, and give their ids. They count from the next call.
+
+        `dry_run` stores nothing, and says what would change, and which answers would: those for
+        the examples of `test`, or else for the nearby stored ones.
+        """
+        if test is not None and not dry_run:
+            raise InputError("--test belongs to --dry-run. Give both, or neither.")
+        author, examples = Author.local(by), self._examples(data, labels, reading)
+        if dry_run:
+            held = _dev(test, ReadOptions(**_for_a_test(reading)), self._live.schema)
+            return preview.dry_run(self._live, examples, held)
+        reply = _warned(changes.add(self._live, examples, author))
+        return Added(reply["ids"], reply)
+
+    def remove(
+        self,
+        ids: int | Iterable[int] = (),
+        *,
+        keys: str | Iterable[str] = (),
+        by: str | None = None,
+    ) -> None:
+        """Erase examples for good, from the log too: by their ids, or by your own as `keys`."""
         numbers = _several(ids)
         for number in numbers:
             if not isinstance(number, Integral) or isinstance(number, bool):
                 raise InputError(
                     f"The id {number!r} is no whole number. Give your own ids as keys."
                 )
-        self._live.remove([int(number) for number in numbers], [str(k) for k in _several(keys)])
+        named = [str(key) for key in _several(keys)]
+        changes.remove(self._live, [*map(int, numbers)], named, Author.local(by))
 
-    def add_label(self, name: str, description: str | None = None) -> None:
+    def log(
+        self,
+        id: int | None = None,
+        *,
+        key: str | None = None,
+        change: int | None = None,
+        before: int | None = None,
+        limit: int = listing.USUAL_LIMIT,
+    ) -> list[dict[str, Any]]:
+        """List the changes below the number `before`, newest first, each with its first examples.
+
+        `id` or `key` gives one example's history. `change` gives one change, with all its examples.
+        """
+        store = self._live.folder.store()
+        return listing.changes(store, id, key=key, change=change, before=before, limit=limit)
+
+    def undo(self, change: int | None = None, *, by: str | None = None) -> dict[str, Any]:
+        """Take back a change, by default the last. That is a change too, and can be undone."""
+        if change is not None:
+            check_count("change", change)
+        return _warned(changes.undo(self._live, change and int(change), Author.local(by)))
+
+    def add_label(
+        self, name: str, description: str | None = None, *, by: str | None = None
+    ) -> None:
         """Add a label that has no example yet, or change a label's description."""
-        self._live.add_label(name, description)
+        reply = changes.add_label(self._live, name, description, Author.local(by))
+        if any(reply.get("new_labels", {}).values()):
+            _warned(reply)
 
-    def rename_label(self, name: str, new: str) -> None:
-        self._live.relabel(name, new or "")
+    def rename_label(self, name: str, new: str, *, by: str | None = None) -> None:
+        changes.relabel(self._live, "rename", name, new, Author.local(by))
 
-    def merge_label(self, name: str, into: str) -> None:
-        self._live.relabel(name, into or "", merge=True)
+    def merge_label(self, name: str, into: str, *, by: str | None = None) -> None:
+        changes.relabel(self._live, "merge", name, into, Author.local(by))
 
-    def remove_label(self, name: str) -> None:
-        """Remove a label. The examples of a class go with it; other examples just lose it."""
-        self._live.relabel(name, None)
+    def remove_label(self, name: str, *, by: str | None = None) -> None:
+        """Remove a label. The examples of a class go with it, and stay in the log."""
+        changes.relabel(self._live, "remove", name, None, Author.local(by))
 
     def refit(
         self,
@@ -200,6 +298,7 @@ class Model:
         head: str | None = None,
         seed: int = 0,
         backup: bool = True,
+        by: str | None = None,
         **reading: Any,
     ) -> None:
         """Train a new base on the memory. With `backup`, `roll_back` can bring back the old one."""
@@ -207,19 +306,20 @@ class Model:
 
         held = _dev(dev, ReadOptions(**reading), self._live.schema)
         how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
-        training.refit(self._live, how, backup)
+        training.refit(self._live, replace(how, by=Author.local(by)), backup)
 
-    def roll_back(self) -> None:
+    def roll_back(self, *, by: str | None = None) -> None:
         """Swap the base for the one before the last refit. The memory stays as it is."""
-        from nearfit.api import training
+        changes.roll_back(self._live, Author.local(by))
 
-        training.roll_back(self._live)
-
-    def tune(self, dev: Any = None, *, seed: int = 0, **reading: Any) -> dict[str, Any]:
+    def tune(
+        self, dev: Any = None, *, seed: int = 0, by: str | None = None, **reading: Any
+    ) -> dict[str, Any]:
         """Choose the settings of `single` on held-out examples, store them and give them."""
         from nearfit.api import training
 
-        training.tune(self._live, _dev(dev, ReadOptions(**reading), self._live.schema), seed)
+        held = _dev(dev, ReadOptions(**reading), self._live.schema)
+        training.tune(self._live, held, seed, Author.local(by))
         return self.info()["settings"]
 
     def evaluate(

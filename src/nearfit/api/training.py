@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from nearfit.api import changes
 from nearfit.api.live import Live
 from nearfit.base import Base
 from nearfit.encoders.encoder import LAST, Encoder
@@ -28,8 +29,9 @@ from nearfit.fitting.renewal import Renewed, Renewing
 from nearfit.fitting.start import Start
 from nearfit.fitting.tune import with_steps
 from nearfit.records import Example, Schema, labels_of
-from nearfit.store.bases import BaseRecord, read_bases, write_bases
+from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.folder import Folder
+from nearfit.store.history import Author
 from nearfit.store.labels import Labels
 from nearfit.tasks import OUTPUTS
 from nearfit.tasks.columns import Columns, all_codes
@@ -53,6 +55,7 @@ class Training:
     head: str | None = None
     prompt: str | None = None
     pooling: str | None = None
+    by: Author | None = None  # for the log; a first fit is not in it
 
     def __post_init__(self) -> None:
         if self.epochs is not None:
@@ -72,8 +75,9 @@ def fit(
     """Make a model in a temporary folder. `named` has labels to add by name, with descriptions."""
     origin = start.pretrained(schema, how.encoder, examples, how.prompt, how.pooling)
     live = _holding(schema, examples)
-    for label, description in named.items():
-        live.add_label(label, description)
+    with live.folder.writing() as store:
+        for label, description in named.items():
+            changes.describe(store, label, description)
     _make_base(live, origin, how, keep=False)
     return live
 
@@ -90,24 +94,13 @@ def refit(live: Live, how: Training, backup: bool) -> None:
         own = None if old.trained else (base.head, old.labels)
     frozen = old.frozen if how.frozen is None else how.frozen
     how = replace(how, frozen=frozen, head=how.head or old.head, epochs=how.epochs or old.epochs)
-    _make_base(live, origin, how, backup, own)
+    _make_base(live, origin, replace(how, by=how.by or Author.local()), backup, own)
     live.keep_up()
 
 
 def _before_training(live: Live, record: BaseRecord) -> Base:
     store = live.folder.store()
     return Base.read(live.folder.base_files(store, record), store.schema, live.function, True)
-
-
-def roll_back(live: Live) -> None:
-    with live.folder.writing() as store:
-        bases = read_bases(store.db)
-        if len(bases) < 2:
-            raise InputError("There is no earlier base to go back to. A refit keeps one.")
-        live.folder.base_files(store, bases[1])
-        live.folder.upgrade()
-        write_bases(store.db, bases[::-1])
-    live.keep_up()
 
 
 def _holding(schema: Schema, examples: Sequence[Example]) -> Live:
@@ -160,7 +153,7 @@ def _make_base(
         settings=asdict(fitted.settings),
         runtime=encoder.runtime,
     )
-    live.install(store, base, fitted, slice(int(keep)))
+    live.install(store, base, fitted, slice(int(keep)), how.by)
 
 
 def _new_head(kind: str, encoder: Encoder, codes: list[int], seed: int) -> Head:
@@ -184,7 +177,7 @@ def _usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Exa
     return usable
 
 
-def tune(live: Live, dev: Sequence[Example], seed: int) -> None:
+def tune(live: Live, dev: Sequence[Example], seed: int, by: Author) -> None:
     """Renew the global fit and the settings now, and try gradient steps too."""
     check_count("seed", seed, 0)
     dev = _usable_dev(list(live.folder.store()), dev) if dev else []
@@ -193,7 +186,7 @@ def tune(live: Live, dev: Sequence[Example], seed: int) -> None:
     if live.state().base.format == 1:
         _upgrade(live)
     state = live.state()
-    if not live.renew(state, _tuned(live, dev, seed)):
+    if not live.renew(state, _tuned(live, dev, seed), by):
         raise StoreError("The base or its examples changed while it was being tuned. Try again.")
 
 
@@ -210,7 +203,7 @@ def _upgrade(live: Live) -> None:
         old, new = _before_training(live, record).encoder.backbone.weights, encoder.backbone.weights  # type: ignore[attr-defined]
         pretrained = {name: own for name, own in old.items() if not np.array_equal(own, new[name])}
     fitted = Fitted(replace(state.base, encoder=encoder, format=2), state.settings, pretrained, {})
-    live.install(state.store, replace(record, runtime=encoder.runtime), fitted, slice(1, 2))
+    live.install(state.store, replace(record, runtime=encoder.runtime), fitted, slice(1, 2), None)
 
 
 def _tuned(live: Live, dev: Sequence[Example], seed: int) -> Renewed:

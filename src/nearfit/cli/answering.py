@@ -10,7 +10,7 @@ from nearfit.cli import showing
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.errors import InputError
-from nearfit.plan import METHODS, Plan, seconds
+from nearfit.plan import METHODS, Plan, scope, seconds
 
 if TYPE_CHECKING:
     from nearfit.readers import InputRow
@@ -41,6 +41,16 @@ def register(commands: Commands) -> None:
         type=float,
         metavar="SHARE",
         help='say "none of these" often enough to keep wrong answers below this share',
+    )
+    predict.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="answer from the examples whose metadata have this value",
+    )
+    predict.add_argument(
+        "--labels", action="append", metavar="NAME", help="choose among these; once for each"
     )
     predict.add_argument("--idf", action="store_true", help="weigh rare words in paper and full")
     predict.add_argument(
@@ -85,6 +95,15 @@ def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow
     return read_inputs(values, schema)
 
 
+def _where(conditions: Iterable[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for key, sign, value in (condition.partition("=") for condition in conditions):
+        if not (key and sign):
+            raise InputError(f"--where is {key + sign + value!r}. Write it like customer=acme.")
+        found.setdefault(key, []).append(value)
+    return found
+
+
 def _predict(arguments: argparse.Namespace) -> None:
     from nearfit.api import bulk
     from nearfit.api.live import Live
@@ -100,6 +119,7 @@ def _predict(arguments: argparse.Namespace) -> None:
         evidence=evidence,
         max_error=arguments.max_error,
         idf=arguments.idf,
+        **scope(_where(arguments.where), arguments.labels),
     )
     job = live, _rows(arguments, live.schema), plan, seconds(arguments.budget)
     if arguments.ray is None:

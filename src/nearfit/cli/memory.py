@@ -1,10 +1,11 @@
 """`nearfit add`, `remove`, `export`, `info`, `labels` and `check`."""
 
 import argparse
+import json
 import logging
 from pathlib import Path
 
-from nearfit.cli import showing
+from nearfit.cli import history, showing
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.errors import InputError
@@ -13,11 +14,17 @@ log = logging.getLogger("nearfit")
 
 
 def register(commands: Commands) -> None:
-    add = model_command(commands, "add", _add, "store more examples; they count at once", json=True)
+    purpose = "store more examples; they count at once"
+    add = model_command(commands, "add", _add, purpose, json=True, by=True)
     add.add_argument("file", metavar="FILE", help="the examples; - for standard input")
+    add.add_argument("--dry-run", action="store_true", help="store nothing; say what would change")
+    add.add_argument(
+        "--test", metavar="FILE", help="the answers that a dry run watches (default: nearby ones)"
+    )
     add_reading_flags(add, labelled=True)
 
-    remove = model_command(commands, "remove", _remove, "erase stored examples")
+    purpose = "erase examples for good, from the log too; `undo` cannot bring them back"
+    remove = model_command(commands, "remove", _remove, purpose, by=True)
     remove.add_argument("ids", metavar="ID", type=int, nargs="*", help="as `add` and evidence give")
     remove.add_argument("--key", action="append", default=[], help="one of your own ids")
 
@@ -40,10 +47,10 @@ def register(commands: Commands) -> None:
     for verb, purpose, other in (
         ("add", "add a label by its name, with no example", None),
         ("rename", "give a label a new name", "NEW"),
-        ("merge", "join a label to another, for good", "INTO"),
-        ("remove", "remove a label; a class's examples are erased with it", None),
+        ("merge", "join a label to another", "INTO"),
+        ("remove", "remove a label; a class's examples go with it", None),
     ):
-        parser = model_command(verbs, verb, _labels, purpose)
+        parser = model_command(verbs, verb, _labels, purpose, by=True)
         parser.add_argument("name", metavar="NAME")
         parser.set_defaults(verb=verb)
         if other:
@@ -53,18 +60,25 @@ def register(commands: Commands) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    ids = open_model(arguments).add(arguments.file, **reading_options(arguments))
+    model, options = open_model(arguments), reading_options(arguments)
+    options |= {"by": arguments.by, "test": arguments.test}
+    if arguments.dry_run:
+        found = model.add(arguments.file, dry_run=True, **options)
+        print(json.dumps(found) if arguments.json else history.preview_text(found))
+        return
+    ids = model.add(arguments.file, **options)
     if arguments.json:
-        print_json({"ids": ids})
+        print_json({"ids": ids} | vars(ids))
     else:
-        print(f"Stored {showing.counted(len(ids), 'example')}: {showing.id_ranges(ids)}.")
+        print(history.added_text(ids))
 
 
 def _remove(arguments: argparse.Namespace) -> None:
     if not arguments.ids and not arguments.key:
         raise InputError("Give the ids of the examples to remove, or your own ids with --key.")
-    open_model(arguments).remove(arguments.ids, keys=arguments.key)
-    log.info("Removed %s.", showing.counted(len({*arguments.ids, *arguments.key}), "example"))
+    open_model(arguments).remove(arguments.ids, keys=arguments.key, by=arguments.by)
+    count = showing.counted(len({*arguments.ids, *arguments.key}), "example")
+    log.info("Removed %s for good, from the log too.", count)
 
 
 def _export(arguments: argparse.Namespace) -> None:
@@ -93,16 +107,19 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _labels(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
-    before = model.info()["examples"]
+    before, by = model.info(), arguments.by
     if arguments.verb == "add":
-        model.add_label(arguments.name, arguments.description)
+        model.add_label(arguments.name, arguments.description, by=by)
     elif arguments.verb == "rename":
-        model.rename_label(arguments.name, arguments.other)
+        model.rename_label(arguments.name, arguments.other, by=by)
     elif arguments.verb == "merge":
-        model.merge_label(arguments.name, arguments.other)
+        model.merge_label(arguments.name, arguments.other, by=by)
     else:
-        model.remove_label(arguments.name)
+        model.remove_label(arguments.name, by=by)
     info = model.info()
-    erased = before - info["examples"]
-    note = f" Erased {showing.counted(erased, 'example')}." if erased > 0 else ""
-    log.info("The model has %s.%s", showing.counted(len(info["labels"]), "label"), note)
+    told = [f"The model has {showing.counted(len(info['labels']), 'label')}."]
+    if (gone := before["examples"] - info["examples"]) > 0:
+        told.append(f"{showing.counted(gone, 'example')} went too; the log keeps them.")
+    if info["change"] > before["change"]:
+        told.append(f"This is change {info['change']}, which `nearfit undo` takes back.")
+    log.info("%s", " ".join(told))

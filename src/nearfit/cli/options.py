@@ -19,6 +19,7 @@ def model_command(
     purpose: str,
     *,
     json: bool = False,
+    by: bool = False,
 ) -> argparse.ArgumentParser:
     """Add a command whose first argument is a model."""
     parser = commands.add_parser(
@@ -27,6 +28,8 @@ def model_command(
     parser.add_argument("model", metavar="MODEL", help="the model's folder")
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON")
+    if by:
+        parser.add_argument("--by", metavar="NAME", help="for the log (default: your login name)")
     parser.set_defaults(run=run)
     return parser
 

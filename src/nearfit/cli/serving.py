@@ -6,13 +6,21 @@ from pathlib import Path
 from nearfit.cli.options import Commands, model_command
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.errors import require
+from nearfit.limits import USUAL_MEGABYTES
 
 
 def register(commands: Commands) -> None:
-    serve = model_command(commands, "serve", _serve, "serve a model or a map, and a review page")
+    serve = model_command(commands, "serve", _serve, "serve a model, a map or a folder of them")
     serve.add_argument("--host", default="127.0.0.1", help="(default: %(default)s)")
     serve.add_argument(
         "--port", type=int, default=8000, metavar="N", help="0 for any (default: %(default)s)"
+    )
+    serve.add_argument(
+        "--max-memory",
+        type=float,
+        default=USUAL_MEGABYTES,
+        metavar="MB",
+        help="for the loaded models, if MODEL is a folder of them (default: %(default)s)",
     )
     serve.epilog = (
         "A host that is not loopback needs a token in NEARFIT_TOKEN. A second one, in "
@@ -32,7 +40,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         require(module, "server", "Serving")
     from nearfit.server.running import serve
 
-    serve(Path(arguments.model), arguments.host, arguments.port)
+    serve(Path(arguments.model), arguments.host, arguments.port, arguments.max_memory)
 
 
 def _report(arguments: argparse.Namespace) -> None:

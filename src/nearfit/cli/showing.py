@@ -17,17 +17,17 @@ RUNTIMES = {
 }
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     """Keep a user's text on one line, and its control codes away from the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     if isinstance(value, tuple):
-        return " | ".join(map(_brief, value))
+        return " | ".join(map(brief, value))
     if hasattr(value, "shape"):
         return f"[{', '.join(f'{x:.3g}' for x in value[:4])}{', ...' * (len(value) > 4)}]"
-    text = _safe(getattr(value, "name", value)[: 4 * WIDTH])
+    text = safe(getattr(value, "name", value)[: 4 * WIDTH])
     return text if len(text) <= WIDTH else text[: WIDTH - 3] + "..."
 
 
@@ -53,8 +53,8 @@ def _target(target: Any, text: Any = "") -> str:
         return f"{target:.4g}"
     if isinstance(target, tuple):
         parts = (p if isinstance(p, str) else f"{text[p.start : p.end]} {p.label}" for p in target)
-        return _safe(", ".join(parts)) or "(none)"
-    return _safe(target)
+        return safe(", ".join(parts)) or "(none)"
+    return safe(target)
 
 
 def _answer(answer: "Prediction", value: Any) -> str:
@@ -73,7 +73,7 @@ def _evidence(items: Sequence["Evidence"], indent: str) -> list[str]:
             before = value[max(0, span.start - 30) : span.start]
             value = f"{before}[{value[span.start : span.end]}]{value[span.end :]}"
         figures = f"similarity {item.similarity:.2f}  weight {item.weight:5.2f}"
-        rows.append((f"#{item.id}", label, figures, _brief(value)))
+        rows.append((f"#{item.id}", label, figures, brief(value)))
     return [table(rows, indent)] if rows else []
 
 
@@ -83,11 +83,11 @@ def prediction_text(value: Any, answer: "Prediction") -> str:
         line += "   from the words alone"
     elif answer.base and answer.adapted:
         line += f"   base: {_answer(answer.base, value)}"
-    lines = [_brief(value), line + f"   out of time after {answer.rung}" * answer.stopped_early]
+    lines = [brief(value), line + f"   out of time after {answer.rung}" * answer.stopped_early]
     for entity in answer.entities:
         place = f"{entity.start}-{entity.end}"
         lines.append(
-            f"  {_brief(entity.text)}: {_safe(entity.label)} ({entity.score:.2f}) at {place}"
+            f"  {brief(entity.text)}: {safe(entity.label)} ({entity.score:.2f}) at {place}"
         )
         lines += _evidence(entity.evidence, "    ")
     if not any(entity.evidence for entity in answer.entities):
@@ -102,7 +102,7 @@ def suspect_text(suspect: "Suspect") -> str:
         f"stored as {_target(example.target, value)}; {source} {_answer(suspect.suggestion, value)}"
     )
     evidence = _evidence(suspect.suggestion.evidence, "    ")
-    return "\n".join([f"#{example.id}  {_brief(value)}", f"  {said}", *evidence])
+    return "\n".join([f"#{example.id}  {brief(value)}", f"  {said}", *evidence])
 
 
 def settings_line(settings: Mapping[str, Any]) -> str:
@@ -121,7 +121,7 @@ def info_text(info: Mapping[str, Any]) -> str:
     examples = f"{info['examples']:,}, of which the base has not seen {info['unseen_by_base']:,}"
     rows = [
         ("task", f"{info['task']}, {info['input']} input"),
-        ("encoder", _safe(info["encoder"]) + ", frozen" * info["frozen"]),
+        ("encoder", safe(info["encoder"]) + ", frozen" * info["frozen"]),
         ("runs on", RUNTIMES[info["runtime"]]),
         ("format", str(info["format"])),
         ("examples", examples),
@@ -135,7 +135,7 @@ def info_text(info: Mapping[str, Any]) -> str:
         return table(rows)
     labels = sorted(info["labels"].items(), key=lambda entry: -entry[1])
     shown = [
-        (_safe(name), f"{count:,}", _brief(info["descriptions"].get(name, "")))
+        (safe(name), f"{count:,}", brief(info["descriptions"].get(name, "")))
         for name, count in labels
     ]
     if len(shown) > MOST_LABELS:
@@ -167,7 +167,7 @@ def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
     for name, row in methods.items() if by_label and "labels" in first else ():
         figures = [
             (
-                _safe(label),
+                safe(label),
                 *(_figure(own[key]) for key in ("precision", "recall", "f1")),
                 str(own["support"]),
             )

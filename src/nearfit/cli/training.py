@@ -27,10 +27,12 @@ def register(commands: Commands) -> None:
         help="a label that needs no example; these alone are enough to start from",
     )
     fit.set_defaults(run=_fit)
-    refit = model_command(commands, "refit", _refit, "train a new base model on the memory")
+    refit = model_command(commands, "refit", _refit, "train a new base on the memory", by=True)
     refit.add_argument("--no-backup", action="store_true", help="erase the old base")
     refit.add_argument("--roll-back", action="store_true", help="go back to the old base instead")
-    tune = model_command(commands, "tune", _tune, "choose settings on held-out examples", json=True)
+    tune = model_command(
+        commands, "tune", _tune, "choose settings on held-out examples", json=True, by=True
+    )
     for parser in (fit, refit):
         parser.add_argument("--encoder", metavar="NAME_OR_FOLDER", help="a Hugging Face model")
         parser.add_argument(
@@ -84,17 +86,19 @@ def _fit(arguments: argparse.Namespace) -> None:
 def _refit(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
     if arguments.roll_back:
-        model.roll_back()
+        model.roll_back(by=arguments.by)
         log.info("The earlier base is in use again. The same command undoes this.")
         return
-    model.refit(backup=not arguments.no_backup, **_keywords(arguments))
+    model.refit(backup=not arguments.no_backup, by=arguments.by, **_keywords(arguments))
     undo = "" if arguments.no_backup else " `nearfit refit --roll-back` brings back the old one."
     log.info("The new base is in use.%s", undo)
 
 
 def _tune(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
-    settings = model.tune(arguments.dev, seed=arguments.seed, **reading_options(arguments))
+    settings = model.tune(
+        arguments.dev, seed=arguments.seed, by=arguments.by, **reading_options(arguments)
+    )
     if arguments.json:
         print_json(settings)
     else:

@@ -4,7 +4,7 @@ A unit is what gets an answer: a word for entities, and otherwise the whole inpu
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -96,6 +96,10 @@ class Encoder(ABC):
     def words(self, items: Sequence[Item]) -> Blocks:
         """Give the block that costs next to nothing, if there is one."""
         return {}
+
+    def size(self) -> tuple[Hashable, int]:
+        """Name its large weights, and estimate the bytes that they take in use."""
+        return id(self), 0
 
     def scaled_to(self, items: Sequence[Item]) -> "Encoder":
         """Give an encoder that has learnt the scale of these inputs."""

@@ -1,7 +1,7 @@
 """The encoder for images: a pretrained vision model, left as it is, then as for vectors."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,6 +84,9 @@ class ImageEncoder(VectorEncoder):
             self.model.save_pretrained(folder / BACKBONE)
         settings = {"side": self.side, "mean": self.mean, "spread": self.spread}
         return settings, super().write(folder)[1]
+
+    def size(self) -> tuple[Hashable, int]:
+        return id(self), 4 * self.model.num_parameters()
 
     def items(self, inputs: Sequence[Any]) -> list[Item]:
         model, items = self.model.to(devices.gpu() or "cpu"), []

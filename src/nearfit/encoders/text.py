@@ -1,6 +1,6 @@
 """The encoder for texts and pairs: windows of tokens, a backbone, and pooling."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +60,10 @@ class TextEncoder(Encoder):
         layers, weights = write_layers(self.layers)
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
         return settings | {"backbone": self.backbone.write(folder), "layers": layers}, weights
+
+    def size(self) -> tuple[Hashable, int]:
+        # A runtime holds the weights once more, in its own layout.
+        return self.backbone.digest, 2 * sum(own.nbytes for own in self.backbone.weights.values())
 
     @property
     def runtime(self) -> str:  # type: ignore[override]

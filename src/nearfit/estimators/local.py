@@ -92,7 +92,7 @@ def weigh(
         presence = np.ones_like(cosines)
     cosines, units, weights = cosines[:, :k], units[:, :k], np.empty_like(presence)
     if settings.close_ridge and settings.ridge > settings.close_ridge:
-        close = np.interp(cosines, CLOSE, (0, 1)) * (stored.serials(units) > stored.seen)
+        close = np.interp(cosines, CLOSE, (0, 1)) * ~stored.is_seen(units)
         presence = presence * (settings.ridge / settings.close_ridge) ** (close / 2)
     size = units.shape[1] * max(units.shape[1], queries.shape[1])
     step = max(1, FLOATS_AT_ONCE // max(1, size))
@@ -159,7 +159,7 @@ def mix(
     That stands in for part of each neighbour that was there at the last fit or renewal, and for
     none of the others. So what is added later counts in full, as do new and scarce labels.
     """
-    seen = stored.serials(near.units) <= stored.seen
+    seen = stored.is_seen(near.units)
     if (full := columns.unknown if scarce is None else columns.unknown | scarce).any():
         seen &= ~columns.among(full, stored.codes[near.units])
     yielded = near.weights * seen * (1 - settings.mix)

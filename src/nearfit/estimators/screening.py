@@ -25,8 +25,8 @@ def doubted(fitted: Floats) -> Floats:
 
 def unseen_entities(stored: Units) -> Floats:
     """Give the vectors of the entities' words that were added since the last renewal."""
-    units = np.arange(stored.first_unseen, len(stored.keys))
-    return stored.vectors[units[stored.visible[units] & (stored.codes[units, 0] > 0)]]
+    units = stored.unseen()
+    return stored.vectors[units[stored.codes[units, 0] > 0]]
 
 
 def shares(items: Sequence[Item], fitted: Floats, queries: Floats, unseen: Floats) -> Floats:

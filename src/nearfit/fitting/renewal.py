@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from nearfit.records import Example
 from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
 from nearfit.store.cache import UNIT_BITS, Cache
 from nearfit.store.examples import Store
+from nearfit.store.history import Change
 
 GROWTH, FEWEST_NEW = 0.3, 32  # the share and number of examples that are new, for one to be due
+NOTABLE = 0.02  # of its examples
 
 
 def is_due(store: Store, record: BaseRecord) -> bool:
@@ -29,21 +32,34 @@ def is_due(store: Store, record: BaseRecord) -> bool:
     return store.clock - latest.clock >= mark and store.count(latest.clock) >= mark
 
 
-def erasing(store: Store, erase: Callable[[], list[int]]) -> tuple[list[int], bool]:
-    """Erase examples, and the renewals that saw one which their base did not.
+def holds_erased(store: Store, base: BaseRecord, renewal: Renewal, erasure: int) -> bool:
+    """Say whether a renewal saw an example that a change erased, and that its base did not."""
+    saw = partial(store.history.gone_but_seen, erasure)
+    return bool(saw(renewal.clock) - saw(base.clock))
 
-    Gives the serials that `erase` does, and whether a renewal went.
-    """
+
+def holds_undone(base: BaseRecord, renewal: Renewal, undone: Change) -> bool:
+    """Say whether a renewal owes much to a change. A small share is not worth a new one."""
+    notable = renewal.change == undone.number or undone.size >= NOTABLE * renewal.examples
+    return notable and undone.size > 0 and base.clock < undone.clock <= renewal.clock
+
+
+def is_outdated(store: Store, base: BaseRecord, renewal: Renewal) -> bool:
+    """Say whether what it learnt was erased or undone while it was being fitted."""
+    history = store.history
+    return any(
+        holds_erased(store, base, renewal, change.number)
+        if change.kind == "remove"
+        else holds_undone(base, renewal, history.change(change.details["undoes"]))
+        for change in history.after(renewal.change, "remove", "undo")
+    )
+
+
+def drop_renewals(store: Store, outdated: Callable[[BaseRecord, Renewal], bool]) -> None:
     bases = read_bases(store.db)
-
-    def counts() -> dict[str, int]:
-        return {r.name: store.count_ids(r.highest_id, b.clock) for b in bases for r in b.renewals}
-
-    before, serials, after = counts(), erase(), counts()
-    if gone := {name for name in before if before[name] != after[name]}:
-        kept = [replace(b, renewals=[r for r in b.renewals if r.name not in gone]) for b in bases]
+    kept = [replace(b, renewals=[r for r in b.renewals if not outdated(b, r)]) for b in bases]
+    if kept != bases:
         write_bases(store.db, kept)
-    return serials, bool(gone)
 
 
 @dataclass(frozen=True)
@@ -67,9 +83,11 @@ class Renewing:
         with store.db.reading():
             self.clock, columns = store.clock, base.columns(store.labels.read())
             stored, whole = store.visible(self.clock), store.count()
-            highest_id = store.db.value("SELECT max(id) FROM examples") or 0
+            self._counts, self._restored = (
+                (whole, store.history.last),
+                store.seen_before(record.clock),
+            )
         self._base, self._record, self.serials = base, record, list(stored)
-        self._counts = whole, highest_id
         examples = list(stored.values())
         made = in_sentences(examples, seed) if base.output.by_word and record.trained else []
         more = [*dev, *made]
@@ -110,11 +128,12 @@ class Renewing:
 
     def split(self) -> tuple[list[int], list[int], int]:
         """Hold out examples that the base has not seen. Also gives the number that was wanted."""
-        usable, record = self.usable, self._record
+        usable, record, restored = self.usable, self._record, set(self._restored)
         unseen = [
             n
             for n, own in enumerate(usable)
-            if self.serials[own] > record.clock or not record.trained
+            if not record.trained
+            or (self.serials[own] > record.clock and self.serials[own] not in restored)
         ]
         size = held_out.usual_size(len(usable), self._base.output.by_word)
         examples = [self.corpus.examples[number] for number in usable]

@@ -40,6 +40,7 @@ class View:
     clock: int
     units: Units
     columns: Columns
+    among: frozenset[int] | None = None  # the serials that may answer, if not all
     _derived: dict[str, Any] = field(default_factory=dict, init=False)
 
     def derived(self, name: str, work: Callable[[], T]) -> T:
@@ -60,7 +61,7 @@ class Memory:
         self._copies = Copies()
         self._states: dict[int, int] = {}  # of the serials that are not visible
         self._count = self._reached = 0  # units held, and the serial up to which they are whole
-        self._hidden = np.zeros(0, dtype=np.int64)
+        self._hidden = self._seen_also = np.zeros(0, dtype=np.int64)
         kinds = {
             "keys": np.zeros(0, np.int64),
             "vectors": np.zeros((0, base.width), np.float32),
@@ -94,6 +95,8 @@ class Memory:
             clock, labels = self._store.clock, self._store.labels.read()
             states = self._store.visibility(old.clock if old else 0)
             wanted = self._store.any_after(self._reached)
+            if restored := self._store.seen_before(self._seen, self._reached):
+                self._seen_also = np.union1d(self._seen_also, restored)
         same = old and old.columns.labels == labels
         columns = old.columns if old and same else self._base.columns(labels)
         if not old:
@@ -113,7 +116,13 @@ class Memory:
             self._hidden = np.union1d(units_of(keys, list(self._states)), blank)
         self._keep_indexed(clock)
         held = {name: values[: self._count] for name, values in self._held.items()}
-        units = Units(**held, hidden=self._hidden, seen=self._seen, index=self._index)
+        units = Units(
+            **held,
+            hidden=self._hidden,
+            seen=self._seen,
+            seen_also=self._seen_also,
+            index=self._index,
+        )
         if units.on_gpu is None:
             units = replace(units, quantized=partial(self._copies.of, units.vectors))
         return View(clock, units, columns)

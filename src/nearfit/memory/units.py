@@ -1,7 +1,7 @@
 """The stored examples' units at one moment, and the search among them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ class Units(Points):
     spans: Ints  # [N, 2]
     hidden: Ints  # the numbers of the units that must not be found
     seen: int  # The examples up to this serial were there at the last fit or renewal.
+    seen_also: Ints = field(default_factory=lambda: np.zeros(0, int))  # later serials, restored
     index: Index | None = None
     on_gpu: Values = None  # a copy of the vectors
     quantized: Callable[[], Quantized | None] = lambda: None  # a copy of the oldest vectors
@@ -38,9 +39,19 @@ class Units(Points):
         visible[self.hidden] = False
         return visible
 
-    @property
-    def first_unseen(self) -> int:
-        return int(self.keys.searchsorted(keys_of([self.seen + 1], [1])[0]))
+    def is_seen(self, units: Ints) -> Ints:
+        serials = self.serials(units)
+        seen = serials <= self.seen
+        return seen | np.isin(serials, self.seen_also) if len(self.seen_also) else seen
+
+    def unseen(self) -> Ints:
+        units = np.arange(self.keys.searchsorted(keys_of([self.seen + 1], [1])[0]), len(self.keys))
+        return units[self.visible[units] & ~self.is_seen(units)]
+
+    def only(self, units: Ints) -> "Units":
+        """Give a copy of some units, with none of them hidden."""
+        own = {n: getattr(self, n)[units] for n in ("keys", "vectors", "codes", "values", "spans")}
+        return Units(**own, hidden=self.hidden[:0], seen=self.seen, seen_also=self.seen_also)
 
     def placed(self, vectors: Floats) -> "Units":
         """Give the same units in another space."""

@@ -1,16 +1,19 @@
 """Warnings about examples that can be read, but may not be what their author meant."""
 
+import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nearfit.readers.cells import as_list
 from nearfit.readers.spans import COUNTING
 from nearfit.readers.table import brief, is_list, listing, log
-from nearfit.records import Example, Span, labels_of
+from nearfit.records import Example, Span, labels_of, relabelled
 
+MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
 
 
@@ -31,11 +34,58 @@ def joined_labels(name: str, cells: Sequence[Any]) -> None:
                 return
 
 
+def _bare(label: str) -> str:
+    seen = re.sub(r"[\s\u00ad\u200b\ufeff]+", "", unicodedata.normalize("NFKC", label))
+    return seen.casefold()
+
+
+def _whole(label: str) -> str:
+    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", label)) else label
+
+
+def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[str]]:
+    """Give each new label the known ones that it may be a slip for."""
+    spelt: dict[str, list[str]] = {}
+    for name in known if new else ():
+        spelt.setdefault(_whole(_bare(name)), []).append(name)
+
+    def alike(name: str) -> list[str]:
+        if name in spelt or len(new) * len(known) > MOST_COMPARISONS:
+            return spelt.get(name, [])
+        cut_short = [other for other in spelt if len(name) > 3 and other.startswith(name)]
+        close = difflib.get_close_matches(name, spelt, 2, 0.75) or cut_short[:2]
+        # Labels that are numbered differ by design.
+        digits = re.findall(r"\d+", name)
+        return [own for c in close if re.findall(r"\d+", c) == digits for own in spelt[c]]
+
+    return {name: alike(_whole(_bare(name))) for name in new}
+
+
+def of_new_labels(new: Mapping[str, Sequence[str]]) -> list[str]:
+    found = [
+        f"The label {brief(name)} is new. Did you mean {' or '.join(map(brief, alike))}?"
+        for name, alike in new.items()
+        if alike
+    ]
+    others = [name for name, alike in new.items() if not alike]
+    return found + [f"New label{'s' * (len(others) > 1)}: {listing(others)}."] * bool(others)
+
+
+def whole_numbers_alike(examples: list[Example], known: Collection[str] = ()) -> list[Example]:
+    """Read 1.0 as 1 where both occur, as when a column has passed through a data frame."""
+    names = {name for example in examples for name in labels_of(example.target)}
+    usual = {_whole(name): name for name in (*sorted(names, key=len, reverse=True), *known)}
+    for name in sorted(names - {*known}):
+        if (same := usual[_whole(name)]) != name:
+            log.warning("The label %s is read as %s.", brief(name), brief(same))
+            examples = [replace(e, target=relabelled(e.target, name, same)) for e in examples]  # type: ignore[arg-type]
+    return examples
+
+
 def alike_labels(name: str, labels: Iterable[str]) -> None:
     alike: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
-        seen = re.sub(r"[\s\u00ad\u200b\ufeff]+", "", unicodedata.normalize("NFKC", label))
-        alike.setdefault(seen.casefold(), []).append(label)
+        alike.setdefault(_bare(label), []).append(label)
     for group in alike.values():
         if len(group) > 1:
             same = len({label.strip() for label in group}) == 1

@@ -6,12 +6,10 @@ import io
 from nearfit.readers.images import open_picture
 from nearfit.records import Picture
 
-SIDE = 160
 
-
-def thumbnail(picture: Picture) -> str:
+def thumbnail(picture: Picture, side: int = 160, quality: int = 80) -> str:
     """Give a data URL. The pixels are encoded anew, so none of the user's bytes reach a page."""
     image, buffer = open_picture(picture), io.BytesIO()
-    image.thumbnail((SIDE, SIDE))
-    image.save(buffer, "JPEG", quality=80)
+    image.thumbnail((side, side))
+    image.save(buffer, "JPEG", quality=quality)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

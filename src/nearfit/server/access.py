@@ -13,7 +13,7 @@ from nearfit.errors import InputError
 FULL_TOKEN, READ_TOKEN = "NEARFIT_TOKEN", "NEARFIT_READ_TOKEN"
 # These hold nothing from the model. Any route that is in neither set needs the full token.
 OPEN = {"/", "/docs", "/openapi.json", "/health"}
-FOR_READERS = {"/predict", "/info", "/metrics"}
+FOR_READERS = {"/predict", "/info", "/metrics", "/models", "/openapi.json", "/page/pictures"}
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"(?:\[([^\]]*)\]|([^:]*))(?::\d*)?")
 _MAKE_ONE = "python -c 'import secrets; print(secrets.token_urlsafe())' makes one."
@@ -26,7 +26,9 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def is_open(path: str) -> bool:
+def is_open(path: str, of_many: bool = False) -> bool:
+    if of_many and path == "/openapi.json":  # It would load a model, and tell that there is one.
+        return False
     return path in OPEN or path.startswith("/static/")
 
 

@@ -1,21 +1,23 @@
 """Put the routes, the pages and the guard together."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nearfit.installed import version
-from nearfit.server import bodies, routes, shapes
+from nearfit.records import Schema
+from nearfit.server import access, bodies, routes, shapes
 from nearfit.server.access import Tokens
+from nearfit.server.folder_service import FolderService
 from nearfit.server.guard import Guard
 from nearfit.server.limits import Limits
-from nearfit.server.map_service import MapService
 from nearfit.server.model_service import ModelService
-from nearfit.server.page_routes import page_routes
+from nearfit.server.page_routes import page
 from nearfit.server.replies import EXPLAINED, explain
 from nearfit.server.service import Service
 
@@ -38,26 +40,54 @@ def _add_pages(app: FastAPI) -> None:
     app.mount("/static", StaticFiles(directory=STATIC))
 
 
-def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
+@lru_cache(32)
+def _routes(served: Schema | type, with_token: bool) -> FastAPI:
+    """Models that take and give the same share these. A request's scope has its `service`."""
     app = FastAPI(
         title="nearfit",
         version=version(),
         docs_url=None,  # FastAPI's own pages load their scripts from another host.
         redoc_url=None,
         redirect_slashes=False,
+        root_path_in_servers=False,
         responses=REFUSALS,
         exception_handlers=dict.fromkeys(EXPLAINED, explain),
         generate_unique_id_function=lambda route: route.name,
     )
-    if isinstance(service, MapService):
-        routes.add_common_routes(app, service, bodies.MapRequest, shapes.MapAnswers)
+    if isinstance(served, Schema):
+        routes.add_model_routes(app, served)
+        routes.add_history_routes(app)
+        app.include_router(page)
+    elif served is FolderService:
+        routes.add_folder_routes(app)
     else:
-        assert isinstance(service, ModelService)
-        routes.add_model_routes(app, service)
-        app.include_router(page_routes(service))
+        routes.add_predict_route(app, bodies.MapRequest, shapes.MapAnswers)
+    routes.add_common_routes(app)
     _add_pages(app)
     document = app.openapi()
-    if tokens.full:
+    if with_token:
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}]
-    return Guard(app, tokens, limits, service.monitor)
+    return app
+
+
+def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
+    def routes_of(own: Service) -> FastAPI:
+        if not isinstance(own, ModelService):
+            return _routes(type(own), bool(tokens.full))
+        return _routes(
+            Schema(own.schema.kind, own.schema.task, width=own.schema.width), bool(tokens.full)
+        )
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        name, route = scope.get("model"), scope.get("inner_path", "")
+        if name is None or access.is_open(route, of_many=True):
+            scope["service"] = service
+            return await routes_of(service)(scope, receive, send)
+        assert isinstance(service, FolderService)
+        async with service.using(name) as own:
+            scope["service"] = own
+            return await routes_of(own)(scope, receive, send)
+
+    routes_of(service)
+    return Guard(app, tokens, limits, service.monitor, isinstance(service, FolderService))

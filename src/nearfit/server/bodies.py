@@ -14,6 +14,13 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+class Signed(Body):
+    by: Annotated[str | None, Field(description="Who makes the change, for the log.")] = None
+
+
+Whole = Annotated[int, Field(ge=0, le=2**53)]
+
+
 def listed(item: Any, most: int | None = MAX_ITEMS, **settings: Any) -> Any:
     return Annotated[list[item], Field(max_length=most, fail_fast=True, **settings)]
 
@@ -30,11 +37,9 @@ def _either(first: Any, second: Any, types: tuple[type, ...], wanted: str) -> An
 
 
 class Span(BaseModel):
-    """Offsets count code points from 0, the end excluded."""
-
-    start: int
-    end: int
-    label: str
+    start: int = Field(description="Its first character, counted in code points from 0.")
+    end: int = Field(description="The character after its last.")
+    label: str = Field(description="Its type.")
 
 
 Label = _either(str, int, (str, int), "a string or a whole number")
@@ -74,6 +79,12 @@ class PredictOptions(Body):
     max_error: float | None = Field(
         None, gt=0, lt=1, description="Withhold classes, to keep wrong ones below this share."
     )
+    where: dict[str, Any] | None = Field(
+        None, max_length=20, description="Answer from the examples whose `meta` has these values."
+    )
+    labels: listed(Label, min_length=1) | None = Field(  # type: ignore[valid-type]
+        None, description="Choose among these labels alone."
+    )
 
 
 class MapRequest(Body):
@@ -86,13 +97,15 @@ class MapRequest(Body):
     unseen_only: bool = Field(False, description="Bar the labels that have a training pair.")
 
 
-class LabelRequest(Body):
+class LabelRequest(Signed):
     name: str = Field(examples=["weather"])
     description: str | None = Field(None, description="What the label's inputs are about.")
 
 
-class RefitRequest(Body):
-    backup: bool = Field(True, description="Keep the old base, for `nearfit refit --roll-back`.")
+class RefitRequest(Signed):
+    backup: Annotated[bool, Field(description="Keep the old base, so that this can be undone.")] = (
+        True
+    )
 
 
 def _sample(schema: Schema) -> Any:
@@ -104,22 +117,37 @@ def predict_request(schema: Schema) -> type[PredictOptions]:
     return create_model("PredictRequest", __base__=PredictOptions, inputs=(inputs, ...))
 
 
-def add_request(schema: Schema) -> type[Body]:
-    names, target, pair = (
-        INPUT_FIELDS[schema.kind],
-        TARGET_FIELDS[schema.task],
-        schema.kind == "pair",
-    )
-    fields: dict[str, Any] = dict.fromkeys(names, (str if pair else _INPUTS[schema.kind], ...))
-    fields[target] = TARGETS[schema.task], Field(validation_alias=AliasChoices(target, "label"))
-    fields["key"] = Label | None, Field(None, description="Your own id. A known one is updated.")
+def _example_fields(schema: Schema, absent: Any) -> dict[str, Any]:
+    """`absent` is what stands for an input or a target that is left out; `...` forbids that."""
+    target, pair = TARGET_FIELDS[schema.task], schema.kind == "pair"
+    value = str if pair else _INPUTS[schema.kind], absent
+    fields: dict[str, Any] = dict.fromkeys(INPUT_FIELDS[schema.kind], value)
+    alias = AliasChoices(target, "label")
+    fields[target] = TARGETS[schema.task], Field(absent, validation_alias=alias)
     fields["meta"] = dict[str, Any] | None, Field(None, description="Kept with the example.")
+    if schema.kind == "image":
+        fields["name"] = str | None, Field(None, description="What the image is shown as.")
     if schema.task == "entities":
         fields["partial"] = bool, Field(False, description="Unmarked words teach nothing.")
-    sample = dict(zip(names, _sample(schema) if pair else [_sample(schema)], strict=True))
+    return fields
+
+
+def add_request(schema: Schema) -> type[Body]:
+    fields, names = _example_fields(schema, ...), INPUT_FIELDS[schema.kind]
+    fields["key"] = Label | None, Field(None, description="Your own id. A known one is updated.")
+    sample = dict(zip(names, _sample(schema) if names[1:] else [_sample(schema)], strict=True))
     examples = listed(
         create_model("NewExample", __base__=Body, **fields),
         min_length=1,
-        examples=[[sample | {target: _SAMPLES[schema.task]}]],
+        examples=[[sample | {TARGET_FIELDS[schema.task]: _SAMPLES[schema.task]}]],
     )
-    return create_model("AddRequest", __base__=Body, examples=(examples, ...))
+    dry = Field(False, description="Store nothing, and say what would change.", examples=[True])
+    return create_model(
+        "AddRequest", __base__=Signed, examples=(examples, ...), dry_run=(bool, dry)
+    )
+
+
+def edit_request(schema: Schema) -> type[Body]:
+    version = Whole, Field(description="As it was when you read the example.", examples=[0])
+    fields = _example_fields(schema, None)
+    return create_model("EditRequest", __base__=Signed, version=version, **fields)

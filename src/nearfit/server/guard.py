@@ -1,17 +1,21 @@
 """What every request passes before a route sees it: access, then the limits."""
 
 import asyncio
+import re
 import time
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nearfit.limits import MAX_IMAGE_BYTES
 from nearfit.server import access
 from nearfit.server.limits import Limits
 from nearfit.server.monitoring import Monitor
-from nearfit.server.replies import explain
+from nearfit.server.replies import EXPLAINED, explain
 
 # No form can send these, and no script of another origin without asking first.
 BODY_TYPES = ("application/json", "application/octet-stream")
@@ -27,6 +31,15 @@ HEADERS = [
 ]
 
 
+_NAMED = re.compile(r"(/models/([^/]+))(.*)", re.DOTALL)
+
+
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        advice = "Scale it down." if most == MAX_IMAGE_BYTES else "Send it in parts."
+        raise HTTPException(413, f"The body is larger than the limit of {most:,} bytes. {advice}")
+
+
 @dataclass(frozen=True)
 class Caller:
     arrived: float  # by time.monotonic
@@ -35,8 +48,10 @@ class Caller:
 
 class Guard:
     def __init__(
-        self, app: ASGIApp, tokens: access.Tokens, limits: Limits, monitor: Monitor
+        self, app: ASGIApp, tokens: access.Tokens, limits: Limits, monitor: Monitor, many: bool
     ) -> None:
+        """With `many`, a path under /models/NAME is guarded as its rest would be."""
+        self._many = many
         self._app, self._tokens, self._limits, self._monitor = app, tokens, limits, monitor
         self._requests = self._bytes = 0
         monitor.accepted.set_function(lambda: self._requests)
@@ -53,12 +68,17 @@ class Guard:
                 message["headers"] = [*message["headers"], *HEADERS]
             await send(message)
 
+        scope["inner_path"] = scope["path"]
+        if named := self._many and _NAMED.fullmatch(scope["path"]):
+            scope["root_path"], scope["model"], scope["inner_path"] = named.groups()
         try:
-            if access.is_open(scope["path"]):
+            if named and not scope["inner_path"]:
+                await RedirectResponse(f"./{quote(named[2], '')}/")(scope, receive, respond)
+            elif access.is_open(scope["inner_path"], bool(named)):
                 await self._app(scope, receive, respond)
             else:
                 await self._admit(scope, receive, respond, arrived)
-        except HTTPException as refusal:
+        except EXPLAINED as refusal:
             await (await explain(None, refusal))(scope, receive, respond)
         finally:
             route = getattr(scope.get("route"), "path", "other")
@@ -67,10 +87,13 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send, arrived: float) -> None:
         headers = dict(Headers(scope=scope).items())
         access.check_origin(headers)
-        scope["caller"] = Caller(arrived, self._tokens.is_reader(scope["path"], headers))
+        scope["caller"] = Caller(arrived, self._tokens.is_reader(scope["inner_path"], headers))
         if scope["path"] == "/metrics":  # They matter most when the queue is full.
             return await self._app(scope, receive, send)
-        size = self._body_size(headers)
+        picture = scope["inner_path"] == "/page/pictures"
+        size = self._body_size(
+            headers, most := MAX_IMAGE_BYTES if picture else self._limits.body_bytes
+        )
         if self._requests >= self._limits.requests or self._bytes + size > self._limits.held_bytes:
             raise HTTPException(
                 429,
@@ -80,7 +103,7 @@ class Guard:
             )
         self._requests, self._bytes = self._requests + 1, self._bytes + size
         try:
-            whole = [await self._body(receive)]
+            whole = [await self._body(receive, most)]
 
             async def replay() -> Message:
                 return whole.pop() if whole else await receive()
@@ -89,33 +112,25 @@ class Guard:
         finally:
             self._requests, self._bytes = self._requests - 1, self._bytes - size
 
-    def _body_size(self, headers: dict[str, str]) -> int:
+    def _body_size(self, headers: dict[str, str], most: int) -> int:
         """Give the size that a body is said to have, or the most that it can have."""
         unknown = "transfer-encoding" in headers
-        size = self._limits.body_bytes if unknown else int(headers.get("content-length", 0))
-        self._check_size(size)
+        size = most if unknown else int(headers.get("content-length", 0))
+        _check_size(size, most)
         if size and headers.get("content-type", "").split(";")[0].strip().lower() not in BODY_TYPES:
             raise HTTPException(
                 415, "The body must be JSON. Send the header `Content-Type: application/json`."
             )
         return size
 
-    def _check_size(self, size: int) -> None:
-        if size > self._limits.body_bytes:
-            raise HTTPException(
-                413,
-                f"The body is larger than the limit of {self._limits.body_bytes:,} bytes. "
-                "Send it in parts.",
-            )
-
-    async def _body(self, receive: Receive) -> Message:
+    async def _body(self, receive: Receive, most: int) -> Message:
         body = bytearray()
         try:
             async with asyncio.timeout(self._limits.body_seconds):
                 while True:
                     message = await receive()
                     body += message.get("body", b"")
-                    self._check_size(len(body))
+                    _check_size(len(body), most)
                     if not message.get("more_body"):
                         return {**message, "body": bytes(body)}
         except TimeoutError:

@@ -1,6 +1,7 @@
 """A map in service."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from pathlib import Path
 from typing import Any
 
 from nearfit.api.map import Map
@@ -9,14 +10,21 @@ from nearfit.mapping.answers import Answer
 from nearfit.server.batching import Job
 from nearfit.server.bodies import MapRequest
 from nearfit.server.guard import Caller
-from nearfit.server.service import Service
+from nearfit.server.monitoring import Monitor
+from nearfit.server.service import Answering
 
 
-class MapService(Service):
-    def __init__(self, served: Map) -> None:
-        super().__init__()
+class MapService(Answering):
+    def __init__(self, served: Map, path: Path, monitor: Monitor) -> None:
+        super().__init__(monitor)
         self._map = served
-        self.monitor.examples.set(served.info()["pairs"])
+        self._size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+
+    def sizes(self) -> list[tuple[Hashable, int]]:
+        return [(id(self), 2 * self._size)]
+
+    async def count(self) -> int:
+        return self._map.info()["pairs"]
 
     def _answer(self, inputs: list[Any], options: Any, deadline: float) -> Sequence[Answer]:
         k, unseen_only, form = options

@@ -2,25 +2,33 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from nearfit.api import changes, listing, preview
+from nearfit.api.changes import Reply
 from nearfit.api.live import Live
 from nearfit.checking import suspects
-from nearfit.errors import StoreError
-from nearfit.plan import Plan, seconds
+from nearfit.errors import InputError, StoreError
+from nearfit.plan import Plan, scope, seconds
 from nearfit.predictions import Prediction
 from nearfit.readers import as_inputs, read_examples
-from nearfit.records import Example, Input, Picture, example_json
+from nearfit.records import Example, Input, Picture, example_json, input_json, target_json
 from nearfit.server.batching import CHARACTERS_AT_ONCE, Job
 from nearfit.server.guard import Caller
+from nearfit.server.monitoring import Monitor
 from nearfit.server.refitting import Refitter
-from nearfit.server.service import Service
+from nearfit.server.service import Answering
 from nearfit.server.workers import Worker
+from nearfit.store.examples import Store
+from nearfit.store.history import Author
 
 log = logging.getLogger("nearfit")
 
+OVERHEAD = 1_000_000  # bytes, for the connection to the examples and the like
 RESERVE = 0.2  # of a budget, for the evidence and the reply
 IMAGE_CHARACTERS = CHARACTERS_AT_ONCE // 4  # A picture costs about as much as a text this long.
 # All that the read-only token sees of a stored example.
@@ -43,9 +51,11 @@ def _hide_texts(answer: dict[str, Any]) -> None:
         ]
 
 
-class ModelService(Service):
-    def __init__(self, live: Live) -> None:
-        super().__init__()
+class ModelService(Answering):
+    def __init__(self, live: Live, monitor: Monitor) -> None:
+        super().__init__(monitor)
+        self.effects: dict[int, Any] = {}  # of the page's last corrections, by their changes
+        self._renewal: Future[None] | None = None
         self.live, self.schema = live, live.schema
         self.refitter = Refitter(live)
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
@@ -62,7 +72,7 @@ class ModelService(Service):
             except Exception:
                 log.exception("The global fit was not renewed.")
 
-        self._renewer.submit(renew)
+        self._renewal = self._renewer.submit(renew)
 
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
@@ -72,8 +82,8 @@ class ModelService(Service):
             self.live.predict([newest[0].input], Plan())
 
     def _check_unreplaced(self) -> None:
-        now, old = self.live.schema, self.schema
-        if (now.kind, now.task, now.width) != (old.kind, old.task, old.width):
+        self.live.folder.store()  # A damaged folder has its own message.
+        if self.is_replaced():
             raise StoreError("The model was replaced by one for another task. Restart the server.")
 
     def _answer(self, inputs: list[Input], options: Plan, deadline: float) -> Sequence[Prediction]:
@@ -90,7 +100,8 @@ class ModelService(Service):
 
     async def predict(self, body: Any, caller: Caller) -> dict[str, Any]:
         budget = seconds(body.budget)
-        plan = Plan(body.method, body.k, evidence=body.evidence, max_error=body.max_error)
+        how = {"evidence": body.evidence, "max_error": body.max_error}
+        plan = Plan(body.method, body.k, **how, **scope(body.where, body.labels))
         if self.schema.kind == "image":  # Decoding takes long enough to hold up other requests.
             inputs = await self.reader(self._inputs, body.inputs)
         else:
@@ -113,41 +124,124 @@ class ModelService(Service):
             refit = {"state": refit["state"]}
         return info | {"refit": refit, "read_only": caller.read_only}
 
-    async def metrics(self) -> bytes:
-        self.monitor.examples.set(await self.reader(lambda: self.live.folder.store().count()))
-        return await super().metrics()
+    async def count(self) -> int:
+        return await self.reader(lambda: self.live.folder.store().count())
 
     def examples_from(self, rows: Sequence[dict[str, Any]]) -> list[Example]:
         self._check_unreplaced()
         # In the columns of an export, nothing is inferred and no row counts as empty.
         rows = [{"id": 0, "key": None, "meta": None} | row for row in rows]
+        for row in rows:
+            if name := row.pop("name", None):
+                row["image"] = {"path": name, "bytes": row.get("image")}
         return read_examples(rows, schema=self.schema, paths=False)[1]
 
-    async def add(self, body: Any) -> dict[str, Any]:
-        rows = list(map(dict, body.examples))
-        return {"ids": await self.writer(lambda: self.live.add(self.examples_from(rows)))}
+    def edited(self, old: Example, fields: dict[str, Any]) -> Example:
+        own = {"image": old.input} if isinstance(old.input, Picture) else input_json(old.input)
+        own |= target_json(self.schema.task, old.target) | {"meta": dict(old.meta)}
+        if self.schema.task == "entities" and "text" in fields and "entities" not in fields:
+            raise InputError("The entities' offsets belong to the text. Give both.")
+        return replace(self.examples_from([own | fields])[0], id=old.id, key=old.key)
 
-    async def remove(self, number: int) -> dict[str, Any]:
-        trained_on = await self.writer(self.live.remove, [number])
-        return {"removed": number, "still_in_base": bool(trained_on)}
+    async def change(
+        self, work: Callable[..., Reply], *arguments: Any, by: Author, of: Any = None
+    ) -> Reply:
+        """Call `work(of, *arguments, by)` in its turn, unless this request was answered before."""
 
-    async def add_label(self, name: str, description: str | None) -> dict[str, Any]:
-        await self.writer(self.live.add_label, name, description)
-        return {"labels": (await self.reader(self.live.info))["labels"]}
+        def once() -> Reply:
+            history = self.live.folder.store().history
+            return history.replied(by) or work(of or self.live, *arguments, by)
 
-    async def search(
-        self, text: str | None, label: str | None, offset: int, limit: int
-    ) -> dict[str, Any]:
-        total, page = await self.reader(
-            lambda: self.live.folder.store().search(text, label, offset, limit)
-        )
-        return {"total": total, "examples": [example_json(self.schema.task, e) for e in page]}
+        return await self.writer(once)
 
-    async def suspects(self, limit: int) -> dict[str, Any]:
-        def check() -> list[dict[str, Any]]:
-            return [suspect.to_dict() for suspect in suspects(self.live.state(), limit)]
+    async def add(self, body: Any, by: Author) -> Reply:
+        examples = await self.writer(self.examples_from, list(map(dict, body.examples)))
+        if body.dry_run:
+            return await self._checker(preview.dry_run, self.live, examples, ())
+        return await self.change(changes.add, examples, by=by)
 
-        return {"suspects": await self._checker(check)}
+    async def edit(self, number: int, version: int, fields: dict[str, Any], by: Author) -> Reply:
+        def work(live: Live, by: Author) -> Reply:
+            example = self.edited(live.folder.store().by_id(number), fields)
+            return changes.edit(live, example, version, by)
+
+        return await self.change(work, by=by)
+
+    async def remove(self, number: int, by: Author) -> Reply:
+        done = await self.change(changes.remove, [number], (), by=by)
+        return {"removed": number, "still_in_base": bool(done["in_base"]), "change": done["change"]}
+
+    async def add_label(self, name: str, description: str | None, by: Author) -> Reply:
+        done = await self.change(changes.add_label, name, description, by=by)
+        return {"labels": (await self.reader(self.live.info))["labels"]} | done
+
+    async def undo(self, number: int, by: Author) -> Reply:
+        return await self.change(changes.undo, number, by=by)
+
+    async def refit(self, backup: bool, by: Author) -> Reply:
+        def begin(live: Live, by: Author) -> Reply:
+            begun = self.refitter.start(backup, Author(by.name))
+            if by.request:
+                with live.folder.writing() as store:
+                    store.history.remember(by, begun)
+            return begun
+
+        return await self.change(begin, by=by)
+
+    async def log(self, number: int | None, **options: Any) -> Reply:
+        store = await self.reader(self.live.folder.store)
+        return {"changes": await self.reader(partial(listing.changes, store, number, **options))}
+
+    def _versioned(self, store: Store, example: Example) -> dict[str, Any]:
+        version = store.history.version(example.id)
+        return example_json(self.schema.task, example) | {"version": version}
+
+    async def _reading(self, read: Callable[[Store], Reply]) -> Reply:
+        """An example and its version must be of one moment."""
+
+        def work() -> Reply:
+            with (store := self.live.folder.store()).db.reading():
+                return read(store)
+
+        return await self.reader(work)
+
+    async def example(self, number: int) -> Reply:
+        return await self._reading(lambda store: self._versioned(store, store.by_id(number)))
+
+    async def search(self, text: str | None, label: str | None, offset: int, limit: int) -> Reply:
+        def read(store: Store) -> Reply:
+            total, page = store.search(text, label, offset, limit)
+            return {"total": total, "examples": [self._versioned(store, e) for e in page]}
+
+        return await self._reading(read)
+
+    async def suspects(self, offset: int, limit: int) -> Reply:
+        found = (await self._checker(lambda: suspects(self.live.state(), offset + limit)))[offset:]
+
+        def read(store: Store) -> Reply:
+            pairs = ((own, store.find(own.example.id)) for own in found)
+            listed = [
+                suspect.to_dict() | self._versioned(store, now)
+                for suspect, now in pairs
+                if now and now.target == suspect.example.target
+            ]
+            return {"suspects": listed}
+
+        return await self._reading(read)
+
+    def sizes(self) -> list[tuple[Hashable, int]]:
+        return [(id(self), OVERHEAD), *self.live.sizes()]
+
+    def is_busy(self) -> bool:
+        renewing = self._renewal is not None and not self._renewal.done()
+        return renewing or self.refitter.status["state"] == "running"
+
+    def is_replaced(self) -> bool:
+        try:
+            now, old = self.live.schema, self.schema
+        except StoreError:
+            return True
+        return (now.kind, now.task, now.width) != (old.kind, old.task, old.width)
 
     def close(self) -> None:
         super().close()

@@ -4,42 +4,76 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from nearfit.server import bodies, reviewing
-from nearfit.server.model_service import ModelService
+from nearfit.api import changes
+from nearfit.server import bodies, reviewing, uploads
 from nearfit.server.replies import reply
-from nearfit.server.routes import Id
+from nearfit.server.routes import Id, Model, Once
+from nearfit.store.history import Author
+
+page = APIRouter(prefix="/page", include_in_schema=False)
+Name = Annotated[str, Query(max_length=300)]
 
 
 class Pairs(bodies.Body):
     pairs: bodies.listed(bodies.listed(str, 2, min_length=2), 20)  # type: ignore[valid-type]
 
 
-class NewTarget(bodies.Body):
-    target: Any
+class Seen(bodies.Signed):
+    """`id` and `version` are those of the example that the person was looking at."""
+
+    id: bodies.Whole | None = None
+    version: bodies.Whole = 0
 
 
-def page_routes(service: ModelService) -> APIRouter:
-    page = APIRouter(prefix="/page", include_in_schema=False)
+class Correction(Seen):
+    fields: dict[str, Any]
+    new_labels: bodies.listed(str) = []  # type: ignore[valid-type]  # noqa: RUF012  It is copied.
 
-    @page.post("/matches")
-    async def matches(body: Pairs) -> Response:
-        return reply({"matches": await service.slow(reviewing.matches, service, body.pairs)})
 
-    @page.get("/pictures/{id}")
-    async def picture(id: Id) -> Response:
-        return reply({"url": await service.reader(reviewing.picture, service, id)})
+@page.get("/status")
+async def status(model: Model) -> Response:
+    clock = await model.reader(lambda: model.live.folder.store().clock)
+    return reply({"clock": clock, "refit": model.refitter.status | model.refitter.progress})
 
-    @page.put("/targets/{id}")
-    async def retarget(id: Id, body: NewTarget) -> Response:
-        return reply({"id": await service.writer(reviewing.retarget, service, id, body.target)})
 
-    @page.post("/inputs")
-    async def inputs(
-        request: Request,
-        name: Annotated[str, Query(max_length=300)],
-        column: Annotated[list[str] | None, Query()] = None,
-    ) -> Response:
-        file = name, await request.body(), column or []
-        return reply({"inputs": await service.slow(reviewing.file_inputs, service, *file)})
+@page.post("/corrections")
+async def correct(body: Correction, model: Model, once: Once) -> Response:
+    return reply(await model.change(reviewing.correct, body, by=Author(body.by, once), of=model))
 
-    return page
+
+@page.post("/confirmations")
+async def confirm(body: Seen, model: Model, once: Once) -> Response:
+    seen = body.id or 0, body.version
+    return reply(await model.change(changes.confirm, *seen, by=Author(body.by, once)))
+
+
+@page.get("/effects/{change}")
+async def effect(change: Id, model: Model) -> Response:
+    return reply(await model.slow(lambda: model.effects.get(change, {})))
+
+
+@page.post("/matches")
+async def matches(body: Pairs, model: Model) -> Response:
+    return reply({"matches": await model.slow(reviewing.matches, model, body.pairs)})
+
+
+@page.get("/pictures/{id}")
+async def picture(id: Id, model: Model) -> Response:
+    return reply({"url": await model.reader(reviewing.picture, model, id)})
+
+
+@page.post("/pictures")
+async def upload(request: Request, name: Name, model: Model) -> Response:
+    return reply(await model.slow(uploads.picture, name, await request.body()))
+
+
+@page.post("/inputs")
+async def inputs(
+    request: Request,
+    name: Name,
+    model: Model,
+    column: Annotated[list[int] | None, Query()] = None,
+    header: bool | None = None,
+) -> Response:
+    file = name, await request.body(), column or [], header
+    return reply(await model.slow(uploads.inputs, model.schema, *file))

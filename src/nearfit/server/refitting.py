@@ -9,6 +9,8 @@ from starlette.exceptions import HTTPException
 from nearfit.api import training
 from nearfit.api.live import Live
 from nearfit.errors import NearfitError
+from nearfit.progress import watcher
+from nearfit.store.history import Author
 
 log = logging.getLogger("nearfit")
 
@@ -18,18 +20,23 @@ class Refitter:
         self._live = live
         self._thread: threading.Thread | None = None
         self.status: dict[str, Any] = {"state": "idle"}
+        self.progress: dict[str, Any] = {}
 
-    def start(self, backup: bool) -> dict[str, Any]:
+    def start(self, backup: bool, by: Author) -> dict[str, Any]:
         if self.status["state"] == "running":
             raise HTTPException(409, "A refit is running. Wait until /info says that it is done.")
         self.status = begun = {"state": "running"}
-        self._thread = threading.Thread(target=self._refit, args=(backup,), name="nearfit-refit")
+        self._thread = threading.Thread(target=self._refit, args=(backup, by), name="nearfit-refit")
         self._thread.start()
         return begun
 
-    def _refit(self, backup: bool) -> None:
+    def _refit(self, backup: bool, by: Author) -> None:
+        self.progress = {}
+        watcher.set(
+            lambda doing, share: setattr(self, "progress", {"doing": doing, "share": share})
+        )
         try:
-            training.refit(self._live, training.Training(), backup)
+            training.refit(self._live, training.Training(by=by), backup)
         except Exception as error:
             foreseen = isinstance(error, NearfitError | OSError)
             log.error("The refit failed: %s", error, exc_info=not foreseen)

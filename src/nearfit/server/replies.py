@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import Any
 
 from fastapi.exceptions import RequestValidationError
@@ -12,7 +13,7 @@ from starlette.responses import Response
 
 from nearfit.errors import InputError, NearfitError
 from nearfit.readers.table import brief
-from nearfit.store.examples import UnknownExample
+from nearfit.store.history import Conflict, Unknown
 
 EXPLAINED = (HTTPException, RequestValidationError, NearfitError, OSError)
 _SEE = "/docs describes each request."
@@ -47,10 +48,11 @@ def _first_mistake(error: RequestValidationError) -> str:
 
 async def explain(request: Request | None, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        message = _PLAINER.get(error.status_code, error.detail)
+        usual = error.status_code == 400 or error.detail == HTTPStatus(error.status_code).phrase
+        message = _PLAINER.get(error.status_code, error.detail) if usual else error.detail
         return _refusal(error.status_code, message, error.headers)
     if isinstance(error, RequestValidationError):
         return _refusal(422, _first_mistake(error))
     if isinstance(error, InputError):
-        return _refusal(404 if isinstance(error, UnknownExample) else 422, str(error))
+        return _refusal({Unknown: 404, Conflict: 409}.get(type(error), 422), str(error))
     return _refusal(503, str(error))

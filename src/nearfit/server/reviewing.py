@@ -1,26 +1,23 @@
 """What the review page needs of a model beyond the promised routes."""
 
-import tempfile
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
+from nearfit.api import changes
+from nearfit.api.preview import Effect
 from nearfit.encoders.matching import matched_words
 from nearfit.encoders.text import TextEncoder
 from nearfit.errors import InputError
-from nearfit.readers import ReadOptions, read_inputs
-from nearfit.readers.formats import format_of
-from nearfit.readers.names import TARGET_FIELDS
-from nearfit.records import Partial, Picture, input_json
+from nearfit.records import Example, Picture, labels_of
 from nearfit.report.pictures import thumbnail
-from nearfit.server.limits import MAX_FILE_INPUTS
 from nearfit.server.model_service import ModelService
+from nearfit.state import State
+from nearfit.store.examples import Store
+from nearfit.store.history import Author, Conflict
 
 MATCHED_CHARACTERS = 3000  # at the start of each text
-# None of these can name another file, as a table of images or an archive can.
-FILE_FORMATS = ("txt", "csv", "tsv", "jsonl", "json", "xlsx", "parquet", "conll", "npy")
+EFFECTS_KEPT, EFFECTS_WAITING = 100, 20
 
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
@@ -39,33 +36,42 @@ def picture(service: ModelService, number: int) -> str:
     return thumbnail(value)
 
 
-def retarget(service: ModelService, number: int, target: Any) -> int:
-    """Give a stored example another target, and return the id that it then has."""
-    old = service.live.folder.store().by_id(number)
-    fields = {"image": old.input} if isinstance(old.input, Picture) else input_json(old.input)
-    fields |= {"partial": True} if isinstance(old.target, Partial) else {}
-    (checked,) = service.examples_from([fields | {TARGET_FIELDS[service.schema.task]: target}])
-    (new,) = service.live.add([replace(old, target=checked.target)])
-    if new != number:  # An example with a key was updated in place.
-        service.live.remove([number], replaced=True)
-    return new
+def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
+    """Store a person's answer, unless it would overwrite, or repeat, what they have not seen."""
+    live, before = service.live, service.live.state()
+    old = before.store.by_id(body.id) if body.id else None
+    (example,) = [service.edited(old, body.fields)] if old else service.examples_from([body.fields])
+
+    def check(store: Store) -> Example | None:
+        for name in {*labels_of(example.target)} - {*store.labels.read().ids, *body.new_labels}:
+            raise Conflict(f"The model has no label {name!r} now. It was renamed or removed.")
+        twin = store.identical([example.input], store.clock).get(0)
+        if twin and twin.target == example.target and (not old or old.id == twin.id):
+            return twin
+        if old:
+            changes.check_version(store, old.id, body.version)
+        elif twin:
+            last = store.history.latest(twin.id)[0]
+            since = f", by {store.history.change(last)}" if last else ""
+            raise Conflict(
+                f"This input is stored with another answer, as example {twin.id}{since}."
+            )
+        return None
+
+    effect = Effect(before, [example])
+    reply = changes.add(live, [example], by, check, "edit" if old else "add")
+    if reply["change"]:
+        service.slow.submit(_keep_effect, service, effect, live.state(), reply)
+    return reply
 
 
-def file_inputs(service: ModelService, name: str, data: bytes, columns: list[str]) -> list[Any]:
-    """Read an uploaded file as `nearfit predict` would, and give what `/predict` takes."""
-    kind, suffix = service.schema.kind, format_of(Path(name)) or "txt"
-    if kind == "image":
-        raise InputError("This model takes images. Choose the image files themselves.")
-    if suffix not in FILE_FORMATS or name.lower().endswith(".gz"):
-        raise InputError(f"{name} cannot be loaded here. Choose a .{', .'.join(FILE_FORMATS)}.")
-    options = ReadOptions(vector=columns) if kind == "vector" else ReadOptions(text=columns)
-    with tempfile.TemporaryDirectory(prefix="nearfit-") as folder:
-        path = Path(folder, f"inputs.{suffix}")
-        path.write_bytes(data)
-        try:
-            rows = list(islice(read_inputs(path, service.schema, options), MAX_FILE_INPUTS + 1))
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
-    if len(rows) > MAX_FILE_INPUTS:
-        raise InputError(f"{name} has more than the limit of {MAX_FILE_INPUTS:,} inputs. Split it.")
-    return [input_json(row.input)["vector"] if kind == "vector" else row.input for row in rows]
+def _keep_effect(service: ModelService, effect: Effect, after: State, reply: Any) -> None:
+    """Only counts are kept, so that no erased text stays behind."""
+    if service.slow.waiting > EFFECTS_WAITING:
+        return
+    found = effect.of(after, reply, ())
+    counts = Counter(flip["outcome"] for flip in found["flips"])
+    said = [row["said"] for row in found["contradictions"]]
+    service.effects[reply["change"]] = {"asked": found["asked"], "flips": counts, "said": said}
+    for change in list(service.effects)[:-EFFECTS_KEPT]:
+        del service.effects[change]

@@ -1,34 +1,60 @@
 """The routes that the server promises. Their docstrings are their text in the OpenAPI document."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+import hashlib
+import hmac
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Path, Query, Request, Response
+from fastapi import Depends, FastAPI, Header, Path, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse
 
+from nearfit.api.listing import USUAL_LIMIT
+from nearfit.records import Schema
 from nearfit.server import bodies, shapes
 from nearfit.server.limits import MAX_ITEMS
+from nearfit.server.model_service import ModelService
 from nearfit.server.replies import reply
-from nearfit.server.service import Service
-
-if TYPE_CHECKING:
-    from nearfit.server.model_service import ModelService
+from nearfit.store.history import Author
 
 LARGEST_ID = 2**53
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
+Number = Annotated[int | None, Query(ge=1, le=LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=MAX_ITEMS)]
+Offset = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+ONCE = "A request that is sent again with the same key, within a week, is applied once."
 
 
-def add_common_routes(app: FastAPI, service: Service, question: Any, answers: Any) -> None:
+async def _model(request: Request) -> ModelService:
+    return request.scope["service"]
+
+
+async def _once(
+    request: Request,
+    key: Annotated[str, Header(alias="Idempotency-Key", max_length=255, description=ONCE)] = "",
+) -> tuple[bytes, bytes] | None:
+    """The key is kept only as a digest, so that the request's digest gives no text away."""
+    if not key:
+        return None
+    whole = f"{request.method} {request.scope['inner_path']}\n".encode() + await request.body()
+    return hashlib.sha256(key.encode()).digest(), hmac.digest(key.encode(), whole, "sha256")
+
+
+Model = Annotated[ModelService, Depends(_model)]
+Once = Annotated[Any, Depends(_once)]
+
+
+def add_predict_route(app: FastAPI, question: Any, answers: Any) -> None:
     @app.post("/predict", response_model=answers)
     async def predict(body: question, request: Request) -> Response:
         """Answer for each input, in order, with the stored examples behind the answer."""
-        return reply(await service.predict(body, request.scope["caller"]))
+        return reply(await request.scope["service"].predict(body, request.scope["caller"]))
 
+
+def add_common_routes(app: FastAPI) -> None:
     @app.get("/info", response_model=shapes.Info)
     async def info(request: Request) -> Response:
         """Describe what is served, as `nearfit info` does."""
-        return reply(await service.info(request.scope["caller"]))
+        return reply(await request.scope["service"].info(request.scope["caller"]))
 
     @app.get("/health", response_model=shapes.Health, openapi_extra={"security": []})
     async def health() -> Response:
@@ -36,47 +62,93 @@ def add_common_routes(app: FastAPI, service: Service, question: Any, answers: An
         return reply({"status": "ok"})
 
     @app.get("/metrics", response_class=PlainTextResponse)
-    async def metrics() -> Response:
+    async def metrics(request: Request) -> Response:
         """Give counts and timings, for Prometheus."""
-        return Response(await service.metrics(), media_type=CONTENT_TYPE_LATEST)
+        service = request.scope["service"]
+        service.monitor.examples.set(await service.count())
+        return Response(service.monitor.text(), media_type=CONTENT_TYPE_LATEST)
 
 
-def add_model_routes(app: FastAPI, service: "ModelService") -> None:
-    lists = shapes.for_model(service.schema)
-    new: Any = bodies.add_request(service.schema)
-    add_common_routes(app, service, bodies.predict_request(service.schema), lists["predictions"])
+def add_folder_routes(app: FastAPI) -> None:
+    @app.get("/models", response_model=shapes.Models)
+    async def list_models(request: Request) -> Response:
+        """List the models. Each has its own routes and pages, under /models/NAME/."""
+        return reply(await request.scope["service"].models())
 
-    @app.post("/examples", response_model=shapes.Added)
-    async def add_examples(body: new) -> Response:
+
+def add_model_routes(app: FastAPI, schema: Schema) -> None:
+    own = shapes.for_model(schema)
+    new: Any = bodies.add_request(schema)
+    edited: Any = bodies.edit_request(schema)
+    add_predict_route(app, bodies.predict_request(schema), own["predictions"])
+
+    @app.post("/examples", response_model=shapes.Added | shapes.Preview)
+    async def add_examples(body: new, model: Model, once: Once) -> Response:
         """Store examples, all or none. At the reply they are on disk, and count in answers."""
-        return reply(await service.add(body))
+        return reply(await model.add(body, Author(body.by, once)))
 
-    @app.get("/examples", response_model=lists["examples"])
+    @app.get("/examples", response_model=own["examples"])
     async def list_examples(
-        search: Annotated[str | None, Query(description="Part of a text, or a whole key.")] = None,
+        model: Model,
+        search: Annotated[str | None, Query(description="Part of a text, a key, or #ID.")] = None,
         label: str | None = None,
-        offset: Annotated[int, Query(ge=0, le=LARGEST_ID)] = 0,
+        offset: Offset = 0,
         limit: Limit = 50,
     ) -> Response:
         """List the stored examples, the newest first."""
-        return reply(await service.search(search, label, offset, limit))
+        return reply(await model.search(search, label, offset, limit))
+
+    @app.get("/examples/{id}", response_model=own["example"])
+    async def get_example(id: Id, model: Model) -> Response:
+        """Give one example, with its version."""
+        return reply(await model.example(id))
+
+    @app.patch("/examples/{id}", response_model=shapes.Edited)
+    async def edit_example(id: Id, body: edited, model: Model, once: Once) -> Response:
+        """Change the fields that are given. The id stays. An out-of-date version gets 409."""
+        fields = {name: getattr(body, name) for name in body.model_fields_set - {"by", "version"}}
+        return reply(await model.edit(id, body.version, fields, Author(body.by, once)))
 
     @app.delete("/examples/{id}", response_model=shapes.Removed)
-    async def remove_example(id: Id) -> Response:
-        """Erase an example. No request that is sent after the reply will cite it."""
-        return reply(await service.remove(id))
+    async def remove_example(id: Id, model: Model, once: Once, by: str | None = None) -> Response:
+        """Erase an example for good, from the log too. This cannot be undone."""
+        return reply(await model.remove(id, Author(by, once)))
 
-    @app.post("/labels", response_model=shapes.Labels)
-    async def add_label(body: bodies.LabelRequest) -> Response:
+    by_name = schema.kind == "text" and schema.task in ("class", "multilabel")
+
+    @app.post("/labels", response_model=shapes.Labels, include_in_schema=by_name)
+    async def add_label(body: bodies.LabelRequest, model: Model, once: Once) -> Response:
         """Add a label that has no example yet, or change a label's description."""
-        return reply(await service.add_label(body.name, body.description))
+        return reply(await model.add_label(body.name, body.description, Author(body.by, once)))
 
-    @app.get("/suspects", response_model=lists["suspects"])
-    async def list_suspects(limit: Limit = 50) -> Response:
+    @app.get("/suspects", response_model=own["suspects"])
+    async def list_suspects(model: Model, offset: Offset = 0, limit: Limit = 50) -> Response:
         """List the stored examples whose labels are probably wrong, as `nearfit check` does."""
-        return reply(await service.suspects(limit))
+        return reply(await model.suspects(offset, limit))
 
     @app.post("/refit", status_code=202, response_model=shapes.Refit)
-    async def refit(body: bodies.RefitRequest | None = None) -> Response:
+    async def refit(model: Model, once: Once, body: bodies.RefitRequest | None = None) -> Response:
         """Train a new base in the background, then swap it in. `/info` tells when it is done."""
-        return reply(service.refitter.start(not body or body.backup), 202)
+        body = body or bodies.RefitRequest()
+        return reply(await model.refit(body.backup, Author(body.by, once)), 202)
+
+
+def add_history_routes(app: FastAPI) -> None:
+    @app.get("/changes", response_model=shapes.Changes)
+    async def list_changes(
+        model: Model,
+        id: Number = None,
+        key: str | None = None,
+        change: Number = None,
+        before: Number = None,
+        limit: Limit = USUAL_LIMIT,
+    ) -> Response:
+        """List the changes, newest first, as `nearfit log` does; or those of one example."""
+        return reply(await model.log(id, key=key, change=change, before=before, limit=limit))
+
+    @app.post("/changes/{change}/undo", response_model=shapes.Undone)
+    async def undo(
+        change: Id, model: Model, once: Once, body: bodies.Signed | None = None
+    ) -> Response:
+        """Take back a change. If a later one touched the same example, the reply is 409."""
+        return reply(await model.undo(change, Author(body.by if body else None, once)))

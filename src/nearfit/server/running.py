@@ -10,27 +10,26 @@ from pathlib import Path
 import uvicorn
 from starlette.types import ASGIApp
 
-from nearfit.api.live import Live
-from nearfit.api.map import Map
 from nearfit.errors import InputError
-from nearfit.report import is_map
+from nearfit.limits import USUAL_MEGABYTES
 from nearfit.server.access import Tokens, is_loopback
 from nearfit.server.app import create_app
+from nearfit.server.folder_service import FolderService, can_be_served, names_in, open_one
 from nearfit.server.limits import Limits
-from nearfit.server.map_service import MapService
-from nearfit.server.model_service import ModelService
+from nearfit.server.monitoring import Monitor
 from nearfit.server.service import Service
-from nearfit.store.folder import Folder
 
 log = logging.getLogger("nearfit")
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def open_service(path: Path) -> Service:
-    if is_map(path):
-        return MapService(Map.load(path))
-    return ModelService(Live(Folder(path)))
+def open_service(path: Path, megabytes: float = USUAL_MEGABYTES) -> Service:
+    if not megabytes > 0:
+        raise InputError(f"--max-memory is {megabytes:g}. Give a number of megabytes above 0.")
+    if not can_be_served(path) and names_in(path):
+        return FolderService(path.absolute(), 1e6 * megabytes, Monitor())
+    return open_one(path, Monitor())
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -70,10 +69,10 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
     )
 
 
-def serve(path: Path, host: str, port: int) -> None:
+def serve(path: Path, host: str, port: int, megabytes: float = USUAL_MEGABYTES) -> None:
     tokens = Tokens.for_host(host, os.environ)
     with bind(host, port) as listener:
-        service = open_service(path)
+        service = open_service(path, megabytes)
         server = http_server(create_app(service, tokens, Limits()))
         # A full collection over the libraries' objects would hold up a request for 100 ms.
         gc.collect()

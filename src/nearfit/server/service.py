@@ -1,7 +1,7 @@
 """What the routes can ask of whatever is served, in terms of JSON."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from nearfit.server.batching import Batcher
@@ -10,8 +10,26 @@ from nearfit.server.monitoring import Monitor
 
 
 class Service(ABC):
-    def __init__(self) -> None:
-        self.monitor = Monitor()
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+
+    @abstractmethod
+    async def info(self, caller: Caller) -> dict[str, Any]: ...
+
+    @abstractmethod
+    async def count(self) -> int:
+        """Count the stored examples, or a map's training pairs."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Finish all that was accepted."""
+
+
+class Answering(Service):
+    """A model or a map."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__(monitor)
         self._batcher = Batcher(self._answer)
 
     @abstractmethod
@@ -22,11 +40,16 @@ class Service(ABC):
     async def predict(self, body: Any, caller: Caller) -> dict[str, Any]: ...
 
     @abstractmethod
-    async def info(self, caller: Caller) -> dict[str, Any]: ...
+    def sizes(self) -> Sequence[tuple[Hashable, int]]:
+        """Estimate the bytes that each part takes in memory. A shared part has one name."""
 
-    async def metrics(self) -> bytes:
-        return self.monitor.text()
+    def is_busy(self) -> bool:
+        """Say whether it has work in the background."""
+        return False
+
+    def is_replaced(self) -> bool:
+        """Say whether its folder holds something that it cannot serve."""
+        return False
 
     def close(self) -> None:
-        """Finish all that was accepted."""
         self._batcher.close()

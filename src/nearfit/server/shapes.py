@@ -24,16 +24,80 @@ class Health(BaseModel):
     status: Literal["ok"]
 
 
-class Added(BaseModel):
+class Changed(BaseModel):
+    change: int | None = Field(description="Its number in the log; null if nothing was new.")
+    warnings: list[str] | None = None
+
+
+class Added(Changed):
     ids: list[int] = Field(description="In the order of the request.")
+    added: int
+    updated: int = Field(description="Stored examples that were changed.")
+    new_labels: dict[str, list[str]] | None = Field(None, description="And what each resembles.")
 
 
-class Removed(BaseModel):
+class Edited(Added):
+    version: int = Field(description="The example's, now.")
+
+
+class Preview(BaseModel):
+    dry_run: Literal[True]
+    added: int
+    updated: int
+    unchanged: int
+    updates: list[dict[str, Any]] = Field(description="Each `before` and `after`.")
+    new_labels: list[dict[str, Any]] = Field(description="Each with what it `resembles`.")
+    contradictions: list[dict[str, Any]] = Field(description="Rows, and what neighbours `said`.")
+    asked: int = Field(description="Nearby stored examples, each answered without itself.")
+    flips: list[dict[str, Any]] = Field(description="Those whose answers would change.")
+
+
+class Undone(Changed):
+    undoes: int
+    added: int
+    updated: int
+    removed: int = Field(description="Examples that were taken out. The log keeps them.")
+
+
+class Step(BaseModel):
+    id: int
+    before: dict[str, Any] | None = Field(None, description="The example that was replaced.")
+    after: dict[str, Any] | None = None
+    erased: bool | None = None
+
+
+class Change(BaseModel):
+    change: int
+    at: str = Field(description="In UTC.")
+    by: str | None
+    kind: str = Field(description="Such as add, edit, undo, remove, refit or rename label.")
+    added: int | None = None
+    updated: int | None = None
+    removed: int | None = None
+    undoes: int | None = None
+    undone_by: int | None
+    examples: list[Step] = Field(description="The first ten; all of them with `change`.")
+
+
+class Changes(BaseModel):
+    changes: list[Change]
+
+
+class Served(BaseModel):
+    name: str
+    loaded: bool
+
+
+class Models(BaseModel):
+    models: list[Served]
+
+
+class Removed(Changed):
     removed: int
     still_in_base: bool = Field(description="The base was trained on it, until the next refit.")
 
 
-class Labels(BaseModel):
+class Labels(Changed):
     labels: dict[str, int] = Field(description="The number of uses of each label.")
 
 
@@ -43,9 +107,10 @@ class Refit(BaseModel):
 
 
 class Info(BaseModel):
-    task: Literal["class", "multilabel", "score", "entities", "map"]
-    format: int
-    labels: dict[str, int] | int = Field(description="Each label's uses; a map's number of labels.")
+    task: Literal["class", "multilabel", "score", "entities", "map", "models"]
+    format: int | None = None
+    labels: dict[str, int] | int | None = Field(None, description="Each one's uses; a map's count.")
+    change: int | None = Field(None, description="The last one in the log.")
     examples: int | None = None
     encoder: str | None = None
     runtime: str | None = Field(None, description="What runs the encoder on a CPU.")
@@ -94,14 +159,23 @@ def for_model(schema: Schema) -> dict[str, Any]:
     stored = {"id": int, **own, "meta": _optional(dict[str, Any])}
     if schema.task == "entities":
         stored["partial"] = _optional(bool, "Unmarked words teach nothing.")
+    mention = {
+        name: _optional(own.annotation, own.description) for name, own in Span.model_fields.items()
+    }
     evidence = _shape(
         "Evidence",
         stored,
-        {"label": _optional(str)} if schema.task == "entities" else target,
+        mention if schema.task == "entities" else target,
         similarity=float,
         weight=(float, Field(description="The example's share in the local fit.")),
     )
-    answer = target | {"score": (float | None, Field(description="How sure, from 0 to 1."))}
+    if schema.task == "entities":
+        found = {"text": str, "score": float, "evidence": list[evidence]}  # type: ignore[valid-type]
+        entity = create_model("Entity", __base__=Span, **found)  # type: ignore[call-overload]
+        answer: dict[str, Any] = {"entities": list[entity]}  # type: ignore[valid-type]
+    else:
+        answer = dict(target)
+    answer |= {"score": (float | None, Field(description="How sure, from 0 to 1."))}
     base = _shape("Answer", answer)
     prediction = _shape(
         "Prediction",
@@ -115,12 +189,13 @@ def for_model(schema: Schema) -> dict[str, Any]:
         no_answer=_optional(Literal["blank", "unsure"]),
     )
     reason = Literal["neighbours", "contradiction"]
+    stored["version"] = int, Field(description="The change that wrote it, or 0. An edit names it.")
     items = {
         "predictions": prediction,
         "examples": _shape("Example", stored, target),
         "suspects": _shape("Suspect", stored, target, doubt=float, reason=reason, suggestion=base),
     }
-    return {
+    return {"example": items["examples"]} | {
         name: _shape(
             name.title(),
             {"total": int} if name == "examples" else {},

@@ -27,6 +27,10 @@ class Worker:
         self._thread: threading.Thread | None = None
         self._closed = False
 
+    @property
+    def waiting(self) -> int:
+        return len(self._tasks)
+
     async def __call__(self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.wrap_future(self.submit(work, *arguments))
 

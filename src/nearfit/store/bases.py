@@ -12,7 +12,7 @@ class Renewal:
 
     clock: int  # it was fitted with the examples whose serials are no higher
     examples: int
-    highest_id: int  # of those
+    change: int  # the last one in the log at that time
     seen: int  # the serial up to which it stands in for neighbours
     settings: dict[str, Any]
     on_dev: bool = False  # whether the settings were chosen on examples that are not stored
@@ -41,10 +41,14 @@ class BaseRecord:
         return [self, *self.renewals]
 
     @property
+    def own_fit(self) -> Renewal:
+        own = Renewal(self.clock, self.examples, 0, self.clock, self.settings)
+        return replace(own, name=self.name, checksums=self.checksums)
+
+    @property
     def latest(self) -> Renewal:
         """The renewal in use. Until there is one, the base's own fit stands for it."""
-        own = Renewal(self.clock, self.examples, 0, self.clock, self.settings)
-        return [*self.renewals, replace(own, name=self.name, checksums=self.checksums)][0]
+        return self.renewals[0] if self.renewals else self.own_fit
 
     @property
     def holds_traces(self) -> bool:

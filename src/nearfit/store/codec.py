@@ -8,7 +8,8 @@ import numpy as np
 
 from nearfit.records import Example, Input, Partial, Picture, Schema, Span, Target
 
-COLUMNS = "id, key, target, meta, text, text_pair, data"
+CELLS = ("key", "target", "meta", "text", "text_pair", "data")
+COLUMNS = ", ".join(("id", *CELLS))
 
 
 def input_cells(value: Input) -> tuple[str | None, str | None, bytes | None]:
@@ -35,6 +36,15 @@ def target_cell(target: Target) -> str:
 
 def meta_cell(example: Example) -> str | None:
     return json.dumps(dict(example.meta), ensure_ascii=False) if example.meta else None
+
+
+def cells(example: Example) -> tuple[Any, ...]:
+    return example.key, target_cell(example.target), meta_cell(example), *input_cells(example.input)
+
+
+def alike(first: Example, second: Example) -> bool:
+    """Say whether two examples teach the same."""
+    return input_cells(first.input) == input_cells(second.input) and first.target == second.target
 
 
 def example_from(schema: Schema, row: Any) -> Example:

@@ -50,6 +50,41 @@ CREATE TABLE uses (
 ) WITHOUT ROWID;
 INSERT INTO state VALUES ('clock', '0'), ('bases', '[]');
 """
+# Format 1 lacks these. history.py describes them.
+HISTORY = """
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY,
+    at TEXT NOT NULL,
+    author TEXT,
+    kind TEXT NOT NULL,
+    clock INTEGER NOT NULL,
+    undone_by INTEGER,
+    details TEXT NOT NULL
+);
+CREATE TABLE versions (
+    subject INTEGER NOT NULL,
+    change INTEGER NOT NULL,
+    was INTEGER NOT NULL,
+    now INTEGER NOT NULL,
+    serial INTEGER,
+    until INTEGER,
+    notes TEXT,
+    key TEXT,
+    target TEXT,
+    meta TEXT,
+    text TEXT,
+    text_pair TEXT,
+    data BLOB,
+    UNIQUE (subject, change)
+);
+CREATE INDEX versions_by_change ON versions (change);
+CREATE INDEX versions_by_key ON versions (key) WHERE key NOTNULL;
+CREATE TABLE restored (serial INTEGER PRIMARY KEY, rank INTEGER NOT NULL, seen_at TEXT NOT NULL);
+CREATE TABLE requests (key BLOB PRIMARY KEY, request BLOB, at TEXT, reply TEXT);
+CREATE INDEX requests_by_time ON requests (at);
+"""
+AMONG = "IN (SELECT value FROM json_each(?))"
+_STRAIGHT = str.maketrans("‘’ʼ“”\xa0", "'''\"\" ")
 
 
 class Database:
@@ -58,7 +93,7 @@ class Database:
     def __init__(self, path: Path, *, create: bool = False, durable: bool = True) -> None:
         self.path = path
         self.erased = False  # Something has been deleted since the last `compact`.
-        self._lock = threading.RLock()
+        self._lock, self._has_history = threading.RLock(), False
         with self._explained():
             self._connection = sqlite3.connect(
                 f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}",
@@ -71,9 +106,11 @@ class Database:
             # removed texts, and could not be read from a folder that is not writable.
             self._connection.execute("PRAGMA secure_delete = ON")
             self._connection.execute(f"PRAGMA synchronous = {'EXTRA' if durable else 'OFF'}")
-            self._connection.create_function("casefold", 1, lambda text: text and text.casefold())
+            self._connection.create_function(
+                "folded", 1, lambda text: text and text.casefold().translate(_STRAIGHT)
+            )
             if create:
-                self._connection.executescript(f"BEGIN; {TABLES} COMMIT;")
+                self._connection.executescript(f"BEGIN; {TABLES} {HISTORY} COMMIT;")
         with self.reading():
             size, found = self._size(), path.stat()
         self._inode = found.st_ino
@@ -83,6 +120,16 @@ class Database:
     def __del__(self) -> None:
         if hasattr(self, "_connection"):
             self._connection.close()
+
+    def has_history(self) -> bool:
+        query = "SELECT 1 FROM sqlite_master WHERE name = 'changes'"
+        self._has_history = self._has_history or bool(self.value(query))
+        return self._has_history
+
+    def begin_history(self) -> None:
+        with self.writing():
+            for statement in HISTORY.split(";"):
+                self.run(statement)
 
     def _size(self) -> int:
         return self.value("PRAGMA page_count") * self.value("PRAGMA page_size")

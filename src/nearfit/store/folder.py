@@ -27,6 +27,8 @@ from nearfit.store.cache import Cache
 from nearfit.store.database import Database
 from nearfit.store.examples import Store
 from nearfit.store.files import flush, flush_tree, replacing
+from nearfit.store.history import Author
+from nearfit.store.undo import record_swap
 
 log = logging.getLogger("nearfit")
 
@@ -118,6 +120,14 @@ def _sweep_bases(store: Store) -> None:
     for folder in [*data.glob("base-*"), *data.glob("renewal-*"), *data.glob("cache/base-*")]:
         if folder.name not in used:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _swap(store: Store, bases: list[BaseRecord], kind: str, by: Author | None) -> None:
+    old = read_bases(store.db)
+    write_bases(store.db, bases)
+    if by:
+        record_swap(entry := store.history.begin(kind), old[0], bases[0])
+        entry.close(by)
 
 
 def _copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
@@ -217,6 +227,11 @@ class Folder:
             store = self.store()
             _sweep(self.path, store.db.path.parent.name)
             _sweep_bases(store)
+            if not store.db.has_history():
+                # The number comes first: a release of format 1 would not erase from the log.
+                with replacing(self._manifest) as file:
+                    _write_manifest(file, _read_manifest(self.path))
+                store.db.begin_history()
             yield store
 
     @contextmanager
@@ -232,12 +247,6 @@ class Folder:
     @property
     def format(self) -> int:
         return _read_manifest(self.path)["format"]
-
-    def upgrade(self) -> None:
-        """Call this under the lock, before storing what a release of format 1 cannot read."""
-        if (manifest := _read_manifest(self.path))["format"] < FORMAT:
-            with replacing(self.path / MANIFEST) as file:
-                _write_manifest(file, manifest)
 
     def cache(self, store: Store, base: BaseRecord) -> Cache:
         return Cache(store.db.path.parent / "cache" / base.name)
@@ -258,10 +267,12 @@ class Folder:
         write: Callable[[Path], None],
         prepare: Callable[[BaseRecord], None],
         keep: slice,
+        by: Author | None,
     ) -> BaseRecord:
         """Write a new base and put it in use. `keep` chooses the old one that can be gone back to.
 
         `prepare` is called before any reader can see the base, so that it can fill its cache.
+        With an author, this is logged as a refit.
         """
         with self._held() as current:
             if current is not store:
@@ -269,9 +280,8 @@ class Folder:
             try:
                 base = replace(base, **self._written(store, "base", write))
                 prepare(base)
-                self.upgrade()
                 with store.db.writing():
-                    write_bases(store.db, [base, *read_bases(store.db)[keep]])
+                    _swap(store, [base, *read_bases(store.db)[keep]], "refit", by)
                     store.labels.forget_unused()
             finally:
                 _sweep_bases(store)
@@ -293,6 +303,7 @@ class Folder:
         renewal: Renewal,
         write: Callable[[Path], None],
         valid: Callable[[BaseRecord], bool],
+        by: Author | None,
     ) -> bool:
         """Put a renewal in use, if it is still `valid` for the base. Says whether it was."""
         with self._held() as current:
@@ -303,7 +314,7 @@ class Folder:
                 renewal = replace(renewal, **self._written(store, "renewal", write))
                 with store.db.writing():
                     base = replace(base, renewals=[renewal, *base.renewals[:1]])
-                    write_bases(store.db, [base, *others])
+                    _swap(store, [base, *others], "tune", by)
             finally:
                 _sweep_bases(store)
         return True

@@ -8,6 +8,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from nearfit.errors import InputError
 from nearfit.limits import MAX_LABELS
@@ -49,6 +50,27 @@ class LabelTable:
         current = set(ids.values())  # A label can go after it has taken in another.
         return Labels(ids, descriptions, {a: b for a, b in merged.items() if b in current})
 
+    def rows(self) -> dict[int, list[Any]]:
+        """Give each label's name, description and successor, as they are stored."""
+        return {number: rest for number, *rest in self._db.rows("SELECT * FROM labels")}
+
+    def put(self, number: int, name: str | None, description: str | None, into: int | None) -> None:
+        self.rename(number, name)
+        cells = number, name, description, into
+        self._db.run("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)", *cells)
+
+    def revived(self, number: int, name: str) -> str | None:
+        """Give the name that a label has today, or None if it was removed."""
+        for today, into in self._db.rows(
+            "SELECT name, merged_into FROM labels WHERE id = ?", number
+        ):
+            return self.revived(into, name) if into else today
+        self._db.run("INSERT OR IGNORE INTO labels (id, name) VALUES (?, ?)", number, name)
+        return name
+
+    def a_user(self, number: int) -> int | None:
+        return self._db.value("SELECT max(example) FROM uses WHERE label = ?", number)
+
     def counts(self) -> dict[str, int]:
         with self._db.reading():
             uses = dict(self._db.rows("SELECT label, sum(times) FROM uses GROUP BY label"))
@@ -84,7 +106,7 @@ class LabelTable:
         )
         self._db.tick()
 
-    def rename(self, number: int, name: str) -> None:
+    def rename(self, number: int, name: str | None) -> None:
         # Only the base that was replaced can still be holding on to the name.
         self._db.run("UPDATE labels SET name = NULL WHERE name = ?", name)
         self._db.run("UPDATE labels SET name = ? WHERE id = ?", name, number)

@@ -1,8 +1,9 @@
-// The first view: give one input.
+// The first view: give one input. No key stores anything here, since the next text may be typed.
 
 import { answerPanel } from "./answer.js";
-import { empty, failure, field, fill, form, h } from "./dom.js";
-import { dataUrl, model } from "./model.js";
+import { empty, failure, field, fill, form, h, loading } from "./dom.js";
+import { model, uploaded } from "./model.js";
+import { newKey } from "./outbox.js";
 
 function textBox(placeholder) {
   function onkeydown(event) {
@@ -32,43 +33,57 @@ function controls() {
       picker.files = files;
       onchange();
     });
-    return [field("Choose or paste an image", picker), () => dataUrl(picker.files[0])];
+    return [field("Choose or paste an image", picker), () => uploaded(picker.files[0])];
   }
   if (model.input === "pair") {
     const boxes = [textBox(), textBox()];
     const fields = [field("First text", boxes[0]), field("Second text", boxes[1])];
-    return [fields, () => boxes.map((box) => box.value)];
+    return [fields, () => ({ input: boxes.map((box) => box.value) })];
   }
   const text = model.input === "text";
   const box = textBox(text ? "Type or paste a text" : "0.12, -0.5, 1.7");
-  return [field(text ? "Text" : "Vector", box), () => (text ? box.value : vector(box.value))];
+  const read = () => ({ input: text ? box.value : vector(box.value) });
+  return [field(text ? "Text" : "Vector", box), read];
 }
 
 export function askView() {
   const [fields, read] = controls();
   const panel = answerPanel({ echo: model.input === "image" });
-  const below = h(
-    "div",
-    empty("Ask the model", "Its answer appears here, beside the stored examples that led to it."),
-  );
+  const below = h("div");
+  let turn = 0;
+
+  function withdraw() {
+    turn++;
+    panel.clear();
+    const text = "Its answer appears here, beside the stored examples that led to it.";
+    fill(below, empty("Ask the model", text));
+  }
   async function submit() {
+    const own = ++turn;
+    fill(below, loading("Reading"));
     try {
-      const input = await read();
+      const item = { subject: newKey(), ...(await read()) };
+      if (own !== turn) return;
       fill(below, panel.element);
-      document.activeElement.blur(); // Keys now correct the answer.
-      await panel.show(input);
+      await panel.show(item);
     } catch (error) {
-      fill(below, failure(error));
+      if (own === turn) fill(below, failure(error));
     }
   }
-  const element = h(
-    ".stack",
-    form(".card.ask", submit, fields, h("button.primary", "Answer")),
-    below,
-  );
-  return {
-    element,
-    open: panel.again,
-    key: (event) => panel.element.isConnected && panel.key(event),
-  };
+  const asking = form(".card.ask", submit, fields, h("button.primary", "Answer"));
+  const box = asking.querySelector("textarea");
+  asking.addEventListener("input", withdraw);
+  asking.addEventListener("submit", () => document.activeElement.select?.());
+  withdraw();
+
+  function key(event) {
+    const { key, target, ctrlKey, metaKey, altKey } = event;
+    if (model.task === "entities" && key !== "Enter" && panel.key(event)) return true;
+    const pressing = key === " " && target.matches("button, summary");
+    if ([...key].length === 1 && !(ctrlKey || metaKey || altKey || pressing)) {
+      box?.focus(); // The letter goes on into the box, and starts the next text.
+      box?.select();
+    }
+  }
+  return { element: h(".stack", asking, below), open: panel.again, changed: panel.changed, key };
 }

@@ -1,77 +1,108 @@
-// Changes to the memory, one at a time, and the way back from each.
+// What a person can do to the memory. Each action is of something that they had time to see.
 
-import { call } from "./api.js";
-import { button, fill, h } from "./dom.js";
-import { exampleOf, refresh } from "./model.js";
+import { brief } from "./dom.js";
+import { TARGET_FIELDS, fieldsOf, model, targetText } from "./model.js";
+import { outbox, submit } from "./outbox.js";
 
-const history = [];
-const successors = new Map(); // An example gets a new id with a new target.
-let working = false;
+const DOUBLE_PRESS = 500; // ms
+const SLIP = 200; // ms, in which nobody has read what came up
+const NEAR = 12; // px
+let press; // the last key or click
+let last = { time: -Infinity }; // the last action
 
-const current = (id) => (successors.has(id) ? current(successors.get(id)) : id);
-
-function tell(message, failed = false) {
-  const notice = document.getElementById("notice");
-  const close = button(".plain", () => fill(notice), "×");
-  close.setAttribute("aria-label", "Dismiss");
-  const back = !failed && history.length > 0 && button(".undo", undo, "Undo ", h("kbd", "U"));
-  fill(notice, h(failed ? ".toast.failed" : ".toast", h("span", message), back, close));
+for (const kind of ["keydown", "pointerdown"]) {
+  addEventListener(kind, (event) => (press = event), { capture: true });
 }
 
-/** Do the work, which gives a message, and then show its effect. */
-export async function attempt(work, after) {
-  if (working) return;
-  working = true;
-  try {
-    const message = await work();
-    await refresh().catch(() => {}); // The change is made, whether or not the counts follow.
-    tell(message);
-  } catch (error) {
-    return tell(error.message, true);
-  } finally {
-    working = false;
+const alike = (a, b) =>
+  a?.key === b?.key && !(Math.hypot(a?.clientX - b?.clientX, a?.clientY - b?.clientY) > NEAR);
+
+export const tell = (message) => dispatchEvent(new CustomEvent("hint", { detail: message }));
+
+/** A second press that lands on something else was not meant for it. */
+export function isMeant(subject) {
+  const now = performance.now();
+  const least = alike(press, last.press) ? DOUBLE_PRESS : press?.key ? SLIP : 0;
+  if (subject !== last.subject && now - last.time < least) {
+    tell("That came right after the last one, so it was left out. Repeat it if you meant it.");
+    return false;
   }
-  await after?.();
+  last = { subject, press, time: now };
+  return true;
 }
 
-async function setTarget(id, target) {
-  const old = current(id);
-  const stored = await call("PUT", `page/targets/${old}`, { target });
-  if (stored.id !== old) successors.set(old, stored.id);
+/**
+ * An item is what an answer belongs to: its `subject`, its `input` or stored `example`, and the
+ * `id` and `version` that it is stored under, if it is.
+ */
+export const itemOf = (example) => ({
+  subject: `#${example.id}`,
+  example,
+  id: example.id,
+  version: example.version,
+});
+
+export function nameOf({ input, name, example }) {
+  const text = example ? (example.text ?? example.image) : (name ?? [input].flat()[0]);
+  return typeof text === "string" ? `“${brief(text)}”` : example ? `#${example.id}` : "a vector";
 }
 
-// In these two, `after` shows the change, and `undone` shows that it was taken back.
-export const add = (input, target, after, undone) =>
-  attempt(async () => {
-    const { ids } = await call("POST", "examples", { examples: [exampleOf(input, target)] });
-    history.push({ revert: () => call("DELETE", `examples/${current(ids[0])}`), undone });
-    return `Stored as example #${ids[0]}.`;
-  }, after);
+async function ofItem(item, change) {
+  const { subject, id, version } = item;
+  const reply = await submit({ ...change, subject, body: { ...change.body, id, version } });
+  if (reply) Object.assign(item, { id: reply.ids[0], version: reply.version });
+  return reply;
+}
 
-export const retarget = (id, old, target, after, undone) =>
-  attempt(async () => {
-    await setTarget(id, target);
-    history.push({ revert: () => setTarget(id, old), undone });
-    return `Corrected. It is now example #${current(id)}.`;
-  }, after);
+/** `made` are the labels that the person has chosen to make. */
+export function store(item, target, made = []) {
+  const given = item.id ? {} : fieldsOf(item);
+  const body = { fields: { ...given, [TARGET_FIELDS[model.task]]: target }, new_labels: made };
+  const says = `${nameOf(item)} as ${targetText(target)}`;
+  return ofItem(item, { address: "page/corrections", body, says });
+}
 
-export const erase = (id, after) =>
-  attempt(async () => {
-    const removed = await call("DELETE", `examples/${current(id)}`);
-    history.length = 0; // "Undo" must not seem to offer the example back.
-    const more = removed.still_in_base ? " The base keeps what it learned until a refit." : "";
-    return `Example #${removed.removed} is erased.${more}`;
-  }, after);
+export const leave = (item) =>
+  ofItem(item, { address: "page/confirmations", says: `${nameOf(item)} as checked` });
 
-export function undo() {
-  const last = history.at(-1);
-  if (!last) return;
-  attempt(async () => {
-    await last.revert().catch((error) => {
-      if (error.status === 404) history.pop(); // Somebody else has erased it.
-      throw error;
-    });
-    history.pop();
-    return "Undone.";
-  }, last.undone);
+export const erase = ({ id }) =>
+  submit({
+    method: "DELETE",
+    address: `examples/${id}`,
+    says: `Erased #${id} for good`,
+    final: true,
+  });
+
+export function refit(backup) {
+  const says = "Asked for a refit";
+  return submit({ address: "refit", body: { backup }, says, final: true });
+}
+
+export const undoNumber = (change, says) =>
+  submit({ address: `changes/${change}/undo`, says: `Undid ${says}` });
+
+/** This tab's changes that can be undone, and its undos that can be redone; the next one last. */
+export function steps() {
+  const [back, forth] = [[], []];
+  for (const entry of [...outbox.done, ...outbox.waiting]) {
+    const [undone, redone] = [back, forth].map((own) => own.at(-1)?.key === entry.undoes);
+    if (entry.final)
+      back.length = forth.length = 0; // "Undo" must not seem to be about this.
+    else if (entry.undoes && undone) forth.push({ ...back.pop(), key: entry.key });
+    else if (entry.undoes && redone) back.push({ ...forth.pop(), key: entry.key });
+    else if (!entry.undoes && entry.change !== null) {
+      back.push(entry);
+      forth.length = 0;
+    }
+  }
+  return { undo: back.at(-1), redo: forth.at(-1) };
+}
+
+/** The way is "undo" or "redo". */
+export function step(way) {
+  const next = steps()[way];
+  if (!next) return tell(`There is nothing of yours to ${way} here. History lists every change.`);
+  if (!press?.key && !isMeant(next.key)) return;
+  const says = `${way === "undo" ? "Undid" : "Redid"} ${next.says}`;
+  submit({ undoes: next.key, subject: next.subject, says, way });
 }

@@ -4,6 +4,7 @@ import { call, keepToken, query, send, token } from "./api.js";
 import { field, fill, form, h, slot } from "./dom.js";
 
 let schemas;
+let real = {}; // values of the served model, which samples take in place of made-up ones
 
 function resolved(schema) {
   if (schema.$ref) return schemas[schema.$ref.split("/").pop()];
@@ -12,7 +13,8 @@ function resolved(schema) {
 }
 
 function typeName(schema) {
-  const { anyOf, enum: values, items, type } = resolved(schema);
+  const { anyOf, enum: values, items, prefixItems, type } = resolved(schema);
+  if (prefixItems) return `[${prefixItems.map(typeName).join(", ")}]`;
   if (values) return values.map((value) => JSON.stringify(value)).join(" | ");
   if (anyOf) return anyOf.map(typeName).join(" | ");
   return items ? `list of ${typeName(items)}` : (type ?? "any");
@@ -20,8 +22,9 @@ function typeName(schema) {
 
 /** An object's fields, and theirs in turn. */
 function outline(schema) {
-  const { properties, required = [], items } = resolved(schema);
+  const { properties, required = [], items, anyOf } = resolved(schema);
   if (items) return outline(items);
+  if (anyOf) return anyOf.map(outline);
   const entry = ([name, own]) => {
     const usual = own.default == null ? "optional" : `default ${JSON.stringify(own.default)}`;
     const facts = [typeName(own), !required.includes(name) && usual].filter(Boolean).join(", ");
@@ -38,18 +41,36 @@ function outline(schema) {
 
 function sample(schema) {
   const given = Object.entries(resolved(schema).properties).filter(([, own]) => own.examples);
-  return JSON.stringify(Object.fromEntries(given.map(([n, own]) => [n, own.examples[0]])), null, 2);
+  const made = Object.fromEntries(given.map(([name, own]) => [name, own.examples[0]]));
+  return JSON.stringify(made, (name, value) => real[name] ?? value, 2);
 }
 
-function trial(method, path, parameters, body) {
-  const boxes = parameters.map((p) => h("input", { required: p.required, title: p.description }));
+async function realValues() {
+  const { labels, change, task } = await call("GET", "info");
+  if (["map", "models"].includes(task)) return {};
+  const [label] = Object.keys(labels);
+  const [{ id, version } = {}] = (await call("GET", "examples?limit=1")).examples;
+  return { label, name: label, labels: label && [label], change, id, version };
+}
+
+const writes = (method, path) => method !== "GET" && path !== "/predict";
+
+function trial(method, path, all, body) {
+  const parameters = all.filter((p) => p.in !== "header");
+  const valueOf = (p) => p.in === "path" && method !== "DELETE" && real[p.name];
+  const box = (p) => h("input", { required: p.required, title: p.description, value: valueOf(p) });
+  const boxes = parameters.map(box);
   const editor = body && h("textarea.code", { rows: 7, spellcheck: "false" }, sample(body));
   const outcome = slot();
   const submit = () =>
     outcome.load("Sending", async () => {
       const values = Object.fromEntries(parameters.map((p, n) => [p.name, boxes[n].value]));
       const route = path.slice(1).replace(/{(\w+)}/, (_, name) => encodeURIComponent(values[name]));
-      const asked = path.includes("{") ? "" : query(values);
+      const asked = query(
+        Object.fromEntries(
+          parameters.filter((p) => p.in === "query").map((p) => [p.name, values[p.name]]),
+        ),
+      );
       const reply = await send(method, `${route}?${asked}`, editor?.value);
       const json = reply.headers.get("content-type") === "application/json";
       const text = json ? JSON.stringify(await reply.json(), null, 2) : await reply.text();
@@ -59,7 +80,13 @@ function trial(method, path, parameters, body) {
     parameters.map((p, n) => field(p.name, boxes[n])),
     editor && field("Body", editor),
   ];
-  return form(".stack", submit, fields, h(".line", h("button.primary", "Send")), outcome.element);
+  const go = writes(method, path)
+    ? [
+        h("button.danger", "Send"),
+        h("span.quiet", "This changes the model, unless it is a dry run."),
+      ]
+    : h("button.primary", "Send");
+  return form(".stack", submit, fields, h(".line.wrap", go), outcome.element);
 }
 
 function operation(path, verb, { description, parameters = [], requestBody, responses }) {
@@ -75,6 +102,7 @@ function operation(path, verb, { description, parameters = [], requestBody, resp
     h(
       "summary",
       h("code", h("strong", method), " ", path),
+      writes(method, path) && h("strong.writes", "writes"),
       h("span.quiet", description.replaceAll("`", "")),
     ),
     h(".split", h(".stack", parts), trial(method, path, parameters, body)),
@@ -83,13 +111,24 @@ function operation(path, verb, { description, parameters = [], requestBody, resp
 
 const page = slot();
 fill(document.querySelector("main"), page.element);
-page.load("Loading", async () => {
-  const { components, paths, security } = await call("GET", "openapi.json");
-  schemas = components.schemas;
-  const oninput = (event) => keepToken(event.target.value);
-  const routes = Object.entries(paths).map(([path, verbs]) =>
-    Object.entries(verbs).map(([verb, details]) => operation(path, verb, details)),
-  );
-  const signIn = field("Token", h("input", { type: "password", value: token(), oninput }));
-  return h(".stack", security && h(".card", signIn), routes);
-});
+const onchange = ({ target }) => {
+  keepToken(target.value);
+  show();
+};
+const signIn = () =>
+  h(".card", field("Token", h("input", { type: "password", value: token(), onchange })));
+
+const show = () =>
+  page.load("Loading", async () => {
+    const described = await call("GET", "openapi.json").catch((error) => {
+      if (error.status !== 401) throw error;
+    });
+    if (!described) return signIn();
+    schemas = described.components.schemas;
+    real = await realValues().catch(() => ({})); // They need the full token.
+    const routes = Object.entries(described.paths).map(([path, verbs]) =>
+      Object.entries(verbs).map(([verb, details]) => operation(path, verb, details)),
+    );
+    return h(".stack", described.security && signIn(), routes);
+  });
+show();

@@ -48,29 +48,58 @@ export const failure = (error, retry) =>
     retry && button("", retry, "Try again"),
   );
 
+export const brief = (text) =>
+  [...text].length > 40 ? `${[...text].slice(0, 39).join("")}…` : text;
+
+export const isTyping = (element) => element.matches("input, textarea, select");
+
 /** Tell a key that asks for something from one that is typed, held down or the browser's own. */
 export function isShortcut({ key, target, repeat, ctrlKey, metaKey, altKey }) {
-  if (ctrlKey || metaKey || altKey || target.matches("input, textarea, select")) return false;
-  if (key === "Enter" && target.matches("button, a, summary")) return false;
+  if (ctrlKey || metaKey || altKey || isTyping(target)) return false;
+  // Enter belongs to a control that was reached by keys, and not to one that was just clicked.
+  if (key === "Enter" && target.matches("button, a, summary") && target !== clicked) return false;
   return !repeat || key.startsWith("Arrow");
 }
 
-/** A part of the page that shows the outcome of the latest work that it was given. */
+let clicked;
+addEventListener("pointerdown", ({ target }) => (clicked = target.closest?.("button, a, summary")));
+addEventListener("keydown", ({ key }) => key === "Tab" && (clicked = null));
+
+/** A view's place, in the address. */
+export const address = {
+  get: () => Object.fromEntries(new URLSearchParams(location.hash.split("?")[1])),
+  set(view, values) {
+    const given = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+    history.replaceState(null, "", `#${view}${given.size ? "?" : ""}${given}`);
+  },
+};
+
+/**
+ * A part of the page that shows the outcome of the latest work that it was given: some content, or
+ * a function that builds it. Unless that is done `quietly`, what is there cannot be used meanwhile.
+ */
 export function slot() {
   const element = h(".slot");
   let latest = 0;
-  async function load(doing, work) {
+  function setBusy(busy) {
+    element.inert = busy;
+    element.ariaBusy = busy ? "true" : null;
+  }
+  async function load(doing, work, quietly = false) {
     const own = ++latest;
     // What is there stays for a moment, so that quick answers do not flicker.
-    const timer = setTimeout(() => own === latest && fill(element, loading(doing)), 250);
-    element.setAttribute("aria-busy", "true");
-    element.inert = true;
+    const wait = () => own === latest && !quietly && fill(element, loading(doing));
+    const timer = setTimeout(wait, 250);
+    if (!quietly) setBusy(true);
     const content = await work().catch((error) => failure(error, () => load(doing, work)));
     clearTimeout(timer);
     if (own !== latest) return;
-    element.removeAttribute("aria-busy");
-    element.inert = false;
-    fill(element, content);
+    setBusy(false);
+    fill(element, typeof content === "function" ? content() : content);
   }
-  return { element, load };
+  function clear() {
+    latest++;
+    setBusy(true);
+  }
+  return { element, load, clear };
 }

@@ -1,129 +1,95 @@
 // A way to give a target, for each task. An editor is an element, and what it does on a key.
+// A class is saved as it is chosen. Anything else is a draft on its item until it is confirmed.
 
-import { button, fill, form, h } from "./dom.js";
-import { labelNames, model } from "./model.js";
-import { bar, chip, marked, percent } from "./show.js";
-import { selectedSpan, stepped } from "./spans.js";
+import { tell } from "./changes.js";
+import { button, fill, form, h, isShortcut } from "./dom.js";
+import { labelNames, model, same } from "./model.js";
+import { KEYS, picker } from "./picker.js";
+import { number } from "./show.js";
+import { selector } from "./spans.js";
 
 const LIKELY = 5;
-const KEYS = 9;
-let lists = 0;
 
-/** Buttons for some labels, and a box for any other, new ones too. */
-function picker(names, pick, { chosen = [], scores } = {}) {
-  const list = h("datalist", { id: `labels-${++lists}` });
-  fill(
-    list,
-    labelNames().map((value) => h("option", { value })),
-  );
-  const hint = "Another or a new label";
-  const box = h("input.grow", { list: list.id, placeholder: hint, "aria-label": hint });
-  const choice = (name, place) =>
-    h(
-      "button.choice",
-      { type: "button", "aria-pressed": `${chosen.includes(name)}`, onclick: () => pick(name) },
-      place < KEYS && h("kbd", `${place + 1}`),
-      h("span.grow", chip(name)),
-      scores && [bar(scores[name] ?? 0), h("span.share", percent(scores[name] ?? 0))],
-    );
-  const submit = () => box.value.trim() && pick(box.value.trim());
-  const element = h(
-    ".stack",
-    h(scores ? ".choices" : ".choices.across", names.map(choice)),
-    form(".line", submit, box, list, h("button", "Use")),
-  );
-  function key({ key }) {
-    if (key === "/") box.focus();
-    else if (/^[1-9]$/.test(key) && names[key - 1]) pick(names[key - 1]);
-    else return false;
-    return true;
+/** A few labels keep their places from one input to the next. Of many, the likely are shown. */
+function offered(scores) {
+  const names = labelNames();
+  if (!scores || names.length <= KEYS) return names.slice(0, KEYS);
+  return names.toSorted((a, b) => (scores[b] ?? 0) - (scores[a] ?? 0)).slice(0, LIKELY);
+}
+
+function classEditor({ item, draft, confirm, ...options }) {
+  const names = (item.names ??= offered(options.scores));
+  const labels = picker({ ...options, names, pick: confirm });
+  return { ...labels, show: () => labels.mark([draft() ?? []].flat()) };
+}
+
+function labelSetEditor({ item, draft, change, ...options }) {
+  function pick(name, typed) {
+    const others = draft().filter((own) => own !== name);
+    change(typed || others.length === draft().length ? [...others, name].sort() : others);
   }
-  return { element, key };
+  const names = (item.names ??= offered(options.scores));
+  const labels = picker({ ...options, names, pick, several: true });
+  return { ...labels, show: () => labels.mark(draft()) };
 }
 
-function likely(scores, chosen) {
-  if (!scores) return [...new Set([...chosen, ...labelNames().slice(0, KEYS)])];
-  const ranked = Object.keys(scores).sort((a, b) => scores[b] - scores[a]);
-  return ranked.filter((name, place) => place < LIKELY || chosen.includes(name));
+/** Give a value and null, or else what is wrong with it. */
+function parsed(text) {
+  const plain = text.trim().replace("−", "-");
+  if (/^-?[1-9]\d{0,2},\d{3}$/.test(plain)) return [null, "Write that with a point, or no comma."];
+  const valid = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d{1,2})?$/i.test(plain);
+  return valid ? [Number(plain.replace(",", ".")), null] : [null, "Give a number, such as 3.5."];
 }
 
-function classEditor({ target, scores, set }) {
-  const chosen = [target ?? []].flat();
-  return picker(likely(scores, chosen), set, { chosen, scores });
-}
-
-function labelSetEditor({ target, scores, set, names }) {
-  const toggle = (name) =>
-    set(target.includes(name) ? target.filter((n) => n !== name) : [...target, name].sort());
-  // The labels keep their keys while an input is being corrected.
-  const wanted = names.length ? target : likely(scores, target);
-  names.push(...wanted.filter((name) => !names.includes(name)));
-  return picker(names, toggle, { chosen: target, scores });
-}
-
-function scoreEditor({ target, set }) {
-  const box = h("input", { type: "number", step: "any", required: true, value: target });
-  box.setAttribute("aria-label", "The right value");
-  const element = form(".line", () => set(box.valueAsNumber), box, h("button", "Use"));
+function scoreEditor({ draft, change, confirm }) {
+  const box = h("input", { inputmode: "decimal", "aria-label": "The right value" });
+  const doubt = h(".line.wrap.doubt", { role: "alert" });
+  box.value = `${Number(draft().toPrecision(6))}`;
+  box.addEventListener("input", () => {
+    fill(doubt);
+    change(parsed(box.value)[0] ?? NaN);
+  });
+  function ready() {
+    const [value, wrong] = parsed(box.value);
+    if (wrong) return !fill(doubt, h("strong.bad", wrong));
+    const [low, high] = model.range;
+    const slack = (high - low || Math.abs(high) || 1) / 2;
+    if (low === null || (value >= low - slack && value <= high + slack)) return true;
+    const anyway = button("", () => confirm(value), `Save ${number(value)} anyway`);
+    return !fill(doubt, `The stored values go from ${number(low)} to ${number(high)}.`, anyway);
+  }
   function key({ key }) {
-    if (/^[-/\d]$/.test(key)) {
+    if (/^[-/\d.,]$/.test(key)) {
       box.focus();
       box.select();
     }
-    return key === "/"; // A digit goes on into the box.
+    return key === "/"; // Any other goes on into the box.
   }
-  return { element, key };
+  const submit = () => ready() && confirm(draft());
+  return { element: h(".stack", form(".line", submit, box), doubt), key, ready, show() {} };
 }
 
-function entityEditor({ text, target, set }) {
-  const place = h(".markable");
-  const hint = h("p.hint", { role: "status" });
-  let span = null;
-
-  function select(next) {
-    span = next;
-    fill(place, marked(text, target, span ? [span] : []));
-    fill(
-      hint,
-      span
-        ? `Choose a label for “${[...text].slice(span.start, span.end).join("")}”.`
-        : [
-            "Select words, or reach them with ",
-            h("kbd", "←"),
-            h("kbd", "→"),
-            " and ",
-            h("kbd", "Shift"),
-            ". Then choose a label.",
-          ],
-    );
-  }
+function entityEditor({ item, draft, change, made }) {
+  const text = selector(item.example?.text ?? item.input, draft, item);
   function give(label) {
-    if (!span) return fill(hint, h("strong", "Select some words first."));
-    const { start, end } = span;
-    const others = target.filter((old) => old.end <= start || end <= old.start);
-    set([...others, ...(label ? [{ start, end, label }] : [])].sort((a, b) => a.start - b.start));
+    const span = text.span();
+    if (!span) return text.ask();
+    const others = draft().filter((old) => old.end <= span.start || span.end <= old.start);
+    const own = label ? [{ start: span.start, end: span.end, label }] : [];
+    change([...others, ...own].sort((a, b) => a.start - b.start));
   }
-  function fromPointer(event) {
-    const start = event.target.closest?.("mark")?.dataset.start;
-    const next = selectedSpan(place, text) ?? target.find((old) => `${old.start}` === start);
-    if (next) select(next);
-  }
-  const labels = picker(labelNames().slice(0, 2 * KEYS), give);
-  const none = button(".choice", () => give(null), h("kbd", "0"), "No entity");
-  labels.element.firstChild.append(none);
-  const element = h(".stack", place, hint, labels.element);
-  // Not on the text alone: a selection by touch is read only when a label is tapped.
-  element.addEventListener("pointerup", fromPointer);
-  select(null);
-
+  const more = button(".choice", () => give(null), h("kbd", "0"), "No entity");
+  const names = (item.names ??= labelNames().slice(0, 2 * KEYS));
+  const labels = picker({ names, pick: give, made, keys: true, more });
   function key(event) {
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (step) select(stepped(text, span, step, event.shiftKey));
-    else if (event.key === "0") give(null);
-    else return labels.key(event);
+    if (text.key(event)) return true;
+    if (!text.span()) return false;
+    if (event.key !== "0") return labels.key(event);
+    give(null);
     return true;
   }
-  return { element, key };
+  const element = h(".stack", text.element, labels.element);
+  return { element, key, show: text.show, unused: labels.unused };
 }
 
 const EDITORS = {
@@ -133,5 +99,49 @@ const EDITORS = {
   entities: entityEditor,
 };
 
-/** `set` is called with each new target. `names` is where an editor keeps its labels' order. */
-export const editor = (options) => EDITORS[model.task]({ names: [], ...options });
+/**
+ * `save` gets a target and the labels that were made, and says whether it took them.
+ * `stored` says that `target` needs no saving. With `keys`, Enter confirms.
+ */
+export function editor({ item, target, scores, save, stored, keys }) {
+  const made = (item.made ??= []);
+  if (item.names?.some((name) => !(name in model.labels || made.includes(name)))) delete item.names;
+  const draft = () => item.draft ?? target;
+  const accept = button(".primary.confirm", confirmDraft);
+  const state = h("span.quiet.state-of-draft");
+
+  function confirm(next) {
+    if (stored && same(next, target) && !keys) return true;
+    if (!save(next, [...made])) return false;
+    [target, stored] = [next, true];
+    show();
+    return true;
+  }
+  function confirmDraft() {
+    if (own.unused?.())
+      return tell(`“${own.unused()}” is typed but not chosen. Use it or clear it.`);
+    if (own.ready?.() ?? true) confirm(draft());
+  }
+  function change(next) {
+    item.draft = same(next, target) ? undefined : next;
+    show();
+  }
+  function show() {
+    const changed = item.draft !== undefined;
+    fill(accept, changed ? "Save " : "It is right ", keys && h("kbd", "Enter"));
+    accept.disabled = !!stored && !changed && !keys;
+    fill(state, changed && "Not saved yet");
+    own.show();
+  }
+  const own = EDITORS[model.task]({ item, draft, change, confirm, made, scores, keys });
+  show();
+
+  function key(event) {
+    if (!isShortcut(event)) return false;
+    if (event.key !== "Enter") return own.key(event);
+    confirmDraft();
+    return true;
+  }
+  const head = h(".line", h("h2.grow", "Correct it"), state, accept);
+  return { element: h(".stack.editor", head, own.element), key };
+}

@@ -7,6 +7,7 @@ import { bar, chip, storedView, targetView } from "./show.js";
 
 const LEAST_SIMILARITY = 0.5; // Two words can be each other's best match and still be unlike.
 const PAIRS_SHOWN = 4;
+const SLIGHT = /^\P{L}*\p{sc=Latin}{0,3}\P{L}*$/u; // Such as "a" and "the", which match anything.
 
 const cut = (letters, [start, end]) => letters.slice(start, end).join("");
 
@@ -29,6 +30,7 @@ async function showMatches(texts, example, place) {
   const unlike = sides
     .flat()
     .filter(({ ours, theirs }) => ours.toLowerCase() !== theirs.toLowerCase())
+    .filter(({ ours, theirs }) => !SLIGHT.test(ours) && !SLIGHT.test(theirs))
     .sort((a, b) => b.similarity - a.similarity)
     .slice(0, PAIRS_SHOWN);
   fill(

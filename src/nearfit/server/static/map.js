@@ -21,7 +21,8 @@ export function mapView() {
   const submit = () =>
     place.load("Mapping", async () => {
       const [answer] = await predict([word.value.trim()], { k: 10, unseen_only: unseen.checked });
-      if (!answer.label) return empty("No answer", `The map has no label for “${answer.input}”.`);
+      const unknown = `The map has no vector for “${answer.input}”. Check its spelling.`;
+      if (!answer.label) return empty("Unknown word", unknown);
       const labels = answer.candidates.map((c) =>
         row(c.label, c.seen && "seen in training", c.score),
       );

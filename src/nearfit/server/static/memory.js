@@ -1,95 +1,114 @@
-// Browse and search the stored examples, and refit the base on them.
+// Browse and search the stored examples, and refit the base on them. The address keeps the place.
 
 import { call, query } from "./api.js";
-import { attempt } from "./changes.js";
-import { button, empty, field, fill, form, h, slot } from "./dom.js";
-import { labelNames, model, refresh } from "./model.js";
-import { count, number } from "./show.js";
-import { storedRow } from "./stored.js";
+import { isMeant, itemOf, refit } from "./changes.js";
+import { address, button, empty, field, fill, form, h, slot } from "./dom.js";
+import { labelNames, model, status } from "./model.js";
+import { bar, count, number } from "./show.js";
+import { isBeingEdited, storedRow } from "./stored.js";
 
 const PAGE = 25;
 
 function refitBar() {
-  const element = h(".card.line.wrap");
-  let timer;
-  async function begin() {
-    await call("POST", "refit");
-    return "A new base is being trained.";
-  }
+  const text = h("span.line.grow");
+  const backup = h("input", { type: "checkbox", checked: true });
+  const start = button("", () => isMeant(Symbol()) && refit(backup.checked), "Refit the base");
   function draw() {
-    const { state, error } = model.refit;
-    clearTimeout(timer);
-    if (state === "running") {
-      timer = setTimeout(() => refresh().catch(draw), 1000);
-      return fill(element, h(".spinner"), "Training a new base. The old one answers meanwhile.");
-    }
+    const { state, error, doing, share } = status.refit ?? model.refit;
     const unseen = `The base has not seen ${count(model.unseen_by_base, "example")}.`;
-    const text = model.unseen_by_base ? unseen : "The base has seen every example.";
-    const failed = state === "failed" && h("strong", ` The last refit failed: ${error}`);
-    fill(
-      element,
-      h("span.grow", text, failed),
-      button("", () => attempt(begin), "Refit the base"),
-    );
+    const usual = model.unseen_by_base ? unseen : "The base has seen every example.";
+    const said = {
+      running: [
+        h(".spinner"),
+        `Refitting; the old base answers. ${doing ?? ""}`,
+        share > 0 && bar(share),
+      ],
+      failed: h("strong.bad", `The last refit failed: ${error}`),
+      done: `The refit is done. ${usual}`,
+    };
+    fill(text, said[state] ?? usual);
+    start.disabled = state === "running";
   }
-  addEventListener("model", draw);
+  addEventListener("status", draw);
   draw();
-  return element;
+  const title = "Without it, the refit cannot be undone, and nothing of an erased text stays.";
+  const keep = h("label.line.tick", { title }, backup, "Keep the old base");
+  return h(".card.line.wrap.refit", text, keep, start);
 }
 
 export function memoryView() {
   const list = slot();
   let timer;
+  const find = () => show({ search: search.value, label: label.value });
   function oninput() {
     clearTimeout(timer);
-    timer = setTimeout(() => show(0), 200);
+    timer = setTimeout(find, 200);
   }
-  const search = h("input", { type: "search", placeholder: "Part of a text, or a key", oninput });
-  const label = h("select", { onchange: () => show(0) });
+  const search = h("input", {
+    type: "search",
+    placeholder: "Part of a text, a key, or #id",
+    oninput,
+  });
+  const label = h("select", { onchange: find });
 
   function listLabels() {
-    const chosen = label.value;
+    const chosen = address.get().label;
     const option = (value) =>
-      h("option", { value, selected: value === chosen }, `${value} (${model.labels[value]})`);
-    fill(label, h("option", { value: "" }, "Any"), labelNames().map(option));
+      h("option", { value, selected: value === chosen }, `${value} (${model.labels[value] ?? 0})`);
+    const names = [...new Set([...labelNames(), chosen].filter(Boolean))].sort();
+    fill(label, h("option", { value: "" }, "Any"), names.map(option));
   }
 
-  async function page(offset) {
-    const asked = query({ search: search.value, label: label.value, offset, limit: PAGE });
+  async function page({ search, label, offset: given }) {
+    const offset = Math.max(0, Math.trunc(given) || 0);
+    const asked = query({ search, label, offset, limit: PAGE });
     const { total, examples } = await call("GET", `examples?${asked}`);
-    if (!total && (search.value || label.value)) {
+    if (!total && (search || label)) {
       return empty("Nothing matches", "Try fewer words, or another label.");
     }
     if (!total) return empty("The memory is empty", "Correct an answer, and it will be here.");
-    if (!examples.length) return page(offset - PAGE);
-    const again = () => show(offset);
+    if (!examples.length) return page({ search, label, offset: total - 1 - ((total - 1) % PAGE) });
     const turn = (name, to) =>
-      h("button", { disabled: to < 0 || to >= total, onclick: () => show(to) }, name);
+      h(
+        "button",
+        {
+          disabled: to <= -PAGE || to >= total,
+          onclick: () => show({ search, label, offset: Math.max(0, to) }),
+        },
+        name,
+      );
     const range = `${number(offset + 1)}–${number(offset + examples.length)} of ${number(total)}`;
+    function row(example) {
+      const own = storedRow(itemOf(example), () => own.classList.add("pending"));
+      return own;
+    }
+    const turns = [turn("Newer", offset - PAGE), turn("Older", offset + PAGE)];
     return h(
       "section.card",
-      h(
-        "ol.rows",
-        examples.map((example) => storedRow(example, again, again)),
-      ),
-      h(
-        ".line",
-        h("span.quiet.grow", range),
-        turn("Newer", offset - PAGE),
-        turn("Older", offset + PAGE),
-      ),
+      h("ol.rows", examples.map(row)),
+      h(".line", h("span.quiet.grow", range), turns),
     );
   }
-  const show = (offset) => list.load("Searching", () => page(offset));
-
-  addEventListener("model", listLabels);
-  listLabels();
+  function show(place) {
+    if (!element.isConnected) return;
+    address.set("memory", place);
+    return list.load("Searching", () => page(place));
+  }
+  function open() {
+    search.value = address.get().search ?? "";
+    listLabels();
+    show(address.get());
+  }
+  /** A row that is being edited stays as it was seen. Its save is refused if it is out of date. */
+  function changed() {
+    if (document.activeElement !== label) listLabels();
+    const work = async () => {
+      const content = await page(address.get());
+      return () => (isBeingEdited(list.element) ? [...list.element.children] : content);
+    };
+    if (!isBeingEdited(list.element)) list.load("Searching", work, true);
+  }
   const filters = [field("Search", search), model.task !== "score" && field("Label", label)];
-  const element = h(
-    ".stack",
-    form(".card.ask", () => show(0), filters),
-    list.element,
-    refitBar(),
-  );
-  return { element, open: () => show(0) };
+  const element = h(".stack", refitBar(), form(".card.ask", find, filters), list.element);
+  return { element, open, changed };
 }

@@ -1,150 +1,168 @@
-// Work through a file of unlabelled inputs, the least certain first.
+// Work through a file of unlabelled inputs, the least certain first. It goes on after a reload.
 
 import { answerPanel } from "./answer.js";
-import { call, predict, query } from "./api.js";
-import { button, empty, failure, field, fill, h, loading } from "./dom.js";
-import { dataUrl, model } from "./model.js";
+import { button, empty, failure, field, fill, h, isShortcut, loading } from "./dom.js";
+import { ofBrowser } from "./kept.js";
+import { ranked, readFiles } from "./loader.js";
+import { model } from "./model.js";
+import { newKey, outbox } from "./outbox.js";
 import { bar, count, number } from "./show.js";
 
-const AT_ONCE = 64;
-const CHARACTERS_AT_ONCE = 2_000_000;
+const SAVE_WAITED_FOR = 250; // ms, so that an answer usually counts for the very next input
 
-/** A value has no probability, so it is as certain as its neighbours are of one mind. */
-function certainty(answer) {
-  if (answer.rung === "memory") return Infinity;
-  if (model.task !== "score") return answer.score;
-  return -answer.evidence.reduce((sum, { value }) => sum + (value - answer.value) ** 2, 0);
-}
-
-function* lots(items) {
-  let [lot, size] = [[], 0];
-  for (const item of items) {
-    const own = JSON.stringify(item.input).length;
-    if (lot.length === AT_ONCE || (lot.length && size + own > CHARACTERS_AT_ONCE)) {
-      yield lot;
-      [lot, size] = [[], 0];
-    }
-    lot.push(item);
-    size += own;
-  }
-  if (lot.length) yield lot;
-}
-
-async function ranked(items, progress) {
-  const found = [];
-  for (const lot of lots(items)) {
-    progress(found.length);
-    const options = { evidence: model.task === "score" ? 5 : 0 };
-    const answers = await predict(
-      lot.map((item) => item.input),
-      options,
-    );
-    found.push(
-      ...lot.map((item, n) => [item, answers[n].no_answer ? null : certainty(answers[n])]),
-    );
-  }
-  const usable = found.filter(([, sure]) => sure !== null);
-  return usable.sort((a, b) => a[1] - b[1] || 0).map(([item]) => item);
-}
-
-async function readInputs(files, columns) {
-  if (model.input === "image") return Promise.all(files.map(dataUrl));
-  const address = query({ name: files[0].name });
-  for (const name of columns.split(",")) if (name.trim()) address.append("column", name.trim());
-  return (await call("POST", `page/inputs?${address}`, files[0])).inputs;
-}
+const isSaving = (item) => outbox.waiting.some((entry) => entry.subject === item.subject);
 
 export function queueView() {
   const element = h(".stack");
   const head = h(".card.line.wrap");
-  let items = []; // each is { input, done }
+  const leftOut = h(".stack");
+  let items = []; // An item is `done` once the server has its answer.
   let at = 0;
+  let turn = 0;
 
+  const isOpen = (item) => !item.done && !isSaving(item);
   const panel = answerPanel({
     echo: true,
-    settled(item) {
-      item.done = true;
-      const ahead = items.findIndex((other, place) => place > at && !other.done);
-      return go(ahead < 0 ? items.findIndex((other) => !other.done) : ahead);
-    },
-    undone(item) {
-      item.done = false;
-      if (items.includes(item)) return go(items.indexOf(item));
+    async settled() {
+      const own = ++turn;
+      panel.clear();
+      const began = performance.now();
+      while (outbox.waiting.length && performance.now() - began < SAVE_WAITED_FOR) {
+        await new Promise((resolve) => setTimeout(resolve, 10));
+      }
+      const ahead = items.findIndex((item, place) => place > at && isOpen(item));
+      if (own === turn) go(ahead < 0 ? items.findIndex(isOpen) : ahead);
     },
   });
 
-  async function go(place) {
-    at = place;
-    if (!items[at]) {
-      const text = `The memory now holds the labels of ${count(items.length, "input")}.`;
-      return fill(element, empty("All done", text, button(".primary", start, "Load another file")));
-    }
+  const keep = () => ofBrowser.set("place", { at, done: items.map((item) => !!item.done) });
+
+  function showHead() {
     const done = items.filter((item) => item.done).length;
-    fill(
-      head,
-      h("strong.place", `${number(at + 1)} of ${number(items.length)}`),
-      h("span.line.grow", bar(done / items.length), h("span.quiet", `${number(done)} done`)),
-      button("", () => step(-1), "Back ", h("kbd", "K")),
-      button("", () => step(1), "Skip ", h("kbd", "J")),
-      button("", () => rank(() => items), "Rank again ", h("kbd", "R")),
-      button("", start, "Close"),
-    );
-    fill(element, head, panel.element);
-    await panel.show(items[at].input, items[at]);
+    if (items[at]) {
+      return fill(
+        head,
+        h("strong.place", `${number(at + 1)} of ${number(items.length)}`),
+        h("span.line.grow", bar(done / items.length), h("span.quiet", `${number(done)} done`)),
+        button("", () => step(-1), "Back ", h("kbd", "K")),
+        button("", () => step(1), "Skip ", h("kbd", "J")),
+        button("", () => rank(items), "Rank again"),
+        button("", close, "Close"),
+      );
+    }
+    const another = button(".primary", close, "Load another file");
+    const text = `The memory now holds the labels of ${count(done, "input")}.`;
+    fill(element, done < items.length ? loading("Saving") : empty("All done", text, another));
+  }
+
+  function go(place) {
+    [at, turn] = [place, turn + 1];
+    keep();
+    showHead();
+    if (!items[at]) return panel.clear();
+    if (!head.isConnected) fill(element, leftOut, head, panel.element);
+    element.closest("main")?.scrollTo(0, 0);
+    return panel.show(items[at]);
   }
 
   const step = (by) => go((at + by + items.length) % items.length);
 
-  async function rank(source) {
+  async function rank(all) {
+    const [open, done] = [all.filter(isOpen), all.filter((item) => !isOpen(item))];
+    const say = (n) => fill(element, loading(`Ranking: ${number(n)} of ${number(open.length)}`));
+    panel.clear();
+    try {
+      items = [...done, ...(await ranked(open, say))];
+    } catch (error) {
+      return fill(
+        element,
+        failure(error, () => rank(all)),
+        button("", close, "Close"),
+      );
+    }
+    if (!items.length) return start(new Error("The file holds no inputs."));
+    const kept = items.map(({ subject, input, name, preview }) => ({
+      subject,
+      input,
+      name,
+      preview,
+    }));
+    await ofBrowser.set("queue", kept);
+    await go(done.length);
+  }
+
+  async function load(files) {
     fill(element, loading("Reading"));
     try {
-      const all = await source();
-      const [done, open] = [true, false].map((state) => all.filter((item) => item.done === state));
-      const say = (n) => fill(element, loading(`Ranking: ${number(n)} of ${number(open.length)}`));
-      items = [...done, ...(await ranked(open, say))];
-      if (!items.length) throw new Error("The file holds no inputs.");
-      await go(done.length);
+      const [found, skipped] = await readFiles(files, (own) =>
+        fill(element, own, button("", close, "Cancel")),
+      );
+      if (!found.length && skipped.length) throw new Error(skipped.join(" "));
+      fill(
+        leftOut,
+        skipped.map((message) => h("p.card.bad.left-out", `Left out. ${message}`)),
+      );
+      await rank(found.map((item) => ({ ...item, subject: newKey() })));
     } catch (error) {
-      if (items.length)
-        fill(
-          element,
-          failure(error, () => rank(source)),
-        );
-      else start(error);
+      start(error);
     }
+  }
+
+  function close() {
+    ofBrowser.set("queue", []);
+    start();
   }
 
   function start(error) {
     items = [];
+    panel.clear();
     const images = model.input === "image";
-    const columns = h("input", { placeholder: "Inferred if left empty" });
-    const read = async (files) =>
-      (await readInputs(files, columns.value)).map((input) => ({ input, done: false }));
+    const onchange = ({ target: { files } }) => files.length && load([...files]);
     const picker = h("input", {
       type: "file",
       multiple: images,
       accept: images && "image/*",
-      onchange: ({ target: { files } }) => files.length && rank(() => read([...files])),
+      onchange,
     });
     const what = images ? "Choose images" : "Load a text file, a table or JSON Lines";
-    const fields = [!images && field("Input columns", columns), field("File", picker)];
+    const text = `${what}. Each answer that you confirm or correct is stored, and counts for the next.`;
+    const controls = h(".line", field("File", picker));
     fill(
       element,
-      error instanceof Error && failure(error),
-      empty(
-        "Label what the model is least sure of",
-        `${what}. Each answer that you confirm or correct is stored, and counts for the next.`,
-        h(".line.wrap.loader", fields),
-      ),
+      error && failure(error),
+      empty("Label what the model is least sure of", text, controls),
     );
   }
 
+  async function resume() {
+    const [kept, place] = await Promise.all(["queue", "place"].map(ofBrowser.get));
+    if (!kept?.length) return start();
+    const saved = ({ subject }) => outbox.done.findLast((own) => own.subject === subject);
+    items = kept.map((item, n) => ({
+      ...item,
+      done: place?.done[n] || (saved(item) && !saved(item).undoes),
+    }));
+    const open = (item, n) => n >= (place?.at ?? 0) && isOpen(item);
+    go(items.some(open) ? items.findIndex(open) : items.findIndex(isOpen));
+  }
+
+  // An item whose answer is undone comes back now. One that is refused comes back in its turn.
+  addEventListener("outbox", ({ detail: outcome }) => {
+    const place = items.findIndex(({ subject }) => subject === outcome?.entry.subject);
+    if (place < 0) return;
+    const { entry, reply } = outcome;
+    if (reply) items[place].done = !entry.undoes || entry.way === "redo";
+    keep();
+    if (!items[place].done && (reply || !items[at])) go(place);
+    else showHead();
+  });
+
   function key(event) {
     if (!head.isConnected) return false;
-    const action = { j: () => step(1), k: () => step(-1), r: () => rank(() => items) }[event.key];
-    action?.();
+    const action = isShortcut(event) && { j: () => step(1), k: () => step(-1) }[event.key];
+    if (action) action();
     return action || panel.key(event);
   }
-  start();
-  return { element, key, open: () => head.isConnected && panel.again() };
+  resume();
+  return { element, key, open: panel.again, changed: panel.changed };
 }

@@ -2,79 +2,145 @@
 
 import { keepToken, token } from "./api.js";
 import { askView } from "./ask.js";
-import { undo } from "./changes.js";
-import { empty, failure, field, fill, form, h, isShortcut, loading } from "./dom.js";
+import { step } from "./changes.js";
+import { button, empty, failure, field, fill, form, h, isTyping, loading } from "./dom.js";
+import { startFooter } from "./footer.js";
+import { historyView } from "./history.js";
+import { author, keepAuthor, ofBrowser } from "./kept.js";
 import { mapView } from "./map.js";
 import { memoryView } from "./memory.js";
-import { model, refresh } from "./model.js";
+import { TARGET_FIELDS, follow, model, refresh } from "./model.js";
+import { drain, outbox } from "./outbox.js";
 import { queueView } from "./queue.js";
 import { count } from "./show.js";
 import { suspectsView } from "./suspects.js";
 
-const VIEWS = { Ask: askView, Queue: queueView, Memory: memoryView, Suspects: suspectsView };
+const VIEWS = {
+  Ask: askView,
+  Queue: queueView,
+  Memory: memoryView,
+  Suspects: suspectsView,
+  History: historyView,
+};
 const main = document.querySelector("main");
 const made = {};
+const addresses = {}; // where each view was left
 let view;
+let following = false;
+
+function modelsView() {
+  const link = ({ name }) => h("li", h("a", { href: `models/${encodeURIComponent(name)}/` }, name));
+  return { element: h("section.card", h("h2", "Models"), h("ol.rows", model.models.map(link))) };
+}
+
+function views() {
+  const only = { map: { Ask: mapView }, models: { Models: modelsView } }[model.task];
+  return only ?? (model.read_only ? { Ask: askView } : VIEWS);
+}
 
 function showFacts() {
-  const map = model.task === "map";
-  const labels = map ? model.labels : Object.keys(model.labels).length;
+  const labels = model.task === "map" ? model.labels : Object.keys(model.labels ?? {}).length;
   const facts = [
-    map ? count(model.pairs, "pair") : count(model.examples, "example"),
+    "pairs" in model && count(model.pairs, "pair"),
+    "examples" in model && count(model.examples, "example"),
     labels && count(labels, "label"),
     model.read_only && "read-only",
   ];
   fill(document.getElementById("facts"), facts.filter(Boolean).join(" · "));
 }
 
-function showView() {
-  const views =
-    model.task === "map" ? { Ask: mapView } : model.read_only ? { Ask: askView } : VIEWS;
-  const address = (name) => `#${name.toLowerCase()}`;
-  const chosen = Object.keys(views).find((name) => address(name) === location.hash) ?? "Ask";
-  const link = (name) =>
-    h("a", { href: address(name), "aria-current": name === chosen && "page" }, name);
-  fill(document.querySelector("nav"), Object.keys(views).map(link));
-  view = made[chosen] ??= views[chosen]();
-  fill(main, view.element);
+function showPerson() {
+  const oninput = ({ target }) => keepAuthor(target.value.replace(/\p{C}|\s/gu, " "));
+  const hint = "Your name";
+  const name = h("input.name", { value: author(), maxlength: 100, placeholder: hint, oninput });
+  name.setAttribute("aria-label", hint);
+  const writes = model.task in TARGET_FIELDS && !model.read_only;
+  fill(
+    document.getElementById("person"),
+    writes && name,
+    token() && button(".plain", signOut, "Sign out"),
+  );
+}
+
+function showView({ oldURL } = {}) {
+  if (!view) return;
+  const nameIn = (hash) => Object.keys(views()).find((n) => hash.startsWith(`#${n.toLowerCase()}`));
+  const left = oldURL ? new URL(oldURL).hash : "";
+  addresses[nameIn(left)] = left;
+  const chosen = nameIn(location.hash) ?? Object.keys(views())[0];
+  function link(name) {
+    const href = (name !== chosen && addresses[name]) || `#${name.toLowerCase()}`;
+    return h("a", { href, "aria-current": name === chosen && "page" }, name);
+  }
+  fill(document.querySelector("nav"), Object.keys(views()).map(link));
+  view = made[chosen] ??= views()[chosen]();
+  if (!view.element.isConnected) fill(main, view.element);
   view.open?.();
 }
 
 function onKey(event) {
-  if (event.key === "Escape") event.target.blur();
-  if (!isShortcut(event)) return;
-  if (event.key === "u") undo();
-  else if (view.key?.(event)) event.preventDefault();
+  const { key, target, ctrlKey, metaKey, shiftKey, repeat } = event;
+  if (key === "Escape") target.blur();
+  if (!view || isTyping(target)) return;
+  if (key.toLowerCase() === "z" && (ctrlKey || metaKey)) {
+    event.preventDefault();
+    if (!repeat) step(shiftKey ? "redo" : "undo");
+  } else if (view.key?.(event)) event.preventDefault();
+}
+
+async function signOut() {
+  const lost = `${count(outbox.waiting.length, "change")} will be lost. Sign out?`;
+  if (outbox.waiting.length && !confirm(lost)) return;
+  outbox.waiting.length = 0;
+  sessionStorage.clear();
+  await ofBrowser.clear();
+  location.reload();
 }
 
 function signIn() {
+  if (main.querySelector("[type=password]")) return;
   const box = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*" });
   function submit() {
     keepToken(box.value);
     start();
   }
-  const text = token() ? "That token is wrong." : "It is kept until you close this tab.";
-  const controls = form(
-    ".line.loader",
-    submit,
-    field("Token", box),
-    h("button.primary", "Sign in"),
-  );
-  fill(main, empty("This server needs a token", text, controls));
+  const wrong = view ? "The token has changed. What is not saved waits." : "That token is wrong.";
+  const text = token() ? wrong : "It is kept until you close this tab.";
+  const controls = [field("Token", box), h("button.primary", "Sign in")];
+  view = null;
+  fill(main, empty("This server needs a token", text, form(".line.loader", submit, controls)));
   box.focus();
 }
 
 async function start() {
   fill(main, loading("Connecting"));
+  const wasReader = model.read_only;
   try {
     await refresh();
   } catch (error) {
-    return error.status === 401 ? signIn() : fill(main, failure(error, start));
+    return error.status === 401 || fill(main, failure(error, start));
   }
-  addEventListener("hashchange", showView);
-  addEventListener("keydown", onKey);
+  if (wasReader !== model.read_only) delete made.Ask;
+  view = {};
+  showPerson();
   showView();
+  if (!(model.task in TARGET_FIELDS)) return;
+  startFooter();
+  drain();
+  if (!following) follow();
+  following = true;
 }
 
 addEventListener("model", showFacts);
+addEventListener("hashchange", showView);
+addEventListener("keydown", onKey);
+addEventListener("signed out", signIn);
+addEventListener("outbox", ({ detail }) => {
+  if (detail)
+    refresh().then(
+      () => view?.changed?.(detail),
+      () => {},
+    );
+});
+addEventListener("foreign change", ({ detail }) => view?.changed?.({ foreign: detail }));
 start();

@@ -47,8 +47,8 @@ export function targetView(target) {
   return h("span.chips", names.length ? [...new Set(names)].map(chip) : h("span.quiet", "none"));
 }
 
-export function inputView(input) {
-  if (model.input === "image") return h("img.picture", { src: input, alt: "The input" });
+export function inputView({ input, name, preview }) {
+  if (preview) return [h("img.picture", { src: preview, alt: name }), h("p.hint", name)];
   if (model.input === "vector") return h("p.text.vector", input.map(number).join(", "));
   return [input].flat().map((text) => marked(text));
 }
@@ -57,9 +57,9 @@ function storedPicture({ id, image }) {
   const frame = h(".picture.small");
   call("GET", `page/pictures/${id}`).then(
     ({ url }) => fill(frame, h("img", { src: url, alt: image })),
-    () => fill(frame, h("span.quiet", image)),
+    () => {},
   );
-  return frame;
+  return [frame, h("p.hint", image)];
 }
 
 /** `stressed` holds a list of stretches for each of the example's texts. */

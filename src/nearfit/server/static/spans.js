@@ -1,11 +1,28 @@
-// Stretches of a text, picked by pointer or by key. The server counts code points, not UTF-16.
+// Whole words of a text, picked by pointer or by key. The server counts code points, not UTF-16.
+
+import { fill, h } from "./dom.js";
+import { marked } from "./show.js";
+
+// A script that is written without spaces is picked letter by letter.
+const WORD =
+  /(?:(?![\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Thai}])[\p{L}\p{N}\p{M}])+|\S\p{M}*|\s+/gu;
 
 const length = (text) => [...text].length;
 
-/** The part of the browser's selection that lies in an element which shows this text. */
-export function selectedSpan(element, text) {
+function wordsOf(text) {
+  let end = 0;
+  const all = (text.match(WORD) ?? []).map((own) => ({
+    start: end,
+    end: (end += length(own)),
+    own,
+  }));
+  return all.filter(({ own }) => own.trim());
+}
+
+/** The stretch of the browser's selection that lies in an element, which shows a text this long. */
+function selected(element, size) {
   const selection = getSelection();
-  if (selection.isCollapsed || !selection.containsNode(element, true)) return null;
+  if (!selection.rangeCount || !selection.getRangeAt(0).intersectsNode(element)) return null;
   const range = selection.getRangeAt(0);
   function offset(node, place, outside) {
     if (!element.contains(node)) return outside;
@@ -14,33 +31,84 @@ export function selectedSpan(element, text) {
     before.setEnd(node, place);
     return length(before.toString());
   }
-  const letters = [...text];
-  let start = offset(range.startContainer, range.startOffset, 0);
-  let end = offset(range.endContainer, range.endOffset, letters.length);
-  while (start < end && /\s/.test(letters[start])) start++;
-  while (start < end && /\s/.test(letters[end - 1])) end--;
-  return start < end ? { start, end } : null;
+  const start = offset(range.startContainer, range.startOffset, 0);
+  return { start, end: offset(range.endContainer, range.endOffset, size) };
 }
 
-function words(text) {
-  const found = [];
-  let end = 0;
-  for (const { segment } of new Intl.Segmenter("en", { granularity: "word" }).segment(text)) {
-    const start = end;
-    end += length(segment);
-    if (segment.trim()) found.push({ start, end });
-  }
-  return found;
+function wholeWords(words, { start, end }) {
+  const within = words.filter((word) => word.start < end && start < word.end);
+  if (within.length) return { start: within[0].start, end: within.at(-1).end };
+  return start === end && words.findLast((word) => word.start <= start && start <= word.end);
 }
 
 /** Move a span to the next word or the one before, or with `extend` move only its end. */
-export function stepped(text, span, step, extend) {
-  const all = words(text);
-  if (!span) return all.at(step > 0 ? 0 : -1);
+function stepped(words, span, step, extend) {
+  if (!span) return words.at(step > 0 ? 0 : -1);
   const next =
     step > 0
-      ? all.find((word) => word.end > span.end)
-      : all.findLast((word) => (extend ? word.end < span.end : word.start < span.start));
+      ? words.find((word) => word.end > span.end)
+      : words.findLast((word) => (extend ? word.end < span.end : word.start < span.start));
   if (!next || (extend && next.end <= span.start)) return span;
   return extend ? { start: span.start, end: next.end } : next;
+}
+
+/** A text with its `entities()`, in which words can be picked. `place` keeps its scrolling. */
+export function selector(text, entities, place) {
+  const [letters, words] = [[...text], wordsOf(text)];
+  const frame = h(".markable", { onscroll: () => (place.scroll = frame.scrollTop) });
+  const hint = h("p.hint", { role: "status" });
+  let span = null;
+  let dragging = false;
+
+  function describe() {
+    const keys = [h("kbd", "←"), h("kbd", "→"), " and ", h("kbd", "Shift")];
+    const usual = ["Select words, or reach them with ", keys, ". Then choose a label."];
+    fill(
+      hint,
+      span ? `Choose a label for “${letters.slice(span.start, span.end).join("")}”.` : usual,
+    );
+  }
+  function show() {
+    const scroll = place.scroll ?? 0;
+    fill(frame, marked(text, entities(), span ? [span] : []));
+    frame.scrollTop = scroll;
+    if (!frame.isConnected) requestAnimationFrame(() => (frame.scrollTop = scroll));
+    describe();
+  }
+  function read() {
+    const stretch = selected(frame, letters.length);
+    span = (stretch && wholeWords(words, stretch)) || null;
+    return stretch;
+  }
+  function release({ target }) {
+    const stretch = read();
+    const start = stretch?.start === stretch?.end && target.closest?.("mark")?.dataset.start;
+    span = entities().find((own) => `${own.start}` === start) ?? span;
+    dragging = false;
+    getSelection().removeAllRanges();
+    show();
+  }
+  // A drag may end anywhere, and may begin beside the text. A finger moves the browser's handles.
+  function onSelection() {
+    if (!frame.isConnected) return document.removeEventListener("selectionchange", onSelection);
+    if (dragging || getSelection().isCollapsed || !selected(frame, letters.length)) return;
+    read();
+    describe();
+  }
+  document.addEventListener("selectionchange", onSelection);
+  frame.addEventListener("mousedown", () => {
+    dragging = true;
+    document.addEventListener("mouseup", release, { once: true });
+  });
+
+  function key({ key, shiftKey }) {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (!step) return false;
+    span = stepped(words, span, step, shiftKey);
+    show();
+    frame.querySelector("u")?.scrollIntoView({ block: "nearest" });
+    return true;
+  }
+  const ask = () => !fill(hint, h("strong", "Select some words first."));
+  return { element: h(".stack", frame, hint), span: () => span, show, key, ask };
 }

@@ -1,41 +1,52 @@
 // A stored example as a row, which can be corrected or erased.
 
-import { erase, retarget } from "./changes.js";
-import { button, fill, h, isShortcut } from "./dom.js";
+import { erase, isMeant, store } from "./changes.js";
+import { button, fill, h } from "./dom.js";
 import { editor } from "./editors.js";
-import { same, targetOf } from "./model.js";
+import { targetOf } from "./model.js";
 import { storedView, targetView } from "./show.js";
 
-/** `changed` and `undone` show the effect. `extra` goes below the example. */
-export function storedRow(example, changed, undone, extra) {
-  const target = targetOf(example);
+/** `sent` gets the promise of each change's reply. `extra` goes below the example. */
+export function storedRow(item, sent, extra) {
+  const { example } = item;
   const drawer = h(".drawer");
-  const close = () => fill(drawer);
-  const set = (next) =>
-    same(next, target) ? close() : retarget(example.id, target, next, changed, undone);
-
+  function close() {
+    delete item.draft;
+    fill(drawer);
+  }
+  function act(change) {
+    if (!isMeant(item.subject)) return false;
+    close();
+    sent(change());
+    return true;
+  }
   function edit() {
-    const own = editor({ text: example.text, target, set });
-    const onkeydown = (event) => isShortcut(event) && own.key(event) && event.preventDefault();
+    const save = (target, made) => act(() => store(item, target, made));
+    const own = editor({ item, target: targetOf(example), save, stored: true, keys: true });
+    const onkeydown = (event) => own.key(event) && event.preventDefault();
     const cancel = h(".line", button("", close, "Cancel"));
     fill(drawer, h(".stack", { tabindex: -1, onkeydown }, own.element, cancel));
     drawer.firstChild.focus();
   }
   function askToErase() {
-    const yes = button(".danger", () => erase(example.id, changed), "Erase for good");
-    const warning = h("span.grow", "This cannot be undone.");
+    if (!isMeant(Symbol())) return; // A double click must not reach the button below.
+    const yes = button(".danger", () => act(() => erase(item)), "Erase for good");
+    const warning = h("span.grow", "It goes from the history too. This cannot be undone.");
     fill(drawer, h(".line.wrap", warning, yes, button("", close, "Cancel")));
   }
-  const name = [`#${example.id}`, example.key].filter(Boolean).join(" · ");
+  const history = h("a.quiet", { href: `#history?id=${example.id}`, title: "Its history" });
+  fill(history, [`#${example.id}`, example.key].filter(Boolean).join(" · "));
   return h(
     "li",
     h(
       ".stored",
       h(".words", storedView(example)),
-      h(".line.wrap", targetView(target), h("span.quiet", name)),
+      h(".line.wrap", targetView(targetOf(example)), history),
       h(".line", button(".plain", edit, "Change"), button(".plain", askToErase, "Erase")),
     ),
     extra,
     drawer,
   );
 }
+
+export const isBeingEdited = (list) => !!list.querySelector(".drawer:not(:empty)");

@@ -1,23 +1,29 @@
-// Review the stored labels that the rest of the memory disagrees with.
+// Review the stored labels that the rest of the memory disagrees with. A row that is dealt with
+// keeps its place, so that no other comes under the pointer.
 
-import { call } from "./api.js";
-import { retarget } from "./changes.js";
+import { call, query } from "./api.js";
+import { isMeant, itemOf, leave, store } from "./changes.js";
 import { button, empty, fill, h, slot } from "./dom.js";
 import { evidenceList } from "./evidence.js";
 import { model, targetOf } from "./model.js";
-import { count, marked, percent, targetView } from "./show.js";
+import { marked, percent, targetView } from "./show.js";
 import { storedRow } from "./stored.js";
 
-const MOST = 50;
+const PAGE = 50;
 
-function suspectRow(suspect, check) {
-  const [old, better] = [suspect, suspect.suggestion].map(targetOf);
-  const dismiss = () => {
-    const list = row.parentNode;
-    row.remove();
-    if (list && !list.hasChildNodes()) fill(list, empty("All reviewed", "Check again for more."));
-  };
-  const accept = () => retarget(suspect.id, old, better, dismiss, check);
+function suspectRow(suspect) {
+  const [item, better] = [itemOf(suspect), targetOf(suspect.suggestion)];
+  const outcome = h("span.quiet.outcome");
+  function settle(text) {
+    row.classList.add("pending");
+    row.inert = true;
+    fill(outcome, text);
+  }
+  async function sent(reply) {
+    settle("Saving");
+    fill(outcome, (await reply) ? "Saved" : "Not saved");
+  }
+  const act = (change) => () => isMeant(item.subject) && sent(change());
   const twin = suspect.reason === "contradiction";
   const { evidence } = suspect.suggestion;
   const why = h("div");
@@ -29,38 +35,63 @@ function suspectRow(suspect, check) {
       twin ? "A newer copy of this input overrules it with" : "Its neighbours suggest",
       targetView(better),
       h("span.quiet.grow", !twin && `doubt ${percent(suspect.doubt)}`),
-      !twin && button(".primary", accept, "Accept"),
-      button("", dismiss, "Leave it"),
+      outcome,
+      !twin &&
+        button(
+          ".primary",
+          act(() => store(item, better)),
+          "Accept",
+        ),
+      button(
+        "",
+        act(() => leave(item)),
+        "Leave it",
+      ),
     ),
     model.task === "entities" && marked(suspect.text, better),
     evidence.length > 0 && h("details", { ontoggle }, h("summary", "Evidence"), why),
   );
-  const row = storedRow(suspect, dismiss, check, advice);
-  return row;
+  const row = storedRow(item, sent, advice);
+  return { row, settle };
 }
 
 export function suspectsView() {
   const list = slot();
+  let rows = new Map();
+
   const check = () =>
     list.load("Checking each example against its neighbours", async () => {
-      const { suspects } = await call("GET", `suspects?limit=${MOST}`);
-      const again = button("", check, "Check again");
-      if (!suspects.length) {
-        return empty(
-          "Nothing looks wrong",
-          "Every stored label agrees with its neighbours.",
-          again,
+      const [own, listed, end] = [new Map(), h("ol.rows"), slot()];
+      async function more() {
+        // Those that were dealt with have left the server's list, and others may have too.
+        const offset = Math.max(
+          0,
+          listed.querySelectorAll(":scope > :not(.pending)").length - PAGE,
+        );
+        const limit = own.size ? 2 * PAGE : PAGE;
+        const { suspects } = await call("GET", `suspects?${query({ offset, limit })}`);
+        for (const suspect of suspects.filter(({ id }) => !own.has(id))) {
+          own.set(suspect.id, suspectRow(suspect));
+          listed.append(own.get(suspect.id).row);
+        }
+        return (
+          suspects.length === limit && button("", () => end.load("Checking", more), "Show more")
         );
       }
-      const found = `${count(suspects.length, "suspect")}, the most doubtful first`;
-      return h(
-        "section.card",
-        h(".line", h("h2.grow", found), again),
-        h(
-          "ol.rows",
-          suspects.map((suspect) => suspectRow(suspect, check)),
-        ),
-      );
+      fill(end.element, await more());
+      rows = own;
+      const again = button("", check, "Check again");
+      if (!own.size) return empty("Nothing looks wrong", "No stored label is in doubt.", again);
+      const head = h(".line", h("h2.grow", "Suspects, the most doubtful first"), again);
+      return h("section.card", head, listed, end.element);
     });
-  return { element: list.element, open: check };
+
+  function changed({ entry, reply, foreign }) {
+    if (entry && (entry.undoes || !reply)) return check();
+    if (foreign?.kind.endsWith("label")) return check();
+    for (const { id } of foreign?.examples ?? []) {
+      rows.get(id)?.settle(`Changed by ${foreign.by ?? "someone else"}`);
+    }
+  }
+  return { element: list.element, open: check, changed };
 }

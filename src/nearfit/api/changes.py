@@ -1,0 +1,253 @@
+"""The changes to a model's examples and labels. Each is logged in its own transaction.
+
+Each gives a reply, in terms of JSON, which a request that is sent again gets too.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+from nearfit.api.live import Live
+from nearfit.errors import InputError, StoreError
+from nearfit.fitting.renewal import drop_renewals, holds_erased, holds_undone, is_due
+from nearfit.progress import progress
+from nearfit.readers import doubts
+from nearfit.readers.cells import as_string
+from nearfit.readers.table import at
+from nearfit.records import Example, labels_of
+from nearfit.store import undo as undoing
+from nearfit.store.bases import read_bases, write_bases
+from nearfit.store.cache import Arrays
+from nearfit.store.examples import Store
+from nearfit.store.history import Author, Conflict, Entry
+
+log = logging.getLogger("nearfit")
+
+Reply: TypeAlias = dict[str, Any]
+# It gives its part of the reply, and the serials that are no more.
+Work: TypeAlias = Callable[[Store, Entry], tuple[Reply, Sequence[int]]]
+NOBODY = Author()
+
+
+def _change(live: Live, kind: str, by: Author, work: Work) -> Reply:
+    with live.folder.writing() as store:
+        if (reply := store.history.replied(by)) is not None:
+            return reply
+        reply, serials = work(store, entry := store.history.begin(kind))
+        reply["change"] = entry.close(by)
+        store.history.remember(by, reply)
+    for base in read_bases(store.db) if serials else ():
+        live.folder.cache(store, base).erase(serials)
+    return reply
+
+
+def _new_labels(names: Collection[str], known: Collection[str]) -> Reply:
+    new = doubts.resemblances([name for name in names if name not in known], known)
+    return {"new_labels": new, "warnings": doubts.of_new_labels(new)} if new else {}
+
+
+def add(
+    live: Live,
+    examples: Sequence[Example],
+    by: Author = NOBODY,
+    check: Callable[[Store], Example | None] | None = None,
+    kind: str = "add",
+) -> Reply:
+    """Store examples. They are encoded first, so that a failure leaves the model as it was.
+
+    `check` runs in the transaction. It may refuse, or give a stored example that makes the change
+    needless. With it, the reply has the first example's `version`.
+    The kind "edit" goes by the examples' ids, and not by their keys.
+    """
+    before, ready = live.state(), dict[int, Arrays]()
+    # Most examples with known keys come back unchanged. The others are encoded afterwards.
+    fresh = [n for n, e in enumerate(examples) if kind == "edit" or not before.store.has_key(e.key)]
+    with progress("Encoding", len(fresh), "examples") as bar:
+        encoded = list(before.base.encoded([examples[n].input for n in fresh], bar.update))
+
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        if store.schema != before.store.schema:
+            raise StoreError(f"The model in {live.folder.path} was replaced. Try again.")
+        if stored := check and check(store):
+            version = store.history.version(stored.id)
+            return {"ids": [stored.id], "added": 0, "updated": 0, "version": version}, ()
+        names = dict.fromkeys(name for e in examples for name in labels_of(e.target))
+        same = store.clock == before.view.clock
+        known = (before.view.columns.labels if same else store.labels.read()).ids
+        if store is before.store:
+            ready.update(zip((store.clock + 1 + number for number in fresh), encoded, strict=True))
+        ids, replaced = store.add(examples, entry, by_id=kind == "edit")
+        counts = {name: entry.counts[name] for name in ("added", "updated")}
+        counts |= {"version": store.history.version(ids[0])} if check else {}
+        return {"ids": ids, **counts, **_new_labels(names, known)}, replaced
+
+    reply, record = _change(live, kind, by, work), live.record()
+    due = before.base.format > 1 and is_due(before.store, record)
+    if ready and record.name == before.name:
+        soon = due and live.renewer == live.keep_up
+        (before.memory.cache if soon else before.memory.view)(max(ready), ready)
+    if due:
+        ready.clear()
+        encoded.clear()
+        before = None  # type: ignore[assignment]  # The renewal needs their memory.
+        live.renewer()
+    return reply
+
+
+def check_version(store: Store, number: int, version: int) -> None:
+    example, (last, now) = store.by_id(number), store.history.latest(number)
+    if now != version:
+        since = f"since {store.history.change(last)}" if last else "as it was never changed"
+        raise Conflict(
+            f"Example {example.id} has version {now}, not {version}, {since}. Nothing was stored. "
+            "Look at it again first."
+        )
+
+
+def confirm(live: Live, number: int, version: int, by: Author) -> Reply:
+    """Note that a person has checked an example, so that it is no suspect until it changes."""
+
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        check_version(store, number, version)
+        store.db.tick()
+        entry.example(number, store.replaceable("id", number))
+        return {"ids": [number], "version": entry.number}, ()
+
+    return _change(live, "confirm", by, work)
+
+
+def remove(live: Live, ids: Sequence[int], keys: Sequence[str] = (), by: Author = NOBODY) -> Reply:
+    """Erase examples for good: from the log, the cache and the renewals too."""
+
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        serials = store.remove([*ids, *store.ids_of(keys)], entry)
+        drop_renewals(store, partial(holds_erased, store, erasure=entry.number))
+        clocks = [base.clock for base in read_bases(store.db) if base.holds_traces]
+        traces = {n for clock in clocks for n in store.history.gone_but_seen(entry.number, clock)}
+        return {"erased": entry.counts["removed"], "in_base": len(traces)}, serials
+
+    reply = _renewing(live, lambda: _change(live, "remove", by, work))
+    if reply["in_base"]:
+        log.warning(
+            "The base model was trained on %d of the removed examples, so they still live in "
+            "its weights. `nearfit refit --no-backup` ends that.",
+            reply["in_base"],
+        )
+    return reply
+
+
+def _renewing(live: Live, change: Callable[[], Reply]) -> Reply:
+    """Make a change that may take the renewal in use away."""
+    before, reply = live.record().latest.name, change()
+    if live.record().latest.name != before:
+        live.renewer()
+    return reply
+
+
+def undo(live: Live, number: int | None, by: Author = NOBODY) -> Reply:
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        if number is None and not store.history.last:
+            raise InputError("There is nothing to undo: the model's log is empty.")
+        change = store.history.change(store.history.last if number is None else number)
+        serials = undoing.undo(store, change, entry)
+        drop_renewals(store, partial(holds_undone, undone=change))
+        base = read_bases(store.db)[0]
+        if "now_in_use" in change.details:
+            live.folder.base_files(store, base)
+        counts = {name: entry.counts[name] for name in ("added", "updated", "removed")}
+        reply: Reply = {"undoes": change.number, **counts}
+        if change.size and base.holds_traces and base.clock >= change.clock:
+            reply["warnings"] = [
+                "The base was trained since, and keeps what it learnt until a refit."
+            ]
+        return reply, serials
+
+    reply = _change(live, "undo", by, work)
+    if live.record().renewals or reply["added"] or reply["updated"] or reply["removed"]:
+        live.renewer()
+    return reply
+
+
+def roll_back(live: Live, by: Author) -> Reply:
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        bases = read_bases(store.db)
+        if len(bases) < 2:
+            raise InputError("There is no earlier base to go back to. A refit keeps one.")
+        live.folder.base_files(store, bases[1])
+        write_bases(store.db, bases[::-1])
+        undoing.record_swap(entry, *bases)
+        return {}, ()
+
+    return _renewing(live, lambda: _change(live, "roll back", by, work))
+
+
+def _of_labels(live: Live, kind: str, by: Author, work: Work) -> Reply:
+    def logged(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        old, done = store.labels.rows(), work(store, entry)
+        for number, row in store.labels.rows().items():
+            if row != old.get(number):
+                entry.label(number, old.get(number))
+        return done
+
+    return _change(live, kind, by, logged)
+
+
+def describe(store: Store, name: str, description: str | None) -> Reply:
+    if store.schema.kind != "text" or store.schema.task not in ("class", "multilabel"):
+        raise InputError(
+            "A label can be added by name alone to a model that gives single texts classes or "
+            "label sets. Give this model an example of the label instead, with `nearfit add`."
+        )
+    name, known = label_name(name), store.labels.read().ids
+    store.labels.describe(name, description and _checked_text(description, "The description"))
+    return _new_labels([name], known)
+
+
+def add_label(live: Live, name: str, description: str | None, by: Author = NOBODY) -> Reply:
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        reply = describe(store, name, description)
+        entry.details["label"] = label_name(name)
+        return reply, ()
+
+    return _of_labels(live, "add label", by, work)
+
+
+def relabel(live: Live, verb: str, name: str, new: str | None, by: Author) -> Reply:
+    """The verb is "rename", "merge" or "remove"."""
+    new = None if verb == "remove" else label_name(new or "")
+
+    def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
+        number, serials = store.labels.existing(name), []
+        entry.details |= {"label": name} | ({"to": new} if new else {})
+        if new == name:
+            pass
+        elif verb != "rename":
+            if new:
+                store.labels.existing(new)
+            serials = store.retire(name, new, entry)
+        elif new in store.labels.read().ids:
+            raise InputError(
+                f"The model already has the label {new!r}. To join the two, use "
+                "`nearfit labels merge`."
+            )
+        else:
+            store.rename(number, name, str(new))
+        return {"removed": len(serials)}, serials
+
+    return _of_labels(live, f"{verb} label", by, work)
+
+
+def edit(live: Live, example: Example, version: int, by: Author) -> Reply:
+    return add(live, [example], by, lambda store: check_version(store, example.id, version), "edit")
+
+
+def _checked_text(value: Any, what: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"{what} is {value!r}. Give a text that is not empty.")
+    with at(what):
+        return as_string(value, "it").strip()
+
+
+def label_name(value: Any) -> str:
+    return _checked_text(value, "The label's name")

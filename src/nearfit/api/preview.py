@@ -1,0 +1,153 @@
+"""What a change does to the answers: before it is made, or just after."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearfit import threads
+from nearfit.api import changes, evaluation, listing
+from nearfit.api.live import Live
+from nearfit.memory.keeper import View
+from nearfit.memory.points import units_of
+from nearfit.plan import Plan
+from nearfit.predict import predict
+from nearfit.predictions import Prediction
+from nearfit.progress import progress
+from nearfit.records import Example, example_json, labels_of, target_json
+from nearfit.state import State
+from nearfit.store.folder import Folder
+
+NEARBY, MOST_NEARBY = 20, 500  # stored examples that are asked about: for each row, and in all
+SURE = 0.7  # the score from which the neighbours contradict a row
+APART, MOVED = 1.0, 0.25  # for scores, in standard deviations of the stored ones
+
+
+def _without(state: State, serials: Sequence[int]) -> State:
+    """Hide some examples. None overrules, and the prototypes stay as they are."""
+    view, prototypes = state.view, state.prototypes()
+    hidden = np.union1d(view.units.hidden, units_of(view.units.keys, serials))
+    own = View(view.clock, replace(view.units, hidden=hidden), view.columns, frozenset())
+    own.derived("prototypes None", lambda: prototypes)
+    return replace(state, view=own)
+
+
+def _answers(state: State, examples: Sequence[Example], evidence: int = 0) -> list[Prediction]:
+    plan = Plan("local", evidence=evidence)
+    return predict(state, [example.input for example in examples], plan)
+
+
+def _differ(state: State, first: Any, second: Any, deviations: float) -> bool:
+    if isinstance(first, float) and isinstance(second, float):
+        units = state.view.units
+        spread = state.view.derived("spread", lambda: units.values[units.visible].std())
+        return bool(abs(first - second) > deviations * spread)
+    return first != second
+
+
+def _target(state: State, target: Any) -> Any:
+    return next(iter(target_json(state.base.output.task, target).values()))
+
+
+class Effect:
+    """It is begun before the change, while the examples that it replaces can still be read."""
+
+    def __init__(self, before: State, examples: Sequence[Example]) -> None:
+        self._before, self._examples = before, examples
+        self._own = before.store.serials_of([e.id for e in examples], [e.key for e in examples])
+
+    def _contradictions(self, answers: Sequence[Prediction], new: Any) -> list[dict[str, Any]]:
+        state, found = self._before, []
+        twins = state.store.identical([e.input for e in self._examples], state.view.clock)
+        for row, (example, answer) in enumerate(zip(self._examples, answers, strict=True)):
+            twin = twins.get(row)
+            if twin and (twin.id == example.id or (twin.key and twin.key == example.key)):
+                twin = None
+            said = twin.target if twin else evaluation.where_marked(example.target, answer.target)
+            sure = twin or answer.score is None or answer.score >= SURE
+            known = not any(name in new for name in labels_of(example.target))
+            if sure and known and _differ(state, example.target, said, APART):
+                shown = example_json(answer.task, example)
+                near = [twin.id] if twin else [item.id for item in answer.evidence[:3]]
+                del shown["id"]
+                found.append(shown | {"row": row + 1, "said": _target(state, said), "near": near})
+        return found
+
+    def _nearby(self, answers: Sequence[Prediction], after: State) -> dict[int, Example]:
+        nearest: dict[int, float] = {}
+        for item in (item for answer in answers for item in answer.evidence):
+            nearest[item.id] = max(item.similarity, nearest.get(item.id, -1))
+        ids = sorted(nearest, key=nearest.__getitem__, reverse=True)[:MOST_NEARBY]
+        return after.store.by_serial(after.store.serials_of(ids, []))
+
+    def of(self, after: State, reply: changes.Reply, test: Sequence[Example]) -> dict[str, Any]:
+        """With no test examples, stored ones are asked about, each without itself."""
+        before, new, task = self._before, reply.get("new_labels", {}), after.base.output.task
+        if not before.view.columns.count:
+            return {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
+        answers = _answers(_without(before, self._own), self._examples, NEARBY)
+        around: dict[str, Counter[str]] = {name: Counter() for name in new}
+        for example, answer in zip(self._examples, answers, strict=True):
+            for name in {*labels_of(example.target)} & {*new}:
+                around[name].update(labels_of(answer.target or ()))
+        if asked := list(test):
+            old, now = (
+                predict(s, [e.input for e in asked], Plan(evidence=0)) for s in (before, after)
+            )
+        else:
+            nearby, old, now = self._nearby(answers, after), [], []
+            asked = list(nearby.values())
+            with progress("Asking", len(asked), "examples") as bar, threads.one_blas_thread:
+                for serial, example in nearby.items():
+                    old += _answers(_without(before, [serial]), [example])
+                    now += _answers(_without(after, [serial]), [example])
+                    bar.update()
+        flips = [
+            example_json(task, example)
+            | {"before": _target(after, a.target), "after": _target(after, b.target)}
+            | {"outcome": _outcome(example.target, a.target, b.target)}
+            for example, a, b in zip(asked, old, now, strict=True)
+            if _differ(before, a.target, b.target, MOVED)
+        ]
+        for flip in flips if test else ():
+            del flip["id"]
+        labels = [
+            {
+                "label": name,
+                "resembles": alike,
+                "among": [n for n, _ in around[name].most_common(2)],
+            }
+            for name, alike in new.items()
+        ]
+        found = {"new_labels": labels, "contradictions": self._contradictions(answers, new)}
+        return found | {"asked": len(asked), "flips": flips}
+
+
+def _outcome(right: Any, before: Any, after: Any) -> str:
+    if isinstance(right, float):
+        return "fixed" if abs(after - right) < abs(before - right) else "broken"
+    before, after = (evaluation.where_marked(right, own) for own in (before, after))
+    right = tuple(right) if isinstance(right, tuple) else right
+    return (
+        "fixed" if after == right != before else "broken" if before == right != after else "changed"
+    )
+
+
+def dry_run(live: Live, examples: Sequence[Example], test: Sequence[Example]) -> dict[str, Any]:
+    """Add to a copy of the model, so that a renewal which the change brings is in the preview."""
+    with tempfile.TemporaryDirectory(prefix="nearfit-") as scratch:
+        before = live.state()
+        live.folder.copy_to(Path(scratch), overwrite=False)
+        copy = Live(Folder(Path(scratch), durable=False), live.function)
+        effect, reply = Effect(before, examples), changes.add(copy, examples)
+        counts = {name: reply[name] for name in ("added", "updated")}
+        counts["unchanged"] = len(examples) - sum(counts.values())
+        store = copy.folder.store()
+        steps = store.history.steps(reply["change"]) if reply["change"] else []
+        updates = listing.examples_json(store, [step for step in steps if step.before])
+        found = effect.of(copy.state(), reply, test)
+        return {"dry_run": True, **counts, "updates": updates, **found}

@@ -1,0 +1,99 @@
+// The log: everybody's changes, each with what it replaced, and a way to take it back.
+
+import { call, query } from "./api.js";
+import { isMeant, undoNumber } from "./changes.js";
+import { address, button, empty, h, slot } from "./dom.js";
+import { model, same, targetOf, textsOf } from "./model.js";
+import { count, marked, targetView } from "./show.js";
+
+const PAGE = 25;
+const EXAMPLES_SHOWN = 3;
+const COUNTED = { added: "added", updated: "changed", removed: "taken out" };
+
+const sizeOf = (change) => Object.keys(COUNTED).reduce((sum, n) => sum + (change[n] ?? 0), 0);
+
+export function changeText(change) {
+  const { kind, label, to, undoes } = change;
+  if (kind === "remove") return `${count(sizeOf(change), "example")} erased for good`;
+  if (kind === "confirm") return `${count(sizeOf(change), "example")} checked`;
+  const what = undoes ? `undo of change ${undoes}` : [kind, label, to && `→ ${to}`].join(" ");
+  const counts = Object.entries(COUNTED)
+    .filter(([name]) => change[name])
+    .map(([name, word]) => `${count(change[name], "example")} ${word}`);
+  return [...(["add", "edit"].includes(kind) ? [] : [what.trim()]), ...counts].join(", ");
+}
+
+function versionView(example) {
+  const texts = textsOf(example).map((text) => marked(text, example.entities));
+  return texts.length ? texts : h("p.quiet", example.image ?? example.key ?? "A vector");
+}
+
+function stepView({ id, before, after }) {
+  const own = after ?? before;
+  const link = h("a.quiet", { href: `#history?id=${id}` }, `#${id}`);
+  if (!own) return h(".step", h(".line", link, h("span.quiet", "erased")));
+  const differ = (part) => before && after && !same(part(before), part(after));
+  const reworded = differ(textsOf) || (model.task === "entities" && differ(targetOf));
+  const targets = [
+    differ(targetOf) && [targetView(targetOf(before)), "→"],
+    targetView(targetOf(own)),
+  ];
+  const words = h(".words", reworded && h("del", versionView(before)), versionView(own));
+  return h(after ? ".step" : ".step.gone", h(".line.wrap", link, targets), words);
+}
+
+function changeRow(change, whole) {
+  const { change: number, at, by, kind, undone_by, examples } = change;
+  const says = `change ${number}, ${changeText(change)}`;
+  const undo = () => isMeant(Symbol()) && undoNumber(number, says);
+  const shown = whole ? examples : examples.slice(0, EXAMPLES_SHOWN);
+  const left = whole ? 0 : sizeOf(change) - shown.length;
+  return h(
+    "li.change",
+    h(
+      ".line.wrap",
+      h("strong", `${number}`),
+      h("span.grow", changeText(change)),
+      h("span.quiet", [by, new Date(at).toLocaleString()].filter(Boolean).join(" · ")),
+      undone_by
+        ? h("span.quiet", `undone by ${undone_by}`)
+        : kind !== "remove" && button(".plain", undo, "Undo"),
+    ),
+    shown.map(stepView),
+    left > 0 && h("a.quiet", { href: `#history?change=${number}` }, `and ${left} more`),
+  );
+}
+
+export function historyView() {
+  const list = slot();
+  async function page() {
+    const { id, change, before } = address.get();
+    const asked = query({ id, change, before, limit: PAGE });
+    const { changes } = await call("GET", `changes?${asked}`);
+    const all = (id || change || before) && h("a", { href: "#history" }, "All changes");
+    if (!changes.length) return empty("No changes", "Each will be listed here.", all);
+    const href = `#history?${query({ id, before: changes.at(-1).change })}`;
+    const title = id ? `Changes of example #${id}` : "Changes, the newest first";
+    return h(
+      "section.card",
+      h(".line", h("h2.grow", title), all),
+      h(
+        "ol.rows",
+        changes.map((own) => changeRow(own, id || change)),
+      ),
+      changes.length === PAGE && h("a", { href }, "Older"),
+    );
+  }
+  // Rows would move under a pointer that is on its way to an Undo. They wait for it to leave.
+  let stale = false;
+  function show(quietly) {
+    stale = false;
+    list.load("Reading the log", page, quietly);
+  }
+  function changed({ foreign }) {
+    stale = foreign && !!list.element.querySelector("button:hover");
+    if (!stale) show(true);
+  }
+  list.element.addEventListener("pointerout", () => stale && changed({ foreign: true }));
+  return { element: list.element, open: () => show(false), changed };
+}

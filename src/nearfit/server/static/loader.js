@@ -1,0 +1,99 @@
+// Read a person's files into inputs, and rank those by how unsure the model is.
+
+import { call, predict, query } from "./api.js";
+import { field, form, h } from "./dom.js";
+import { model, uploaded } from "./model.js";
+
+const AT_ONCE = 64;
+const CHARACTERS_AT_ONCE = 2_000_000;
+
+/** A value has no probability, so it is as certain as its neighbours are of one mind. */
+function certainty(answer) {
+  if (answer.rung === "memory") return Infinity;
+  if (model.task !== "score") return answer.score;
+  return -answer.evidence.reduce((sum, { value }) => sum + (value - answer.value) ** 2, 0);
+}
+
+function* lots(items) {
+  let [lot, size] = [[], 0];
+  for (const item of items) {
+    const own = JSON.stringify(item.input).length;
+    if (lot.length === AT_ONCE || (lot.length && size + own > CHARACTERS_AT_ONCE)) {
+      yield lot;
+      [lot, size] = [[], 0];
+    }
+    lot.push(item);
+    size += own;
+  }
+  if (lot.length) yield lot;
+}
+
+export async function ranked(items, progress) {
+  const found = [];
+  for (const lot of lots(items)) {
+    progress(found.length);
+    const inputs = lot.map((item) => item.input);
+    const answers = await predict(inputs, { evidence: model.task === "score" ? 5 : 0 });
+    const sure = answers.map((answer) => (answer.no_answer ? null : certainty(answer)));
+    found.push(...lot.map((item, n) => [item, sure[n]]));
+  }
+  const usable = found.filter(([, sure]) => sure !== null);
+  return usable.sort((a, b) => a[1] - b[1] || 0).map(([item]) => item);
+}
+
+/** A form about a table's first rows. `answer` gets the columns, and whether there is a header. */
+function question({ rows, may_have_header }, answer) {
+  const columns = rows[0].map((_, n) => n);
+  const option = (n) => h("option", { value: n + 1 }, `${n + 1}: ${rows[0][n]}`);
+  const names = { pair: ["First text", "Second text"] }[model.input] ?? ["Input"];
+  const selects = names.map(() => h("select", columns.map(option)));
+  selects.forEach((select, n) => (select.selectedIndex = Math.min(n, columns.length - 1)));
+  const header = h("input", { type: "checkbox" });
+  const submit = () =>
+    answer(columns.length > 1 ? selects.map((own) => own.value) : [], header.checked);
+  return form(
+    ".card.stack.question",
+    submit,
+    h("h2", "How is this file laid out?"),
+    h(
+      "table",
+      rows.map((row) =>
+        h(
+          "tr",
+          row.map((cell) => h("td", cell)),
+        ),
+      ),
+    ),
+    h(
+      ".line.wrap",
+      columns.length > 1 && selects.map((select, n) => field(names[n], select)),
+      may_have_header && h("label.line.tick", header, "The first row names the columns"),
+      h("button.primary", "Load it"),
+    ),
+  );
+}
+
+/** Give the files' inputs, and a message for each that was left out. `show` gets any question. */
+export async function readFiles(files, show) {
+  const [found, skipped] = [[], []];
+  if (model.input === "image") {
+    for (const file of files) {
+      await uploaded(file).then(
+        (picture) => found.push(picture),
+        (error) => skipped.push(error.message),
+      );
+    }
+    return [found, skipped];
+  }
+  const asked = query({ name: files[0].name });
+  let reply = await call("POST", `page/inputs?${asked}`, files[0]);
+  if (reply.rows) {
+    const [columns, header] = await new Promise((resolve) => {
+      show(question(reply, (...given) => resolve(given)));
+    });
+    for (const column of columns) asked.append("column", column);
+    asked.set("header", header);
+    reply = await call("POST", `page/inputs?${asked}`, files[0]);
+  }
+  return [reply.inputs.map((input) => ({ input })), skipped];
+}

@@ -1,0 +1,90 @@
+// Buttons for some labels, and a box that completes any other. Making a label is a step of its own.
+
+import { button, fill, form, h } from "./dom.js";
+import { labelNames } from "./model.js";
+import { bar, chip, percent } from "./show.js";
+
+export const KEYS = 9;
+const MATCHES_SHOWN = 6;
+
+const bare = (name) => name.toLowerCase().replace(/[\s_-]+/g, "");
+
+/**
+ * `pick` gets a name, and whether it was typed. New names are added to `made`.
+ * With `several`, commas part names. With `keys`, the buttons show theirs.
+ */
+export function picker({ names, pick, made, scores, several, keys, more }) {
+  const hint = "Another label";
+  const box = h("input.grow", { placeholder: hint, "aria-label": hint, autocomplete: "off" });
+  const offers = h(".choices.across.offers");
+  const choices = h(scores ? ".choices" : ".choices.across");
+  const known = () => [...new Set([...labelNames(), ...made])];
+
+  function exact(text) {
+    const alike = known().filter((name) => bare(name) === bare(text));
+    return alike.includes(text) ? text : alike.length === 1 ? alike[0] : null;
+  }
+  const typed = () =>
+    (several && !exact(box.value) ? box.value.split(",") : [box.value])
+      .map((part) => part.trim())
+      .filter(Boolean);
+  const unknown = () => typed().find((text) => !exact(text));
+  const matches = (text) => known().filter((name) => bare(name).includes(bare(text)));
+
+  /** Take the labels that are typed, with `name` for the one that is not known. */
+  function take(name) {
+    const open = unknown();
+    const parts = typed().map((text) => (text === open && name ? name : text));
+    const left = parts.filter((text) => !exact(text));
+    const taken = parts.filter(exact).map((text) => pick(exact(text), true));
+    if (!taken.includes(false)) box.value = left.join(", ");
+    offer();
+    if (!box.value) box.blur();
+  }
+  function offer() {
+    const text = unknown();
+    const match = (name) => button(".choice", () => take(name), chip(name));
+    const make = () => made.push(text) && take(text);
+    const last = text && button(".make", make, `Make the new label “${text}”`);
+    fill(offers, text && matches(text).slice(0, MATCHES_SHOWN).map(match), last);
+  }
+  function submit() {
+    const text = unknown();
+    if (!text) return take();
+    const [only, other] = matches(text);
+    if (only && !other)
+      box.value = typed()
+        .map((own) => (own === text ? only : own))
+        .join(", ");
+    offer();
+  }
+  box.addEventListener("input", offer);
+
+  const choice = (name, place) =>
+    h(
+      "button.choice",
+      { type: "button", "data-name": name, onclick: () => pick(name) },
+      keys && place < KEYS && h("kbd", `${place + 1}`),
+      h("span.grow", chip(name)),
+      scores && [bar(scores[name] ?? 0), h("span.share", percent(scores[name] ?? 0))],
+    );
+  fill(choices, names.map(choice), more);
+
+  /** A label that has no button yet gets one at the end, so that no other moves. */
+  function mark(chosen) {
+    for (const name of chosen.filter((own) => !names.includes(own))) {
+      choices.insertBefore(choice(name, names.push(name) - 1), more ?? null);
+    }
+    for (const own of choices.querySelectorAll("[data-name]")) {
+      own.setAttribute("aria-pressed", chosen.includes(own.dataset.name));
+    }
+  }
+  function key({ key }) {
+    if (key === "/") box.focus();
+    else if (/^[1-9]$/.test(key) && names[key - 1]) pick(names[key - 1]);
+    else return false;
+    return true;
+  }
+  const element = h(".stack", choices, form(".line", submit, box, h("button", "Use")), offers);
+  return { element, key, mark, unused: () => box.value.trim() };
+}

@@ -1,0 +1,261 @@
+"""The log of changes, each with what it replaced.
+
+A change has a row in `versions` for each example or label that it touched, which holds what was
+there before. What it left is in that subject's next row, or is the subject as it is now. A version
+is named by the number of the change that wrote it, and gets that name back when it is restored.
+"""
+
+import getpass
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from nearfit.errors import InputError
+from nearfit.records import Example, Schema
+from nearfit.store import codec
+from nearfit.store.database import AMONG, Database
+
+LONGEST_NAME = 100
+REQUESTS_KEPT = timedelta(days=7)
+_CHANGE = "SELECT id, at, author, kind, clock, undone_by, details FROM changes"
+
+
+class Conflict(InputError):
+    """A change that would overwrite a later one."""
+
+
+class Unknown(InputError):
+    """An id, key or number that no stored example or change has."""
+
+
+def _time(ago: timedelta = timedelta()) -> str:
+    return (datetime.now(UTC) - ago).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str | None = None
+    request: tuple[bytes, bytes] | None = None  # digests of an idempotency key and of its request
+
+    def __post_init__(self) -> None:
+        name = self.name
+        if name is not None and not (
+            isinstance(name, str)
+            and name.strip()
+            and name.isprintable()
+            and not name[LONGEST_NAME:]
+        ):
+            raise InputError(f"`by` is a name on one line, of up to {LONGEST_NAME} characters.")
+
+    @classmethod
+    def local(cls, name: str | None = None) -> "Author":
+        """With no name, it is the user who is logged in."""
+        if name is None:
+            with suppress(KeyError, OSError, InputError):
+                return cls(getpass.getuser())
+        return cls(name)
+
+
+@dataclass(frozen=True)
+class Change:
+    number: int
+    at: str
+    by: str | None
+    kind: str
+    clock: int  # of the store, at its end
+    undone_by: int | None
+    details: dict[str, Any]
+
+    @property
+    def size(self) -> int:
+        """The number of examples that it touched."""
+        return sum(self.details.get(name, 0) for name in ("added", "updated", "removed"))
+
+    def __str__(self) -> str:
+        by = f" by {self.by}" if self.by else ""
+        return f"change {self.number} ({self.kind}{by}, {self.at})"
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """An example as it was until a change."""
+
+    example: Example
+    serial: int
+    rank: int  # its first serial, by which it stands among the examples with the same input
+    seen_at: Sequence[int]  # the clocks of the fits that saw it under an earlier serial
+    labels: dict[str, int]  # the ids that its labels' names stood for
+    until: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one change did to one subject: an example's id, or the negative of a label's."""
+
+    subject: int
+    change: int
+    was: int
+    now: int
+    before: Any  # a `Replaced`, or a label's row; None if there was none, or it was erased
+
+
+@dataclass
+class Entry:
+    """A change that is being made. It is logged only if it touched something."""
+
+    history: "History"
+    number: int
+    kind: str
+    details: dict[str, Any] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    touched: bool = False
+
+    def _record(self, subject: int, now: int | None, *cells: Any) -> None:
+        self.touched, now = True, self.number if now is None else now
+        cells = (subject, self.number, self.history.version(subject), now, *cells)
+        row = ", ".join("?" * len(cells)) + ", NULL" * (13 - len(cells))
+        self.history.db.run(f"INSERT OR IGNORE INTO versions VALUES ({row})", *cells)
+
+    def example(
+        self, number: int, old: Replaced | None, remains: bool = True, now: int | None = None
+    ) -> None:
+        self.counts["removed" if not remains else "updated" if old else "added"] += 1
+        if not old:
+            return self._record(number, now)
+        notes = json.dumps([old.rank, old.seen_at, old.labels])
+        cells = codec.cells(old.example)
+        return self._record(number, now, old.serial, self.history.db.get("clock"), notes, *cells)
+
+    def label(self, number: int, old: Sequence[Any] | None, now: int | None = None) -> None:
+        self._record(-number, now, None, None, json.dumps(old))
+
+    def close(self, by: Author) -> int | None:
+        if not self.touched:
+            return None
+        db, details = self.history.db, json.dumps(self.details | self.counts, ensure_ascii=False)
+        cells = self.number, _time(), by.name, self.kind, db.get("clock"), details
+        return db.run("INSERT INTO changes VALUES (?, ?, ?, ?, ?, NULL, ?)", *cells)
+
+
+class History:
+    def __init__(self, db: Database, schema: Schema) -> None:
+        self.db, self._schema = db, schema
+
+    def _rows(self, query: str, *values: Any) -> list[Any]:
+        return self.db.rows(query, *values) if self.db.has_history() else []
+
+    def _changes(self, condition: str, *values: Any) -> list[Change]:
+        rows = self._rows(f"{_CHANGE} {condition}", *values)
+        try:
+            return [Change(*row[:6], json.loads(row[6])) for row in rows]  # type: ignore[call-arg]
+        except (TypeError, ValueError) as error:
+            raise self.db.damaged("its log cannot be read") from error
+
+    @property
+    def last(self) -> int:
+        return next((row[0] or 0 for row in self._rows("SELECT max(id) FROM changes")), 0)
+
+    def begin(self, kind: str) -> Entry:
+        return Entry(self, self.last + 1, kind)
+
+    def change(self, number: int) -> Change:
+        for change in self._changes(f"WHERE id {AMONG}", json.dumps([number])):
+            return change
+        raise Unknown(f"There is no change {number}. `nearfit log` lists them.")
+
+    def before(self, number: int | None, limit: int, example: int | None = None) -> list[Change]:
+        """Give the changes below this number, newest first; or only those of one example."""
+        own = f"AND id IN (SELECT change FROM versions WHERE subject = {int(example or 0)})"
+        condition = f"WHERE id < ? {own * (example is not None)} ORDER BY id DESC LIMIT ?"
+        return self._changes(condition, min(number or 2**62, 2**62), min(limit, 2**62))
+
+    def after(self, number: int, *kinds: str) -> list[Change]:
+        return self._changes(
+            f"WHERE id > ? AND kind {AMONG} ORDER BY id", number, json.dumps(kinds)
+        )
+
+    def mark_undone(self, number: int, by: int | None) -> None:
+        self.db.run("UPDATE changes SET undone_by = ? WHERE id = ?", by, number)
+
+    def _steps(self, condition: str, *values: Any) -> list[Step]:
+        def step(subject: int, change: int, was: int, now: int, *rest: Any) -> Step:
+            serial, until, notes, *cells = rest
+            before = notes and json.loads(notes)
+            if before and subject > 0:
+                example = codec.example_from(self._schema, (subject, *cells))
+                before = Replaced(example, serial, *before, until)  # type: ignore[call-arg]
+            return Step(subject, change, was, now, before)
+
+        try:
+            return [
+                step(*row) for row in self._rows(f"SELECT * FROM versions {condition}", *values)
+            ]
+        except (TypeError, ValueError) as error:
+            raise self.db.damaged("its log cannot be read") from error
+
+    def steps(self, change: int, limit: int = -1, subject: int | None = None) -> list[Step]:
+        if subject:
+            return self._steps("WHERE subject = ? AND change = ?", subject, change)
+        return self._steps("WHERE change = ? ORDER BY rowid LIMIT ?", change, limit)
+
+    def next_step(self, step: Step) -> Step | None:
+        query = "WHERE subject = ? AND change > ? ORDER BY change LIMIT 1"
+        return next(iter(self._steps(query, step.subject, step.change)), None)
+
+    def latest(self, subject: int) -> tuple[int, int]:
+        """Give the last change that touched a subject, and the version that it left; or zeros."""
+        query = "SELECT change, now FROM versions WHERE subject = ? ORDER BY change DESC LIMIT 1"
+        return next(iter(self._rows(query, subject)), (0, 0))
+
+    def version(self, subject: int) -> int:
+        return self.latest(subject)[1]
+
+    def holding(self, ids: Iterable[int]) -> set[int]:
+        """Give those of these examples of which a version is kept."""
+        query = f"SELECT subject FROM versions WHERE subject {AMONG} AND target NOTNULL"
+        return {row[0] for row in self._rows(query, json.dumps(list(ids)))}
+
+    def keyed(self, keys: Sequence[str]) -> list[tuple[str, int]]:
+        return self._rows(f"SELECT key, subject FROM versions WHERE key {AMONG}", json.dumps(keys))
+
+    def is_erased(self, example: int) -> bool:
+        last = self.latest(example)[0]
+        return bool(last) and self.change(last).kind == "remove"
+
+    def erase(self, ids: Sequence[int]) -> None:
+        """Only the numbers stay, which say that the examples were touched, and when."""
+        blank = ", ".join(f"{name} = NULL" for name in ("notes", *codec.CELLS))
+        self.db.run(f"UPDATE versions SET {blank} WHERE subject {AMONG}", json.dumps(ids))
+        self.db.erased = True
+
+    def gone_but_seen(self, change: int, clock: int) -> set[int]:
+        """Give the examples of a change that had a version, since replaced, at this clock."""
+        touched = "SELECT subject FROM versions WHERE change = ?1"
+        query = f"SELECT subject FROM versions WHERE subject IN ({touched}) AND serial <= ?2"
+        return {row[0] for row in self._rows(f"{query} AND until > ?2", change, clock)}
+
+    def is_confirmed(self, example: int) -> bool:
+        """Say whether a person has looked at this version, and has left it as it is."""
+        return bool(version := self.version(example)) and self.change(version).kind == "confirm"
+
+    def replied(self, by: Author) -> dict[str, Any] | None:
+        """Give the reply that this very request has had before."""
+        key, request = by.request or (None, None)
+        query = "SELECT request, reply FROM requests WHERE key = ?"
+        for first, reply in self._rows(query, key) if key else ():
+            if first != request:
+                raise InputError(
+                    "This Idempotency-Key was used for another request. Send a new one for each."
+                )
+            return json.loads(reply)
+        return None
+
+    def remember(self, by: Author, reply: dict[str, Any]) -> None:
+        if by.request:
+            self.db.run("DELETE FROM requests WHERE at < ?", _time(REQUESTS_KEPT))
+            cells = *by.request, _time(), json.dumps(reply)
+            self.db.run("INSERT INTO requests VALUES (?, ?, ?, ?)", *cells)

@@ -1,0 +1,176 @@
+"""Take back a change, by restoring what it replaced. That is a change too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from nearfit.errors import InputError
+from nearfit.records import Example, Span, Target
+from nearfit.store import codec
+from nearfit.store.bases import BaseRecord, read_bases, write_bases
+from nearfit.store.examples import Store
+from nearfit.store.history import Change, Conflict, Entry, Replaced, Step
+
+OF_BASES = ("refit", "roll back", "tune", "undo")
+
+
+def undo(store: Store, change: Change, entry: Entry) -> list[int]:
+    """Gives the serials that are no more."""
+    history, replaced = store.history, []
+    if change.kind == "remove":
+        raise Conflict(f"What {change} erased is gone for good. Name another change to undo.")
+    if change.undone_by:
+        raise Conflict(
+            f"Change {change.number} was undone by {history.change(change.undone_by)}. "
+            "Undo that one to have it back."
+        )
+    # Along a chain of undos, the first change is undone and done again by turns.
+    first = change.details.get("first", change.number)
+    again = change.kind == "undo" and not change.details["again"]
+    entry.details |= {"undoes": change.number, "first": first, "again": again}
+    if "now_in_use" in change.details:
+        _swap_back(store, change, entry)
+    else:
+        steps = list(_standing(store, change))
+        labels = [step for step in steps if step.subject < 0]
+        old = store.labels.rows()
+        _revive_labels(store, change, labels)
+        replaced = _restore(store, change, [step for step in steps if step.subject > 0], entry)
+        _retire_labels(store, change, labels)
+        for step in labels:
+            entry.label(-step.subject, old.get(-step.subject), step.was)
+        store.labels.forget_unused()
+    history.mark_undone(change.number, entry.number)
+    history.mark_undone(first, None if again else entry.number)
+    return replaced
+
+
+def _blocked(store: Store, change: Change, subject: int, how: str = "touched") -> Conflict:
+    what = f"example {subject}" if subject > 0 else "one of its labels"
+    last = store.history.latest(subject)[0]
+    later = store.history.change(last) if last else "an older change"
+    return Conflict(
+        f"Change {change.number} cannot be undone, since {later} {how} {what}. "
+        + ("Nothing was changed." if how == "erased" else "Undo that one first.")
+    )
+
+
+def _standing(store: Store, change: Change) -> Iterator[Step]:
+    """Yield the change's steps, but for the examples that have been erased since."""
+    history, erased = store.history, 0
+    for step in (steps := history.steps(change.number)):
+        if history.version(step.subject) == step.now:
+            yield step
+        elif history.is_erased(step.subject):
+            erased += 1
+        else:
+            raise _blocked(store, change, step.subject)
+    if erased == len(steps):
+        raise _blocked(store, change, steps[0].subject, "erased")
+
+
+def _revive_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
+    rows, in_use = store.labels.rows(), store.labels.read().ids
+    store.db.tick()
+    for step in steps:
+        number, (name, description, merged) = -step.subject, list[Any](step.before or [None] * 3)
+        now = rows.get(number, [None])[0]
+        if not step.before:  # It was made by its name, and stays only as long as it is used.
+            store.labels.put(number, now, None, None)
+        elif name is not None or now is None:
+            if in_use.get(name, number) != number:
+                user = store.labels.a_user(in_use[name])
+                raise _blocked(store, change, user or -in_use[name], f"took the name {name!r} for")
+            if name is not None and now not in (None, name):
+                store.rename(number, now, name)
+            store.labels.put(number, name, description, merged)
+
+
+def _retire_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
+    for step in steps:
+        if step.before and step.before[0] is None:
+            if user := store.labels.a_user(-step.subject):
+                raise _blocked(store, change, user, "gave its label to")
+            store.labels.put(-step.subject, *step.before)
+
+
+def _in_todays_names(store: Store, change: Change, old: Replaced) -> Example:
+    names = {}
+    for name, number in old.labels.items():
+        if not (today := store.labels.revived(number, name)):
+            raise _blocked(store, change, -number, "removed")
+        names[name] = today
+    target: Target = old.example.target
+    if isinstance(target, tuple):
+        parts = {
+            replace(p, label=names[p.label]) if isinstance(p, Span) else names[p] for p in target
+        }
+        target = type(target)(sorted(parts))  # type: ignore[arg-type]
+    return replace(old.example, target=names[target] if isinstance(target, str) else target)
+
+
+def _restore(store: Store, change: Change, steps: Sequence[Step], entry: Entry) -> list[int]:
+    """A version comes back under a new serial, and is told apart from new ones by its rank."""
+    bases, coming, replaced = read_bases(store.db), {}, []
+    fits = {own.clock for base in bases for own in base.folders}
+    fits |= {own.seen for base in bases for own in base.renewals}
+    clock = store.clock
+
+    def again(old: Replaced, example: Example) -> None:
+        seen = [fit for fit in fits if old.serial <= fit < old.until or fit in old.seen_at]
+        coming[example.id] = replace(old, example=example, seen_at=sorted(seen))
+
+    for step in steps:
+        now, old = store.replaceable("id", step.subject), step.before
+        entry.example(step.subject, now, bool(old), step.was)
+        example = old and _in_todays_names(store, change, old)
+        if now and old and now.rank == old.rank and codec.alike(now.example, example):
+            store.set_meta(example)
+            continue
+        if now:
+            replaced.append(store.delete(now, clock))
+        if old:
+            again(old, example)
+    for old in list(coming.values()):
+        if holder := store.replaceable("key", old.example.key):
+            raise _blocked(store, change, holder.example.id, "gave its key to")
+        for twin in store.twins(old.example.input):  # The later ones must stay ahead of it.
+            if twin.rank > old.rank:
+                replaced.append(store.delete(twin, clock))
+                again(replace(twin, until=clock), twin.example)
+    ordered = sorted(coming.values(), key=lambda old: old.rank)
+    for serial, old in enumerate(ordered, store.db.tick(len(ordered))):
+        store.restore(old, serial)
+    return replaced
+
+
+def record_swap(entry: Entry, old: BaseRecord, new: BaseRecord) -> None:
+    """Log that another base, or another renewal of the same one, is in use."""
+    names = (own.name if old.name != new.name else own.latest.name for own in (old, new))
+    entry.details |= dict(zip(("was_in_use", "now_in_use"), names, strict=True))
+    entry.touched = True
+
+
+def _swap_back(store: Store, change: Change, entry: Entry) -> None:
+    old, new = change.details["was_in_use"], change.details["now_in_use"]
+    base, *backups = read_bases(store.db)
+    fits = {own.name: own for own in (base.own_fit, *base.renewals)}
+    if base.name == new and [own.name for own in backups] == [old]:
+        bases = [*backups, base]
+    elif base.latest.name == new and old in fits:
+        bases = [replace(base, renewals=[fits[old], base.latest]), *backups]
+    else:
+        later = store.history.after(change.number, *OF_BASES)
+        for other in [own for own in later if "now_in_use" in own.details and not own.undone_by][
+            -1:
+        ]:
+            if other.kind != "undo" or other.details["again"]:
+                raise Conflict(
+                    f"Change {change.number} cannot be undone, since {other} came after."
+                )
+        raise InputError(
+            f"Change {change.number} cannot be undone: what it replaced was not kept, or has "
+            "been renewed since. `nearfit refit` trains a new base."
+        )
+    write_bases(store.db, bases)
+    record_swap(entry, base, bases[0])
