@@ -8,6 +8,8 @@ import subprocess
 import sys
 import tempfile
 import venv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.request import Request, urlopen
@@ -37,24 +39,32 @@ def _megabytes(folder: Path) -> float:
     return int(subprocess.check_output(["du", "-sk", folder]).split()[0]) * 1024 / 1e6
 
 
-def _serving_peak(command: list[Any], texts: list[str]) -> float:
-    """Ask one by one and a hundred at once, and store examples. Gives megabytes."""
+@contextmanager
+def served(command: list[Any]) -> Iterator[tuple[int, Callable[..., None]]]:
+    """Give a server's process, and a way to post to it."""
     with subprocess.Popen([*command, "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
-        address = next(m[0] for line in server.stderr if (m := re.search(r"http://\S+", line)))
+        if not (address := re.search(r"http://\S+", said := server.stderr.readline())):
+            raise RuntimeError(said + server.stderr.read())
 
         def post(route: str, **body: Any) -> None:
             headers = {"Content-Type": "application/json"}
-            urlopen(Request(address + route, json.dumps(body).encode(), headers)).read()
+            urlopen(Request(address[0] + route, json.dumps(body).encode(), headers)).read()
 
         try:
-            for number, text in enumerate(texts[:REQUESTS]):
-                post("/predict", inputs=[text], method=("single", "fast")[number % 2])
-                if not number % 50:
-                    post("/predict", inputs=texts[number : number + 100])
-                    post("/examples", examples=[{"text": text, "label": "card_arrival"}])
-            return 1000 * peak(server.pid)
+            yield server.pid, post
         finally:
             server.send_signal(signal.SIGTERM)
+
+
+def _serving_peak(command: list[Any], texts: list[str]) -> float:
+    """Ask one by one and a hundred at once, and store examples. Gives megabytes."""
+    with served(command) as (process, post):
+        for number, text in enumerate(texts[:REQUESTS]):
+            post("/predict", inputs=[text], method=("single", "fast")[number % 2])
+            if not number % 50:
+                post("/predict", inputs=texts[number : number + 100])
+                post("/examples", examples=[{"text": text, "label": "card_arrival"}])
+        return 1000 * peak(process)
 
 
 def light(data: Path) -> dict[str, Any]:

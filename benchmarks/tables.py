@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = (DOCS / "benchmarks.md", DOCS / "paper.md", DOCS.parent / "README.md")
+PAGES = (*DOCS.glob("*.md"), DOCS.parent / "README.md")
 UNMEASURED = "Not measured yet."
 TITLES = {
     "banking77": "Banking77",
