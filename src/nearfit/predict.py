@@ -116,6 +116,8 @@ def estimate(
         near = local.local_fit(view.units, points_of(items, queries), settings, asked)
         before, scarce = found.values[asked], new.scarce if new else None
         mixed = local.mix(view.units, view.columns, near, before, settings, scarce)
+        if view.lacking is not None:
+            mixed = local.within_reach(near, mixed, before, view.lacking)
         found.values[asked] += shares[asked, None] * (mixed - before)
         found.near = near.spread(asked, shares)
         if model.screens_words:

@@ -23,6 +23,11 @@ def narrowed(state: State, plan: Plan) -> State:
     kept: dict[object, View] = state.view.derived("scopes", dict)
     if not (view := kept.get(key := (plan.where, plan.labels))):
         view = _with_labels(state, _matching(state, plan) if plan.where else state.view, plan)
+        if plan.where:
+            columns, units = view.columns, view.units
+            lacking = ~np.isin(np.arange(columns.count), columns.of(units.codes[units.visible]))
+            view = replace(view, lacking=lacking)
+            view.derived("scale", state.scale)  # A few scores do not show their whole range.
         held = sum(len(own.units.keys) for own in list(kept.values()))
         if held > len(state.view.units.keys) or len(kept) >= MOST_KEPT:
             kept.clear()
@@ -43,7 +48,7 @@ def _matching(state: State, plan: Plan) -> View:
     units = view.units.only(units_of(view.units.keys, serials))
     blank = np.flatnonzero(~state.base.output.marked(units.values))
     # What was fitted to everybody's examples must not stand in for these.
-    units = replace(units, hidden=blank, seen=0, seen_also=units.seen_also[:0])
+    units = replace(units, hidden=blank, seen=0, restored=units.restored * [1, 1, 0])
     return View(view.clock, units, view.columns, frozenset(serials))
 
 

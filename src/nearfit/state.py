@@ -1,5 +1,6 @@
 """A model at one moment, and what is worked out from it once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from nearfit.arrays import Floats
@@ -47,8 +48,10 @@ class State:
             lambda: prototypes(self.units(block), self.view.columns, self.settings.scarce, embed),
         )
 
+    def scale(self) -> Sequence[float]:
+        units, output = self.view.units, self.base.output
+        return self.view.derived("scale", lambda: output.scale(units.values[units.visible]))
+
     def scaled(self, calibration: Calibration) -> Calibration:
         """Keep answers to the range of the stored scores."""
-        units, output = self.view.units, self.base.output
-        scale = self.view.derived("scale", lambda: output.scale(units.values[units.visible]))
-        return replace(calibration, scale=scale) if scale else calibration
+        return replace(calibration, scale=scale) if (scale := self.scale()) else calibration

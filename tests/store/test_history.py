@@ -129,6 +129,57 @@ def test_remove_erases_from_the_log_too(model, path):
     assert [example["text"] for example in model.examples()][-2:] == ["hot", "public"]
 
 
+def test_remove_reaches_the_copies_that_were_taken_back(model, path):
+    for row in keyed(("k", "secret one", "sun"), ("l", "secret two", "sun")):
+        model.add([row])
+        model.undo()
+    model.remove(model.add(keyed(("k", "other", "sun"), ("m", "secret two", "sun"))))
+    assert not [f for f in path.rglob("*.sqlite") if b"secret" in f.read_bytes()]
+
+
+def test_the_advice_of_a_refusal_leads_back_to_any_change(model):
+    numbers = [model.add(keyed(("k", "mist", name))).change for name in "wxyz"]
+    for later in numbers[:1:-1]:
+        with pytest.raises(InputError, match=f"since change {later} "):
+            model.undo(numbers[1])
+        model.undo(later)
+    model.undo(numbers[1])
+    assert model.predict("mist")[0].label == "w"
+
+
+def test_a_label_that_fell_out_of_use_is_still_itself(model):
+    model.add(keyed(("k", "mist", "x"), ("j", "fog", "x")))
+    first = model.add(keyed(("k", "mist", "sun"))).change
+    model.rename_label("x", "z")
+    second = model.add(keyed(("j", "fog", "sun"))).change
+    model.remove(1)
+    model.undo(first)
+    model.undo(second)
+    assert [answer.label for answer in model.predict(["mist", "fog"])] == ["z", "z"]
+
+    third = model.add(keyed(("k", "mist", "sun"), ("j", "fog", "sun"))).change
+    model.rename_label("rain", "z")
+    with pytest.raises(InputError, match="rename label"):
+        model.undo(third)
+
+
+def test_a_restored_label_is_not_taken_for_a_brand_new_one(model):
+    rows = keyed(*((n, f"thick mist {n}", "fog") for n in range(3)))
+    model.add(rows)
+    model.add([f"sunny {n}" for n in range(25)], ["sun"] * 25)
+    before = seen(model)
+    model.add([row | {"label": "rain"} for row in rows])
+    model.undo()
+    assert seen(model) == before
+
+
+def test_a_later_tune_stays_and_is_told_of(model):
+    change = model.add(["mist", "fog"], ["rain", "rain"]).change
+    CHANGES["tune"](model)
+    assert "Tune it again" in model.undo(change)["warnings"][0]
+    model.undo(change + 1)
+
+
 def test_c4_a_key_that_is_added_again_wins_and_keeps_its_meta(model):
     row = {"key": "k", "text": "sleet", "label": "rain"}
     model.add([row | {"meta": {"from": "desk"}}])
@@ -163,6 +214,9 @@ def test_a_model_of_format_1_has_an_empty_log_that_begins_with_its_next_change(t
     model = nearfit.load(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "old"))
     before = list(model.examples())
     assert (model.log(), model.log(3), model.info()["format"]) == ([], [], 1)
+    with pytest.raises(InputError, match="nothing to undo"):
+        model.undo()
+    assert (model.log(), model.info()["format"]) == ([], 1)
     assert model.add(keyed(("T-1", "flakes", "rain")), id="key").change == 1
     model.undo()
     assert (list(model.examples()), model.info()["format"]) == (before, 2)

@@ -151,7 +151,7 @@ def undo(live: Live, number: int | None, by: Author = NOBODY) -> Reply:
             raise InputError("There is nothing to undo: the model's log is empty.")
         change = store.history.change(store.history.last if number is None else number)
         serials = undoing.undo(store, change, entry)
-        drop_renewals(store, partial(holds_undone, undone=change))
+        drop_renewals(store, lambda base, own: not own.tuned and holds_undone(base, own, change))
         base = read_bases(store.db)[0]
         if "now_in_use" in change.details:
             live.folder.base_files(store, base)
@@ -159,8 +159,10 @@ def undo(live: Live, number: int | None, by: Author = NOBODY) -> Reply:
         reply: Reply = {"undoes": change.number, **counts}
         if change.size and base.holds_traces and base.clock >= change.clock:
             reply["warnings"] = [
-                "The base was trained since, and keeps what it learnt until a refit."
+                "The base was trained since. It keeps what it learnt until a refit."
             ]
+        elif holds_undone(base, base.latest, change):
+            reply["warnings"] = ["The model was tuned since. Tune it again, so that it forgets."]
         return reply, serials
 
     reply = _change(live, "undo", by, work)

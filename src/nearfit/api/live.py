@@ -173,7 +173,7 @@ class Live:
 
     def renew(self, state: State, renewed: Renewed, by: Author | None = None) -> bool:
         """Put a renewal in use, unless the base was replaced or what it learnt was withdrawn."""
-        store, record = state.store, renewed.record
+        store, record = state.store, replace(renewed.record, tuned=bool(by))
 
         def valid(base: BaseRecord) -> bool:
             current = base.name == state.name and base.latest.clock <= record.clock

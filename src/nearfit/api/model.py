@@ -224,7 +224,10 @@ class Model:
             raise InputError("--test belongs to --dry-run. Give both, or neither.")
         author, examples = Author.local(by), self._examples(data, labels, reading)
         if dry_run:
-            held = _dev(test, ReadOptions(**_for_a_test(reading)), self._live.schema)
+            held = whole_numbers_alike(
+                _dev(test, ReadOptions(**_for_a_test(reading)), self._live.schema),
+                self.info()["labels"],
+            )
             return preview.dry_run(self._live, examples, held)
         reply = _warned(changes.add(self._live, examples, author))
         return Added(reply["ids"], reply)

@@ -18,6 +18,7 @@ FLOATS_AT_ONCE = 1 << 18  # of neighbours' vectors, so that they stay in the pro
 FADE = 0.02  # the widest band of cosines in which the last neighbours fade out
 SIBLINGS = 16  # units of the same example that a search without it allows for
 CLOSE = (0.6, 0.9)  # the cosines between which a new example comes to count as a correction
+WITHIN_REACH = (0.3, 0.6)
 NOT_ASKED = -2.0
 VOTERS, VOTE_TEMPERATURE = 32, 0.05
 
@@ -144,6 +145,14 @@ def vote(stored: Units, queries: Floats, k: int) -> Neighbours:
 
 def weighted_targets(stored: Units, columns: Columns, units: Ints, weights: Floats) -> Floats:
     return columns.weighted(stored.codes[units], weights * stored.values[units])
+
+
+def within_reach(near: Neighbours, mixed: Floats, base: Floats, lacking: Ints) -> Floats:
+    """A few examples cannot speak for a label that they lack. They outvote it only from nearby."""
+    doubt = base[:, lacking].sum(1, keepdims=True).clip(max=1)
+    far = np.interp(near.cosines[:, :1], WITHIN_REACH, (1, 0))
+    weight = 1 + doubt * (near.weights.sum(1, keepdims=True).clip(1e-3, 1) - 1)
+    return (1 - doubt * far) * mixed / weight + doubt * far * base
 
 
 def mix(

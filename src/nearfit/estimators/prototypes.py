@@ -101,7 +101,7 @@ def prototypes(
     typical = float(settled.sum() / max(1, np.count_nonzero(settled)))
     # A label that has been rare ever since its first example is rare, not new.
     firsts = np.full(columns.count + 1, len(units))
-    np.minimum.at(firsts, owners, np.arange(len(units))[:, None])
+    np.minimum.at(firsts, owners, stored.ages(units)[:, None])
     due = np.where(named, math.inf, counts * len(units) / (len(units) - firsts[:-1]).clip(1))
     due = due.clip(1, max(typical, FEWEST_TO_SETTLE))
     strengths = (1 - np.log1p(counts, dtype=float) / np.log1p(due)).clip(0) ** FADING

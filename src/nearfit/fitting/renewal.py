@@ -128,7 +128,7 @@ class Renewing:
 
     def split(self) -> tuple[list[int], list[int], int]:
         """Hold out examples that the base has not seen. Also gives the number that was wanted."""
-        usable, record, restored = self.usable, self._record, set(self._restored)
+        usable, record, restored = self.usable, self._record, self._restored
         unseen = [
             n
             for n, own in enumerate(usable)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearfit import devices, threads
-from nearfit.arrays import like, room_for
+from nearfit.arrays import Ints, like, room_for
 from nearfit.memory.blocks import Encoding, stored_blocks
 from nearfit.memory.index import MOST_HOLES, Index, available, link
 from nearfit.memory.points import units_of
@@ -41,6 +41,7 @@ class View:
     units: Units
     columns: Columns
     among: frozenset[int] | None = None  # the serials that may answer, if not all
+    lacking: Ints | None = None  # [C]: the columns that none of those has
     _derived: dict[str, Any] = field(default_factory=dict, init=False)
 
     def derived(self, name: str, work: Callable[[], T]) -> T:
@@ -61,7 +62,7 @@ class Memory:
         self._copies = Copies()
         self._states: dict[int, int] = {}  # of the serials that are not visible
         self._count = self._reached = 0  # units held, and the serial up to which they are whole
-        self._hidden = self._seen_also = np.zeros(0, dtype=np.int64)
+        self._hidden, self._restored = np.zeros(0, np.int64), np.zeros((0, 3), np.int64)
         kinds = {
             "keys": np.zeros(0, np.int64),
             "vectors": np.zeros((0, base.width), np.float32),
@@ -95,8 +96,8 @@ class Memory:
             clock, labels = self._store.clock, self._store.labels.read()
             states = self._store.visibility(old.clock if old else 0)
             wanted = self._store.any_after(self._reached)
-            if restored := self._store.seen_before(self._seen, self._reached):
-                self._seen_also = np.union1d(self._seen_also, restored)
+            if restored := self._store.restored(self._restored[-1:, 0].sum().item(), self._seen):
+                self._restored = np.concatenate([self._restored, restored])
         same = old and old.columns.labels == labels
         columns = old.columns if old and same else self._base.columns(labels)
         if not old:
@@ -120,7 +121,7 @@ class Memory:
             **held,
             hidden=self._hidden,
             seen=self._seen,
-            seen_also=self._seen_also,
+            restored=self._restored,
             index=self._index,
         )
         if units.on_gpu is None:

@@ -23,7 +23,8 @@ class Units(Points):
     spans: Ints  # [N, 2]
     hidden: Ints  # the numbers of the units that must not be found
     seen: int  # The examples up to this serial were there at the last fit or renewal.
-    seen_also: Ints = field(default_factory=lambda: np.zeros(0, int))  # later serials, restored
+    # [R, 3], rising: a serial that an undo wrote, the example's first one, and 1 if it was seen
+    restored: Ints = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     index: Index | None = None
     on_gpu: Values = None  # a copy of the vectors
     quantized: Callable[[], Quantized | None] = lambda: None  # a copy of the oldest vectors
@@ -42,7 +43,20 @@ class Units(Points):
     def is_seen(self, units: Ints) -> Ints:
         serials = self.serials(units)
         seen = serials <= self.seen
-        return seen | np.isin(serials, self.seen_also) if len(self.seen_also) else seen
+        return seen | (self._restored(serials, 2) > 0) if len(self.restored) else seen
+
+    def _restored(self, serials: Ints, column: int) -> Ints:
+        rows = self.restored[
+            self.restored[:, 0].searchsorted(serials).clip(max=len(self.restored) - 1)
+        ]
+        return np.where(rows[..., 0] == serials, rows[..., column], 0)
+
+    def ages(self, units: Ints) -> Ints:
+        """Number these rising units in the order in which their examples first came."""
+        if not len(self.restored):
+            return np.arange(len(units))
+        ranks = self._restored(serials := self.serials(units), 1)
+        return np.where(ranks, ranks, serials).argsort(kind="stable").argsort()
 
     def unseen(self) -> Ints:
         units = np.arange(self.keys.searchsorted(keys_of([self.seen + 1], [1])[0]), len(self.keys))
@@ -51,7 +65,7 @@ class Units(Points):
     def only(self, units: Ints) -> "Units":
         """Give a copy of some units, with none of them hidden."""
         own = {n: getattr(self, n)[units] for n in ("keys", "vectors", "codes", "values", "spans")}
-        return Units(**own, hidden=self.hidden[:0], seen=self.seen, seen_also=self.seen_also)
+        return Units(**own, hidden=self.hidden[:0], seen=self.seen, restored=self.restored)
 
     def placed(self, vectors: Floats) -> "Units":
         """Give the same units in another space."""

@@ -40,7 +40,7 @@ def _bare(label: str) -> str:
 
 
 def _whole(label: str) -> str:
-    return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", label)) else label
+    return match[1] if (match := re.fullmatch(r"(-?\d+)\.0", label)) else label
 
 
 def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[str]]:

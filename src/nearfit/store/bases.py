@@ -16,6 +16,7 @@ class Renewal:
     seen: int  # the serial up to which it stands in for neighbours
     settings: dict[str, Any]
     on_dev: bool = False  # whether the settings were chosen on examples that are not stored
+    tuned: bool = False  # whether somebody asked for it
     name: str = ""  # of its folder
     checksums: dict[str, int] = field(default_factory=dict)
 

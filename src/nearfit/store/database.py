@@ -4,7 +4,7 @@ import json
 import math
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,7 @@ CREATE TABLE versions (
     serial INTEGER,
     until INTEGER,
     notes TEXT,
+    digest BLOB,
     key TEXT,
     target TEXT,
     meta TEXT,
@@ -79,6 +80,7 @@ CREATE TABLE versions (
 );
 CREATE INDEX versions_by_change ON versions (change);
 CREATE INDEX versions_by_key ON versions (key) WHERE key NOTNULL;
+CREATE INDEX versions_by_input ON versions (digest) WHERE digest NOTNULL;
 CREATE TABLE restored (serial INTEGER PRIMARY KEY, rank INTEGER NOT NULL, seen_at TEXT NOT NULL);
 CREATE TABLE requests (key BLOB PRIMARY KEY, request BLOB, at TEXT, reply TEXT);
 CREATE INDEX requests_by_time ON requests (at);
@@ -126,10 +128,20 @@ class Database:
         self._has_history = self._has_history or bool(self.value(query))
         return self._has_history
 
-    def begin_history(self) -> None:
+    @contextmanager
+    def with_history(self, before_it_begins: Callable[[], None]) -> Iterator[None]:
+        """Write, and add the log's tables if they are missing. A failure adds nothing."""
         with self.writing():
-            for statement in HISTORY.split(";"):
-                self.run(statement)
+            if self.has_history():
+                yield
+                return
+            try:
+                for statement in HISTORY.split(";"):
+                    self.run(statement)
+                yield
+                before_it_begins()
+            finally:
+                self._has_history = False
 
     def _size(self) -> int:
         return self.value("PRAGMA page_count") * self.value("PRAGMA page_size")

@@ -15,7 +15,7 @@ from nearfit.store.labels import LabelTable
 # Of several examples with one input, only the newest is visible to the search.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
 PAGE = 2000
-_SEEN_AT = "SELECT serial FROM restored, json_each(seen_at) WHERE serial > ? AND value = ?"
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 def _read_schema(db: Database) -> Schema:
@@ -107,9 +107,12 @@ class Store:
 
     def matching(self, where: Mapping[str, Collection[str]], clock: int) -> list[int]:
         """Give the serials whose metadata have one of the values for each key, one for an input."""
-        text = "iif(type IN ('true', 'false', 'null'), type, CAST(value AS TEXT))"
-        has = f" AND EXISTS (SELECT 1 FROM json_each(meta) WHERE key = ? AND {text} {AMONG})"
-        cells = [cell for key, values in where.items() for cell in (key, json.dumps([*values]))]
+        text = "iif(type IN ('true', 'false'), type, CAST(value AS TEXT))"
+        same = f"({text} {AMONG} OR type IN ('integer', 'real') AND value {AMONG})"
+        has, cells = f" AND EXISTS (SELECT 1 FROM json_each(meta) WHERE key = ? AND {same})", []
+        for key, values in where.items():
+            numbers = ",".join(value for value in values if _NUMBER.fullmatch(value))
+            cells += [key, json.dumps([*values]), f"[{numbers}]"]
         query = f"SELECT max(serial) FROM examples WHERE serial <= ?{has * len(where)}"
         return sorted(row[0] for row in self.db.rows(f"{query} GROUP BY digest", clock, *cells))
 
@@ -122,10 +125,15 @@ class Store:
         hidden = f"SELECT serial FROM visibility WHERE state = {SHADOWED}"
         return self._select(f"WHERE serial IN ({hidden})")
 
-    def seen_before(self, clock: int, above: int = 0) -> list[int]:
+    def restored(self, above: int, clock: int) -> list[tuple[int, int, bool]]:
+        """Give later serials that an undo wrote, their ranks, and if a fit at `clock` saw them."""
+        seen = "EXISTS (SELECT 1 FROM json_each(seen_at) WHERE value = ?)"
+        query = f"SELECT serial, rank, {seen} FROM restored WHERE serial > ? ORDER BY serial"
+        return self.db.rows(query, clock, above) if self.db.has_history() else []
+
+    def seen_before(self, clock: int) -> set[int]:
         """Give the later serials that restored what a fit at this clock had seen."""
-        rows = self.db.rows(_SEEN_AT, max(clock, above), clock) if self.db.has_history() else []
-        return [row[0] for row in rows]
+        return {serial for serial, _, seen in self.restored(clock, clock) if seen}
 
     def count(self, above: int = 0) -> int:
         """Count the examples; or those that a fit at the clock `above` has not seen."""
@@ -203,7 +211,7 @@ class Store:
             hidden = "SELECT state FROM visibility WHERE serial = ?"
             if old and codec.alike(old.example, new) and not self.db.value(hidden, old.serial):
                 ids.append(example.id)
-                if meta == old.example.meta:
+                if codec.meta_cell(example) == codec.meta_cell(old.example):
                     continue
                 self.set_meta(example)
             else:
@@ -211,8 +219,6 @@ class Store:
                 ids.append(self._insert(example, serial, labels))
             if entry:
                 entry.example(ids[-1], old)
-        if replaced:
-            self.labels.forget_unused()
         return ids, replaced
 
     def _insert(self, example: Example, serial: int, labels: Mapping[str, int]) -> int:
@@ -245,7 +251,9 @@ class Store:
         clock = self.db.tick()
         for number in ids:
             entry.example(number, stored.get(number), remains=False)
-        self.history.erase(ids)
+        for number in (forerunners := self.history.forerunners(ids)):
+            entry.example(number, None, remains=False)
+        self.history.erase(ids + forerunners)
         serials = [self.delete(old, clock) for old in found]
         self.labels.forget_unused()
         return serials

@@ -227,18 +227,21 @@ class Folder:
             store = self.store()
             _sweep(self.path, store.db.path.parent.name)
             _sweep_bases(store)
-            if not store.db.has_history():
-                # The number comes first: a release of format 1 would not erase from the log.
-                with replacing(self._manifest) as file:
-                    _write_manifest(file, _read_manifest(self.path))
-                store.db.begin_history()
             yield store
+
+    def _transaction(self, store: Store) -> Any:
+        def upgrade() -> None:
+            """This comes before the commit: a release of format 1 would not erase from the log."""
+            with replacing(self._manifest) as file:
+                _write_manifest(file, _read_manifest(self.path))
+
+        return store.db.with_history(upgrade)
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
         """Change the examples in one transaction, while no process can replace the model."""
         with self._held() as store:
-            with store.db.writing():
+            with self._transaction(store):
                 yield store
             if store.db.erased:
                 _sweep_bases(store)
@@ -280,7 +283,7 @@ class Folder:
             try:
                 base = replace(base, **self._written(store, "base", write))
                 prepare(base)
-                with store.db.writing():
+                with self._transaction(store):
                     _swap(store, [base, *read_bases(store.db)[keep]], "refit", by)
                     store.labels.forget_unused()
             finally:
@@ -312,7 +315,7 @@ class Folder:
                 return False
             try:
                 renewal = replace(renewal, **self._written(store, "renewal", write))
-                with store.db.writing():
+                with self._transaction(store):
                     base = replace(base, renewals=[renewal, *base.renewals[:1]])
                     _swap(store, [base, *others], "tune", by)
             finally:

@@ -117,7 +117,7 @@ class Entry:
     def _record(self, subject: int, now: int | None, *cells: Any) -> None:
         self.touched, now = True, self.number if now is None else now
         cells = (subject, self.number, self.history.version(subject), now, *cells)
-        row = ", ".join("?" * len(cells)) + ", NULL" * (13 - len(cells))
+        row = ", ".join("?" * len(cells)) + ", NULL" * (14 - len(cells))
         self.history.db.run(f"INSERT OR IGNORE INTO versions VALUES ({row})", *cells)
 
     def example(
@@ -127,7 +127,7 @@ class Entry:
         if not old:
             return self._record(number, now)
         notes = json.dumps([old.rank, old.seen_at, old.labels])
-        cells = codec.cells(old.example)
+        cells = codec.digest(old.example.input), *codec.cells(old.example)
         return self._record(number, now, old.serial, self.history.db.get("clock"), notes, *cells)
 
     def label(self, number: int, old: Sequence[Any] | None, now: int | None = None) -> None:
@@ -183,7 +183,7 @@ class History:
 
     def _steps(self, condition: str, *values: Any) -> list[Step]:
         def step(subject: int, change: int, was: int, now: int, *rest: Any) -> Step:
-            serial, until, notes, *cells = rest
+            serial, until, notes, _, *cells = rest
             before = notes and json.loads(notes)
             if before and subject > 0:
                 example = codec.example_from(self._schema, (subject, *cells))
@@ -219,6 +219,17 @@ class History:
         query = f"SELECT subject FROM versions WHERE subject {AMONG} AND target NOTNULL"
         return {row[0] for row in self._rows(query, json.dumps(list(ids)))}
 
+    def forerunners(self, ids: Sequence[int]) -> list[int]:
+        """Give the examples that were taken back, and had an input or a key that these have had."""
+        alike = " UNION ".join(
+            f"SELECT subject FROM versions WHERE {name} IN (SELECT {name} FROM versions "
+            f"WHERE subject {AMONG} AND {name} NOTNULL) AND {name} NOTNULL"
+            for name in ("digest", "key")
+        )
+        given = set(ids)
+        query = f"SELECT subject FROM ({alike}) WHERE subject NOT IN (SELECT id FROM examples)"
+        return [row[0] for row in self._rows(query, *[json.dumps(ids)] * 2) if row[0] not in given]
+
     def keyed(self, keys: Sequence[str]) -> list[tuple[str, int]]:
         return self._rows(f"SELECT key, subject FROM versions WHERE key {AMONG}", json.dumps(keys))
 
@@ -228,7 +239,7 @@ class History:
 
     def erase(self, ids: Sequence[int]) -> None:
         """Only the numbers stay, which say that the examples were touched, and when."""
-        blank = ", ".join(f"{name} = NULL" for name in ("notes", *codec.CELLS))
+        blank = ", ".join(f"{name} = NULL" for name in ("notes", "digest", *codec.CELLS))
         self.db.run(f"UPDATE versions SET {blank} WHERE subject {AMONG}", json.dumps(ids))
         self.db.erased = True
 

@@ -16,6 +16,8 @@ from nearfit.store.bases import read_bases
 from nearfit.store.database import Database
 
 _USED = "EXISTS (SELECT 1 FROM uses WHERE label = labels.id)"
+_IN_THE_LOG = """SELECT -subject FROM versions WHERE subject < 0
+    UNION SELECT own.value FROM versions, json_each(notes, '$[2]') AS own WHERE notes NOTNULL"""
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,13 @@ class LabelTable:
         cells = number, name, description, into
         self._db.run("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)", *cells)
 
-    def revived(self, number: int, name: str) -> str | None:
-        """Give the name that a label has today, or None if it was removed."""
-        for today, into in self._db.rows(
+    def name_of(self, number: int) -> str | None:
+        """Give the name that a label, or the one that took it in, has today; or None."""
+        for name, into in self._db.rows(
             "SELECT name, merged_into FROM labels WHERE id = ?", number
         ):
-            return self.revived(into, name) if into else today
-        self._db.run("INSERT OR IGNORE INTO labels (id, name) VALUES (?, ?)", number, name)
-        return name
+            return self.name_of(into) if into else name
+        return None
 
     def a_user(self, number: int) -> int | None:
         return self._db.value("SELECT max(example) FROM uses WHERE label = ?", number)
@@ -91,7 +92,8 @@ class LabelTable:
             number = self._db.value("SELECT id FROM labels WHERE name = ?", name)
             grown |= number is None
             ids[name] = number or self._db.run("INSERT INTO labels (name) VALUES (?)", name)
-        if grown and (count := self._db.value("SELECT count(name) FROM labels")) > MAX_LABELS:
+        many = grown and self._db.value("SELECT count(name) FROM labels") > MAX_LABELS
+        if many and (count := len(self.read().ids | ids)) > MAX_LABELS:  # Some are only in the log.
             raise InputError(
                 f"The model would have {count:,} labels; the limit is {MAX_LABELS:,}. "
                 "Merge or remove some first."
@@ -137,6 +139,6 @@ class LabelTable:
         merged = self._db.rows("SELECT id, merged_into FROM labels WHERE merged_into")
         known |= {into for number, into in merged if number in known}
         unused = f"SELECT id FROM labels WHERE description IS NULL AND name NOTNULL AND NOT {_USED}"
-        for (number,) in self._db.rows(unused):
-            if number not in known:
+        if numbers := {row[0] for row in self._db.rows(unused)} - known:
+            for number in numbers - {row[0] for row in self._db.rows(_IN_THE_LOG)}:
                 self._db.run("DELETE FROM labels WHERE id = ?", number)

@@ -39,16 +39,18 @@ def undo(store: Store, change: Change, entry: Entry) -> list[int]:
         _retire_labels(store, change, labels)
         for step in labels:
             entry.label(-step.subject, old.get(-step.subject), step.was)
-        store.labels.forget_unused()
     history.mark_undone(change.number, entry.number)
+    if change.kind == "undo":
+        history.mark_undone(change.details["undoes"], None)
     history.mark_undone(first, None if again else entry.number)
     return replaced
 
 
 def _blocked(store: Store, change: Change, subject: int, how: str = "touched") -> Conflict:
-    what = f"example {subject}" if subject > 0 else "one of its labels"
-    last = store.history.latest(subject)[0]
-    later = store.history.change(last) if last else "an older change"
+    what = f"example {subject}" if subject > 0 else "a label"
+    last, version = store.history.latest(subject)
+    last = version if version > change.number else last  # An undo may have brought that one back.
+    later = store.history.change(last) if last else "a change that is not logged"
     return Conflict(
         f"Change {change.number} cannot be undone, since {later} {how} {what}. "
         + ("Nothing was changed." if how == "erased" else "Undo that one first.")
@@ -79,8 +81,10 @@ def _revive_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
             store.labels.put(number, now, None, None)
         elif name is not None or now is None:
             if in_use.get(name, number) != number:
-                user = store.labels.a_user(in_use[name])
-                raise _blocked(store, change, user or -in_use[name], f"took the name {name!r} for")
+                other = in_use[name]
+                renamed = store.history.latest(-other)[0] > change.number
+                taker = -other if renamed else store.labels.a_user(other) or -other
+                raise _blocked(store, change, taker, f"gave the name {name!r} to")
             if name is not None and now not in (None, name):
                 store.rename(number, now, name)
             store.labels.put(number, name, description, merged)
@@ -97,7 +101,7 @@ def _retire_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
 def _in_todays_names(store: Store, change: Change, old: Replaced) -> Example:
     names = {}
     for name, number in old.labels.items():
-        if not (today := store.labels.revived(number, name)):
+        if not (today := store.labels.name_of(number)):
             raise _blocked(store, change, -number, "removed")
         names[name] = today
     target: Target = old.example.target
