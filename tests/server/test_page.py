@@ -25,7 +25,7 @@ def test_one_click_corrects_an_answer_and_undo_takes_it_back(page, server):
     page.click(".choice", "sun")
     page.see(ANSWER, "sun")
     page.see(BASE, "rain")
-    page.see(".effect", "Its neighbours say rain")
+    page.see(".effect", "Its neighbours say “rain”")
     page.click(".choice", "rain")  # A second thought replaces the first.
     page.see(".saved", "as rain (#61)")
     page.see(ANSWER, "rain")
@@ -121,7 +121,7 @@ def test_a_file_is_worked_through_by_keyboard_and_across_a_reload(page, server, 
     page.click(".question button")
 
     for shown, key in [(first, "j"), (second, "1")]:
-        page.see(".input", shown)
+        page.read(".input", shown)
         page.press(key)
     page.see(".saved")
     page.refresh()
@@ -199,6 +199,7 @@ def test_p14_pictures_keep_their_names_and_a_bad_one_is_named(page, serve, tmp_p
     page.load(*files)
     page.see(".left-out", "broken.png")
     assert page.execute_script("return arguments[0].naturalWidth", page.see(".input img"))
+    page.read(".input")
     page.click(".choice", "disc")
     page.see(".saved")
     assert server.stored()[0]["image"] == "wide.tiff"

@@ -1,7 +1,6 @@
 """The page stores only what was meant, and stores that once."""
 
 import itertools
-import time
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
@@ -17,6 +16,7 @@ def queue(page, server, tmp_path, texts):
     (file := tmp_path / f"{id(page)}.txt").write_text("\n".join(texts))
     page.visit(server, "#queue")
     page.load(file)
+    page.read(".input")
     return page.see(".input").text
 
 
@@ -48,7 +48,7 @@ def test_p2_changes_wait_in_order_behind_a_slow_and_a_lost_reply(page, server, t
     page.press("1")
     page.read(".place", "3 of 3")
     page.press("k")
-    page.see(".input", second)
+    page.read(".input", second)
     page.press("2")
     page.see(".saving", "and 2 more")
     assert labels(server) == {first: "sun"}
@@ -94,7 +94,7 @@ def test_p6_a_label_set_is_stored_only_when_it_is_confirmed(page, serve, tmp_pat
     server = serve("multilabel")
     queue(page, server, tmp_path, ["heavy rain is falling", "rain is pouring hard"])
     page.press("2", "2", "j")
-    page.see(".place", "2 of 2")
+    page.read(".place", "2 of 2")
     page.see(".editor input").send_keys("rain, Coast", Keys.ENTER)
     page.see(".state-of-draft", "Not saved")
     assert not server.stored()
@@ -131,6 +131,56 @@ def test_p11_the_page_follows_others_and_is_told_when_it_is_late(page, server):
     page.see("#facts", "61 examples · 3 labels")
 
 
+def test_c5_a_draft_does_not_overwrite_what_came_meanwhile(page, serve):
+    server = serve("multilabel")
+    server.add(text="hail", labels=["sun"])
+    page.visit(server)
+    page.ask("hail")
+    page.click(".choice", "coast")
+    server.patch("/examples/61", json={"labels": ["snow"], "version": 1, "by": "Ben"})
+    server.add(text="sleet", labels=["rain"])
+    page.see(ANSWER, "snow")
+    page.click(".confirm")
+    page.see(".refused", "by Ben")
+    assert server.stored()[0]["labels"] == ["snow"]
+    page.see(".state-of-draft", "Not saved")
+    page.hold(Keys.CONTROL, "z")
+    page.see(".hinted", "Dropped")
+
+
+def test_a_save_an_undo_and_another_save_wait_behind_one_reply(page, server):
+    page.visit(server)
+    page.ask("hail")
+    server.network.open.clear()
+    page.click(".choice", "sun")
+    page.hold(Keys.CONTROL, "z")
+    page.click(".choice", "rain")
+    page.see(".saving", "and 2 more")
+    server.network.open.set()
+    page.see(".saved", "as rain")
+    assert labels(server) == {"hail": "rain"}
+
+
+def test_typing_goes_on_through_a_change_of_labels(page, server, tmp_path):
+    queue(page, server, tmp_path, ["hot sun"])
+    page.press("/", "tier")
+    nearfit.load(server.path).rename_label("sun", "fair")
+    page.see(".evidence", "fair")
+    page.press(" 2")
+    page.see(".make", "tier 2")
+    assert not server.stored()
+
+
+def test_the_queue_is_done_only_when_the_memory_holds_it_all(page, server, tmp_path):
+    first = queue(page, server, tmp_path, ["hail", "sleet"])
+    page.press("1")
+    page.see(".saved")
+    nearfit.load(server.path).undo()
+    page.read(".place", "2 of 2")
+    page.press("1")
+    page.see(".input", first)
+
+
 def test_two_people_correct_right_through_a_refit(browsers, server, tmp_path):
     pages = browsers("chromium"), browsers("firefox")
     server.network.losses, shown = itertools.cycle([False, True, False]), {}
@@ -139,9 +189,8 @@ def test_two_people_correct_right_through_a_refit(browsers, server, tmp_path):
     for turn in range(5):
         if turn == 1:
             server.post("/refit")
-        time.sleep(0.5)
         for page in pages:
-            page.see(".place", f"{turn + 1} of 5")
+            page.read(".place", f"{turn + 1} of 5")
             shown[page.see(".input").text] = ("rain", "sun")[turn % 2]
             page.press(f"{turn % 2 + 1}")
     for page in pages:

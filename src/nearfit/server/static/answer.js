@@ -2,11 +2,12 @@
 
 import { call, predict } from "./api.js";
 import { isMeant, store, tell } from "./changes.js";
-import { h, slot } from "./dom.js";
+import { fill, h, slot } from "./dom.js";
 import { editor } from "./editors.js";
 import { evidencePanel } from "./evidence.js";
+import { touches } from "./history.js";
 import { labelNames, model, same, targetOf } from "./model.js";
-import { outbox } from "./outbox.js";
+import { isSaving } from "./outbox.js";
 import { inputView, marked, percent, targetView } from "./show.js";
 
 const RUNGS = {
@@ -18,7 +19,6 @@ const RUNGS = {
 };
 
 const mention = ({ text, label }) => marked(text, [{ start: 0, end: Infinity, label }]);
-const isSaving = (item) => outbox.waiting.some((entry) => entry.subject === item.subject);
 
 function verdict(title, answer, note) {
   const mentions = answer.entities?.length && h(".mentions", answer.entities.map(mention));
@@ -38,71 +38,85 @@ async function answered(input) {
 }
 
 /**
- * `settled` is called with an item once its answer is on its way to be stored. With it, keys
- * store answers too. With `echo`, the input is shown.
+ * `settled` is called once an item's answer is on its way to be stored. With it, keys store
+ * answers too. With `echo`, the input is shown.
  */
 export function answerPanel({ settled, echo }) {
   const place = slot();
   let item; // that is wanted
-  let shown; // its editor, and the labels that this was made with
+  let shown; // the item that is on the screen, since when, and its parts
 
-  function build(own, answer) {
+  function editorFor(own, answer, since) {
     function save(target, made) {
-      if (!isMeant(own.subject)) return false;
-      delete own.draft;
-      own.sent = target;
-      store(own, target, made);
-      settled?.(own);
+      if (!isMeant(own.subject, settled && since)) return false;
+      const draft = own.draft;
+      [own.draft, own.sent] = [undefined, target];
+      store(own, target, made).then((reply) => {
+        if (!reply) Object.assign(own, { draft: own.draft ?? draft, refused: true });
+      });
+      settled?.();
       return true;
     }
-    const guess = targetOf(answer);
-    const target = isSaving(own) ? own.sent : guess;
-    const options = { item: own, target, scores: answer.scores, save, keys: !!settled };
-    const edit = !model.read_only && editor({ ...options, stored: own.id || isSaving(own) });
+    const target = isSaving(own) ? own.sent : targetOf(answer);
+    const stored = own.id || isSaving(own);
+    return editor({ item: own, target, scores: answer.scores, save, stored, keys: !!settled });
+  }
+
+  /** An editor that is in use stays, and so does the version that its draft was made from. */
+  function build(own, answer, twin, afresh) {
+    const verdicts = [verdict("Answer", answer, RUNGS[answer.rung]), verdict("Base", answer.base)];
+    const evidence = evidencePanel(own.input, answer);
+    if (shown?.item === own && !afresh && shown.edit && shown.edit.isInUse()) {
+      fill(shown.element.querySelector(".verdicts"), verdicts);
+      shown.element.lastChild.replaceWith(evidence);
+      return shown.element;
+    }
+    if (!isSaving(own) && (own.draft === undefined || own.refused)) {
+      Object.assign(own, { id: twin?.id, version: twin?.version, refused: false });
+    }
+    const since = shown?.item === own ? shown.since : performance.now();
+    const edit = !model.read_only && editorFor(own, answer, since);
     const entities = model.task === "entities";
     const card = h(
       "section.card.stack",
       echo && !entities && h(".input", inputView(own)),
-      h(".verdicts", verdict("Answer", answer, RUNGS[answer.rung]), verdict("Base", answer.base)),
-      edit ? edit.element : entities && marked(own.input, guess),
+      h(".verdicts", verdicts),
+      edit ? edit.element : entities && marked(own.input, targetOf(answer)),
     );
-    shown = { edit, labels: labelNames(), item: own };
-    return h(".split", card, evidencePanel(own.input, answer));
+    shown = { item: own, since, edit, labels: labelNames(), element: h(".split", card, evidence) };
+    return shown.element;
   }
 
-  function show(next) {
+  function show(next, afresh = false) {
     const quietly = next === shown?.item;
     item = next;
     if (!quietly) shown = null;
     const work = async () => {
       const [answer, twin] = await answered(next.input);
-      return () => {
-        // It is stored under what the person now sees, unless their own change is yet to land.
-        if (!isSaving(next)) Object.assign(next, { id: twin?.id, version: twin?.version });
-        return build(next, answer);
-      };
+      return () => build(next, answer, twin, afresh);
     };
     return place.load("Answering", work, quietly);
   }
 
-  const again = () => item && show(item);
+  const again = (afresh) => item && show(item, afresh);
 
-  /** Others' changes do not move what a person is looking at, unless it has become unusable. */
-  function changed({ entry, foreign }) {
-    if (!item) return;
-    const ours = entry && entry.subject === item.subject && !isSaving(item);
-    const touched = foreign?.examples.some(({ id }) => id === item.id);
-    if (ours || touched || shown?.labels.some((name) => !(name in model.labels))) again();
+  /** Others' changes do not move what a person is looking at, unless it has become wrong. */
+  function changed({ entry, reply, foreign }) {
+    if (!item || isSaving(item)) return;
+    if (entry?.subject === item.subject) return again(!reply || !!entry.undoes);
+    const touched = foreign && item.id && touches(foreign, item.id);
+    if (touched || shown?.labels.some((name) => !(name in model.labels))) again();
   }
 
   function key(event) {
     if (shown) return shown.edit && shown.edit.key(event);
-    if (item && /^(\d|Enter)$/.test(event.key)) tell("The next input was not shown yet.");
+    if (settled && /^(\d|Enter)$/.test(event.key)) tell("The next input was not shown yet.");
   }
 
   function clear() {
     item = shown = null;
     place.clear();
   }
-  return { element: place.element, show, again, changed, key, clear };
+  const hasDraft = () => shown?.item.draft !== undefined;
+  return { element: place.element, show, again: () => again(), changed, key, clear, hasDraft };
 }

@@ -80,7 +80,7 @@ export function askView() {
     const { key, target, ctrlKey, metaKey, altKey } = event;
     if (model.task === "entities" && key !== "Enter" && panel.key(event)) return true;
     const pressing = key === " " && target.matches("button, summary");
-    if ([...key].length === 1 && !(ctrlKey || metaKey || altKey || pressing)) {
+    if ([...key].length === 1 && !(panel.hasDraft() || ctrlKey || metaKey || altKey || pressing)) {
       box?.focus(); // The letter goes on into the box, and starts the next text.
       box?.select();
     }

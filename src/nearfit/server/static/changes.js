@@ -19,17 +19,23 @@ const alike = (a, b) =>
 
 export const tell = (message) => dispatchEvent(new CustomEvent("hint", { detail: message }));
 
-/** A second press that lands on something else was not meant for it. */
-export function isMeant(subject) {
+/** A second press that lands on something else, or on what has just come up, was not for it. */
+export function isMeant(subject, shownAt) {
   const now = performance.now();
   const least = alike(press, last.press) ? DOUBLE_PRESS : press?.key ? SLIP : 0;
-  if (subject !== last.subject && now - last.time < least) {
-    tell("That came right after the last one, so it was left out. Repeat it if you meant it.");
+  if ((subject !== last.subject && now - last.time < least) || now - shownAt < SLIP) {
+    tell("That came too quickly, so it was left out. Repeat it if you meant it.");
     return false;
   }
   last = { subject, press, time: now };
   return true;
 }
+
+const draftOnScreen = () => document.querySelector(".editor:has(.state-of-draft:not(:empty))");
+
+addEventListener("beforeunload", (event) => {
+  if (outbox.waiting.length || draftOnScreen()) event.preventDefault();
+});
 
 /**
  * An item is what an answer belongs to: its `subject`, its `input` or stored `example`, and the
@@ -56,7 +62,7 @@ async function ofItem(item, change) {
 
 /** `made` are the labels that the person has chosen to make. */
 export function store(item, target, made = []) {
-  const given = item.id ? {} : fieldsOf(item);
+  const given = item.example ? {} : fieldsOf(item);
   const body = { fields: { ...given, [TARGET_FIELDS[model.task]]: target }, new_labels: made };
   const says = `${nameOf(item)} as ${targetText(target)}`;
   return ofItem(item, { address: "page/corrections", body, says });
@@ -79,30 +85,42 @@ export function refit(backup) {
 }
 
 export const undoNumber = (change, says) =>
-  submit({ address: `changes/${change}/undo`, says: `Undid ${says}` });
+  submit({
+    address: `changes/${change}/undo`,
+    says: `Undid ${says}`,
+    called: `the undo of ${says}`,
+  });
 
 /** This tab's changes that can be undone, and its undos that can be redone; the next one last. */
 export function steps() {
   const [back, forth] = [[], []];
   for (const entry of [...outbox.done, ...outbox.waiting]) {
-    const [undone, redone] = [back, forth].map((own) => own.at(-1)?.key === entry.undoes);
+    const [undone, redone] = [back, forth].map((own) =>
+      own.findIndex((e) => e.key === entry.undoes),
+    );
     if (entry.final)
       back.length = forth.length = 0; // "Undo" must not seem to be about this.
-    else if (entry.undoes && undone) forth.push({ ...back.pop(), key: entry.key });
-    else if (entry.undoes && redone) back.push({ ...forth.pop(), key: entry.key });
+    else if (undone >= 0) forth.push({ ...back.splice(undone, 1)[0], key: entry.key });
+    else if (redone >= 0) back.push({ ...forth.splice(redone, 1)[0], key: entry.key });
     else if (!entry.undoes && entry.change !== null) {
       back.push(entry);
       forth.length = 0;
     }
   }
-  return { undo: back.at(-1), redo: forth.at(-1) };
+  const blocked = ({ key }) => outbox.done.some((own) => own.key === key && own.blocked);
+  const [undo, redo] = [back, forth].map((own) => own.findLast((entry) => !blocked(entry)));
+  return { undo, redo };
 }
 
 /** The way is "undo" or "redo". */
 export function step(way) {
+  if (way === "undo" && draftOnScreen()) {
+    draftOnScreen().dispatchEvent(new Event("revert"));
+    return tell("Dropped what was not saved yet.");
+  }
   const next = steps()[way];
   if (!next) return tell(`There is nothing of yours to ${way} here. History lists every change.`);
   if (!press?.key && !isMeant(next.key)) return;
-  const says = `${way === "undo" ? "Undid" : "Redid"} ${next.says}`;
+  const says = `${way === "undo" ? "Undid" : "Redid"} ${next.called ?? next.says}`;
   submit({ undoes: next.key, subject: next.subject, says, way });
 }

@@ -95,7 +95,8 @@ export function slot() {
     clearTimeout(timer);
     if (own !== latest) return;
     setBusy(false);
-    fill(element, typeof content === "function" ? content() : content);
+    const built = typeof content === "function" ? content() : content;
+    if (built !== element.firstChild) fill(element, built); // What stays keeps its focus.
   }
   function clear() {
     latest++;

@@ -44,7 +44,8 @@ function parsed(text) {
 function scoreEditor({ draft, change, confirm }) {
   const box = h("input", { inputmode: "decimal", "aria-label": "The right value" });
   const doubt = h(".line.wrap.doubt", { role: "alert" });
-  box.value = `${Number(draft().toPrecision(6))}`;
+  const reset = () => (box.value = `${Number(draft().toPrecision(6))}`);
+  reset();
   box.addEventListener("input", () => {
     fill(doubt);
     change(parsed(box.value)[0] ?? NaN);
@@ -66,7 +67,7 @@ function scoreEditor({ draft, change, confirm }) {
     return key === "/"; // Any other goes on into the box.
   }
   const submit = () => ready() && confirm(draft());
-  return { element: h(".stack", form(".line", submit, box), doubt), key, ready, show() {} };
+  return { element: h(".stack", form(".line", submit, box), doubt), key, ready, reset, show() {} };
 }
 
 function entityEditor({ item, draft, change, made }) {
@@ -89,7 +90,7 @@ function entityEditor({ item, draft, change, made }) {
     return true;
   }
   const element = h(".stack", text.element, labels.element);
-  return { element, key, show: text.show, unused: labels.unused };
+  return { element, key, show: text.show, span: text.span, unused: labels.unused };
 }
 
 const EDITORS = {
@@ -104,15 +105,25 @@ const EDITORS = {
  * `stored` says that `target` needs no saving. With `keys`, Enter confirms.
  */
 export function editor({ item, target, scores, save, stored, keys }) {
-  const made = (item.made ??= []);
-  if (item.names?.some((name) => !(name in model.labels || made.includes(name)))) delete item.names;
+  const made = (item.made = (item.made ?? []).filter((name) => !(name in model.labels)));
+  const isLabel = (part) => [...made, ...labelNames()].includes(part.label ?? part);
+  if (Array.isArray(item.draft)) item.draft = item.draft.filter(isLabel);
+  if (Number.isNaN(item.draft) || item.draft === null) item.draft = undefined;
+  if (item.names?.some((name) => !isLabel(name))) delete item.names;
   const draft = () => item.draft ?? target;
   const accept = button(".primary.confirm", confirmDraft);
   const state = h("span.quiet.state-of-draft");
 
   function confirm(next) {
-    if (stored && same(next, target) && !keys) return true;
-    if (!save(next, [...made])) return false;
+    if (stored && same(next, target) && !keys) return !tell("That is what is stored.");
+    if (
+      !save(
+        next,
+        made.filter((name) => !(name in model.labels)),
+      )
+    )
+      return false;
+    item.made = [];
     [target, stored] = [next, true];
     show();
     return true;
@@ -131,6 +142,7 @@ export function editor({ item, target, scores, save, stored, keys }) {
     fill(accept, changed ? "Save " : "It is right ", keys && h("kbd", "Enter"));
     accept.disabled = !!stored && !changed && !keys;
     fill(state, changed && "Not saved yet");
+    dispatchEvent(new Event("draft"));
     own.show();
   }
   const own = EDITORS[model.task]({ item, draft, change, confirm, made, scores, keys });
@@ -143,5 +155,15 @@ export function editor({ item, target, scores, save, stored, keys }) {
     return true;
   }
   const head = h(".line", h("h2.grow", "Correct it"), state, accept);
-  return { element: h(".stack.editor", head, own.element), key };
+  const element = h(".stack.editor", head, own.element);
+  element.addEventListener("revert", () => {
+    change(target);
+    own.reset?.();
+  });
+  const isInUse = () =>
+    item.draft !== undefined ||
+    own.unused?.() ||
+    own.span?.() ||
+    element.querySelector("input:focus");
+  return { element, key, isInUse };
 }

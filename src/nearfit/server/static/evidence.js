@@ -15,7 +15,8 @@ function wordPairs(text, other, matches) {
   const [ours, theirs] = [[...text], [...other]];
   return matches
     .map((match) => ({ ...match, ours: cut(ours, match.word), theirs: cut(theirs, match.other) }))
-    .filter((match) => match.similarity >= LEAST_SIMILARITY && /[\p{L}\p{N}]/u.test(match.theirs));
+    .filter((match) => match.similarity >= LEAST_SIMILARITY)
+    .filter(({ ours, theirs }) => !SLIGHT.test(ours) && !SLIGHT.test(theirs));
 }
 
 async function showMatches(texts, example, place) {
@@ -30,7 +31,6 @@ async function showMatches(texts, example, place) {
   const unlike = sides
     .flat()
     .filter(({ ours, theirs }) => ours.toLowerCase() !== theirs.toLowerCase())
-    .filter(({ ours, theirs }) => !SLIGHT.test(ours) && !SLIGHT.test(theirs))
     .sort((a, b) => b.similarity - a.similarity)
     .slice(0, PAIRS_SHOWN);
   fill(

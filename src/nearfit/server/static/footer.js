@@ -24,7 +24,11 @@ function refusal(entry) {
     outbox.refused.splice(outbox.refused.indexOf(entry), 1);
     announce();
   }
-  const text = h("span.grow", h("strong", `Not saved: ${entry.says}. `), entry.trouble);
+  const text = h(
+    "span.grow",
+    h("strong", `Not saved: ${entry.says}. `),
+    entry.trouble.replace(/, \d{4}-\S+\)/, ")"),
+  );
   return h(".line.refused", text, button(".plain", dismiss, "Dismiss"));
 }
 
@@ -34,7 +38,8 @@ function showUnsaved() {
   const again = first?.trouble ? ` ${first.trouble} Trying again.` : "";
   if (first) {
     told = first;
-    fill(message, h("span.saving", `Saving: ${first.says}${more}.${again}`));
+    const stuck = first.tries > 3 && button(".plain", () => (first.givenUp = true), "Give up");
+    fill(message, h("span.saving", `Saving: ${first.says}${more}.${again}`), stuck);
   }
   fill(unsaved, outbox.refused.map(refusal));
   const next = steps();
@@ -48,7 +53,7 @@ function effectText({ asked, flips, said }) {
   if (asked === undefined) return "";
   const flipped = Object.values(flips).reduce((sum, n) => sum + n, 0);
   const ways = flipped ? `: ${flips.fixed ?? 0} fixed, ${flips.broken ?? 0} broken` : "";
-  const against = said.length ? `Its neighbours say ${targetText(said[0])}. ` : "";
+  const against = said.length ? `Its neighbours say “${targetText(said[0])}”. ` : "";
   return `${against}${flipped || "None"} of ${count(asked, "nearby answer")} flipped${ways}.`;
 }
 
@@ -73,7 +78,8 @@ function showNews() {
     running: [`Refitting. ${doing ?? ""}`, share > 0 && bar(share)],
     failed: h("strong.bad", `The last refit failed: ${error}`),
   }[state];
-  const change = foreign && `${foreign.by ?? "Someone"}: ${changeText(foreign)}`;
+  const what = foreign && (foreign.kind === "refit" ? "The refit is done" : changeText(foreign));
+  const change = what && [what, foreign.by && `by ${foreign.by}`].filter(Boolean).join(", ");
   const lost = status.lost && h("strong.bad", "The server does not answer.");
   fill(
     news,

@@ -12,6 +12,10 @@ const COUNTED = { added: "added", updated: "changed", removed: "taken out" };
 
 const sizeOf = (change) => Object.keys(COUNTED).reduce((sum, n) => sum + (change[n] ?? 0), 0);
 
+/** A change lists only its first examples, so a large one may have touched any. */
+export const touches = (change, id) =>
+  sizeOf(change) > change.examples.length || change.examples.some((own) => own.id === id);
+
 export function changeText(change) {
   const { kind, label, to, undoes } = change;
   if (kind === "remove") return `${count(sizeOf(change), "example")} erased for good`;
@@ -44,7 +48,7 @@ function stepView({ id, before, after }) {
 
 function changeRow(change, whole) {
   const { change: number, at, by, kind, undone_by, examples } = change;
-  const says = `change ${number}, ${changeText(change)}`;
+  const says = `change ${number}`;
   const undo = () => isMeant(Symbol()) && undoNumber(number, says);
   const shown = whole ? examples : examples.slice(0, EXAMPLES_SHOWN);
   const left = whole ? 0 : sizeOf(change) - shown.length;
@@ -52,7 +56,7 @@ function changeRow(change, whole) {
     "li.change",
     h(
       ".line.wrap",
-      h("strong", `${number}`),
+      h("strong", `Change ${number}:`),
       h("span.grow", changeText(change)),
       h("span.quiet", [by, new Date(at).toLocaleString()].filter(Boolean).join(" · ")),
       undone_by

@@ -35,6 +35,7 @@ async function inStore(work) {
 export const ofBrowser = {
   get: (name) => inStore((store) => store.get(named(name))).catch(() => {}),
   set: (name, value) => inStore((store) => store.put(value, named(name))).catch(() => {}),
+  delete: (name) => inStore((store) => store.delete(named(name))).catch(() => {}),
   clear: () => inStore((store) => store.clear()).catch(() => {}),
 };
 

@@ -28,6 +28,19 @@ function* lots(items) {
   if (lot.length) yield lot;
 }
 
+/** Give those items that the memory does not hold, as when their answers were taken back. */
+export async function notStored(items) {
+  const found = [];
+  for (const lot of lots(items)) {
+    const answers = await predict(
+      lot.map((item) => item.input),
+      { evidence: 0 },
+    );
+    found.push(...lot.filter((_, n) => answers[n].rung !== "memory"));
+  }
+  return found;
+}
+
 export async function ranked(items, progress) {
   const found = [];
   for (const lot of lots(items)) {

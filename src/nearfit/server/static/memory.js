@@ -4,6 +4,7 @@ import { call, query } from "./api.js";
 import { isMeant, itemOf, refit } from "./changes.js";
 import { address, button, empty, field, fill, form, h, slot } from "./dom.js";
 import { labelNames, model, status } from "./model.js";
+import { outbox } from "./outbox.js";
 import { bar, count, number } from "./show.js";
 import { isBeingEdited, storedRow } from "./stored.js";
 
@@ -27,9 +28,13 @@ function refitBar() {
       done: `The refit is done. ${usual}`,
     };
     fill(text, said[state] ?? usual);
-    start.disabled = state === "running";
+    start.disabled = state === "running" || outbox.waiting.some((own) => own.address === "refit");
   }
   addEventListener("status", draw);
+  addEventListener("outbox", ({ detail }) => {
+    if (detail?.entry.address === "refit" && detail.reply) status.refit = detail.reply;
+    draw();
+  });
   draw();
   const title = "Without it, the refit cannot be undone, and nothing of an erased text stays.";
   const keep = h("label.line.tick", { title }, backup, "Keep the old base");
@@ -79,7 +84,10 @@ export function memoryView() {
       );
     const range = `${number(offset + 1)}–${number(offset + examples.length)} of ${number(total)}`;
     function row(example) {
-      const own = storedRow(itemOf(example), () => own.classList.add("pending"));
+      const own = storedRow(itemOf(example), () => {
+        own.classList.add("pending");
+        own.inert = true;
+      });
       return own;
     }
     const turns = [turn("Newer", offset - PAGE), turn("Older", offset + PAGE)];
@@ -104,10 +112,11 @@ export function memoryView() {
     if (document.activeElement !== label) listLabels();
     const work = async () => {
       const content = await page(address.get());
-      return () => (isBeingEdited(list.element) ? [...list.element.children] : content);
+      return () => (isBeingEdited(list.element) ? list.element.firstChild : content);
     };
     if (!isBeingEdited(list.element)) list.load("Searching", work, true);
   }
+  list.element.addEventListener("cancel", changed);
   const filters = [field("Search", search), model.task !== "score" && field("Label", label)];
   const element = h(".stack", refitBar(), form(".card.ask", find, filters), list.element);
   return { element, open, changed };

@@ -32,11 +32,14 @@ async function look() {
     if (outbox.waiting.length)
       now.clock = null; // Its reply may yet show a change to be our own.
     else if (model.change !== known) {
-      const { changes } = await call("GET", `changes?${query({ limit: 20 })}`);
+      const { changes } = await call(
+        "GET",
+        `changes?${query({ limit: Math.min(100, Math.max(1, model.change - known + 5)) })}`,
+      );
       const ours = ({ change }) => outbox.done.some((done) => done.change === change);
-      const detail = changes.find((own) => own.change > known && !ours(own));
+      const news = changes.filter((own) => own.change > known && !ours(own)).reverse();
       known = changes[0]?.change ?? 0;
-      if (detail) dispatchEvent(new CustomEvent("foreign change", { detail }));
+      for (const detail of news) dispatchEvent(new CustomEvent("foreign change", { detail }));
     }
   }
   Object.assign(status, now, { lost: false });

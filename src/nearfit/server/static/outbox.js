@@ -49,20 +49,26 @@ function request({ method, address, body, key, tries, undoes }) {
   throw Object.assign(new Error("It was not saved, or changed nothing."), { status: 409 });
 }
 
-const isFinal = ({ status }) => status >= 400 && status < 500 && ![401, 408, 429].includes(status);
+const isFinal = ({ status }) =>
+  status >= 400 && status < 500 && ![401, 403, 408, 429].includes(status);
 
 function settle(entry, reply) {
   outbox.waiting.shift();
+  const { key, says, called, undoes, subject, final, body } = entry;
+  const undone = outbox.done.find((own) => own.key === undoes);
   if (reply) {
-    const { key, says, undoes, subject, final } = entry;
-    outbox.done.push({ key, says, undoes, subject, final, change: reply.change });
+    // Where its example stood before it, and where it stands now.
+    const was = undone?.now ?? { id: body.id ?? null, version: body.version ?? 0 };
+    const now = undone?.was ?? { id: reply.ids?.[0], version: reply.version };
+    outbox.done.push({ key, says, called, undoes, subject, final, was, now, change: reply.change });
     outbox.done.splice(0, outbox.done.length - MOST_DONE);
-    for (const later of outbox.waiting.filter((own) => subject && own.subject === subject)) {
-      if (reply.ids && !later.undoes) {
-        Object.assign(later.body, { id: reply.ids[0], version: reply.version });
-      }
+    for (const later of outbox.waiting) {
+      if (subject && later.subject === subject && !later.undoes) Object.assign(later.body, now);
     }
-  } else outbox.refused.push(entry);
+  } else {
+    outbox.refused.push(entry);
+    if (undone) undone.blocked = true;
+  }
   settlers.get(entry.key)?.(reply);
   settlers.delete(entry.key);
   announce({ entry, reply });
@@ -77,8 +83,11 @@ export async function drain() {
     try {
       reply = await request(entry);
     } catch (error) {
-      entry.trouble = error.message;
-      if (!isFinal(error)) {
+      entry.trouble = [401, 403].includes(error.status)
+        ? "Sign in with the full token."
+        : error.message;
+      if (entry.givenUp) entry.trouble = "It was given up, and may have been stored. See History.";
+      else if (!isFinal(error)) {
         entry.tries++;
         announce();
         await new Promise((resolve) => setTimeout(resolve, Math.min(5000, 400 * entry.tries)));
@@ -90,4 +99,4 @@ export async function drain() {
   sending = false;
 }
 
-addEventListener("beforeunload", (event) => outbox.waiting.length && event.preventDefault());
+export const isSaving = (item) => outbox.waiting.some((entry) => entry.subject === item.subject);

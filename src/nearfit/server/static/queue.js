@@ -2,21 +2,20 @@
 
 import { answerPanel } from "./answer.js";
 import { button, empty, failure, field, fill, h, isShortcut, loading } from "./dom.js";
-import { ofBrowser } from "./kept.js";
-import { ranked, readFiles } from "./loader.js";
+import { ofBrowser, ofTab } from "./kept.js";
+import { notStored, ranked, readFiles } from "./loader.js";
 import { model } from "./model.js";
-import { newKey, outbox } from "./outbox.js";
+import { isSaving, newKey, outbox } from "./outbox.js";
 import { bar, count, number } from "./show.js";
 
 const SAVE_WAITED_FOR = 250; // ms, so that an answer usually counts for the very next input
 
-const isSaving = (item) => outbox.waiting.some((entry) => entry.subject === item.subject);
-
 export function queueView() {
   const element = h(".stack");
-  const head = h(".card.line.wrap");
+  const head = h(".card.line.wrap.queue-head");
   const leftOut = h(".stack");
   let items = []; // An item is `done` once the server has its answer.
+  let name; // under which the browser keeps this queue
   let at = 0;
   let turn = 0;
 
@@ -35,7 +34,11 @@ export function queueView() {
     },
   });
 
-  const keep = () => ofBrowser.set("place", { at, done: items.map((item) => !!item.done) });
+  function keep() {
+    const touched = items.filter((item) => item.done || item.draft !== undefined);
+    const kept = ({ subject, done, draft, id, version }) => [subject, { done, draft, id, version }];
+    ofBrowser.set(`place ${name}`, { at, states: Object.fromEntries(touched.map(kept)) });
+  }
 
   function showHead() {
     const done = items.filter((item) => item.done).length;
@@ -47,12 +50,21 @@ export function queueView() {
         button("", () => step(-1), "Back ", h("kbd", "K")),
         button("", () => step(1), "Skip ", h("kbd", "J")),
         button("", () => rank(items), "Rank again"),
-        button("", close, "Close"),
+        button("", askToClose, "Close"),
       );
     }
-    const another = button(".primary", close, "Load another file");
-    const text = `The memory now holds the labels of ${count(done, "input")}.`;
-    fill(element, done < items.length ? loading("Saving") : empty("All done", text, another));
+    fill(element, loading("Saving"));
+    if (done === items.length) finish().catch((error) => fill(element, failure(error, showHead)));
+  }
+
+  /** The memory has the last word on what is done. */
+  async function finish() {
+    const [own, missing] = [++turn, await notStored(items)];
+    if (own !== turn) return;
+    for (const item of missing) item.done = false;
+    if (missing.length) return go(items.indexOf(missing[0]));
+    const text = `The memory now holds the labels of ${count(items.length, "input")}.`;
+    fill(element, empty("All done", text, button(".primary", close, "Load another file")));
   }
 
   function go(place) {
@@ -87,7 +99,8 @@ export function queueView() {
       name,
       preview,
     }));
-    await ofBrowser.set("queue", kept);
+    ofTab.set("queue", (name ??= newKey()));
+    await Promise.all([ofBrowser.set(`queue ${name}`, kept), ofBrowser.set("last queue", name)]);
     await go(done.length);
   }
 
@@ -95,7 +108,7 @@ export function queueView() {
     fill(element, loading("Reading"));
     try {
       const [found, skipped] = await readFiles(files, (own) =>
-        fill(element, own, button("", close, "Cancel")),
+        fill(element, own, h(".line", button("", close, "Cancel"))),
       );
       if (!found.length && skipped.length) throw new Error(skipped.join(" "));
       fill(
@@ -108,8 +121,14 @@ export function queueView() {
     }
   }
 
+  function askToClose() {
+    const open = count(items.filter(isOpen).length, "input");
+    if (confirm(`Close the queue, with ${open} still open?`)) close();
+  }
+
   function close() {
-    ofBrowser.set("queue", []);
+    for (const part of ["queue", "place"]) ofBrowser.delete(`${part} ${name}`);
+    name = null;
     start();
   }
 
@@ -135,13 +154,13 @@ export function queueView() {
   }
 
   async function resume() {
-    const [kept, place] = await Promise.all(["queue", "place"].map(ofBrowser.get));
-    if (!kept?.length) return start();
-    const saved = ({ subject }) => outbox.done.findLast((own) => own.subject === subject);
-    items = kept.map((item, n) => ({
-      ...item,
-      done: place?.done[n] || (saved(item) && !saved(item).undoes),
-    }));
+    name = ofTab.get("queue") ?? (await ofBrowser.get("last queue"));
+    const [kept, place] = await Promise.all([`queue ${name}`, `place ${name}`].map(ofBrowser.get));
+    if (!kept) return close();
+    items = kept.map((item) => ({ ...item, ...place?.states[item.subject] }));
+    for (const { subject, now } of outbox.done) {
+      for (const item of items.filter((own) => own.subject === subject)) item.done = !!now.id;
+    }
     const open = (item, n) => n >= (place?.at ?? 0) && isOpen(item);
     go(items.some(open) ? items.findIndex(open) : items.findIndex(isOpen));
   }
@@ -151,11 +170,13 @@ export function queueView() {
     const place = items.findIndex(({ subject }) => subject === outcome?.entry.subject);
     if (place < 0) return;
     const { entry, reply } = outcome;
-    if (reply) items[place].done = !entry.undoes || entry.way === "redo";
+    if (reply) items[place].done = entry.way !== "undo";
     keep();
     if (!items[place].done && (reply || !items[at])) go(place);
     else showHead();
   });
+
+  addEventListener("draft", () => head.isConnected && keep());
 
   function key(event) {
     if (!head.isConnected) return false;

@@ -62,7 +62,11 @@ export function selector(text, entities, place) {
 
   function describe() {
     const keys = [h("kbd", "←"), h("kbd", "→"), " and ", h("kbd", "Shift")];
-    const usual = ["Select words, or reach them with ", keys, ". Then choose a label."];
+    const usual = [
+      "Select words",
+      h("span.keys", ", or reach them with ", keys),
+      ". Then choose a label.",
+    ];
     fill(
       hint,
       span ? `Choose a label for “${letters.slice(span.start, span.end).join("")}”.` : usual,

@@ -14,6 +14,10 @@ export function storedRow(item, sent, extra) {
     delete item.draft;
     fill(drawer);
   }
+  function cancel() {
+    close();
+    drawer.dispatchEvent(new Event("cancel", { bubbles: true }));
+  }
   function act(change) {
     if (!isMeant(item.subject)) return false;
     close();
@@ -24,15 +28,15 @@ export function storedRow(item, sent, extra) {
     const save = (target, made) => act(() => store(item, target, made));
     const own = editor({ item, target: targetOf(example), save, stored: true, keys: true });
     const onkeydown = (event) => own.key(event) && event.preventDefault();
-    const cancel = h(".line", button("", close, "Cancel"));
-    fill(drawer, h(".stack", { tabindex: -1, onkeydown }, own.element, cancel));
+    const foot = h(".line", button("", cancel, "Cancel"));
+    fill(drawer, h(".stack", { tabindex: -1, onkeydown }, own.element, foot));
     drawer.firstChild.focus();
   }
   function askToErase() {
     if (!isMeant(Symbol())) return; // A double click must not reach the button below.
     const yes = button(".danger", () => act(() => erase(item)), "Erase for good");
     const warning = h("span.grow", "It goes from the history too. This cannot be undone.");
-    fill(drawer, h(".line.wrap", warning, yes, button("", close, "Cancel")));
+    fill(drawer, h(".line.wrap", warning, yes, button("", cancel, "Cancel")));
   }
   const history = h("a.quiet", { href: `#history?id=${example.id}`, title: "Its history" });
   fill(history, [`#${example.id}`, example.key].filter(Boolean).join(" · "));

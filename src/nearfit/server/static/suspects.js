@@ -52,7 +52,7 @@ function suspectRow(suspect) {
     evidence.length > 0 && h("details", { ontoggle }, h("summary", "Evidence"), why),
   );
   const row = storedRow(item, sent, advice);
-  return { row, settle };
+  return { row, settle, neighbours: evidence.map(({ id }) => id) };
 }
 
 export function suspectsView() {
@@ -89,8 +89,12 @@ export function suspectsView() {
   function changed({ entry, reply, foreign }) {
     if (entry && (entry.undoes || !reply)) return check();
     if (foreign?.kind.endsWith("label")) return check();
-    for (const { id } of foreign?.examples ?? []) {
-      rows.get(id)?.settle(`Changed by ${foreign.by ?? "someone else"}`);
+    if (entry?.address === "page/confirmations") return;
+    const ids = foreign?.examples.map(({ id }) => id) ?? reply.ids ?? [reply.removed];
+    for (const [id, own] of rows) {
+      if (own.row.inert) continue;
+      if (ids.includes(id)) own.settle(`Changed by ${foreign?.by ?? "someone else"}`);
+      else if (own.neighbours.some((n) => ids.includes(n))) own.settle("A neighbour has changed");
     }
   }
   return { element: list.element, open: check, changed };
