@@ -7,8 +7,6 @@ from contextvars import ContextVar
 from time import monotonic
 from typing import Any, Self
 
-from tqdm import tqdm
-
 log = logging.getLogger("nearfit")
 
 DELAY, BETWEEN_LINES = 2, 15  # seconds
@@ -42,13 +40,14 @@ class _Lines:
         now = monotonic()
         self._told, self._due = self._done, now + BETWEEN_LINES
         counts = f"{self._done:,} of {self._total:,} {self._unit}"
-        log.info(
-            "%s: %s in %s.", self._description, counts, tqdm.format_interval(now - self._began)
-        )
+        minutes, seconds = divmod(int(now - self._began), 60)
+        log.info("%s: %s in %02d:%02d.", self._description, counts, minutes, seconds)
 
 
 def progress(description: str, total: int, unit: str) -> Any:
     """Give a context manager with an `update(count)`."""
     if sys.stderr and sys.stderr.isatty() and not watcher.get():
+        from tqdm import tqdm  # Slow to import.
+
         return tqdm(desc=description, total=total, unit=f" {unit}", delay=DELAY, mininterval=0.2)
     return _Lines(description, total, unit)

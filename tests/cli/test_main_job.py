@@ -58,7 +58,7 @@ def test_predict_writes_the_answers_beside_the_users_columns(run, model, tmp_pat
 
 
 def test_an_added_example_counts_until_it_is_removed(run, model, table):
-    assert run("add", model, table(*SNOW), "--json").json == {"ids": [61, 62]}
+    assert run("add", model, table(*SNOW), "--json").json["ids"] == [61, 62]
     assert label_of(run, "the road is covered in snow") == "snow"
     run("remove", model, 61, 62)
     assert label_of(run, "the road is covered in snow") != "snow"

@@ -101,7 +101,7 @@ class Backbone:
         if self.graph and not (self.config and devices.gpu()):
             from nearfit.encoders.runtime import Session
 
-            return Session(self.graph, self.weights, self.config)
+            return Session(self.graph, self.weights, self.config, self.table)
         require_torch("This encoder has no ONNX graph, so running it")
         from nearfit.encoders.torch_model import TorchModel
 

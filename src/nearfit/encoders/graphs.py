@@ -63,12 +63,6 @@ class Builder:
         return model.SerializeToString(), self._used
 
 
-def integer_product() -> bytes:
-    build = Builder({})
-    product = build("MatMulInteger", build.input("a", 2, np.uint8), build.input("b", 2, np.int8))
-    return build.finish({"product": product})[0]
-
-
 def external_files(file: Path) -> set[str]:
     """Name the files beside an ONNX file that hold its weights."""
     tensors = onnx.load(file, load_external_data=False).graph.initializer

@@ -13,14 +13,16 @@ from nearfit.encoders.encoder import DEPTH, layer_name
 from nearfit.encoders.tokens import Tokens
 
 
-def open_session(graph: bytes, weights: Weights) -> Any:
+def open_session(graph: bytes, values: dict[str, Any], table: str | None = None) -> Any:
+    """It copies the `values`, but for the table, which must outlive it."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # A failure is raised as well.
     options.intra_op_num_threads = threads.count()
     # Threads that spin on after a run would take the cores from NumPy.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
-    options.add_external_initializers(list(weights), values)
+    options.add_external_initializers(list(values), list(values.values()))
+    if table:
+        options.add_initializer(table, values[table])
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
@@ -39,9 +41,16 @@ def padded_inputs(tokens: Tokens, config: dict[str, Any] | None) -> dict[str, An
 class Session:
     tokens_at_once = 512
 
-    def __init__(self, graph: bytes, weights: Weights, config: dict[str, Any] | None) -> None:
-        self._weights, self._config = weights, config  # ONNX Runtime reads them where they are.
-        self._session = open_session(graph, weights)
+    def __init__(
+        self,
+        graph: bytes,
+        weights: Weights,
+        config: dict[str, Any] | None,
+        table: str | None = None,
+    ) -> None:
+        wrap = onnxruntime.OrtValue.ortvalue_from_numpy
+        self._values, self._config = {name: wrap(own) for name, own in weights.items()}, config
+        self._session = open_session(graph, self._values, table)
         self._inputs = {given.name: given.type for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
 

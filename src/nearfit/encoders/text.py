@@ -62,8 +62,9 @@ class TextEncoder(Encoder):
         return settings | {"backbone": self.backbone.write(folder), "layers": layers}, weights
 
     def size(self) -> tuple[Hashable, int]:
-        # A runtime holds the weights once more, in its own layout.
-        return self.backbone.digest, 2 * sum(own.nbytes for own in self.backbone.weights.values())
+        # A runtime holds the weights once more, in its own layout; all but the table.
+        table, weights = self.backbone.table, self.backbone.weights.items()
+        return self.backbone.digest, sum(own.nbytes * (1 + (n != table)) for n, own in weights)
 
     @property
     def runtime(self) -> str:  # type: ignore[override]

@@ -19,14 +19,19 @@ ROWS_AT_ONCE = 512
 FEWEST_TOGETHER, MOST_QUERIES = 5, 32  # For several, ONNX Runtime first rearranges the matrix.
 QUERY_LEVELS = 63  # With more, processors that lack VNNI would overflow their sums of 16 bits.
 DEVIATIONS = 6  # of the rounding error, that a candidate may lie below the last neighbour
+# The ONNX graph of product = MatMulInteger(a, b). Writing it would import onnx, which takes 20 MB.
+INTEGER_PRODUCT = (
+    b'\x08\x08:V\n\x1e\n\x01a\n\x01b\x12\x07product"\rMatMulInteger\x12\x07product'
+    b"Z\x0f\n\x01a\x12\n\n\x08\x08\x02\x12\x04\n\x00\n\x00"
+    b"Z\x0f\n\x01b\x12\n\n\x08\x08\x03\x12\x04\n\x00\n\x00b\t\n\x07productB\x04\n\x00\x10\x11"
+)
 
 
 @cache
 def _session(process: int) -> Any:
-    from nearfit.encoders.graphs import integer_product
     from nearfit.encoders.runtime import open_session
 
-    return open_session(integer_product(), {})
+    return open_session(INTEGER_PRODUCT, {})
 
 
 class Quantized:

@@ -23,13 +23,13 @@ class Units(Points):
     spans: Ints  # [N, 2]
     hidden: Ints  # the numbers of the units that must not be found
     seen: int  # The examples up to this serial were there at the last fit or renewal.
-    # [R, 3], rising: a serial that an undo wrote, the example's first one, and 1 if it was seen
-    restored: Ints = field(default_factory=lambda: np.zeros((0, 3), np.int64))
     index: Index | None = None
     on_gpu: Values = None  # a copy of the vectors
     quantized: Callable[[], Quantized | None] = lambda: None  # a copy of the oldest vectors
     first_coordinate: int = 0  # of these vectors in that copy
     gain: float = 1.0  # that brings the vectors to unit length
+    # [R, 3], rising: a serial that an undo wrote, the example's first one, and 1 if it was seen
+    restored: Ints = field(default_factory=lambda: np.zeros((0, 3), np.int64))
 
     def __len__(self) -> int:
         return len(self.keys) - len(self.hidden)
