@@ -37,13 +37,13 @@ def _with_and_without(model: nearfit.Model, inputs: list[Any], labels: list[Any]
     with mock.patch("nearfit.api.changes.is_due", return_value=False):
         for turn, start in enumerate(range(0, len(inputs), size)):
             work = partial(model.add, inputs[start : start + size], labels[start : start + size])
-            with mock.patch.object(Entry, "_record", (Entry._record, lambda *_: None)[turn % 2]):
+            with mock.patch.object(Entry, "example", (Entry.example, lambda *_: None)[turn % 2]):
                 seconds[turn % 2].append(timed(work)[1])
     return [float(np.median(own)) for own in seconds]
 
 
 def logging(data: Path) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(dir=common.CACHE) as scratch:
+    with tempfile.TemporaryDirectory() as scratch:
         rest, rows = _texts(data, Path(scratch, "texts")), {}
         vectors = list(np.random.default_rng(0).normal(size=(len(rest), 64)))
         nearfit.fit(vectors[:STORED], rivals.labels(rest[:STORED])).save(Path(scratch, "vectors"))

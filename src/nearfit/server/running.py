@@ -1,8 +1,10 @@
 """Open a folder, listen, and stop cleanly."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import socket
 from pathlib import Path
@@ -22,6 +24,7 @@ from nearfit.server.service import Service
 log = logging.getLogger("nearfit")
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
+M_ARENA_MAX = -8  # as in malloc.h
 
 
 def open_service(path: Path, megabytes: float = USUAL_MEGABYTES) -> Service:
@@ -69,8 +72,15 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
     )
 
 
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and each keeps what it once needed."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
 def serve(path: Path, host: str, port: int, megabytes: float = USUAL_MEGABYTES) -> None:
     tokens = Tokens.for_host(host, os.environ)
+    _share_one_heap()
     with bind(host, port) as listener:
         service = open_service(path, megabytes)
         server = http_server(create_app(service, tokens, Limits()))

@@ -114,9 +114,9 @@ class Entry:
     counts: Counter[str] = field(default_factory=Counter)
     touched: bool = False
 
-    def _record(self, subject: int, now: int | None, *cells: Any) -> None:
-        self.touched, now = True, self.number if now is None else now
-        cells = (subject, self.number, self.history.version(subject), now, *cells)
+    def _record(self, subject: int, was: int, now: int | None, *cells: Any) -> None:
+        self.touched = True
+        cells = (subject, self.number, was, self.number if now is None else now, *cells)
         row = ", ".join("?" * len(cells)) + ", NULL" * (14 - len(cells))
         self.history.db.run(f"INSERT OR IGNORE INTO versions VALUES ({row})", *cells)
 
@@ -124,14 +124,18 @@ class Entry:
         self, number: int, old: Replaced | None, remains: bool = True, now: int | None = None
     ) -> None:
         self.counts["removed" if not remains else "updated" if old else "added"] += 1
+        is_new = not old and remains and now is None
+        was = 0 if is_new else self.history.version(number)
         if not old:
-            return self._record(number, now)
+            return self._record(number, was, now)
         notes = json.dumps([old.rank, old.seen_at, old.labels])
         cells = codec.digest(old.example.input), *codec.cells(old.example)
-        return self._record(number, now, old.serial, self.history.db.get("clock"), notes, *cells)
+        return self._record(
+            number, was, now, old.serial, self.history.db.get("clock"), notes, *cells
+        )
 
     def label(self, number: int, old: Sequence[Any] | None, now: int | None = None) -> None:
-        self._record(-number, now, None, None, json.dumps(old))
+        self._record(-number, self.history.version(-number), now, None, None, json.dumps(old))
 
     def close(self, by: Author) -> int | None:
         if not self.touched:
