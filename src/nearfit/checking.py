@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from nearfit import threads
 from nearfit.arrays import Floats, Ints
 from nearfit.encoders.encoder import Item
 from nearfit.estimators.local import Neighbours, left_out, weighted_targets
@@ -38,12 +40,18 @@ def _doubts(view: View, settings: Settings) -> tuple[Ints, Floats]:
     """Give the serials, and for each how much the memory prefers another answer, from 0 to 1."""
     stored, output = view.units, view.columns.output
     units, gaps = np.flatnonzero(stored.visible), np.zeros(len(stored.keys))
+
+    def check(cell: tuple[Ints, Ints]) -> int:
+        part, pool = cell
+        estimates = _from_the_others(view, part, settings, pool)[1]
+        targets = view.columns.dense(stored.codes[part], stored.values[part])
+        gaps[part] = output.doubts(output.calibrated(estimates, settings.calibration), targets)
+        return len(part)
+
+    coming = cells(stored.vectors, units)
     with progress("Checking", len(units), "words" if output.by_word else "examples") as bar:
-        for part, pool in cells(stored.vectors, units):
-            estimates = _from_the_others(view, part, settings, pool)[1]
-            targets = view.columns.dense(stored.codes[part], stored.values[part])
-            gaps[part] = output.doubts(output.calibrated(estimates, settings.calibration), targets)
-            bar.update(len(part))
+        while lot := list(islice(coming, 16 * threads.count())):
+            bar.update(sum(threads.in_parallel(check, lot)))
     gaps = np.where(output.marked(stored.values[units]), gaps[units], 0)
     serials, firsts = np.unique(stored.serials(units), return_index=True)
     return serials, np.maximum.reduceat(output.suspicions(gaps), firsts)

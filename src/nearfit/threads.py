@@ -55,7 +55,8 @@ one_blas_thread = _OneBlasThread()
 
 def in_parallel(work: Callable[[A], B], parts: Sequence[A]) -> list[B]:
     with one_blas_thread:
-        if len(parts) < 2 or count() < 2:
+        # In a thread of such a pool, the cores are taken already.
+        if len(parts) < 2 or count() < 2 or threading.current_thread().name.startswith("nearfit_"):
             return list(map(work, parts))
         with ThreadPoolExecutor(count(), "nearfit") as pool:
             return list(pool.map(work, parts))
