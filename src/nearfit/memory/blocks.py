@@ -9,8 +9,9 @@ from nearfit.arrays import Floats
 from nearfit.memory.points import keys_of
 from nearfit.progress import progress
 from nearfit.store.cache import Arrays, Cache
-from nearfit.store.examples import PAGE, Store
+from nearfit.store.examples import Store
 from nearfit.store.labels import Labels
+from nearfit.store.queries import PAGE
 from nearfit.tasks.columns import Columns, coded
 from nearfit.tasks.output import Output
 

@@ -18,7 +18,8 @@ from nearfit.memory.points import units_of
 from nearfit.memory.quantized import Copies
 from nearfit.memory.units import Units
 from nearfit.store.cache import Arrays, Cache
-from nearfit.store.examples import GONE, PAGE, VISIBLE, Store
+from nearfit.store.examples import Store
+from nearfit.store.queries import GONE, PAGE, VISIBLE
 from nearfit.tasks.columns import PADDING, Columns
 
 T = TypeVar("T")
