@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from nearfit.arrays import Floats
 from nearfit.base import Base
 from nearfit.estimators.prototypes import Prototypes, prototypes
 from nearfit.estimators.settings import Settings
 from nearfit.memory.keeper import Memory, View
+from nearfit.memory.points import units_of
 from nearfit.memory.units import Units
 from nearfit.plan import Pace
 from nearfit.store.examples import Store
@@ -47,6 +50,14 @@ class State:
             f"prototypes {block}",
             lambda: prototypes(self.units(block), self.view.columns, self.settings.scarce, embed),
         )
+
+    def without(self, serials: Sequence[int]) -> "State":
+        """Hide some examples. None overrules, and the prototypes stay as they are."""
+        view, found = self.view, self.prototypes()
+        hidden = np.union1d(view.units.hidden, units_of(view.units.keys, serials))
+        own = View(view.clock, replace(view.units, hidden=hidden), view.columns, frozenset())
+        own.derived(f"prototypes {None}", lambda: found)
+        return replace(self, view=own)
 
     def scale(self) -> Sequence[float]:
         units, output = self.view.units, self.base.output

@@ -125,23 +125,18 @@ def remove(live: Live, ids: Sequence[int], keys: Sequence[str] = (), by: Author 
         drop_renewals(store, partial(holds_erased, store, erasure=entry.number))
         clocks = [base.clock for base in read_bases(store.db) if base.holds_traces]
         traces = {n for clock in clocks for n in store.history.gone_but_seen(entry.number, clock)}
-        return {"erased": entry.counts["removed"], "in_base": len(traces)}, serials
+        return {"in_base": len(traces)}, serials
 
-    reply = _renewing(live, lambda: _change(live, "remove", by, work))
+    in_use = live.record().latest.name
+    reply = _change(live, "remove", by, work)
+    if live.record().latest.name != in_use:
+        live.renewer()
     if reply["in_base"]:
         log.warning(
             "The base model was trained on %d of the removed examples, so they still live in "
             "its weights. `nearfit refit --no-backup` ends that.",
             reply["in_base"],
         )
-    return reply
-
-
-def _renewing(live: Live, change: Callable[[], Reply]) -> Reply:
-    """Make a change that may take the renewal in use away."""
-    before, reply = live.record().latest.name, change()
-    if live.record().latest.name != before:
-        live.renewer()
     return reply
 
 
@@ -181,7 +176,9 @@ def roll_back(live: Live, by: Author) -> Reply:
         undoing.record_swap(entry, *bases)
         return {}, ()
 
-    return _renewing(live, lambda: _change(live, "roll back", by, work))
+    reply = _change(live, "roll back", by, work)
+    live.renewer()
+    return reply
 
 
 def _of_labels(live: Live, kind: str, by: Author, work: Work) -> Reply:

@@ -3,17 +3,12 @@
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from nearfit import threads
 from nearfit.api import changes, evaluation, listing
 from nearfit.api.live import Live
-from nearfit.memory.keeper import View
-from nearfit.memory.points import units_of
 from nearfit.plan import Plan
 from nearfit.predict import predict
 from nearfit.predictions import Prediction
@@ -25,15 +20,6 @@ from nearfit.store.folder import Folder
 NEARBY, MOST_NEARBY = 20, 500  # stored examples that are asked about: for each row, and in all
 SURE = 0.7  # the score from which the neighbours contradict a row
 APART, MOVED = 1.0, 0.25  # for scores, in standard deviations of the stored ones
-
-
-def _without(state: State, serials: Sequence[int]) -> State:
-    """Hide some examples. None overrules, and the prototypes stay as they are."""
-    view, prototypes = state.view, state.prototypes()
-    hidden = np.union1d(view.units.hidden, units_of(view.units.keys, serials))
-    own = View(view.clock, replace(view.units, hidden=hidden), view.columns, frozenset())
-    own.derived("prototypes None", lambda: prototypes)
-    return replace(state, view=own)
 
 
 def _answers(state: State, examples: Sequence[Example], evidence: int = 0) -> list[Prediction]:
@@ -89,7 +75,7 @@ class Effect:
         before, new, task = self._before, reply.get("new_labels", {}), after.base.output.task
         if not before.view.columns.count:
             return {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
-        answers = _answers(_without(before, self._own), self._examples, NEARBY)
+        answers = _answers(before.without(self._own), self._examples, NEARBY)
         around: dict[str, Counter[str]] = {name: Counter() for name in new}
         for example, answer in zip(self._examples, answers, strict=True):
             for name in {*labels_of(example.target)} & {*new}:
@@ -103,8 +89,8 @@ class Effect:
             asked = list(nearby.values())
             with progress("Asking", len(asked), "examples") as bar, threads.one_blas_thread:
                 for serial, example in nearby.items():
-                    old += _answers(_without(before, [serial]), [example])
-                    now += _answers(_without(after, [serial]), [example])
+                    old += _answers(before.without([serial]), [example])
+                    now += _answers(after.without([serial]), [example])
                     bar.update()
         flips = [
             example_json(task, example)

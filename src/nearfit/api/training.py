@@ -94,7 +94,7 @@ def refit(live: Live, how: Training, backup: bool) -> None:
         own = None if old.trained else (base.head, old.labels)
     frozen = old.frozen if how.frozen is None else how.frozen
     how = replace(how, frozen=frozen, head=how.head or old.head, epochs=how.epochs or old.epochs)
-    _make_base(live, origin, replace(how, by=how.by or Author.local()), backup, own)
+    _make_base(live, origin, how, backup, own)
     live.keep_up()
 
 

@@ -82,11 +82,8 @@ class Renewing:
     ) -> None:
         with store.db.reading():
             self.clock, columns = store.clock, base.columns(store.labels.read())
-            stored, whole = store.visible(self.clock), store.count()
-            self._counts, self._restored = (
-                (whole, store.history.last),
-                store.seen_before(record.clock),
-            )
+            stored, self._count = store.visible(self.clock), store.count()
+            self._change, self._restored = store.history.last, store.seen_before(record.clock)
         self._base, self._record, self.serials = base, record, list(stored)
         examples = list(stored.values())
         made = in_sentences(examples, seed) if base.output.by_word and record.trained else []
@@ -159,5 +156,7 @@ class Renewing:
             self.clock if judged or found.settings.global_share >= 0.5 else self._record.latest.seen
         )
         base = replace(self._base, features=found.features, global_fit=found.global_fit)
-        record = Renewal(self.clock, *self._counts, seen, asdict(found.settings), bool(self.dev))
+        record = Renewal(
+            self.clock, self._count, self._change, seen, asdict(found.settings), bool(self.dev)
+        )
         return Renewed(base, record)

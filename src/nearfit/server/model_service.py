@@ -82,8 +82,8 @@ class ModelService(Answering):
             self.live.predict([newest[0].input], Plan())
 
     def _check_unreplaced(self) -> None:
-        self.live.folder.store()  # A damaged folder has its own message.
-        if self.is_replaced():
+        now, old = self.live.schema, self.schema
+        if (now.kind, now.task, now.width) != (old.kind, old.task, old.width):
             raise StoreError("The model was replaced by one for another task. Restart the server.")
 
     def _answer(self, inputs: list[Input], options: Plan, deadline: float) -> Sequence[Prediction]:
@@ -143,50 +143,45 @@ class ModelService(Answering):
             raise InputError("The entities' offsets belong to the text. Give both.")
         return replace(self.examples_from([own | fields])[0], id=old.id, key=old.key)
 
-    async def change(
-        self, work: Callable[..., Reply], *arguments: Any, by: Author, of: Any = None
-    ) -> Reply:
-        """Call `work(of, *arguments, by)` in its turn, unless this request was answered before."""
-
-        def once() -> Reply:
-            history = self.live.folder.store().history
-            return history.replied(by) or work(of or self.live, *arguments, by)
-
-        return await self.writer(once)
+    async def change(self, by: Author, work: Callable[..., Reply], *arguments: Any) -> Reply:
+        """Call `work(*arguments, by)` in its turn, unless this request was answered before."""
+        return await self.writer(
+            lambda: self.live.folder.store().history.replied(by) or work(*arguments, by)
+        )
 
     async def add(self, body: Any, by: Author) -> Reply:
         examples = await self.writer(self.examples_from, list(map(dict, body.examples)))
         if body.dry_run:
             return await self._checker(preview.dry_run, self.live, examples, ())
-        return await self.change(changes.add, examples, by=by)
+        return await self.change(by, changes.add, self.live, examples)
 
     async def edit(self, number: int, version: int, fields: dict[str, Any], by: Author) -> Reply:
-        def work(live: Live, by: Author) -> Reply:
-            example = self.edited(live.folder.store().by_id(number), fields)
-            return changes.edit(live, example, version, by)
+        def work(by: Author) -> Reply:
+            example = self.edited(self.live.folder.store().by_id(number), fields)
+            return changes.edit(self.live, example, version, by)
 
-        return await self.change(work, by=by)
+        return await self.change(by, work)
 
     async def remove(self, number: int, by: Author) -> Reply:
-        done = await self.change(changes.remove, [number], (), by=by)
+        done = await self.change(by, changes.remove, self.live, [number], ())
         return {"removed": number, "still_in_base": bool(done["in_base"]), "change": done["change"]}
 
     async def add_label(self, name: str, description: str | None, by: Author) -> Reply:
-        done = await self.change(changes.add_label, name, description, by=by)
+        done = await self.change(by, changes.add_label, self.live, name, description)
         return {"labels": (await self.reader(self.live.info))["labels"]} | done
 
     async def undo(self, number: int, by: Author) -> Reply:
-        return await self.change(changes.undo, number, by=by)
+        return await self.change(by, changes.undo, self.live, number)
 
     async def refit(self, backup: bool, by: Author) -> Reply:
-        def begin(live: Live, by: Author) -> Reply:
+        def begin(by: Author) -> Reply:
             begun = self.refitter.start(backup, Author(by.name))
             if by.request:
-                with live.folder.writing() as store:
+                with self.live.folder.writing() as store:
                     store.history.remember(by, begun)
             return begun
 
-        return await self.change(begin, by=by)
+        return await self.change(by, begin)
 
     async def log(self, number: int | None, **options: Any) -> Reply:
         store = await self.reader(self.live.folder.store)
@@ -238,10 +233,10 @@ class ModelService(Answering):
 
     def is_replaced(self) -> bool:
         try:
-            now, old = self.live.schema, self.schema
+            self._check_unreplaced()
         except StoreError:
             return True
-        return (now.kind, now.task, now.width) != (old.kind, old.task, old.width)
+        return False
 
     def close(self) -> None:
         super().close()

@@ -38,13 +38,13 @@ async def status(model: Model) -> Response:
 
 @page.post("/corrections")
 async def correct(body: Correction, model: Model, once: Once) -> Response:
-    return reply(await model.change(reviewing.correct, body, by=Author(body.by, once), of=model))
+    return reply(await model.change(Author(body.by, once), reviewing.correct, model, body))
 
 
 @page.post("/confirmations")
 async def confirm(body: Seen, model: Model, once: Once) -> Response:
     seen = body.id or 0, body.version
-    return reply(await model.change(changes.confirm, *seen, by=Author(body.by, once)))
+    return reply(await model.change(Author(body.by, once), changes.confirm, model.live, *seen))
 
 
 @page.get("/effects/{change}")

@@ -11,6 +11,8 @@ from nearfit.store.database import AMONG
 from nearfit.store.history import Entry, Replaced, Unknown
 from nearfit.store.queries import GONE, SHADOWED, VISIBLE, Queries
 
+_USING = "WHERE id IN (SELECT example FROM uses WHERE label = ?)"
+
 
 class Store(Queries):
     """Methods that change anything are called inside `db.writing()`."""
@@ -104,9 +106,6 @@ class Store(Queries):
             raise Unknown(f"No example has the key {unknown[0]!r}. Nothing was changed.")
         return list(dict.fromkeys(number for _, number in found))
 
-    def _users(self, label: int) -> list[Replaced]:
-        return self._replaceable("WHERE id IN (SELECT example FROM uses WHERE label = ?)", label)
-
     def _set_target(self, number: int, target: Any) -> None:
         self.db.run(
             "UPDATE examples SET target = ? WHERE id = ?", codec.target_cell(target), number
@@ -114,7 +113,7 @@ class Store(Queries):
 
     def rename(self, number: int, name: str, new: str) -> None:
         """The log needs no copy of the label's examples, since it knows labels by their ids."""
-        for example in (old.example for old in self._users(number)):
+        for example in self._select(_USING, number).values():
             self._set_target(example.id, relabelled(example.target, name, new))
         self.labels.rename(number, new)
         self.db.tick()
@@ -125,7 +124,7 @@ class Store(Queries):
         Gives the serials of the examples that went with it: those it was the class of.
         """
         number, clock, gone = self.labels.existing(name), self.db.tick(), []
-        for old in self._users(number):
+        for old in self._replaceable(_USING, number):
             example = old.example
             target = relabelled(example.target, name, into)
             entry.example(example.id, old, remains=target is not None)

@@ -165,13 +165,11 @@ def _swap_back(store: Store, change: Change, entry: Entry) -> None:
         bases = [replace(base, renewals=[fits[old], base.latest]), *backups]
     else:
         later = store.history.after(change.number, *OF_BASES)
-        for other in [own for own in later if "now_in_use" in own.details and not own.undone_by][
-            -1:
-        ]:
-            if other.kind != "undo" or other.details["again"]:
-                raise Conflict(
-                    f"Change {change.number} cannot be undone, since {other} came after."
-                )
+        swaps = [own for own in later if "now_in_use" in own.details and not own.undone_by]
+        if swaps and (swaps[-1].kind != "undo" or swaps[-1].details["again"]):
+            raise Conflict(
+                f"Change {change.number} cannot be undone, since {swaps[-1]} came after."
+            )
         raise InputError(
             f"Change {change.number} cannot be undone: what it replaced was not kept, or has "
             "been renewed since. `nearfit refit` trains a new base."

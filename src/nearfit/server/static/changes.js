@@ -48,7 +48,7 @@ export const itemOf = (example) => ({
   version: example.version,
 });
 
-export function nameOf({ input, name, example }) {
+function nameOf({ input, name, example }) {
   const text = example ? (example.text ?? example.image) : (name ?? [input].flat()[0]);
   return typeof text === "string" ? `“${brief(text)}”` : example ? `#${example.id}` : "a vector";
 }
