@@ -16,6 +16,7 @@ TARGET_FIELDS: dict[Task, str] = {
     "entities": "entities",
 }
 MODEL_LABELLED = "model_labelled"  # the key in an example's metadata that names its teacher
+TIME = "time"  # the key in a dated model's metadata that holds an example's time: ISO 8601, in UTC
 
 
 @dataclass(frozen=True, order=True)
@@ -76,6 +77,7 @@ class Schema:
     meta_columns: tuple[str, ...] = ()
     label_separator: str | None = None
     width: int | None = None  # of a vector
+    time_column: str | None = None
 
 
 def labels_of(target: Target) -> tuple[str, ...]:

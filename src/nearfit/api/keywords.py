@@ -32,6 +32,7 @@ class Reading(TypedDict, total=False):
     label_separator: str | None
     sheet: str | int | None
     partial: bool
+    time: Column | None
 
 
 class UnknownKeyword(InputError, TypeError):

@@ -69,10 +69,11 @@ def fit(
         schema, examples = read_examples(data, labels, options)
         examples = whole_numbers_alike(examples, named)
     elif named and labels is None:
-        schema, examples = Schema("text", options.task or "class"), []
+        time = None if options.time is None else str(options.time)
+        schema, examples = Schema("text", options.task or "class", time_column=time), []
     else:
         raise InputError("There is nothing to fit. Give examples, or the names of labels.")
-    held = _dev(dev, options, schema)
+    held = _dev(dev, replace(options, time=None), schema)
     from nearfit.api import training
 
     how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
@@ -131,8 +132,8 @@ def _dev(dev: Any, options: ReadOptions, schema: Schema) -> list[Example]:
 
 
 def _for_a_test(reading: Mapping[str, Any]) -> dict[str, Any]:
-    """A test file need not have the ids and the metadata of the file that is added."""
-    return {name: value for name, value in reading.items() if name not in ("id", "meta")}
+    """A test file need not have the ids, metadata and times of the file that is added."""
+    return {name: value for name, value in reading.items() if name not in ("id", "meta", "time")}
 
 
 def _warned(reply: changes.Reply) -> changes.Reply:

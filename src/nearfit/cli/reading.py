@@ -20,6 +20,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "label_separator": {"metavar": "TEXT", "help": "what stands between the labels in one cell"},
     "id": {"metavar": "COL", "help": "the column of your own ids; a known id is updated"},
     "meta": {"action": "append", "metavar": "COL", "help": "a column to keep with each example"},
+    "time": {"metavar": "COL", "help": "the column of each example's date, such as 2026-03-01"},
     "partial": {
         "action": "store_const",
         "const": True,
@@ -42,7 +43,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook, or the list in a JSON object"},
 }
-_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta", "partial")
+_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta", "time", "partial")
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:

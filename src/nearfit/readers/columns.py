@@ -12,7 +12,7 @@ from nearfit.readers.images import is_image, names_image
 from nearfit.readers.names import by_fold, find_columns, fold
 from nearfit.readers.options import Column, as_columns
 from nearfit.readers.table import Request, Table, is_blank, is_list, listing, refusal
-from nearfit.records import TARGET_FIELDS, Kind, Task
+from nearfit.records import TARGET_FIELDS, TIME, Kind, Task
 
 _FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
 
@@ -23,14 +23,21 @@ class Layout(NamedTuple):
     label: str = ""
     key: str | None = None
     meta: tuple[str, ...] = ()
+    time: str | None = None
     task: Task | None = None  # set for nearfit's own export, whose columns state it
 
 
 def choose_columns(table: Table, request: Request) -> Layout:
     """Take what the user named, then what the model remembers, then the only sensible reading."""
     options, schema = request.options, request.schema
+    if options.time is not None and schema and not schema.time_column:
+        raise refusal(
+            "--time is for a model that was fitted with it, and this one was not. Fit it again "
+            "with --time, or keep the column with --meta."
+        )
     layout = None if options.inputs or options.label else exported(table.columns)
-    layout = layout or _Chooser(table, request).layout()
+    if not layout or options.time not in (None, layout.time):
+        layout = _Chooser(table, request).layout()
     if schema and layout.kind != schema.kind:
         cause = f"gives {layout.kind} inputs, but the model takes {schema.kind} inputs"
         raise refusal(f"{table.name} {cause}. Name their columns with {_FLAGS[schema.kind]}.")
@@ -39,11 +46,12 @@ def choose_columns(table: Table, request: Request) -> Layout:
 
 def exported(columns: Sequence[str]) -> Layout | None:
     """Recognise the columns of nearfit's own export."""
-    present = set(columns) - {names.IMAGE_DATA, names.PARTIAL}
+    present = set(columns) - {names.IMAGE_DATA, names.PARTIAL, TIME}
+    time = TIME if TIME in columns else None
     for kind, inputs in names.INPUT_FIELDS.items():
         for task, label in TARGET_FIELDS.items():
             if present == {"id", *inputs, label, "key", "meta"}:
-                return Layout(kind, inputs, label, "key", ("meta",), task)
+                return Layout(kind, inputs, label, "key", ("meta",), time, task)
     return None
 
 
@@ -64,11 +72,15 @@ class _Chooser:
         if set(inputs) & set(label):
             raise refusal(f"{table.name}: column {label[0]!r} cannot be both input and label.")
         key, meta = self._take(as_columns(options.id)), self._take(as_columns(options.meta))
+        time = self._take(as_columns(options.time))
         if schema:
             inputs = inputs or self._take(self._recalled(schema.input_columns, self.free))
             if not label and (inputs or len(self.free) > 1):
                 label = self._take(self._recalled(schema.label_column, self.free), spare=spare)
             key = key or self._take(self._recalled(schema.key_column, table.columns))
+            if schema.time_column and self.labelled:
+                time = time or self._take(self._recalled(schema.time_column, table.columns))
+                time = time or self._take(self._called([TIME]))
             meta = meta or self._take(m for m in schema.meta_columns if fold(m) in self.by_fold)
         key = key or self._take({"key"} & self.free.keys())
         meta = meta or self._take({"meta"} & self.free.keys())
@@ -80,7 +92,8 @@ class _Chooser:
         if not self.labelled:
             return Layout(self._kind(inputs, None), inputs)
         label = label or self._take(self._other_label())
-        return Layout(self._kind(inputs, label[0]), inputs, label[0], next(iter(key), None), meta)
+        kind = self._kind(inputs, label[0])
+        return Layout(kind, inputs, label[0], next(iter(key), None), meta, next(iter(time), None))
 
     def _take(self, wanted: Iterable[Column], *, spare: bool = False) -> tuple[str, ...]:
         groups = [find_columns(self.table, column) for column in wanted]

@@ -15,8 +15,9 @@ from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, SPANS, fold
 from nearfit.readers.options import ReadOptions
 from nearfit.readers.spans import partly_marked
 from nearfit.readers.table import Cells, Fault, Request, Table, at, is_blank, listing, refusal, tell
+from nearfit.readers.times import read_time
 from nearfit.readers.void import leave_out_void
-from nearfit.records import Example, Partial, Schema, Task
+from nearfit.records import TIME, Example, Partial, Schema, Task
 
 
 def read_examples(
@@ -57,6 +58,7 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
         tell(f"{table.name} is read as names of the types {listing(sorted({*cells}))}.")
     if task in ("class", "multilabel") and not separator and not layout.task:
         doubts.joined_labels(table.name, cells)
+    dated = layout.time or (request.schema and request.schema.time_column)
     examples, places = [], dict[str, str]()
     for (place, own, _), partly in zip(rows, partial, strict=True):
         with at(place):
@@ -70,13 +72,17 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
             if key and key in places:
                 raise Fault(f"the id {key!r} is also at {places[key]}. Give each its own id.")
             places[key], target = place, Partial(target) if partly else target
-            examples.append(Example(value, target, key or None, _meta(own, layout.meta)))
+            meta = _meta(own, layout.meta)
+            meta = _with_time(meta, own.get(layout.time or "")) if dated else meta
+            examples.append(Example(value, target, key or None, meta))
     if not layout.task:
         doubts.alike_labels(table.name, sorted(reader.spellings))
         doubts.odd_examples((row.place for row in rows), examples)
     columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
     roles = layout.label, layout.key, layout.meta
-    return Schema(layout.kind, task, columns, *roles, separator, inputs.width), examples
+    return Schema(
+        layout.kind, task, columns, *roles, separator, inputs.width, layout.time
+    ), examples
 
 
 def _task(table: Table, layout: Layout, request: Request, texts: list, cells: list) -> Task:
@@ -107,15 +113,24 @@ def _meta(cells: Cells, columns: Sequence[str]) -> dict[str, Any]:
     return meta
 
 
+def _with_time(meta: dict[str, Any], cell: object) -> dict[str, Any]:
+    """The time may be in its own column, or in the metadata as a listing shows it."""
+    times = {read_time(cell), read_time(meta.pop(TIME, None))} - {None}
+    if len(times) > 1:
+        raise Fault(f"the time differs from {TIME!r} in the metadata. Rename that, or drop it.")
+    return meta | {TIME: times.pop()} if times else meta
+
+
 def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
     used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
     used |= {c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")}
-    unused = [column for column in table.columns if column not in {*used, IMAGE_DATA}]
+    unused = [c for c in table.columns if c not in {*used, schema.time_column, IMAGE_DATA}]
     parts = [f"task {schema.task}", f"{schema.kind} input"]
     if not table.input_column:
         parts[1] += f" from {listing(schema.input_columns, 4)}"
         parts.append(f"labels from {listing(table.gathered or [schema.label_column], 40)}")
         parts += [f"ids from {schema.key_column!r}"] * any(e.key for e in examples)
+        parts += [f"times from {schema.time_column!r}"] * bool(schema.time_column)
         parts += [f"not used: {listing(unused, 6)}"] * bool(unused)
     count = f"{len(examples):,} example" + "s" * (len(examples) > 1)
     tell(f"Read {count} from {table.name}: {'; '.join(parts)}.")

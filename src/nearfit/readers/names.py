@@ -99,8 +99,10 @@ def asked_labels(request: Request) -> Sequence[Column]:
 def asked_names(request: Request) -> set[str]:
     """Give the names of all columns that the user named, now or when the model was fitted."""
     options, schema = request.options, request.schema
-    names = [*options.inputs, *asked_labels(request), options.id, *as_columns(options.meta)]
-    names += [*schema.input_columns, schema.label_column, schema.key_column] if schema else []
+    names = [*options.inputs, *asked_labels(request), options.id, options.time]
+    names += as_columns(options.meta)
+    if schema:
+        names += [*schema.input_columns, schema.label_column, schema.key_column, schema.time_column]
     return {fold(name) for name in names if isinstance(name, str) and not name.isdecimal()}
 
 

@@ -33,6 +33,7 @@ class ReadOptions:
     label_separator: str | None = None
     sheet: str | int | None = None
     partial: bool = False
+    time: Column | None = None
 
     def __post_init__(self) -> None:
         for name in ("text", "label", "meta", "vector"):

@@ -29,7 +29,7 @@ def leave_out_void(table: Table, layout: Layout) -> None:
     words = " ".join(filter(None, map(mark, last.cells.values())))
     if others and not table.input_column and _TOTAL.fullmatch(words):
         table.leave_out(lambda row: row is last and "that is a total")
-    learnt = {*layout.inputs, layout.label, layout.key, *table.ignored}
+    learnt = {*layout.inputs, layout.label, layout.key, layout.time, *table.ignored}
     for column in (column for column in table.columns if column not in learnt):
         _judge(table, column, kept=column in layout.meta)
 

@@ -75,9 +75,9 @@ def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
     def routes_of(own: Service) -> FastAPI:
         if not isinstance(own, ModelService):
             return _routes(type(own), bool(tokens.full))
-        return _routes(
-            Schema(own.schema.kind, own.schema.task, width=own.schema.width), bool(tokens.full)
-        )
+        schema = own.schema
+        shape = Schema(schema.kind, schema.task, width=schema.width, time_column=schema.time_column)
+        return _routes(shape, bool(tokens.full))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         name, route = scope.get("model"), scope.get("inner_path", "")

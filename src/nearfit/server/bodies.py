@@ -6,7 +6,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainValidator,
 from pydantic_core import PydanticCustomError
 
 from nearfit.readers.names import INPUT_FIELDS
-from nearfit.records import TARGET_FIELDS, Kind, Schema, Task
+from nearfit.records import TARGET_FIELDS, TIME, Kind, Schema, Task
 from nearfit.server.limits import MAX_EVIDENCE, MAX_ITEMS, MAX_NEIGHBOURS
 
 
@@ -136,6 +136,8 @@ def _example_fields(schema: Schema, absent: Any) -> dict[str, Any]:
 def add_request(schema: Schema) -> type[Body]:
     fields, names = _example_fields(schema, ...), INPUT_FIELDS[schema.kind]
     fields["key"] = Label | None, Field(None, description="Your own id. A known one is updated.")
+    if schema.time_column:
+        fields[TIME] = str | float | None, Field(None, description="ISO 8601, or Unix seconds.")
     sample = dict(zip(names, _sample(schema) if names[1:] else [_sample(schema)], strict=True))
     examples = listed(
         create_model("NewExample", __base__=Body, **fields),

@@ -14,6 +14,7 @@ from nearfit.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL
 from nearfit.readers.table import Request
 from nearfit.records import (
     TARGET_FIELDS,
+    TIME,
     Example,
     Partial,
     Picture,
@@ -47,6 +48,8 @@ def _record(schema: Schema, example: Example) -> dict[str, Any]:
     record = {"id": example.id, **input_json(example.input)}
     record |= target_json(schema.task, example.target)
     record |= {"key": example.key, "meta": dict(example.meta)}
+    if schema.time_column:  # In a column of its own, the time makes the next model dated too.
+        record[TIME] = record["meta"].pop(TIME, None)
     if isinstance(example.input, Picture):
         record[IMAGE_DATA] = data_url(example.input)
     return record
@@ -58,6 +61,7 @@ def _write_records(path: Path, name: str, schema: Schema, examples: Sequence[Exa
         sinks.write_json(path, records)
         return
     header = ["id", *INPUT_FIELDS[schema.kind], TARGET_FIELDS[schema.task], "key", "meta"]
+    header += [TIME] * bool(schema.time_column)
     header += [IMAGE_DATA] * (schema.kind == "image")
     header += [PARTIAL] * any(isinstance(example.target, Partial) for example in examples)
     rows = ([None if record.get(c) == {} else record.get(c) for c in header] for record in records)

@@ -52,7 +52,9 @@ def convert(table: Table, request: Request) -> None:
     label = tag if asked else "entities"  # A model remembers the column only if it was chosen.
     if request.labelled and (len(columns) > 2 or not table.tokenized):
         tell(f"{table.name}: tokens are in column {token!r}, tags in column {tag!r}.")
-    wanted = request.labelled and (options.meta or options.id or not table.tokenized)
+    wanted = request.labelled and (
+        options.meta or options.id or options.time or not table.tokenized
+    )
     noted = [c for c in columns if wanted and c not in (token, tag)]
 
     def joined(sentence: list[Row]) -> Row:
