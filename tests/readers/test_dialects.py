@@ -1,4 +1,4 @@
-"""The exports of Prodigy, spaCy, GLiNER, Rasa and Label Studio, and rows that are taken back."""
+"""The exports of other tools, and the rows that they take back."""
 
 import json
 
@@ -245,20 +245,18 @@ def test_an_imported_label_does_not_stand_in_for_one_of_several_controls(refusal
 @pytest.mark.parametrize(
     ("field", "good", "bad"),
     [
-        ("status", "Validated", "Discarded"),
-        ("review_status", "approved", "rejected"),
-        ("label.responses.status", ["submitted"], ["discarded"]),
+        ("Status", "Paid", "Rejected"),
+        ("approved", "yes", "no"),
         ("deleted", False, True),
-        ("was_cancelled", 0, 1),
-        ("is_skipped", "no", "yes"),
+        ("Deleted At", "N/A", "2026-03-01"),
         ("superseded_by", None, 17),
-        ("approved", True, False),
     ],
 )
-def test_a_row_that_was_taken_back_is_never_learnt_in_silence(learnt, warned, field, good, bad):
+def test_no_column_of_a_plain_table_drops_a_row(learnt, warned, field, good, bad):
     rows = [{"text": "a", "label": "x", field: good}, {"text": "b", "label": "y", field: bad}]
-    assert len(learnt(*rows, meta=field)) == 2 and "learnt even so" in warned()
-    assert learnt(*rows) == [("a", "x")] and f"left out 1 marked in {field!r}" in warned()
+    assert learnt(*rows, meta=field) == [("a", "x"), ("b", "y")] and not warned()
+    assert learnt(*rows) == [("a", "x"), ("b", "y")]
+    assert f"{field!r} may withdraw this row (1 in all)" in warned()
 
 
 def test_a_status_that_is_the_label_is_learnt(learnt, warned):
@@ -268,21 +266,15 @@ def test_a_status_that_is_the_label_is_learnt(learnt, warned):
 
 
 @pytest.mark.parametrize(
-    ("field", "good", "bad"),
+    ("good", "bad"),
     [
-        ("is_valid", True, False),
-        ("keep", "Y", "N"),
-        ("qa", "accepted", "rejected"),
-        ("review", "fine", "Rejected by Bo"),
-        ("duplicate_of", None, 17),
-        ("meta", {"status": "ok"}, {"status": "superseded"}),
+        ({"annotation_agent": "bo", "status": "Validated"}, {"status": "Discarded"}),
+        ({"label.responses.status": ["submitted"]}, {"label.responses.status": ["discarded"]}),
     ],
 )
-def test_a_row_that_may_have_been_taken_back_is_pointed_out(learnt, warned, field, good, bad):
-    rows = [{"text": "skip", "label": "reject", field: good}]
-    assert len(learnt(*rows)) == 1 and not warned()
-    assert len(learnt(*rows, {"text": "b", "label": "y", field: bad})) == 2
-    assert f"{field!r} seems to take this row back (1 in all)" in warned()
+def test_what_was_discarded_in_argilla_is_left_out(learnt, warned, good, bad):
+    rows = [{"text": "a", "label": "x"} | good, {"text": "b", "label": "y"} | bad]
+    assert learnt(*rows) == [("a", "x")] and "left out 1 discarded" in warned()
 
 
 def test_prodigys_multiple_choice_may_be_answered_with_none(learnt):

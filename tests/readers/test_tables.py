@@ -192,6 +192,11 @@ def test_a_last_row_of_totals_is_left_out_with_a_warning(read, warned):
     assert read("a.csv", CLEAN + "Total,2\n") == ROWS and "line 4" in warned()
 
 
+def test_a_last_row_that_may_be_a_total_is_not_dropped_on_a_guess(read, refusal):
+    assert read("a.csv", "text,label\nwhat I owe,7\ntotal,7\n")[-1] == ("total", "7")
+    assert "line 4 looks like a total" in refusal("a.csv", "text,score\na,1.5\nb,3\nSum,4.5\n")
+
+
 def test_a_whole_number_is_one_id_however_it_is_written(file, refusal):
     assert read_examples(file("a.csv", "key,text,label\n12.0,a,x\n"))[1][0].key == "12"
     assert "is also at" in refusal("a.csv", "key,text,label\n12,a,x\n12.0,b,y\n")

@@ -101,9 +101,9 @@ def test_words_of_sentences_are_not_taken_for_examples_of_classes(read, refusal)
     assert read("a.csv", "sentence_id,sentence,word,label\n1,a bank,bank,x") == [("a bank", "x")]
 
 
-def test_a_rejected_token_takes_its_sentence_out(read, warned):
+def test_a_status_beside_a_token_drops_no_sentence(read):
     content = "sentence_id,word,tag,status\n1,to,O,ok\n1,Oslo,B-X,rejected\n2,Bo,B-X,ok\n"
-    assert read("a.csv", content) == [("Bo", (Span(0, 2, "X"),))] and "left out 1" in warned()
+    assert read("a.csv", content) == [("to Oslo", (Span(3, 7, "X"),)), ("Bo", (Span(0, 2, "X"),))]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Warnings about examples that can be read, but may not be what their author meant."""
+"""Examples that can be read, but may not be what their author meant."""
 
 import difflib
 import re
@@ -8,13 +8,43 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nearfit.readers.cells import as_list
+from nearfit.readers.cells import as_list, mark
+from nearfit.readers.columns import Layout
+from nearfit.readers.names import fold
 from nearfit.readers.spans import COUNTING
-from nearfit.readers.table import brief, grouped, is_list, listing, warn
+from nearfit.readers.table import Table, brief, grouped, is_list, listing, refusal, warn
 from nearfit.records import Example, Span, labels_of, relabelled
 
 MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
+_TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)\s*:?((?: [-+]?\d\S*)*)(?: rows)?")
+_GONE = "rejected|skipped|ignored|discarded|deleted|superseded|excluded|obsolete"
+_WITHDRAWN = re.compile(  # matched to `name=value`
+    f".*=({_GONE})|(is)?(accepted|approved|latest)=(0|no?)|(is)?({_GONE})(by|at)?=(yes|[1-9].*)"
+)
+
+
+def row_of_totals(table: Table, layout: Layout) -> None:
+    """Leave out a last row that counts the others. Any other total might be an example."""
+    *others, last = table.peek(None)
+    total = _TOTAL.fullmatch(" ".join(filter(None, map(mark, last.cells.values()))))
+    if not (total and others) or table.input_column:
+        return
+    labels = {mark(row.cells.get(layout.label)) for row in others}
+    if set(total[1].split()) == {str(len(others))}:
+        table.leave_out(lambda row: row is last and "that counts the other rows")
+    elif mark(last.cells.get(layout.label)) not in labels:
+        raise refusal(f"{last.place} looks like a total. Remove it, or move it up to learn it.")
+
+
+def withdrawn_rows(table: Table, layout: Layout) -> None:
+    used = {*layout.inputs, layout.label, layout.key, *layout.meta, *table.gathered}
+    for column in (column for column in table.columns if column not in used):
+        name = fold(column)
+        marks = ((row.place, mark(row.cells.get(column))[:40]) for row in table.rows)
+        if places := [place for place, word in marks if _WITHDRAWN.fullmatch(f"{name}={word}")]:
+            doubt = f"{column!r} may withdraw this row ({len(places):,} in all)"
+            warn(f"{places[0]}: {doubt}. Every row is learnt, so remove any that should not be.")
 
 
 def joined_labels(name: str, cells: Sequence[Any]) -> None:

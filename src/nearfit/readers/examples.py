@@ -16,7 +16,6 @@ from nearfit.readers.options import ReadOptions
 from nearfit.readers.spans import partly_marked
 from nearfit.readers.table import Cells, Fault, Request, Table, at, is_blank, listing, refusal, tell
 from nearfit.readers.times import read_time
-from nearfit.readers.void import leave_out_void
 from nearfit.records import TIME, Example, Partial, Schema, Task
 
 
@@ -44,10 +43,12 @@ def read_examples(
 
 def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example]]:
     dialects.convert(table, request)
-    if table.peek(1) and not (layout := choose_columns(table, request)).task:
-        leave_out_void(table, layout)
-    if not (rows := table.peek(None)):
+    if not table.peek(1):
         raise refusal(f"There are no examples in {table.name}. Give at least one.")
+    if not (layout := choose_columns(table, request)).task:
+        doubts.row_of_totals(table, layout)
+        doubts.withdrawn_rows(table, layout)
+    rows = table.peek(None)
     cells, texts = ([row.cells.get(c) for row in rows] for c in (layout.label, layout.inputs[0]))
     inputs, separator = InputReader(table, layout, request), request.separator
     task = _task(table, layout, request, texts if layout.kind == "text" else [""], cells)

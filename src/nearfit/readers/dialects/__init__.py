@@ -5,10 +5,19 @@ plain columns, and leaves any other as it is. Where examples are wanted, the row
 """
 
 from nearfit.readers.columns import exported
-from nearfit.readers.dialects import gliner, labelstudio, prodigy, rasa, spacy, spread, tokens
+from nearfit.readers.dialects import (
+    argilla,
+    gliner,
+    labelstudio,
+    prodigy,
+    rasa,
+    spacy,
+    spread,
+    tokens,
+)
 from nearfit.readers.table import Request, Table, is_empty
 
-DIALECTS = (tokens, labelstudio, prodigy, rasa, spacy, gliner, spread)
+DIALECTS = (tokens, labelstudio, prodigy, argilla, rasa, spacy, gliner, spread)
 
 
 def convert(table: Table, request: Request) -> None:
