@@ -165,7 +165,20 @@ def test_ids_and_metadata_are_kept_and_their_columns_remembered(file):
         file("b.csv", "city,team,body,no\nRome,lost,gone,8\n"), None, schema=schema
     )
     assert (example.input, example.target) == ("gone", "lost")
-    assert (example.key, example.meta) == ("8", {"city": "Rome"})
+    assert (example.key, example.meta) == ("8", {"City": "Rome"})
+
+
+@pytest.mark.parametrize("header", ["KEY,TEXT,LABEL,META", "Key ,Text,Label, Meta"])
+def test_the_columns_key_and_meta_are_found_in_any_case(file, header):
+    path = file("a.csv", header + '\nT-1,late,slow,"{""city"": ""Oslo""}"\n')
+    for schema in (None, Schema("text", "class", ("text",), "label")):
+        (example,) = read_examples(path, schema=schema)[1]
+        assert (example.key, example.meta) == ("T-1", {"city": "Oslo"})
+
+
+def test_objects_may_spell_their_key_in_different_cases():
+    rows = [{"key": 1, "text": "a", "label": "x"}, {"KEY": 2, "text": "b", "label": "y"}]
+    assert [example.key for example in read_examples(rows)[1]] == ["1", "2"]
 
 
 def test_a_frames_index_is_not_the_remembered_first_column(read):

@@ -82,8 +82,8 @@ class _Chooser:
                 time = time or self._take(self._recalled(schema.time_column, table.columns))
                 time = time or self._take(self._called([TIME]))
             meta = meta or self._take(m for m in schema.meta_columns if fold(m) in self.by_fold)
-        key = key or self._take({"key"} & self.free.keys())
-        meta = meta or self._take({"meta"} & self.free.keys())
+        if self.labelled:
+            key, meta = key or self._default("key"), meta or self._default("meta")
         inputs = inputs or self._take(self._named_inputs())
         label = label or self._take(self._named_label(), spare=spare)
         if self.task == "entities" and not inputs + label and {"name", "type"} <= {*self.by_fold}:
@@ -100,6 +100,10 @@ class _Chooser:
         for column in chain(*groups):
             self.free.pop(column, None)
         return tuple(g[0] if spare else self._only(g, "its number") for g in groups)
+
+    def _default(self, name: str) -> tuple[str, ...]:
+        called = self._called([name])
+        return self._take([name] if name in called else called[:1])
 
     def _recalled(self, remembered: Any, pool: Container[str]) -> tuple[Column, ...]:
         """Give the model's columns if all are among these."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from nearfit.readers import dialects, doubts, targets
@@ -60,6 +60,9 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     if task in ("class", "multilabel") and not separator and not layout.task:
         doubts.joined_labels(table.name, cells)
     dated = layout.time or (request.schema and request.schema.time_column)
+    # Metadata keeps the spelling that the model knows, by which `where` finds it.
+    known = {fold(name): name for name in request.schema.meta_columns} if request.schema else {}
+    meta_names = {c: "meta" if fold(c) == "meta" else known.get(fold(c), c) for c in layout.meta}
     examples, places = [], dict[str, str]()
     for (place, own, _), partly in zip(rows, partial, strict=True):
         with at(place):
@@ -67,14 +70,14 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
             if any(map(is_blank, value if isinstance(value, tuple) else [value])):
                 raise Fault("the text is empty. Fill it in, or remove the row.")
             target: Any = reader.read(cell(own, layout.label), value, tokens)
-            key = as_string(own.get(layout.key), "the id").strip() if layout.key else ""
+            key = as_string(cell(own, layout.key, needed=False), "the id").strip()
             if table.delimiter and re.fullmatch(r"\d+\.0", key):  # as a data frame writes 12
                 key = key[:-2]
             if key and key in places:
                 raise Fault(f"the id {key!r} is also at {places[key]}. Give each its own id.")
             places[key], target = place, Partial(target) if partly else target
-            meta = _meta(own, layout.meta)
-            meta = _with_time(meta, own.get(layout.time or "")) if dated else meta
+            meta = _meta(own, meta_names)
+            meta = _with_time(meta, cell(own, layout.time, needed=False)) if dated else meta
             examples.append(Example(value, target, key or None, meta))
     if not layout.task:
         doubts.alike_labels(table.name, sorted(reader.spellings))
@@ -103,8 +106,9 @@ def _task(table: Table, layout: Layout, request: Request, texts: list, cells: li
     return task
 
 
-def _meta(cells: Cells, columns: Sequence[str]) -> dict[str, Any]:
-    meta = {column: cells[column] for column in columns if not is_blank(cells.get(column))}
+def _meta(cells: Cells, names: Mapping[str, str]) -> dict[str, Any]:
+    values = {name: cell(cells, column, needed=False) for column, name in names.items()}
+    meta = {name: value for name, value in values.items() if not is_blank(value)}
     if isinstance(whole := as_list(meta.get("meta")), Mapping):
         del meta["meta"]
         meta |= whole

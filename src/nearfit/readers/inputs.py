@@ -125,8 +125,13 @@ class InputReader:
         return vector
 
 
-def cell(cells: Cells, column: str) -> Any:
-    found = column if column in cells else next((c for c in cells if fold(c) == fold(column)), None)
-    if found is None:
+def cell(cells: Cells, column: str | None, *, needed: bool = True) -> Any:
+    """Give a row's value. Objects of one file may spell a name in different ways."""
+    if column in cells:
+        return cells[column]
+    for name in cells if column else ():
+        if fold(name) == fold(column):
+            return cells[name]
+    if needed:
         raise Fault(f"there is no value for {column!r}. Fill it in, or remove the row.")
-    return cells[found]
+    return None
