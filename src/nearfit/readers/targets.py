@@ -110,7 +110,8 @@ class TargetReader:
         return target
 
     def _name(self, cell: Any) -> str:
-        if (spelling := as_string(cell, "the label")).strip():
+        # Where labels come first, joined files leave a byte-order mark before one.
+        if (spelling := as_string(cell, "the label").lstrip("\ufeff")).strip():
             self.spellings.add(spelling)
         return spelling.strip()
 

@@ -25,7 +25,7 @@ def write_vectors(path: Path, names: Sequence[str], rows: NDArray[np.floating]) 
         with replacing(path) as draft, replacing(path.with_suffix(WORD_LISTS[0])) as words:
             with draft.open("wb") as file:
                 np.save(file, rows)
-            words.write_bytes("".join(f"{name}\n" for name in names).encode())
+            words.write_bytes(_encoded("".join(f"{name}\n" for name in names)))
         return
     numbers = " ".join(["%.9g"] * rows.shape[1])  # Nine digits give a float32 back exactly.
     opener: Any = gzip.open if packed else open
@@ -44,8 +44,14 @@ def write_pairs(path: Path, scored: Sequence[tuple[str, str, float]]) -> None:
     _check_writable((name for source, target, _ in scored for name in (source, target)), path)
     if path.suffix.lower() in (".csv", ".gz"):
         raise refusal(f"A dictionary is plain text with tabs, so name it {path.stem}.tsv.")
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(f"{source}\t{target}\t{score:.4f}\n" for source, target, score in scored)
+    lines = (f"{source}\t{target}\t{score:.4f}\n" for source, target, score in scored)
+    with replacing(path) as draft:
+        draft.write_bytes(_encoded("".join(lines)))
+
+
+def _encoded(text: str) -> bytes:
+    """A first name that begins with U+FEFF needs a byte-order mark, or it would pass for one."""
+    return text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8")
 
 
 def _check_writable(names: Iterable[str], path: Path, also_barred: str = "") -> None:

@@ -52,7 +52,7 @@ def read_conll(file: TextFile, request: Request) -> Table:
 def _lines(file: TextFile, counted: bool, misc: bool) -> Iterator[tuple[str, list[str], bool]]:
     gap = True
     for place, line in file.placed():
-        if not line.strip() or line.lstrip().startswith("-DOCSTART-"):
+        if not line.strip() or line.lstrip("\ufeff \t").startswith("-DOCSTART-"):
             gap = True
         elif _BARRED.fullmatch(line):
             words = enumerate(word.split("|") for word in line.split())

@@ -16,7 +16,8 @@ _TOO_MANY = f"it holds more than the limit of {MAX_YAML_VALUES:,} values. Save i
 
 
 def read_jsonl(file: TextFile, request: Request) -> Table:
-    lines = enumerate(file.placed(), 1)
+    # Joined files have a byte-order mark on later lines too, where JSON can hold no such character.
+    lines = enumerate(((place, line.lstrip("\ufeff")) for place, line in file.placed()), 1)
     items = ((place, _parse(line, file, n)) for n, (place, line) in lines if line.strip())
     return items_table(file.name, items, request)
 

@@ -107,6 +107,11 @@ def _stands_out(line: Line, below: list[Line]) -> bool:
     return all(map(_could_be_name, line.filled)) and any(plain)
 
 
+def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
+    """The header of a joined file may follow a byte-order mark, which keeps its quotes as text."""
+    return cells[1:] == header[1:] and str(cells[0]).strip('\ufeff"') == str(header[0])
+
+
 def _rows(
     lines: Iterable[Line], columns: tuple[str, ...], header: Line | None, ragged: bool
 ) -> Iterator[Row]:
@@ -120,7 +125,7 @@ def _rows(
             gap = True
             continue
         yield from (Row(blank, {columns[0]: ""}) for blank in blanks)
-        if header and cells == header.cells and len(columns) > 1:
+        if header and len(columns) > 1 and _repeats(cells, header.cells):
             warn(f"{place}: skipped, as it repeats the header.")
         elif all(map(is_blank, cells[len(columns) :])):
             yield Row(place, dict(zip(columns, cells, strict=False)), gap)

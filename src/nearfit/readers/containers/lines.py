@@ -5,7 +5,7 @@ import re
 from nearfit.readers.containers.textfile import TextFile
 from nearfit.readers.table import Request, Row, Table, refusal
 
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+FASTTEXT_LABEL = re.compile(r"(?<!\S)\ufeff?__label__(\S+)\s*")
 
 
 def read_lines(file: TextFile, request: Request) -> Table:

@@ -87,7 +87,7 @@ def decoded(stream: Any, name: Any, encoding: str | None, remedy: str = _NAME_IT
                 raise refusal(f"{name}, line {number} {limit}. Put one example on each line.")
             if "\0" in line or (not line.isascii() and SURROGATE.search(line)):
                 raise UnicodeError
-            yield line.removeprefix("\ufeff")  # Joined files have the mark on later lines too.
+            yield line.removeprefix("\ufeff") if number == 1 else line
             number += 1
     except UnicodeError:
         cause = f"is not {text.encoding.upper()} text, or holds a NUL"
