@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from nearfit.errors import InputError
 from nearfit.readers import ReadOptions, read_examples, read_inputs
 from nearfit.records import Schema
 
@@ -20,21 +21,36 @@ def targets(read):
     return of
 
 
-@pytest.mark.parametrize("separator", "#,;|")
-def test_f04_joined_labels_are_sets(targets, separator):
+@pytest.mark.parametrize("separator", "#,;| ")
+def test_joined_labels_are_sets(targets, separator):
     cells = [f"red{separator}big", f"big{separator} red", ""]
     assert targets(cells, label_separator=separator) == [("big", "red"), ("big", "red"), ()]
 
 
-@pytest.mark.parametrize("separator", "#,;|")
-def test_f04_joined_labels_with_no_separator_set_get_a_warning(targets, warned, separator):
-    targets([f"red{separator}big", f"big{separator}red"])
-    assert f"--label-separator {separator!r}" in warned()
+@pytest.mark.parametrize("task", [None, "multilabel"])
+@pytest.mark.parametrize("separator", "#,;|/+ \n")
+@pytest.mark.parametrize("cells", [["big_red", "red_big"], ["big_red", "red", "big"]])
+def test_joined_labels_with_no_separator_set_are_refused(targets, cells, separator, task):
+    cells = [cell.replace("_", separator) for cell in cells]
+    with pytest.raises(InputError, match="line 2: .* could be one label or several") as caught:
+        targets(cells, task=task)
+    assert f"--label-separator {separator!r}" in str(caught.value)
+    assert targets(cells, task="class") == cells
 
 
-def test_a_label_that_only_holds_a_separator_gets_no_warning(targets, warned):
-    assert targets(["C#", "N/A", "arts, crafts"]) == ["C#", "N/A", "arts, crafts"]
-    assert not warned()
+def test_addresses_parted_by_spaces_are_refused_with_the_separator_that_reads_them(read, refusal):
+    cats, dogs = "<http://x.example/cats>", "<http://x.example/dogs>"
+    content = f"They purr\t{cats}\nThey mew\t{cats}\nThey bark\t{dogs}\nPets\t{cats} {dogs}\n"
+    assert "--label-separator ' '" in refusal("a.tsv", content)
+    assert read("a.tsv", content, label_separator=" ")[-1] == ("Pets", (cats, dogs))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["C", "C#", "C++", "N/A", "arts, crafts"], ["good", "very good"], ["bill", "bill/refund"]],
+)
+def test_a_label_that_only_holds_a_separator_is_one_label(targets, warned, cells):
+    assert targets(cells) == cells and not warned()
 
 
 @pytest.mark.parametrize(

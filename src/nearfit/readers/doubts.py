@@ -6,9 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from nearfit.readers.cells import as_list, mark
+from nearfit.readers.cells import as_items, as_list, mark
 from nearfit.readers.columns import Layout
 from nearfit.readers.names import fold
 from nearfit.readers.spans import COUNTING
@@ -17,6 +16,8 @@ from nearfit.records import Example, Span, labels_of, relabelled
 
 MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
+_IN_NAMES = "/+& "
+_SEPARATORS = "\n\t,;|#" + _IN_NAMES
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)\s*:?((?: [-+]?\d\S*)*)(?: rows)?")
 _GONE = "rejected|skipped|ignored|discarded|deleted|superseded|excluded|obsolete"
 _WITHDRAWN = re.compile(  # matched to `name=value`
@@ -47,16 +48,23 @@ def withdrawn_rows(table: Table, layout: Layout) -> None:
             warn(f"{places[0]}: {doubt}. Every row is learnt, so remove any that should not be.")
 
 
-def joined_labels(name: str, cells: Sequence[Any]) -> None:
-    """Warn if the parts of some label are also parts of others, as in red#big and big#red."""
-    labels = {own for own in {c for c in cells if isinstance(c, str)} if not is_list(as_list(own))}
-    for separator in sorted(set(",;|#+/") & set("".join(labels))):
-        parts = {label: {part.strip() for part in label.split(separator)} for label in labels}
-        sets = Counter(frozenset(found) for found in parts.values())
+def joined_labels(table: Table, column: str) -> None:
+    """Refuse labels that are made of other labels, such as `red big` beside `red` and `big`."""
+    cells = ((row.cells.get(column), row.place) for row in reversed(table.peek(None)))
+    places = {cell.strip(): place for cell, place in cells if isinstance(cell, str)}
+    labels = {label for label in places if not is_list(as_list(label))}
+    for separator in (s for s in _SEPARATORS if any(s in label for label in labels)):
+        parts = {label: tuple(as_items(label, separator)) for label in labels}
+        orders = Counter(map(frozenset, set(parts.values())))
+        # One name often holds another, as `very good` holds `good`. So all its parts must be names.
+        enough = all if separator in _IN_NAMES and fold(column) != "tags" else any
         for label in sorted(label for label in labels if len(parts[label]) > 1):
-            if sets[frozenset(parts[label])] > 1 or parts[label] & labels:
-                doubt = f"labels such as {brief(label)} look like several, but are read as one"
-                return warn(f"{name}: {doubt}. To split them: --label-separator {separator!r}.")
+            if orders[frozenset(parts[label])] > 1 or enough(p in labels for p in parts[label]):
+                raise refusal(
+                    f"{places[label]}: {brief(label)} could be one label or several. To split it, "
+                    f"pass --label-separator {separator!r}. To keep it whole, pass --task class, "
+                    'or write each set of labels as a list such as ["a"].'
+                )
 
 
 def _bare(label: str) -> str:

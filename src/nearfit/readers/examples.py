@@ -57,8 +57,9 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
         reader.names = True
         tell(f"{table.name} is read as names of the types {listing(sorted({*cells}))}.")
-    if task in ("class", "multilabel") and not separator and not layout.task:
-        doubts.joined_labels(table.name, cells)
+    settled = separator or layout.task or request.task == "class"
+    if task in ("class", "multilabel") and not settled:
+        doubts.joined_labels(table, layout.label)
     dated = layout.time or (request.schema and request.schema.time_column)
     # Metadata keeps the spelling that the model knows, by which `where` finds it.
     known = {fold(name): name for name in request.schema.meta_columns} if request.schema else {}
