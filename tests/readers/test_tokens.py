@@ -50,6 +50,20 @@ def test_classes_that_look_like_tags_stay_classes(read):
     assert read("a.csv", "word,tag\nOslo,B-LOC\nis,O\n", task="class")[0] == ("Oslo", "B-LOC")
 
 
+@pytest.mark.parametrize(("name", "gap"), [("a.csv", ","), ("a.tsv", "\t")])
+@pytest.mark.parametrize("header", ["word,tag\n", "text,label\n"])
+def test_words_whose_classes_all_look_like_tags_need_the_task(read, refusal, name, gap, header):
+    content = f"{header}zinc,S-tier\ndog,B-tier\ncat,B-tier\n".replace(",", gap)
+    assert "--task class or --task entities" in refusal(name, content)
+    assert read(name, content, task="class")[:2] == [("zinc", "S-tier"), ("dog", "B-tier")]
+    assert [text for text, _ in read(name, content, task="entities")] == ["zinc dog cat"]
+    assert read(name, f"{content}elk{gap}A-tier\n")[-1] == ("elk", "A-tier")
+
+
+def test_tags_with_no_o_are_known_by_an_entity_that_goes_on(read):
+    assert read("a.txt", "New B-LOC\nYork I-LOC\n") == [("New York", (Span(0, 8, "LOC"),))]
+
+
 def test_a_bad_tag_is_refused_by_its_row(refusal):
     assert "line 4: 'LOC' is not" in refusal("a.csv", "word,tag\nto,O\nBo,B-PER\nOslo,LOC\n")
 

@@ -99,9 +99,10 @@ def _sniff(file: TextFile, suffix: str, request: Request) -> str:
         return "json"
     if first.startswith("__label__") or (request.labelled and lines.FASTTEXT_LABEL.search(first)):
         return "fasttext"
-    may_wait = request.labelled or file.path.is_file() or conll.looks_like_conll([first])
+    is_conll = partial(conll.looks_like_conll, expected=request.task == "entities")
+    may_wait = request.labelled or file.path.is_file() or is_conll([first])
     may_be_tagged = may_wait and request.task in (None, "entities") and not options.delimiter
-    if may_be_tagged and conll.looks_like_conll(file.head(100)):
+    if may_be_tagged and is_conll(file.head(100)):
         return "conll"
     # Only a model of single inputs can take plain lines.
     wide = request.labelled or schema is None or schema.kind == "pair" or suffix == "tsv"

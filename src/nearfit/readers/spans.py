@@ -24,9 +24,10 @@ def is_tag(word: str) -> bool:
 
 
 def are_tags(words: Sequence[str]) -> bool:
-    """Tell tags from classes that happen to look like them, such as O or S-class."""
-    found = {word[:2] for word in set(words) if is_tag(word)}
-    return "B-" in found or ("O" in found and len(found) > 1)
+    """Tell tags from classes that happen to look like them, such as O, or S-tier and B-tier."""
+    tags = set(filter(is_tag, words))
+    continued = any(f"B{tag[1:]}" in tags for tag in tags if tag[0] == "I")
+    return continued or ("O" in tags and len(tags) > 1)
 
 
 def partly_marked(table: Table, request: Request) -> list[bool]:
@@ -49,8 +50,8 @@ def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...
         if not (match := TAG.fullmatch(str(tag).strip())):
             raise Fault(
                 f"{brief(tag)} is not an entity tag. A tag is O, or B-, I-, E- or S- and a type, "
-                "such as B-LOC. Write the tags so, with names in place of numbers, or name "
-                "another column with --label."
+                "such as B-LOC. Write the tags so, with names in place of numbers, name another "
+                "column with --label, or pass --task class if these are classes."
             )
         end, prefix, label = start + len(token), match[0][0].upper(), match[2] or ""
         if label == unfinished and prefix in ("I", "M", "E", "L"):

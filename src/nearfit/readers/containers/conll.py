@@ -17,14 +17,16 @@ _NO_WORD = re.compile(r"#|\d+[-.]\d+\s")
 _IN_MISC = re.compile(r"(?:^|[\t|])(?:name|ner?)=([^|\s]+)(?!.*\t)", re.IGNORECASE)
 
 
-def looks_like_conll(head: list[str]) -> bool:
+def looks_like_conll(head: list[str], *, expected: bool) -> bool:
+    """Where entities are `expected`, any tag that begins one is enough."""
     rows = [_fields(line, True) for line in head if line.strip() and not _COMMENT.match(line)]
     rows = [row for row in rows if not row[0].startswith("#") or is_tag(row[-1])]
     tags = [list(filter(is_tag, row[1:])) for row in rows if " " not in row[0]]
     if sum(map(bool, tags)) < 0.6 * len(rows) or len({len(row) for row in rows}) > 3:
         return False
-    found = [tag for row in tags for tag in row]
-    return are_tags(found) or ("O" in found and any(map(str.isspace, head)))
+    words = [tag for row in tags for tag in row]
+    begun = expected and any(word.startswith("B-") for word in words)
+    return begun or are_tags(words) or ("O" in words and any(map(str.isspace, head)))
 
 
 def read_conll(file: TextFile, request: Request) -> Table:

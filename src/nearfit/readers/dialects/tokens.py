@@ -42,8 +42,16 @@ def convert(table: Table, request: Request) -> None:
     # Beside only `sentence_id` and `word`, a label is a tag, and is refused if not written as one.
     bare = stated and named and not (chosen or {*map(fold, columns)} & INPUT_NAMES - _WORDS)
     shown = any(are_tags(cells[c]) for c in tagged) or (bare if request.labelled else marks)
-    if not (table.tokenized or (shown and 10 * longer < len(head))):
+    begun = [c for c in tagged if any(word.startswith("B-") for word in cells[c])]
+    if not (table.tokenized or ((shown or begun) and 10 * longer < len(head))):
         return
+    if not (table.tokenized or shown or stated or request.task):
+        if not all(is_tag(word) for word in cells[begun[-1]]):
+            return
+        raise refusal(
+            f"{table.name}: column {begun[-1]!r} could hold classes, or the tags of entities. Say "
+            "which, with --task class or --task entities."
+        )
     if len(chosen) > 1 or (options.label and len(asked_labels(request)) > 1):
         raise refusal(f"{table.name} has a token in each row. Give --text and --label once each.")
     usable = (*tagged, *map(str, range(2, len(columns) + 1)))
