@@ -35,6 +35,7 @@ _OTHER_SUFFIXES = {"ndjson": "jsonl", "tab": "tsv", "xlsm": "xlsx", "pq": "parqu
 _OTHER_SUFFIXES |= dict.fromkeys(("conllu", "iob", "iob2", "bio"), "conll")
 _UNREAD = dict.fromkeys(("xls", "ods", "numbers", "pkl", "pickle"), "Save it as CSV or .xlsx.")
 _UNREAD |= dict.fromkeys(("bz2", "xz", "zst", "7z", "tar", "tgz"), "Unpack it first.")
+_UNREAD["ann"] = "Give the folder that holds it and its text."
 _UNREAD["spacy"] = "Save each doc.to_json() of the DocBin as a line of a .jsonl file."
 
 

@@ -51,7 +51,8 @@ IDS = ("id", "idx", "index", "key", "meta", "unnamed0", "indexlevel0")
 
 TOKEN_NAMES = {"text", "token", "tokens", "word", "words"}
 INPUT_NAMES, LABEL_NAMES = set(chain(*INPUTS)), set(chain(*LABELS))
-WHOLE_FIELDS = {"nlu", "rasa_nlu_data", "tokenized_text"}  # An object with one is a single record.
+# An object with one of these is a single record.
+WHOLE_FIELDS = {"nlu", "rasa_nlu_data", "tokenized_text", "projectFileVersion"}
 _KNOWN = {*chain(*PAIRS), *INPUT_NAMES, *LABEL_NAMES, *IDS}
 
 

@@ -74,11 +74,14 @@ class Table:
 
     def fill(self, column: str, make: Callable[[Cells], Any], what: str) -> None:
         """Compute a column from each row's cells. `what` is what a row has to be."""
-        rows = []
-        for place, cells, _ in self.rows:
-            with damaged(place, what):
-                rows.append(Row(place, {**cells, column: make(cells)}))
-        self.rows, self.columns = rows, tuple(dict.fromkeys((*self.columns, column)))
+
+        def filled(row: Row) -> Row:
+            with damaged(row.place, what):
+                return Row(row.place, {**row.cells, column: make(row.cells)})
+
+        rows = map(filled, self.rows)
+        self.rows = list(rows) if isinstance(self.rows, list) else rows  # Inputs stream.
+        self.columns = tuple(dict.fromkeys((*self.columns, column)))
 
     def suggest(self, column: str, request: Request, task: Task | None = None) -> None:
         """Say where the labels are, unless the user has."""

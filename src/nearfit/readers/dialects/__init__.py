@@ -7,6 +7,8 @@ plain columns, and leaves any other as it is. Where examples are wanted, the row
 from nearfit.readers.columns import exported
 from nearfit.readers.dialects import (
     argilla,
+    azure,
+    chat,
     gliner,
     labelstudio,
     prodigy,
@@ -17,7 +19,7 @@ from nearfit.readers.dialects import (
 )
 from nearfit.readers.table import Request, Table, is_empty
 
-DIALECTS = (tokens, labelstudio, prodigy, argilla, rasa, spacy, gliner, spread)
+DIALECTS = (tokens, labelstudio, prodigy, argilla, rasa, azure, chat, spacy, gliner, spread)
 
 
 def convert(table: Table, request: Request) -> None:
