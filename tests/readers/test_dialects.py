@@ -222,18 +222,62 @@ def flat(**fields):
     return {"text": "a", "label": "old", "id": 1, **fields, "annotator": 1, "annotation_id": 1}
 
 
-def test_label_studios_annotation_wins_over_an_imported_label(read, refusal, warned):
+def test_label_studios_annotation_wins_over_an_imported_label(read, refusal):
     def table(*records):
         return pd.DataFrame(records).sort_index(axis=1).to_csv(index=False)
 
     assert read("min.json", json.dumps([flat(mood="new")])) == [("a", "new")]
     undone = {"text": "b", "label": "old", "id": 2}
     assert read("a.csv", table(flat(mood="new"), undone)) == [("a", "new")]
-    assert read("a.csv", table(flat(sentiment="new"))) == [("a", "new")]
-    assert "--label says otherwise" in warned()
+    assert "Choose with --label" in refusal("a.csv", table(flat(sentiment="new")))
     assert "Choose with --label" in refusal("a.csv", table(flat(topic="new")))
     assert read("a.csv", table(flat(topic="new")), label="topic") == [("a", "new")]
     assert read("a.csv", table(flat(source="mail"))) == [("a", "old")]
+
+
+def studio(text, **values):
+    result = [{"from_name": name, "value": v} for name, own in values.items() for v in own]
+    return json.dumps([{"data": {"text": text}, "annotations": [{"result": result}]}])
+
+
+TO, IN_OSLO = {"start": 0, "end": 2, "text": "to"}, {"start": 3, "end": 7, "text": "Oslo"}
+
+
+def test_label_studios_taxonomy_on_regions_gives_spans(read):
+    regions = [IN_OSLO | {"taxonomy": [["place", "city"]]}, TO | {"taxonomy": [["way"]]}]
+    expected = [("to Oslo", (Span(0, 2, "way"), Span(3, 7, "place/city")))]
+    assert read("a.json", studio("to Oslo", kind=regions)) == expected
+    assert read("min.json", json.dumps([flat(text="to Oslo", label=regions)])) == expected
+
+
+def test_label_studios_choices_on_regions_are_never_the_texts_class(read, refusal):
+    places, moods = [IN_OSLO | {"labels": ["LOC"]}], [IN_OSLO | {"choices": ["good"]}]
+    content = studio("to Oslo", sentiment=moods, place=places, stars=[IN_OSLO | {"rating": 3}])
+    assert read("a.json", content) == [("to Oslo", FOUND)]
+    assert read("a.json", content, label="sentiment") == [("to Oslo", (Span(3, 7, "good"),))]
+    content = json.dumps([flat(text="to Oslo", place=places, sentiment="good")])
+    assert "Choose with --label" in refusal("min.json", content)
+    assert read("min.json", content, task="entities") == [("to Oslo", FOUND)]
+
+
+@pytest.mark.parametrize(
+    "address", ["/data/upload/3/a b.txt", "s3://mail/1.txt", "https://x.example/doc?id=1"]
+)
+def test_label_studios_address_of_a_text_is_not_learnt_as_the_text(read, refusal, address):
+    for content in (studio(address, mood=[{"choices": ["old"]}]), json.dumps([flat(text=address)])):
+        assert "is the address of a text" in refusal("a.json", content)
+        assert read("a.json", content, text="text") == [(address, "old")]
+
+
+def test_label_studios_conll_may_have_spaces_in_a_type(read):
+    content = "-DOCSTART- -X- O\nNew -X- _ B-Big city\nYork -X- _ I-Big city\nis -X- _ O\n"
+    assert read("a.conll", content) == [("New York is", (Span(0, 8, "Big city"),))]
+
+
+def test_label_studios_flat_annotations_of_one_task_are_one_example(read, refusal):
+    assert read("min.json", json.dumps([flat(), flat()])) == [("a", "old")]
+    message = refusal("min.json", json.dumps([flat(), flat(label="new")]))
+    assert "item 2: the annotation disagrees" in message
 
 
 def test_an_imported_label_does_not_stand_in_for_one_of_several_controls(refusal):

@@ -66,7 +66,9 @@ def _lines(file: TextFile, counted: bool, misc: bool) -> Iterator[tuple[str, lis
 
 def _fields(line: str, misc: bool = False) -> list[str]:
     # Not str.split(), which would also split at a token that is a no-break space.
-    parts = line.rstrip(" \t\r\n").split("\t" if "\t" in line else " ")
+    # After Label Studio's two fillers, the rest of the line is the tag, whose type may hold spaces.
+    most = 3 if line.partition(" ")[2].startswith("-X- _ ") else -1
+    parts = line.rstrip(" \t\r\n").split("\t" if "\t" in line else " ", most)
     fields = [""] * line.startswith("\t") + [part.strip(" ") or " " for part in parts if part]
     if misc and len(fields) == 10 and ("=" in fields[9] or fields[9] == "_"):
         fields[9] = found[1] if (found := _IN_MISC.search(fields[9])) else "O"

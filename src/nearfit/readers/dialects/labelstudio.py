@@ -1,16 +1,20 @@
 """Label Studio's exports: full JSON, with each task's annotations, and the flat ones."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from nearfit.readers.cells import as_list, mark
+from nearfit.readers.cells import as_items, mark
+from nearfit.readers.columns import choose_columns
 from nearfit.readers.names import INPUT_NAMES, LABEL_NAMES, asked_labels, fold
-from nearfit.readers.table import Cells, Fault, Request, Row, Table, listing, refusal, warn
+from nearfit.readers.table import Cells, Fault, Request, Row, Table, brief, listing, refusal
 
 _WHAT, _UNDONE = "a Label Studio task", "with no annotation"
-_VALUES = ("choices", "taxonomy", "rating", "number")
+_NAMES, _NUMBERS = ("labels", "choices", "taxonomy"), ("rating", "number")
 _RECORD_KEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
-_USUAL_CONTROLS = {"sentiment", "choice"}  # as its templates name them
+_ADDRESS = re.compile(
+    r"(/data/(upload|local-files)/|/tasks/\d+/|(s3|gs|azure-blob)://).*|https?://\S+"
+)
 
 
 def convert(table: Table, request: Request) -> None:
@@ -18,14 +22,23 @@ def convert(table: Table, request: Request) -> None:
     if isinstance(first.get("data"), Mapping) and {"annotations", "predictions"} & first.keys():
         _from_full(table, request)
     elif request.labelled and {"annotation_id", "annotator"} <= set(table.columns):
-        undone = [row.cells for row in table.rows if not mark(row.cells.get("annotation_id"))]
-        table.leave_out(lambda row: not mark(row.cells.get("annotation_id")) and _UNDONE)
-        for column in table.columns:  # A text with no entity has no such field at all.
-            table.fill(column, lambda cells: _unwrapped(cells.get(column)), _WHAT)  # noqa: B023
-        table.ignored = _RECORD_KEEPING
-        recalled = {*asked_labels(request)} & {*table.columns} - {"label"}
-        if not (request.options.label or recalled or table.label_column):
-            table.label_column = _control(table, undone)
+        _from_flat(table, request)
+    else:
+        return
+    if table.peek(1) and not request.options.inputs and request.labelled:
+        _refuse_addresses(table, request)
+
+
+def _refuse_addresses(table: Table, request: Request) -> None:
+    """With valueType="url", a task holds where its text is, and the export does not say so."""
+    layout = choose_columns(table, request)
+    for column in layout.inputs if layout.kind in ("text", "pair") else ():
+        if all(_ADDRESS.fullmatch(str(row.cells.get(column))) for row in table.rows):
+            place, cells, _ = table.peek(1)[0]
+            raise refusal(
+                f"{place}: {brief(cells[column])} is the address of a text, which is not fetched. "
+                f"Put each text in its place, or pass --text {column!r} to take the addresses."
+            )
 
 
 def _from_full(table: Table, request: Request) -> None:
@@ -46,9 +59,43 @@ def _from_full(table: Table, request: Request) -> None:
             answers = {"label": next(iter(answers.values()), [])}
         rows.append(Row(place, data | answers))
     table.rows, table.columns = rows, tuple(dict.fromkeys(c for row in rows for c in row.cells))
+    # Beside the spans that a Labels control marks, those of other controls only describe them.
+    kinds = {c: {s["kind"] for s in _spans(table, c)} for c in dict(found) if several}
+    marking = [c for c in kinds if "labels" in kinds[c]] or [c for c in kinds if kinds[c]]
+    wanted = request.task == "entities" or all(kinds.values())
+    if wanted and len(marking) == 1 and not {*asked_labels(request)} & {*kinds}:
+        table.suggest(marking[0], request)
 
 
-def _control(table: Table, undone: list[Cells]) -> str | None:
+def _from_flat(table: Table, request: Request) -> None:
+    """There is a row for each annotation, and a column for each control and each field of data."""
+    undone = [row.cells for row in table.rows if not mark(row.cells.get("annotation_id"))]
+    table.leave_out(lambda row: not mark(row.cells.get("annotation_id")) and _UNDONE)
+    for column in table.columns:  # A text with no entity has no such field at all.
+        table.fill(column, lambda cells: _unwrapped(cells.get(column)), _WHAT)  # noqa: B023
+    table.ignored = _RECORD_KEEPING
+    recalled = {*asked_labels(request)} & {*table.columns} - {"label"}
+    if not (request.options.label or recalled or table.label_column):
+        table.label_column = _control(table, undone, request)
+    if not table.rows:
+        return
+    layout, tasks = choose_columns(table, request), dict[str, Row]()
+    for row in table.rows:
+        task = str([row.cells.get("id", row.place), *map(row.cells.get, layout.inputs)])
+        if (first := tasks.setdefault(task, row)).cells[layout.label] != row.cells[layout.label]:
+            raise refusal(
+                f"{row.place}: the annotation disagrees with the one at {first.place}. Keep one, "
+                "or make one ground truth and export as JSON."
+            )
+    table.rows = list(tasks.values())
+
+
+def _spans(table: Table, column: str) -> list[Cells]:
+    parts = (part for row in table.rows for part in as_items(row.cells.get(column)))
+    return [part for part in parts if isinstance(part, dict) and "start" in part]
+
+
+def _control(table: Table, undone: list[Cells], request: Request) -> str | None:
     """Tell the annotation from the columns that were imported with the text."""
     columns = list(table.columns)
     if "id" in columns and columns != sorted(columns):  # JSON-MIN has the data before the id.
@@ -56,23 +103,26 @@ def _control(table: Table, undone: list[Cells]) -> str | None:
     columns = [c for c in columns if c not in _RECORD_KEEPING and fold(c) not in INPUT_NAMES]
     columns = [c for c in columns if not any(mark(cells.get(c)) for cells in undone)]
     values = {c: {mark(row.cells[c]) for row in table.rows} - {""} for c in columns}
-    old = values.get("label", set())
-    rivals = [c for c in columns if fold(c) in LABEL_NAMES | _USUAL_CONTROLS or values[c] & old]
-    if len(rivals) < 2:
-        return columns[0] if len(columns) == 1 and "label" in table.columns else None
-    doubt = f"{table.name}: the annotation could be in any of {listing(rivals)}."
-    if len(usual := _USUAL_CONTROLS.intersection(rivals)) != 1:
-        raise refusal(f"{doubt} Choose with --label, or export as JSON.")
-    warn(f"{doubt} It is read from {listing(usual)}; --label says otherwise.")
-    return usual.pop()
+    old, marking = values.get("label", set()), [c for c in columns if _spans(table, c)]
+    rivals = [c for c in columns if fold(c) in {*LABEL_NAMES, "choice"} or values[c] & old]
+    rivals = marking if request.task == "entities" else [*dict.fromkeys(rivals + marking)]
+    if len(rivals) > 1:
+        doubt = f"{table.name}: the annotation could be in any of {listing(rivals)}"
+        raise refusal(f"{doubt}. Choose with --label, or export as JSON.")
+    if rivals and rivals == marking:
+        return rivals[0]
+    return columns[0] if len(columns) == 1 and "label" in table.columns else None
 
 
 def _unwrapped(cell: Any) -> Any:
-    value = as_list(cell)
-    value = value[0] if isinstance(value, list) and len(value) == 1 else value
-    if isinstance(value, dict) and len(value) == 1 and value.keys() <= set(_VALUES):
-        return _results([{"value": value}])["label"]
+    values = as_items(cell)
+    if values and all(isinstance(value, dict) and _kind(value) for value in values):
+        return _results([{"value": value} for value in values]).get("label")
     return cell
+
+
+def _kind(value: Cells) -> str | None:
+    return next((kind for kind in (*_NAMES, *_NUMBERS) if kind in value), None)
 
 
 def _answers(task: Cells) -> dict[str, Any] | None:
@@ -86,18 +136,22 @@ def _answers(task: Cells) -> dict[str, Any] | None:
 
 
 def _results(results: list[dict[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    """Give each control's answer: names, a number, or spans if it is about regions of the text."""
+    answers: dict[str, Any] = {}
     for result in results:
         control, value = result.get("from_name", "label"), result.get("value", {})
-        kind = next((kind for kind in _VALUES if kind in value), None)
-        if "labels" in value and "start" in value:
-            span = {key: value.get(key) for key in ("start", "end", "text")}
-            found.setdefault(control, []).extend(span | {"label": x} for x in value["labels"])
-            found[control].sort(key=lambda span: (span["start"], span["end"]))
-        elif kind == "taxonomy":
-            found[control] = sorted("/".join(path) for path in value[kind])
-        elif kind:
-            found[control] = sorted(value[kind]) if kind == "choices" else float(value[kind])
+        kind, of_region = _kind(value), "start" in value
+        if kind in _NAMES and (of_region or kind != "labels"):
+            names = sorted(map("/".join, value[kind]) if kind == "taxonomy" else value[kind])
+            if of_region:
+                span = {key: value.get(key) for key in ("start", "end", "text")} | {"kind": kind}
+                spans = answers.setdefault(control, [])
+                spans += [span | {"label": name} for name in names]
+                spans.sort(key=lambda span: (span["start"], span["end"]))
+            else:
+                answers[control] = names
+        elif kind in _NUMBERS:
+            answers |= {} if of_region else {control: float(value[kind])}
         elif result.get("type") not in ("relation", "textarea"):
             raise Fault(f"a result of type {result.get('type')!r} cannot be learned. Remove it.")
-    return found
+    return answers

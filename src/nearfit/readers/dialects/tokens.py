@@ -22,7 +22,10 @@ def convert(table: Table, request: Request) -> None:
     # Inputs may come from a pipe, so those in a column of texts are not read ahead.
     likely = request.labelled or {*map(fold, named)} & _WORDS
     free = request.task in (None, "entities") and not (table.input_column or table.label_column)
-    if not (table.tokenized or (likely and free and table.columns)):
+    # A column that the user names may be one that a later dialect unpacks.
+    absent = {fold(c) for c in request.options.inputs if not str(c).isdecimal()}
+    absent -= {*map(fold, table.columns)}
+    if not (table.tokenized or (likely and free and table.columns and not absent)):
         return
     head = [row for row in table.peek(1000) if not is_empty(row)]
     columns, options = table.columns[:50], request.options
