@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from nearfit.errors import InputError
 from nearfit.readers import ReadOptions, read_examples, read_inputs
 from nearfit.records import Partial, Schema, Span
 
@@ -356,6 +357,39 @@ def test_spacys_paragraphs_give_cats_or_entities(read, file):
 )
 def test_spacys_entities_in_their_other_forms(read, document):
     assert read("a.json", json.dumps(document)) == [("to Oslo", FOUND)]
+
+
+def test_of_spacys_groups_of_spans_one_is_read(learnt, source):
+    other = [{"start": 0, "end": 2, "label": "X"}]
+    rows = [{"text": "hi"}, {"text": "to Oslo", "spans": {"coref": other, "sc": [OSLO]}}]
+    assert learnt(*rows) == [("hi", ()), ("to Oslo", FOUND)]
+    schema, examples = read_examples(source(*rows), None, ReadOptions(label="spans.coref"))
+    again = read_examples(source(*rows), schema=schema)[1]
+    assert examples[1].target == again[1].target == (Span(0, 2, "X"),)
+    with pytest.raises(InputError, match="Choose one with --label"):
+        learnt({"text": "to Oslo", "spans": {"coref": other, "places": [OSLO]}})
+
+
+def test_a_spacy_document_with_no_ents_has_no_entities(learnt):
+    bare = {"text": "hi", "tokens": [{"id": 0, "start": 0, "end": 2}]}
+    assert learnt(bare, bare | {"text": "to Oslo", "ents": [OSLO]}) == [
+        ("hi", ()),
+        ("to Oslo", FOUND),
+    ]
+    assert learnt(bare, task="entities") == [("hi", ())]
+
+
+def test_spacys_unknown_tag_marks_a_text_partly(learnt, read, refusal):
+    expected = [("to Oslo", Partial(FOUND)), ("hi", ())]
+    rows = [{"tokens": ["to", "Oslo"], "tags": ["-", "U-LOC"]}, {"tokens": ["hi"], "tags": ["O"]}]
+    assert learnt(*rows) == read("a.conll", "to -\nOslo U-LOC\n\nhi O\n") == expected
+    assert learnt(rows[0]) == expected[:1]
+    tokens = [{"orth": "to", "ner": "-"}, {"orth": "Oslo", "ner": "U-LOC"}]
+    assert learnt({"text": "to Oslo", "entities": ["-", "U-LOC"]}, task="entities") == expected[:1]
+    paragraphs = [{"paragraphs": [{"sentences": [{"tokens": tokens}]}]}]
+    assert read("a.json", json.dumps(paragraphs)) == expected[:1]
+    assert read("a.json", '[["to Oslo", {"entities": ["-", "U-LOC"]}]]') == expected[:1]
+    assert "and no O" in refusal("a.conll", "to -\nOslo B-LOC\n")
 
 
 def test_rasa_is_known_by_its_first_line(read, refusal):

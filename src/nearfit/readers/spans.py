@@ -8,9 +8,10 @@ from typing import Any
 from nearfit.readers.cells import as_string, is_number, mark
 from nearfit.readers.names import PARTIAL, fold
 from nearfit.readers.table import Fault, Request, Table, brief, is_list, tell, warn
-from nearfit.records import Span
+from nearfit.records import Partial, Span
 
 TAG = re.compile(r"O|([BIESLUM])[-_](\S.*)", re.IGNORECASE)
+UNKNOWN = "-"  # spaCy's tag for a token that may or may not be in an entity
 COUNTING = (
     "Count offsets from 0 in characters, the end excluded; not in bytes, nor in UTF-16 units as "
     "JavaScript does."
@@ -47,7 +48,7 @@ def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...
     spans: list[Span] = []
     start, unfinished = 0, None
     for token, tag in zip(tokens, tags, strict=True):
-        if not (match := TAG.fullmatch(str(tag).strip())):
+        if not (match := TAG.fullmatch("O" if str(tag) == UNKNOWN else str(tag).strip())):
             raise Fault(
                 f"{brief(tag)} is not an entity tag. A tag is O, or B-, I-, E- or S- and a type, "
                 "such as B-LOC. Write the tags so, with names in place of numbers, name another "
@@ -60,7 +61,7 @@ def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...
             spans.append(Span(start, end, label))
         unfinished = label if prefix in ("B", "I", "M") else None
         start = end + 1
-    return tuple(spans)
+    return Partial(spans) if UNKNOWN in map(str, tags) else tuple(spans)
 
 
 def read_spans(text: str, items: Sequence[Any], tokens: list[str] | None) -> tuple[Span, ...]:

@@ -10,9 +10,9 @@ from typing import Any
 from nearfit.limits import MAX_LABELS
 from nearfit.readers.cells import PLAIN_NUMBER, as_items, as_list, as_string, is_number
 from nearfit.readers.names import SPANS
-from nearfit.readers.spans import TAG, are_tags, is_tag, read_spans, spans_of_tags
+from nearfit.readers.spans import TAG, UNKNOWN, are_tags, is_tag, read_spans, spans_of_tags
 from nearfit.readers.table import Fault, brief, is_blank, is_list, listing
-from nearfit.records import Span, Target, Task
+from nearfit.records import Partial, Span, Target, Task
 
 LONGEST_NAME, USUAL_NAME = 10, 3  # words
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
@@ -20,7 +20,8 @@ _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand
 
 def infer_task(cells: Sequence[Any], column: str, texts: list[Any], decimal_comma: bool) -> Task:
     values = [_unwrap(cell) for cell in cells if not is_blank(cell)]
-    if any("O" in (tags := _tags(value)) and are_tags(tags) for value in values[:200]):
+    tagged = map(_tags, values[:200])
+    if any(UNKNOWN in tags or ("O" in tags and are_tags(tags)) for tags in tagged):
         return "entities"
     lists = [value for value in values if is_list(value)]
     if 2 * len(lists) > len(values) or any(map(is_list, cells)):
@@ -72,7 +73,8 @@ def _unwrap(cell: Any) -> Any:
 def _tags(cell: Any) -> list[str]:
     """Give a tag for each word, if a cell holds those: in a list, or as `O B-LOC`."""
     parts = re.split("[ ,]+", cell.strip()) if isinstance(cell, str) else as_items(cell)
-    return parts if all(isinstance(part, str) and is_tag(part) for part in parts) else []
+    known = [part for part in parts if str(part) != UNKNOWN]
+    return parts if known and all(isinstance(tag, str) and is_tag(tag) for tag in known) else []
 
 
 def are_names(texts: Sequence[Any], cells: Sequence[Any]) -> bool:
@@ -170,4 +172,4 @@ class TargetReader:
             items = spans_of_tags(text.split(" ") if tokens is None else tokens, items)
         spans = read_spans(text, items, tokens)
         self.spellings.update(span.label for span in spans)
-        return spans
+        return Partial(spans) if isinstance(items, Partial) else spans

@@ -1,10 +1,10 @@
 """spaCy: `cats` with a number for each category, groups of spans, and the paragraphs of v2."""
 
 from collections.abc import Mapping
-from itertools import chain
 
-from nearfit.readers.cells import as_list, is_number, mark
-from nearfit.readers.table import Cells, Fault, Request, Row, Table, brief
+from nearfit.readers.cells import as_items, as_list, is_number, mark
+from nearfit.readers.names import asked_labels
+from nearfit.readers.table import Cells, Fault, Request, Row, Table, brief, listing, refusal
 
 _WHAT = "a spaCy example"
 
@@ -22,9 +22,35 @@ def convert(table: Table, request: Request) -> None:
         found = {tuple(row.cells[column]) for row in table.rows}
         exclusive = len(found) > 1 and all(len(own) == 1 for own in found)
         table.suggest(column, request, "class" if exclusive else "multilabel")
-    elif request.labelled and isinstance(as_list(first.get("spans")), Mapping):
-        table.fill("spans", lambda doc: [*chain(*as_list(doc.get("spans", {})).values())], _WHAT)
-        table.suggest("ents" if any(r.cells.get("ents") for r in table.rows) else "spans", request)
+    elif request.labelled:
+        _entities(table, request)
+
+
+def _entities(table: Table, request: Request) -> None:
+    """`Doc.to_json()` leaves out `ents` and `spans` where a text has none."""
+    keys = {key: None for row in table.rows for key in _groups(row.cells)}
+    bare = {"text", "tokens"} <= {*table.columns} <= {"text", "tokens", "sents", "cats"}
+    if "ents" in table.columns or (bare and request.task == "entities"):
+        table.fill("ents", lambda doc: doc.get("ents", []), _WHAT)
+    if not keys:
+        return
+    for key in keys:
+        table.fill(f"spans.{key}", lambda doc: _groups(doc).get(key) or [], _WHAT)  # noqa: B023
+    default = "sc" if "sc" in keys else next(iter(keys))  # as spaCy's span categorizer has it
+    table.fill("spans", lambda doc: doc[f"spans.{default}"], _WHAT)
+    if request.options.label or any(f"spans.{key}" in asked_labels(request) for key in keys):
+        return
+    if any(as_items(row.cells.get("ents")) for row in table.rows):
+        table.suggest("ents", request)
+    elif len(keys) == 1 or default == "sc":
+        table.suggest("spans", request, "entities")
+    else:
+        groups = listing(f"spans.{key}" for key in keys)
+        raise refusal(f"{table.name} has the groups of spans {groups}. Choose one with --label.")
+
+
+def _groups(document: Cells) -> Cells:
+    return groups if isinstance(groups := as_list(document.get("spans")), Mapping) else {}
 
 
 def _paragraph(paragraph: Cells, request: Request) -> Cells:

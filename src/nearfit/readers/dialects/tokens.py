@@ -9,7 +9,7 @@ from numbers import Number
 from nearfit.limits import MAX_TEXT_CHARACTERS
 from nearfit.readers.cells import as_string, mark
 from nearfit.readers.names import INPUT_NAMES, TOKEN_NAMES, asked_labels, find_columns, fold
-from nearfit.readers.spans import TAG, are_tags, is_tag, spans_of_tags
+from nearfit.readers.spans import TAG, UNKNOWN, are_tags, is_tag, spans_of_tags
 from nearfit.readers.table import Request, Row, Table, at, is_blank, is_empty, refusal, tell
 
 _WORDS = TOKEN_NAMES - {"text"}
@@ -63,6 +63,9 @@ def convert(table: Table, request: Request) -> None:
     label = tag if asked else "entities"  # A model remembers the column only if it was chosen.
     if request.labelled and (len(columns) > 2 or not table.tokenized):
         tell(f"{table.name}: tokens are in column {token!r}, tags in column {tag!r}.")
+    if request.labelled and UNKNOWN in cells.get(tag, ()) and "O" not in cells[tag]:
+        cause = f"column {tag!r} has the tag {UNKNOWN}, which means unknown, and no O"
+        raise refusal(f"{table.name}: {cause}. Tag the words that are in no entity with O.")
     wanted = request.labelled and (
         options.meta or options.id or options.time or not table.tokenized
     )
@@ -70,7 +73,8 @@ def convert(table: Table, request: Request) -> None:
 
     def joined(sentence: list[Row]) -> Row:
         tags = [row.cells.get(tag) if request.labelled else "O" for row in sentence]
-        odd = (row for row, own in zip(sentence, tags, strict=True) if not TAG.fullmatch(str(own)))
+        known = (pair for pair in zip(sentence, map(str, tags), strict=True) if pair[1] != UNKNOWN)
+        odd = (row for row, word in known if not TAG.fullmatch(word))
         with at(next(odd, sentence[0]).place):
             words = [as_string(row.cells.get(token), "a token") for row in sentence]
             more = {label: spans_of_tags(words, tags)} if request.labelled else {}
