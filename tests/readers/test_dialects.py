@@ -72,6 +72,18 @@ def test_a_later_answer_replaces_one_to_the_same_question_and_adds_to_others(lea
     assert "1 answered again" in warned()
 
 
+def test_prodigys_annotators_may_correct_themselves_but_not_each_other(learnt):
+    def chose(label, annotator):
+        return task("x", accept=[label], _annotator_id=annotator)
+
+    assert learnt(chose("a", "2026-03-01_09-00-00"), chose("b", "2026-03-02_09-00-00")) == [
+        ("x", "b")
+    ]
+    assert learnt(chose("a", "bo"), chose("b", "cy"), chose("b", "bo")) == [("x", "b")]
+    with pytest.raises(InputError, match="'cy' disagrees with 'bo'"):
+        learnt(chose("a", "bo"), chose("b", "cy"))
+
+
 def test_prodigys_spans_are_entities_and_a_row_without_has_none(learnt):
     tokens = [{"text": "to", "start": 0, "end": 2, "id": 0}]
     rows = [task("hi", tokens=tokens), task("to Oslo", tokens=tokens, spans=[OSLO])]

@@ -105,16 +105,20 @@ def test_f08_offsets_count_code_points_and_are_never_clipped(read, refusal):
     assert "line 1" in message and "9 characters" in message and "UTF-16" in message
 
 
-@pytest.mark.parametrize(
-    ("text", "start", "end"), [("🚲 to Oslo now", 6, 10), ("é to Oslo now", 6, 10), ("Oslo", 0, 3)]
-)
-def test_f08_miscounted_offsets_inside_the_text_are_not_silent(
-    read, refusal, warned, text, start, end
-):
-    read("a.jsonl", line(text, [[start, end, "LOC"]]))
-    assert "inside a word" in warned() and "UTF-16" in warned()
-    stated = {"start": start, "end": end, "label": "LOC", "text": "Oslo"}
-    assert "should be 'Oslo'" in refusal("a.jsonl", line(text, [stated]))
+@pytest.mark.parametrize("text", ["🚲 to Oslo now", "é to Oslo now"])
+def test_offsets_in_utf_16_units_or_bytes_are_refused_inside_the_text_too(read, refusal, text):
+    message = refusal("a.jsonl", line(text, [[6, 10, "LOC"]]))
+    assert "line 1" in message and "meant for 'Oslo'" in message and "UTF-16" in message
+    stated = {"start": 6, "end": 10, "label": "LOC"}
+    assert "should be 'Oslo'" in refusal("a.jsonl", line(text, [stated | {"text": "Oslo"}]))
+    assert read("a.jsonl", line(text, [stated | {"text": "slo"}]))[0][1] == (Span(6, 9, "LOC"),)
+
+
+def test_part_of_a_word_is_an_entity_unless_most_end_a_letter_early(read, refusal, warned):
+    assert read("a.jsonl", line("é Oslos", [[2, 6, "LOC"]]))[0][1] == (Span(2, 6, "LOC"),)
+    assert "'Oslo' is cut inside a word" in warned()
+    included = line("Oslo, Rome, Lima", [[0, 3, "LOC"], [6, 9, "LOC"], [12, 15, "LOC"]])
+    assert "the end excluded" in refusal("a.jsonl", included)
 
 
 def test_text_without_spaces_gets_no_warning(read, warned):

@@ -39,6 +39,8 @@ keys = st.sampled_from(
         *NAMES,
         *("entities", "data", "annotations", "result", "value", "choices", "start", "end"),
         *("bytes", "path", "columns", "annotator", "annotation_id", "span", "0"),
+        *("messages", "role", "content", "projectFileVersion", "assets", "utterances"),
+        *("spans", "ents", "taxonomy", "time", "annotation_agent"),
     )
 )
 leaves = st.sampled_from([None, True, 0, 1, -1, 0.5, 10**400, float("inf"), "", "a b", "O", "[1]"])
@@ -122,7 +124,8 @@ def test_a_quoted_table_is_read_exactly_or_with_a_message(read, warned, caplog, 
 @given(st.lists(joined('"', '"', "a", " ", ",").filter(str.strip), min_size=1, max_size=5))
 def test_an_unquoted_tsv_never_loses_a_row(read, cells):
     content = "text\tlabel\n" + "".join(f"a{n}\t{cell}a\n" for n, cell in enumerate(cells))
-    assert [text for text, _ in read("a.tsv", content)] == [f"a{n}" for n in range(len(cells))]
+    rows = read("a.tsv", content, task="class")
+    assert [text for text, _ in rows] == [f"a{n}" for n in range(len(cells))]
 
 
 @fuzz

@@ -32,7 +32,7 @@ def test_joined_labels_are_sets(targets, separator):
 @pytest.mark.parametrize("cells", [["big_red", "red_big"], ["big_red", "red", "big"]])
 def test_joined_labels_with_no_separator_set_are_refused(targets, cells, separator, task):
     cells = [cell.replace("_", separator) for cell in cells]
-    with pytest.raises(InputError, match="line 2: .* could be one label or several") as caught:
+    with pytest.raises(InputError, match=r"line 2: .* could be one label or several") as caught:
         targets(cells, task=task)
     assert f"--label-separator {separator!r}" in str(caught.value)
     assert targets(cells, task="class") == cells

@@ -49,6 +49,7 @@ def test_a_word_in_place_of_spans_is_refused(read, source):
 def test_a_column_named_partial_means_that_only_for_entities(read):
     classes = read("text,partial\nit rains,yes\nit is dry,no\n", task=None)
     assert [example.target for example in classes] == ["yes", "no"]
-    for cells, wanted in ((("Yes", ""), [True, False]), (("true", "half"), [False, False])):
-        found = read("text,entities,partial\nit rains,[],{}\nit is dry,[],{}\n".format(*cells))
-        assert [isinstance(example.target, Partial) for example in found] == wanted
+    content = "text,entities,partial\nit rains,[],Yes\nit is dry,[],{}\n"
+    assert [isinstance(e.target, Partial) for e in read(content.format(""))] == [True, False]
+    with pytest.raises(InputError, match="line 3: 'partial' is 'half'"):
+        read(content.format("half"))

@@ -90,13 +90,16 @@ def test_an_unclosed_quote_in_a_csv_is_refused_with_the_flag_that_reads_it(read,
 
 
 @pytest.mark.parametrize("middle", ["fine", "fine, really"])
-def test_csv_rows_that_two_stray_quotes_join_get_a_warning(read, warned, middle):
-    read("a.csv", f'text,label\n"so slow,bad\n{middle},good\na 9",good\n')
-    assert "line 2" in warned() and "--quoting none" in warned()
+def test_csv_rows_that_two_stray_quotes_join_are_refused(read, refusal, middle):
+    content = f'text,label\n"so slow,bad\n{middle},good\na 9",good\n'
+    assert "line 2" in (message := refusal("a.csv", content)) and "--quoting none" in message
+    assert len(read("a.csv", content, quoting="csv")) == 1
+    assert "line 2" in refusal("a.csv", 'label,text\nbad,"so slow\nbad,a 9"\n')
 
 
-def test_a_text_of_several_lines_gets_no_warning(read, warned):
-    assert read("a.csv", 'text,label\n"Hi, it broke.\n",bug\n') == [("Hi, it broke.\n", "bug")]
+@pytest.mark.parametrize("text", ["Hi, it broke.\n", "Hi,\nit broke", "I paid 1,000\nthanks"])
+def test_a_text_of_several_lines_is_one_row(read, warned, text):
+    assert read("a.csv", f'text,label\n"{text}",bug\n') == [(text, "bug")]
     assert not warned()
 
 

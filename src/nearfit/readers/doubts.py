@@ -10,13 +10,13 @@ from dataclasses import replace
 from nearfit.readers.cells import as_items, as_list, mark
 from nearfit.readers.columns import Layout
 from nearfit.readers.names import fold
-from nearfit.readers.spans import COUNTING
+from nearfit.readers.spans import COUNTING, cuts_word
 from nearfit.readers.table import Table, brief, grouped, is_list, listing, refusal, warn
 from nearfit.records import Example, Span, labels_of, relabelled
 
 MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
-_IN_NAMES = "/+& "
+_IN_NAMES = "/+ "
 _SEPARATORS = "\n\t,;|#" + _IN_NAMES
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)\s*:?((?: [-+]?\d\S*)*)(?: rows)?")
 _GONE = "rejected|skipped|ignored|discarded|deleted|superseded|excluded|obsolete"
@@ -119,21 +119,19 @@ def alike_labels(name: str, labels: Iterable[str]) -> None:
 
 
 def odd_examples(places: Iterable[str], examples: Iterable[Example]) -> None:
-    """Warn once of each kind of oddity, at its first place."""
-    failed, cut = [], []
+    """Tell of each kind of oddity once, at its first place."""
+    failed, spans = [], []
     for place, example in zip(places, examples, strict=True):
         text = example.input if isinstance(example.input, str) else ""
         failed += [(place, v) for v in (text, *labels_of(example.target)) if v in _FAILED_FORMULAS]
-        for span in example.target if isinstance(example.target, tuple) else ():
-            if isinstance(span, Span) and (_in_word(text, span.start) or _in_word(text, span.end)):
-                cut.append((place, brief(text[span.start : span.end])))
+        parts = example.target if isinstance(example.target, tuple) else ()
+        spans += [(place, text, span) for span in parts if isinstance(span, Span)]
     for place, value in failed[:1]:
         warn(f"{place}: {value} may be a failed formula ({len(failed)} in all), but is read as is.")
-    for place, value in cut[:1]:
-        warn(f"{place}: the entity {value} is cut inside a word ({len(cut)} in all). {COUNTING}")
-
-
-def _in_word(text: str, offset: int) -> bool:
-    # Only letters that have a case count: the scripts that are written without spaces have none.
-    around = text[max(offset - 1, 0) : offset + 1]
-    return len(around) == 2 and all(letter.lower() != letter.upper() for letter in around)
+    cut = [(place, text, s) for place, text, s in spans if cuts_word(text, s.start, s.end)]
+    for place, text, span in cut[:1]:
+        doubt = f"{place}: the entity {brief(text[span.start : span.end])} is cut inside a word"
+        short = sum(not cuts_word(text, s.start, s.end + 1) for _, text, s in cut)
+        if short > max(len(spans) / 2, 2):
+            raise refusal(f"{doubt}, and most entities end one letter early. {COUNTING}")
+        warn(f"{doubt} ({len(cut)} in all), and is learnt so.")

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 from nearfit.readers.cells import as_string, is_number, mark
 from nearfit.readers.names import PARTIAL, fold
-from nearfit.readers.table import Fault, Request, Table, brief, is_list, tell, warn
+from nearfit.readers.table import Fault, Request, Table, brief, is_list, refusal, tell
 from nearfit.records import Partial, Span
 
 TAG = re.compile(r"O|([BIESLUM])[-_](\S.*)", re.IGNORECASE)
@@ -16,6 +17,7 @@ COUNTING = (
     "Count offsets from 0 in characters, the end excluded; not in bytes, nor in UTF-16 units as "
     "JavaScript does."
 )
+_YES, _NO = {"1", "yes", "y"}, {"", "0", "no", "n"}
 _BLANK = re.compile(r"\s|\\n")  # Label Studio spells out a line break.
 _FORM = 'Give it as [start, end, label] or {"start": 0, "end": 4, "label": "LOC"}.'
 
@@ -34,9 +36,11 @@ def are_tags(words: Sequence[str]) -> bool:
 def partly_marked(table: Table, request: Request) -> list[bool]:
     column = next((name for name in table.columns if fold(name) == PARTIAL), PARTIAL)
     marks = [mark(row.cells.get(column)) for row in table.rows]
-    if not (usable := set(marks) <= {"", "0", "1", "yes", "no"}):
-        warn(f"{table.name}: {column!r} holds more than true and false, and is not used.")
-    if count := sum(partial := [usable and own in ("1", "yes") for own in marks]):
+    odd = [row for row, word in zip(table.rows, marks, strict=True) if word not in _YES | _NO]
+    if odd:
+        cause = f"{column!r} is {brief(odd[0].cells[column])}"
+        raise refusal(f"{odd[0].place}: {cause}. Write true or false, or rename the column.")
+    if count := sum(partial := [word in _YES for word in marks]):
         tell(f"{table.name}: by {column!r}, {count} examples are only partly marked.")
     return [request.options.partial or own for own in partial]
 
@@ -64,9 +68,20 @@ def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...
     return Partial(spans) if UNKNOWN in map(str, tags) else tuple(spans)
 
 
-def read_spans(text: str, items: Sequence[Any], tokens: list[str] | None) -> tuple[Span, ...]:
-    """Check spans against their text, and give them in order, without spaces at their edges."""
-    spans = sorted({_read_span(text, item) for item in items})
+def cuts_word(text: str, *offsets: int) -> bool:
+    # Only letters that have a case count: the scripts that are written without spaces have none.
+    pairs = (text[max(offset - 1, 0) : offset + 1] for offset in offsets)
+    return any(len(pair) == 2 and all(c.lower() != c.upper() for c in pair) for pair in pairs)
+
+
+def read_spans(
+    text: str, items: Sequence[Any], tokens: list[str] | None, *, foreign: bool = False
+) -> tuple[Span, ...]:
+    """Check spans against their text, and give them in order, without spaces at their edges.
+
+    `foreign` spans come from another tool, which may have counted something other than characters.
+    """
+    spans = sorted({_read_span(text, item, foreign) for item in items})
     cuts = (text[s.start - 1 : s.start].strip() or text[s.end : s.end + 1].strip() for s in spans)
     if tokens and any(cuts) and spans[-1].end <= len(tokens):
         raise Fault(
@@ -80,7 +95,7 @@ def read_spans(text: str, items: Sequence[Any], tokens: list[str] | None) -> tup
     return tuple(spans)
 
 
-def _read_span(text: str, item: Any) -> Span:
+def _read_span(text: str, item: Any, foreign: bool) -> Span:
     start, end, label, words = _parts(item)
     label = next(iter(label)) if is_list(label) and len(label) == 1 else label
     label = as_string(label, "an entity's label").strip()
@@ -94,9 +109,23 @@ def _read_span(text: str, item: Any) -> Span:
         fault = f"ends too late: the text has {len(text)} characters"
     elif isinstance(words, str) and _BLANK.sub("", words) != _BLANK.sub("", found):
         fault = f"should be {brief(words)}, but is {brief(found)}"
+    elif foreign and words is None and (meant := _in_other_units(text, start, end)):
+        fault = f'is {brief(found)}, but seems meant for {brief(meant)} (its "text" would tell)'
     if fault or not found.strip():
         raise Fault(f"{label!r} at [{start}, {end}) {fault or 'covers no word'}. {COUNTING}")
     return Span(end - len(found.lstrip()), start + len(found.rstrip()), label)
+
+
+def _in_other_units(text: str, start: int, end: int) -> str | None:
+    """Where offsets cut a word, give the whole words that they mark in UTF-16 units or in bytes."""
+    for encoding, size in (("utf-16-le", 2), ("utf-8", 1)) if cuts_word(text, start, end) else ():
+        with suppress(UnicodeError):
+            first, last = (
+                len(text.encode(encoding)[: size * n].decode(encoding)) for n in (start, end)
+            )
+            if (words := text[first:last]) == words.strip() and not cuts_word(text, first, last):
+                return words
+    return None
 
 
 def _parts(item: Any) -> tuple[Any, Any, Any, Any]:

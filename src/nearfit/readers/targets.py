@@ -93,7 +93,7 @@ class TargetReader:
     """Makes cells into targets, and notes each way that a label was spelt."""
 
     def __init__(self, task: Task, separator: str | None, cells: list[Any], exported: bool) -> None:
-        self.task, self.separator = task, separator
+        self.task, self.separator, self.exported = task, separator, exported
         self.spellings = set[str]()
         self.names = False  # whether each text is a name, and each cell its type
         # One label that looks like a list, among others that do not, is just a name.
@@ -170,6 +170,6 @@ class TargetReader:
             )
         if len(items) and all(isinstance(item, str | Integral) for item in items):
             items = spans_of_tags(text.split(" ") if tokens is None else tokens, items)
-        spans = read_spans(text, items, tokens)
+        spans = read_spans(text, items, tokens, foreign=not self.exported)
         self.spellings.update(span.label for span in spans)
         return Partial(spans) if isinstance(items, Partial) else spans

@@ -10,7 +10,7 @@ from itertools import islice, takewhile, tee
 from typing import Any
 
 from nearfit.errors import InputError
-from nearfit.limits import MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
+from nearfit.limits import MAX_LABELS, MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
 from nearfit.readers.cells import FORMULA, is_number
 from nearfit.readers.columns import exported
 from nearfit.readers.containers.grid import Line, grid_table
@@ -130,14 +130,26 @@ class _Parser:
         return "none"
 
     def _quoted(self, wary: bool) -> Iterator[Line]:
+        """Two stray quotes join the rows between them, whose labels other rows are seen to have."""
+        seen, hidden = set[tuple[int, str]](), dict[tuple[int, str], str]()
         for place, lines, cells in self._records(self.file.lines(last=True)):
+            if wary and len(seen) < MAX_LABELS:
+                seen.update((n, cell) for n, cell in enumerate(cells) if 0 < len(cell) < 100)
             if wary and len(lines) > 1 and self._looks_merged(lines, cells):
-                wary = False
-                warn(
-                    f"{place}: quotes join {len(lines)} lines into one row, though each could be a "
-                    "row of its own. If quotes are text in this file, pass --quoting none."
-                )
+                hidden.update(dict.fromkeys(self._hidden_cells(lines, cells), place))
             yield Line(place, cells)
+        if places := [place for cell, place in hidden.items() if cell in seen]:
+            raise refusal(
+                f"{places[0]}: quotes join several lines into one row, though each could be a row "
+                "of its own. Pass --quoting none if quotes are text here, and else --quoting csv."
+            )
+
+    def _hidden_cells(self, lines: list[str], cells: list[str]) -> Iterator[tuple[int, str]]:
+        """Give what would be the first and last cells of rows, if the quotes were text."""
+        if len(cells[0].splitlines()) < 2:
+            yield from ((0, self._split(line)[0]) for line in lines[1:])
+        if len(cells[-1].splitlines()) < 2:
+            yield from ((len(cells) - 1, self._split(line)[-1]) for line in lines[:-1])
 
     def _by_line(self, quoting: str | None) -> Iterator[Line]:
         first, odd = "", 0

@@ -1,13 +1,15 @@
 """Prodigy: a question about an input in each row, and the `answer` that it got."""
 
+import re
 from typing import Any
 
 from nearfit.readers.cells import as_items, mark
 from nearfit.readers.names import PARTIAL, asked_labels
-from nearfit.readers.table import Cells, Request, Row, Table, grouped
+from nearfit.readers.table import Cells, Request, Row, Table, grouped, refusal
 from nearfit.records import Task
 
 _REASONS = {"accept": "", "reject": "rejected", "ignore": "ignored", "": "unanswered"}
+_STARTED = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
 _REDONE = "answered again in a later row"
 
 
@@ -20,7 +22,9 @@ def convert(table: Table, request: Request) -> None:
         return
     if "answer" in asked_labels(request):  # Accepted and rejected are then the two classes.
         return table.leave_out(lambda row: _answer(row) == "ignore" and "ignored")
-    latest = {_question(row): row for row in table.rows if _answer(row) in ("accept", "reject")}
+    answered = [row for row in table.rows if _answer(row) in ("accept", "reject")]
+    _refuse_disagreement(answered)
+    latest = {_question(row): row for row in answered}
     table.leave_out(lambda r: _REASONS[_answer(r)] or (latest[_question(r)] is not r and _REDONE))
     views = {str(row.cells.get("_view_id")) for row in table.rows}
     of_spans = request.task == "entities" or views <= {"ner", "ner_manual", "spans_manual"}
@@ -33,6 +37,26 @@ def convert(table: Table, request: Request) -> None:
     several = any("multiple" in str(row.cells.get("config")) for row in table.rows)
     task: Task | None = "entities" if column == "spans" else "multilabel" if several else None
     table.suggest(column, request, task)
+
+
+def _refuse_disagreement(answered: list[Row]) -> None:
+    """A later answer corrects one's own. A session with no name has its start for an id."""
+    latest = {(_question(row), _STARTED.sub("", _annotator(row))): row for row in answered}
+    first: dict[tuple[str, str], Row] = {}
+    for (question, _), row in latest.items():
+        if _verdict(other := first.setdefault(question, row)) != _verdict(row):
+            cause = f"{_annotator(row)!r} disagrees with {_annotator(other)!r} at {other.place}"
+            raise refusal(f"{row.place}: {cause}. Keep one answer, as with `prodigy review`.")
+
+
+def _annotator(row: Row) -> str:
+    return mark(row.cells.get("_annotator_id") or row.cells.get("_session_id"))
+
+
+def _verdict(row: Row) -> tuple[str, set[str], set[str]]:
+    spans = (s for s in as_items(row.cells.get("spans")) if isinstance(s, dict))
+    marked = {str([span.get(key) for key in ("start", "end", "label")]) for span in spans}
+    return _answer(row), {*map(str, as_items(row.cells.get("accept")))}, marked
 
 
 def _answer(row: Row) -> str:
