@@ -101,6 +101,7 @@ def test_accepted_suggestions_of_single_spans_mark_a_text_partly(learnt):
 def test_answers_to_questions_are_not_prodigys(learnt, warned):
     rows = [{"text": "a", "label": "x", "answer": "accept"}]
     assert len(learnt(*rows, {"text": "b", "label": "y", "answer": "Oslo"})) == 2
+    assert len(learnt(*rows, {"text": "b", "label": "y", "answer": "Reject"})) == 2
 
 
 def test_spacys_cats_are_classes_if_they_exclude_each_other_and_else_sets(learnt):

@@ -63,7 +63,7 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     dated = layout.time or (request.schema and request.schema.time_column)
     # Metadata keeps the spelling that the model knows, by which `where` finds it.
     known = {fold(name): name for name in request.schema.meta_columns} if request.schema else {}
-    meta_names = {c: "meta" if fold(c) == "meta" else known.get(fold(c), c) for c in layout.meta}
+    meta_names = {column: known.get(fold(column), column) for column in layout.meta}
     examples, places = [], dict[str, str]()
     for (place, own, _), partly in zip(rows, partial, strict=True):
         with at(place):
@@ -84,10 +84,8 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
         doubts.alike_labels(table.name, sorted(reader.spellings))
         doubts.odd_examples((row.place for row in rows), examples)
     columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
-    roles = layout.label, layout.key, layout.meta
-    return Schema(
-        layout.kind, task, columns, *roles, separator, inputs.width, layout.time
-    ), examples
+    roles = columns, layout.label, layout.key, layout.meta
+    return Schema(layout.kind, task, *roles, separator, inputs.width, layout.time), examples
 
 
 def _task(table: Table, layout: Layout, request: Request, texts: list, cells: list) -> Task:
@@ -110,9 +108,10 @@ def _task(table: Table, layout: Layout, request: Request, texts: list, cells: li
 def _meta(cells: Cells, names: Mapping[str, str]) -> dict[str, Any]:
     values = {name: cell(cells, column, needed=False) for column, name in names.items()}
     meta = {name: value for name, value in values.items() if not is_blank(value)}
-    if isinstance(whole := as_list(meta.get("meta")), Mapping):
-        del meta["meta"]
-        meta |= whole
+    for name in [name for name in meta if fold(name) == "meta"]:
+        if isinstance(whole := as_list(meta[name]), Mapping):
+            del meta[name]
+            meta |= whole
     if meta:  # One level is left for the object that holds it in an export.
         meta = plain(meta, depth=1)
         as_string(json.dumps(meta, ensure_ascii=False), "the metadata")

@@ -127,7 +127,7 @@ class InputReader:
 
 def cell(cells: Cells, column: str | None, *, needed: bool = True) -> Any:
     """Give a row's value. Objects of one file may spell a name in different ways."""
-    if column in cells:
+    if column is not None and column in cells:
         return cells[column]
     for name in cells if column else ():
         if fold(name) == fold(column):

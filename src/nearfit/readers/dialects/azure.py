@@ -1,5 +1,6 @@
 """A project of Azure AI Language: utterances, each with an intent and entities."""
 
+from nearfit.readers.names import asked_labels, fold
 from nearfit.readers.table import Cells, Fault, Request, Row, Table, damaged
 
 _WHAT = "an Azure language project"
@@ -17,9 +18,10 @@ def convert(table: Table, request: Request) -> None:
         utterances = enumerate(project["assets"]["utterances"], 1)
         table.rows = [Row(f"{table.name}, utterance {n}", {**cells}) for n, cells in utterances]
     table.columns = tuple(dict.fromkeys(name for row in table.rows for name in row.cells))
-    if request.labelled:
+    of_entities = request.task == "entities" or "entities" in map(fold, asked_labels(request))
+    if request.labelled and of_entities:
         table.fill("entities", _entities, _WHAT)
-    table.suggest("entities" if request.task == "entities" else "intent", request)
+    table.suggest("entities" if of_entities else "intent", request)
 
 
 def _entities(utterance: Cells) -> list[object]:

@@ -1,6 +1,7 @@
 """Chats for fine-tuning: the user's turn is the text, and the reply is its label."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from nearfit.readers.cells import as_items
 from nearfit.readers.names import INPUT_NAMES, LABEL_NAMES, asked_labels, fold
@@ -32,8 +33,8 @@ def _turn(chat: object, roles: set[str], speaker: str) -> str:
         cause = f"the chat has {len(turns)} turns of the {speaker}"
         raise Fault(f"{cause}. Keep one turn of the user, and the reply that is its label.")
     content = next(filter(None, map(turns[0].get, ("content", "parts", "value"))), None)
-    parts = content if is_list(content) else [content]
-    texts = [part.get("text") if isinstance(part, Mapping) else part for part in parts]
+    parts: Any = content if is_list(content) else [content]
+    texts: list[Any] = [p.get("text") if isinstance(p, Mapping) else p for p in parts]
     if not all(isinstance(text, str) for text in texts):
         raise Fault(f"the {speaker}'s turn is {brief(content)}. Give it text, and nothing else.")
     return "\n".join(texts)

@@ -139,7 +139,7 @@ def _results(results: list[dict[str, Any]]) -> dict[str, Any]:
     """Give each control's answer: names, a number, or spans if it is about regions of the text."""
     answers: dict[str, Any] = {}
     for result in results:
-        control, value = result.get("from_name", "label"), result.get("value", {})
+        control, value = str(result.get("from_name", "label")), result.get("value", {})
         kind, of_region = _kind(value), "start" in value
         if kind in _NAMES and (of_region or kind != "labels"):
             names = sorted(map("/".join, value[kind]) if kind == "taxonomy" else value[kind])

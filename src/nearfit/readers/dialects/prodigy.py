@@ -5,7 +5,7 @@ from typing import Any
 
 from nearfit.readers.cells import as_items, mark
 from nearfit.readers.names import PARTIAL, asked_labels
-from nearfit.readers.table import Cells, Request, Row, Table, grouped, refusal
+from nearfit.readers.table import Cells, Request, Row, Table, grouped, is_blank, refusal
 from nearfit.records import Task
 
 _REASONS = {"accept": "", "reject": "rejected", "ignore": "ignored", "": "unanswered"}
@@ -60,7 +60,7 @@ def _verdict(row: Row) -> tuple[str, set[str], set[str]]:
 
 
 def _answer(row: Row) -> str:
-    return mark(row.cells.get("answer"))
+    return "" if is_blank(answer := row.cells.get("answer")) else str(answer)
 
 
 def _is_binary(cells: Cells) -> bool:
