@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import jobs, sets, tables
 
-USUAL = ("accuracy", "labels", "runtime", "footprint", "history")
+USUAL = ("laws", "accuracy", "labels", "runtime", "footprint", "history")
 PARTS = (*USUAL, "baselines", "kinds", "paper", "teacher", "picking")
 
 

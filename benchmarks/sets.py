@@ -1,5 +1,6 @@
 """The labelled data sets, as examples. A layout that only one of them has is converted here."""
 
+import csv
 import gzip
 import os
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.readers import ReadOptions, read_examples
-from nearfit.records import Example, Schema
+from nearfit.records import Example, Schema, labels_of
 
 # Settings are chosen with BENCH_DEV=1: the test sets are then cut from the training sets.
 DEV = bool(os.environ.get("BENCH_DEV"))
@@ -23,6 +24,7 @@ PLAIN: dict[str, tuple[str, str, dict[str, Any]]] = {
     "sst2": ("train.tsv.gz", "dev.tsv", {}),
     "rte": ("train.tsv", "dev.tsv", {}),
     "trec": ("train_5500.label", "TREC_10.label", {"format": "label-first", "encoding": "latin-1"}),
+    "esco": ("train.csv", "test.csv", {}),
     "stsb": (
         "sts-train.csv",
         "sts-test.csv",
@@ -41,6 +43,25 @@ class DataSet:
     schema: Schema
     train: list[Example]
     test: list[Example]
+    unused: tuple[str, ...] = ()  # labels that may have no example
+
+    @property
+    def names(self) -> list[str]:
+        return sorted({*self.unused, *(name for e in self.train for name in labels_of(e.target))})
+
+    def renamed(self, names: dict[str, str]) -> "DataSet":
+        """Give the labels other names. An example with a label that has none is left out."""
+
+        def part(examples: list[Example]) -> list[Example]:
+            return [
+                replace(
+                    e, target=names[t] if isinstance(t, str) else tuple(sorted(map(names.get, t)))
+                )
+                for e in examples
+                if names.keys() >= {*labels_of(t := e.target)}
+            ]
+
+        return DataSet(self.schema, part(self.train), part(self.test), tuple(names.values()))
 
 
 def read(path: Path, **options: Any) -> tuple[Schema, list[Example]]:
@@ -59,15 +80,27 @@ def load(data: Path, name: str) -> DataSet:
     if not DEV:
         return found
     examples, size = shuffled(found.train, 99), min(3000, len(found.train) // 5)
-    return DataSet(found.schema, examples[size:], examples[:size])
+    return replace(found, train=examples[size:], test=examples[:size])
 
 
 def _published(data: Path, name: str) -> DataSet:
     if name in PLAIN:
         train, test, options = PLAIN[name]
-        return DataSet(
+        found = DataSet(
             *read(data / name / train, **options), read(data / name / test, **options)[1]
         )
+        return found.renamed(names) if (names := _names(data, name)) else found
+    if name == "trec4":
+        found = _published(data, "trec")
+        kinds = {"HUM": "person", "LOC": "place", "NUM": "number", "DESC": "description"}
+        coarse = {label: kinds.get(label.partition(":")[0]) for label in found.names}
+        return found.renamed({label: kind for label, kind in coarse.items() if kind})
+    if name == "digits":
+        from sklearn.datasets import load_digits
+
+        pixels, digits = load_digits(return_X_y=True)
+        examples = shuffled([*map(Example, pixels.astype("f4"), map(str, digits))], 0)
+        return DataSet(Schema("vector", "class", width=64), examples[600:], examples[:600])
     if name == "clinc150":
         return DataSet(*clinc(data, "train"), clinc(data, "test")[1])
     if name.startswith("asap"):
@@ -76,6 +109,16 @@ def _published(data: Path, name: str) -> DataSet:
     schema, examples = _pictures(data) if name == "cifar100" else read(data / name / "ner.json.gz")
     examples = shuffled(examples, 0)  # These two come with no split.
     return DataSet(schema, examples[len(examples) // 5 :], examples[: len(examples) // 5])
+
+
+def _names(data: Path, name: str) -> dict[str, str]:
+    """Give the names of labels that a set has only codes for."""
+    if name == "goemotions":
+        return {str(n): x for n, x in enumerate((data / name / "emotions.txt").read_text().split())}
+    if name == "esco":
+        with (data / name / "labels.csv").open(encoding="utf-8") as stream:
+            return {row["label"]: row["name"] for row in csv.DictReader(stream)}
+    return {}
 
 
 def clinc(data: Path, split: str) -> tuple[Schema, list[Example]]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from safetensors.numpy import load_file
 
-from nearfit import format1
+from nearfit import migration
 from nearfit.arrays import Floats, Weights, prefixed, room_for, under
 from nearfit.encoders.backbone import write_weights
 from nearfit.encoders.encoder import Blocks, Encoder, Item, compact
@@ -20,10 +20,13 @@ from nearfit.encoders.vectors import VectorEncoder
 from nearfit.errors import InputError, require_torch
 from nearfit.estimators.global_fit import GlobalFit
 from nearfit.estimators.head import Head
+from nearfit.estimators.label_map import LabelMap
+from nearfit.estimators.names import Names
 from nearfit.features import Features
 from nearfit.records import Schema
 from nearfit.store.cache import Arrays
 from nearfit.store.labels import Labels
+from nearfit.store.manifest import FORMAT
 from nearfit.tasks import OUTPUTS
 from nearfit.tasks.columns import Columns
 from nearfit.tasks.output import Output
@@ -38,14 +41,56 @@ MOST_REMEMBERED = 20_000  # texts of labels
 
 
 @dataclass(frozen=True, eq=False)
+class Estimators:
+    """What a renewal fits again."""
+
+    features: Features
+    label_map: LabelMap | None = None
+    global_fit: GlobalFit | None = None
+    names: Names = field(default_factory=Names)
+
+    @classmethod
+    def read(cls, config: dict[str, Any], weights: Weights) -> "Estimators":
+        return cls(
+            Features(under("features", weights), config["features"]),
+            LabelMap(weights["map.matrix"]) if "map" in config else None,
+            GlobalFit(**config["global"], weights=under("global", weights))
+            if "global" in config
+            else None,
+            Names(**config.get("names", {}), blocks=under("names", weights)),
+        )
+
+    def parts(self) -> dict[str, tuple[Any, Weights]]:
+        """Give each part's settings and weights."""
+        names = self.names
+        parts: dict[str, tuple[Any, Weights]] = {
+            "features": (self.features.shares, self.features.maps),
+            "names": ({"ids": names.ids, "checksums": names.checksums}, names.blocks),
+        }
+        if self.label_map:
+            parts["map"] = {}, {"matrix": self.label_map.matrix}
+        if fit := self.global_fit:
+            parts["global"] = {"codes": fit.codes, "blocks": fit.blocks}, fit.weights
+        return parts
+
+
+@dataclass(frozen=True, eq=False)
 class Base:
     output: Output
     encoder: Encoder
     head: Head
-    features: Features
-    global_fit: GlobalFit | None = None
-    format: int = 2
+    estimators: Estimators
+    by_name: bool  # whether a label's name is an input like any other
     _remembered: dict[str, Blocks] = field(default_factory=dict, init=False, repr=False)
+    _placed: list[tuple[Labels, Floats]] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def features(self) -> Features:
+        return self.estimators.features
+
+    @property
+    def global_fit(self) -> GlobalFit | None:
+        return self.estimators.global_fit
 
     @property
     def width(self) -> int:
@@ -66,8 +111,8 @@ class Base:
     @cached_property
     def sizes(self) -> list[tuple[Hashable, int]]:
         """Give the bytes of its own weights, and of the encoder's, which it may share."""
-        own = self.features.maps | (self.global_fit.weights if self.global_fit else {})
-        return [(id(self), sum(weights.nbytes for weights in own.values())), self.encoder.size()]
+        parts = (weights.values() for _, weights in self.estimators.parts().values())
+        return [(id(self), sum(own.nbytes for part in parts for own in part)), self.encoder.size()]
 
     @property
     def screens_words(self) -> bool:
@@ -83,14 +128,11 @@ class Base:
         """Yield what the cache keeps of each input."""
         for start in range(0, len(inputs), INPUTS_AT_ONCE):
             items = self.encoder.items(inputs[start : start + INPUTS_AT_ONCE])
-            yield from self.cached(self.encoder.encode(items, every=self.format > 1), items)
+            yield from self.cached(self.encoder.encode(items), items)
             advance(len(items))
 
     def cached(self, blocks: Blocks, items: Sequence[Item]) -> Iterator[Arrays]:
-        if self.format == 1:
-            kept = {"vectors": self.features.join(blocks)}
-        else:
-            kept = compact(blocks, self.output.by_word)
+        kept = compact(blocks, self.output.by_word)
         # A large `add` holds these to its end, and its renewal then needs their memory.
         for name in [name for name, block in kept.items() if block.nbytes > 1 << 20]:
             block, kept[name] = kept[name], room_for(kept[name], len(kept[name]))
@@ -102,10 +144,26 @@ class Base:
             yield {name: block[own] for name, block in kept.items()} | {"spans": spans}
 
     def vectors(self, cached: Arrays) -> Floats:
-        return cached["vectors"] if self.format == 1 else self.features.join(cached)
+        return self.features.join(cached)
 
-    def label_blocks(self, texts: Sequence[str]) -> Blocks:
-        """Encode the texts that stand for labels. The same ones are asked for after each change."""
+    def names(self, labels: Labels, renamed: bool = False) -> Names:
+        return (
+            self.estimators.names.of(labels, self._encoded_names, renamed)
+            if self.by_name
+            else Names()
+        )
+
+    def name_vectors(self, labels: Labels) -> Floats | None:
+        """Give each label's name its vector. The same labels are asked for after most changes."""
+        if not (self.by_name and labels.ids):
+            return None
+        for last, vectors in self._placed[:]:
+            if last is labels:
+                return vectors
+        self._placed[:] = [(labels, vectors := self.features.join(self.names(labels).blocks))]
+        return vectors
+
+    def _encoded_names(self, texts: Sequence[str]) -> Blocks:
         found = {text: self._remembered.get(text, {}) for text in texts}
         if missing := [text for text, blocks in found.items() if not blocks]:
             blocks = self.encoder.encode(self.encoder.items(missing), every=False)
@@ -125,19 +183,16 @@ class Base:
     def write_renewed(
         self, folder: Path, more: dict[str, tuple[Any, Weights]] | None = None
     ) -> None:
-        parts = (more or {}) | {"features": (self.features.shares, self.features.maps)}
-        if fit := self.global_fit:
-            parts["global"] = {"codes": fit.codes, "blocks": fit.blocks}, fit.weights
-        config = {"format": self.format} | {name: own for name, (own, _) in parts.items()}
+        parts = (more or {}) | self.estimators.parts()
+        config = {"format": FORMAT} | {name: own for name, (own, _) in parts.items()}
         (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
         weights = {k: v for name, (_, own) in parts.items() for k, v in prefixed(name, own).items()}
         write_weights(folder / WEIGHTS, weights)
 
     def renewed(self, folder: Path) -> "Base":
-        """Take the features and the global fit from a renewal's folder, or from a base's own."""
+        """Take the estimators from a renewal's folder, or from a base's own."""
         config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
-        features, fit = _read_renewed(config, weights)
-        return replace(self, features=features, global_fit=fit)
+        return replace(self, estimators=Estimators.read(config, weights))
 
     @classmethod
     def read(
@@ -148,28 +203,19 @@ class Base:
         older = (
             load_file(folder / PRETRAINED) if pretrained and (folder / PRETRAINED).exists() else {}
         )
-        if "format" not in config:
-            config, weights = format1.converted(
-                folder, schema, config, weights | prefixed("encoder", older)
-            )
-            older = {}
+        config, weights, older = migration.base(folder, schema, config, weights, older)
         settings, own = config["encoder"], under("encoder", weights)
         encoder = _read_encoder(folder, schema, settings, own, function)
         if older and isinstance(encoder, TextEncoder):
             encoder = encoder.with_weights(older)
         head = _read_head(config["head"], under("head", weights))
-        return cls(
-            OUTPUTS[schema.task], encoder, head, *_read_renewed(config, weights), config["format"]
-        )
+        output = OUTPUTS[schema.task]
+        return cls(output, encoder, head, Estimators.read(config, weights), has_names(schema))
 
 
-def _read_renewed(config: dict[str, Any], weights: Weights) -> tuple[Features, GlobalFit | None]:
-    fit = (
-        GlobalFit(**config["global"], weights=under("global", weights))
-        if "global" in config
-        else None
-    )
-    return Features(under("features", weights), config["features"]), fit
+def has_names(schema: Schema) -> bool:
+    """Say whether a label's name is an input like any other."""
+    return schema.kind == "text" and OUTPUTS[schema.task].labels_inputs
 
 
 def _read_encoder(

@@ -8,54 +8,86 @@ from typing import Any
 import numpy as np
 
 from nearfit import threads
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Floats, Ints, top
 from nearfit.encoders.encoder import Item
-from nearfit.estimators.local import Neighbours, left_out, weighted_targets
-from nearfit.estimators.settings import Settings
-from nearfit.evidence import with_evidence
+from nearfit.estimators.estimator import supersede
+from nearfit.estimators.knowledge import Knowledge
+from nearfit.estimators.local import Neighbours, local_fit
+from nearfit.estimators.superseding import SEARCHED
+from nearfit.evidence import evidence_of, with_mentions
 from nearfit.memory.cells import cells
-from nearfit.memory.keeper import View
 from nearfit.memory.points import units_of
 from nearfit.predictions import Evidence, Suspect
 from nearfit.progress import progress
 from nearfit.records import Partial, teacher_of
 from nearfit.state import State
 from nearfit.store import teachers
+from nearfit.tasks.output import Calibration
 
-LEAST_RIDGE = 0.3  # A fit that follows every label closely would pass the wrong ones on.
 EVIDENCE = 3
+ALL_BUT_UNSEEN = 10  # units for each coordinate, from which one label leaves no mark on a whitening
+UNITS_AT_ONCE = 512
+
+
+def _unbiased(state: State) -> Knowledge:
+    """Give the memory in a space that has not seen its labels. A wrong one would confirm itself."""
+    known, features = state.knowledge(), state.base.features
+    if len(known.units) >= ALL_BUT_UNSEEN * features.width:
+        return known
+    units = known.units.placed(features.unwhitened(known.units.vectors))
+    names = None if known.names is None else features.unwhitened(known.names)
+    return replace(known, units=units, memory=units, names=names)
 
 
 def _from_the_others(
-    view: View, units: Ints, settings: Settings, pool: Ints | None = None
-) -> tuple[Neighbours, Floats]:
-    stored = view.units
-    near = left_out(stored, units, settings, pool)
-    estimates = weighted_targets(stored, view.columns, near.units, near.weights)
-    if not view.columns.output.per_label:
-        estimates += (1 - near.weights.sum(1, keepdims=True)) * stored.values[stored.visible].mean()
-    return near, estimates
+    known: Knowledge, units: Ints, pool: Ints | None = None
+) -> tuple[Neighbours, Floats, Floats]:
+    """Estimate stored units by the local fit, each without its own example, from `pool` or all.
+
+    The trained parts have seen them, and so have no say. Also gives the share of each estimate
+    that newer examples have superseded.
+    """
+    stored, output = known.units, known.columns.output
+    queries = stored.gather(units)
+    if pool is None:
+        cosines, found = stored.nearest(queries, SEARCHED + len(units))
+    else:
+        cosines, found = top(queries @ stored.gather(pool).T, min(SEARCHED, len(pool)))
+        found = pool[found]
+    cosines[stored.serials(found) == stored.serials(units)[:, None]] = -1e3
+    cosines, order = top(cosines, found.shape[1] - 1)
+    nearest = cosines, np.take_along_axis(found, order, 1)
+    names = None if known.names is None else (known.names, queries @ known.names.T)
+    near, local = local_fit(stored, known.columns, nearest, names)
+    if not output.per_label:
+        return near, local + (1 - near.weights.sum(1, keepdims=True)) * known.mean, 0 * local[:, 0]
+    estimates = output.calibrated(local, output.of_a_local_fit)
+    shares = supersede(estimates, known, queries, near, near_copies=False)
+    moved = shares.sum(1, keepdims=True)
+    return replace(near, weights=near.weights * (1 - moved) + shares), estimates, moved[:, 0]
 
 
-def _doubts(view: View, settings: Settings) -> tuple[Ints, Floats]:
+def _doubts(known: Knowledge) -> tuple[Ints, Floats]:
     """Give the serials, and for each how much the memory prefers another answer, from 0 to 1."""
-    stored, output = view.units, view.columns.output
+    stored, output = known.units, known.columns.output
     units, gaps = np.flatnonzero(stored.visible), np.zeros(len(stored.keys))
 
     def check(cell: tuple[Ints, Ints]) -> int:
         part, pool = cell
-        estimates = _from_the_others(view, part, settings, pool)[1]
-        targets = view.columns.dense(stored.codes[part], stored.values[part])
-        gaps[part] = output.doubts(output.calibrated(estimates, settings.calibration), targets)
+        targets = known.columns.dense(stored.codes[part], stored.values[part])
+        gaps[part] = output.doubts(_from_the_others(known, part, pool)[1], targets)
         return len(part)
 
-    coming = cells(stored.vectors, units)
+    coming = (
+        (group[start : start + UNITS_AT_ONCE], pool)
+        for group, pool in cells(stored.vectors, units)
+        for start in range(0, len(group), UNITS_AT_ONCE)
+    )
     with progress("Checking", len(units), "words" if output.by_word else "examples") as bar:
         while lot := list(islice(coming, 16 * threads.count())):
             bar.update(sum(threads.in_parallel(check, lot)))
-    gaps = np.where(output.marked(stored.values[units]), gaps[units], 0)
     serials, firsts = np.unique(stored.serials(units), return_index=True)
-    return serials, np.maximum.reduceat(output.suspicions(gaps), firsts)
+    return serials, np.maximum.reduceat(output.suspicions(gaps[units]), firsts)
 
 
 def _agree(first: Any, second: Any) -> bool:
@@ -92,11 +124,9 @@ def _outvoted(state: State, taught: Container[int], of_teachers: bool) -> Iterat
     view = state.view
     if len(view.units) < 2 or (of_teachers and not taught):
         return
-    settings = replace(
-        state.settings, ridge=max(state.settings.ridge, LEAST_RIDGE), close_ridge=None
-    )
-    serials, doubts = view.derived("doubts", lambda: _doubts(view, settings))
-    calibration = state.scaled(settings.calibration)
+    known = view.derived("unbiased", lambda: _unbiased(state))
+    serials, doubts = view.derived("doubts", lambda: _doubts(known))
+    calibration = state.scaled(Calibration())
     for place in np.argsort(-doubts, kind="stable").tolist():
         if doubts[place] <= 0:
             break
@@ -106,11 +136,18 @@ def _outvoted(state: State, taught: Container[int], of_teachers: bool) -> Iterat
             if state.store.history.is_confirmed(example.id):
                 continue
             units = units_of(view.units.keys, [serial])
-            near, estimates = _from_the_others(view, units, settings)
+            near, estimates, moved = _from_the_others(known, units)
             items = [Item(spans=view.units.spans[units])]
-            bare = view.columns.answers(estimates, [example.input], items, calibration)
-            (answer,) = with_evidence(state, bare, items, near, estimates, EVIDENCE)
-            if answer.target != example.target:
-                others = tuple(e for e in answer.evidence if e.id != example.id)
-                answer = replace(answer, evidence=others, rung="local")
-                yield Suspect(example, answer, float(doubts[place]), "neighbours")
+            (answer,) = view.columns.answers(estimates, [example.input], items, calibration)
+            if answer.target == example.target:
+                continue
+            if superseded := moved.max() > 0.5:  # The newer examples are the evidence.
+                near = near.by_weight()
+            if view.columns.output.by_word:
+                (answer,) = with_mentions(state, [answer], items, near, estimates, EVIDENCE)
+            evidence = answer.evidence or evidence_of(state, near, 1, EVIDENCE)[0]
+            others = tuple(item for item in evidence if item.id != example.id)
+            answer, reason = replace(answer, evidence=others, rung="local"), "neighbours"
+            yield Suspect(
+                example, answer, float(doubts[place]), "superseded" if superseded else reason
+            )

@@ -42,53 +42,63 @@ def _joined(found: Sequence[Evidence], count: int, units: int = 1) -> tuple[Evid
     return tuple(sorted(list(merged.values())[:count], key=lambda item: -item.similarity))
 
 
-def with_evidence(
-    state: State,
-    answers: list[Prediction],
-    items: Sequence[Item],
-    near: Neighbours,
-    estimates: Floats,
-    count: int,
-) -> list[Prediction]:
-    if not count:
-        return answers
-    output, stored, units = state.base.output, state.view.units, near.units[:, :count]
-    serials, places = stored.serials(units), stored.spans[units]
-    cosines, weights = np.minimum(near.cosines[:, :count], 1), near.weights[:, :count]
-    task, shown, first = output.task, [], 0
-    for answer, item in zip(answers, items, strict=True):
-        own = [range(1)]
-        if output.by_word:
-            mine = slice(first, first + len(item))
-            doubts = (cosines[mine, 0] > NOT_ASKED) - output.certainty(estimates[mine]) / 2
-            own = _shown_units(answer, item.spans, doubts)
-        shown.append([range(first + part.start, first + part.stop) for part in own])
-        first += len(item)
-    wanted = [unit for parts in shown for part in parts for unit in part]
-    examples = state.store.by_serial(set(serials[wanted].ravel().tolist()))
-
-    def behind(unit: int) -> list[Evidence]:
-        cells = (values[unit].tolist() for values in (serials, cosines, weights, places))
-        return [
-            Evidence(e, task, cosine, weight, _mention(e, *place) if output.by_word else None)
-            for serial, cosine, weight, place in zip(*cells, strict=True)
+def _behind(state: State, near: Neighbours, units: list[int]) -> dict[int, list[Evidence]]:
+    """Give the evidence for these units of the inputs."""
+    output, stored, near = state.base.output, state.view.units, near.of(units)
+    serials, places = stored.serials(near.units), stored.spans[near.units]
+    examples = state.store.by_serial(set(serials.ravel().tolist()))
+    cells = (v.tolist() for v in (serials, np.minimum(near.cosines, 1), near.weights, places))
+    return {
+        unit: [
+            Evidence(
+                e, output.task, cosine, weight, _mention(e, *place) if output.by_word else None
+            )
+            for serial, cosine, weight, place in zip(*row, strict=True)
             # It may have been removed a moment ago.
             if cosine > NOT_ASKED and (e := examples.get(serial))
         ]
+        for unit, *row in zip(units, *cells, strict=True)
+    }
 
-    done = []
+
+def evidence_of(
+    state: State, near: Neighbours | None, inputs: int, count: int
+) -> list[tuple[Evidence, ...]]:
+    """Give the evidence for inputs that are one unit each."""
+    if not (near and count):
+        return [()] * inputs
+    return [*map(tuple, _behind(state, near.first(count), [*range(inputs)]).values())]
+
+
+def with_mentions(
+    state: State,
+    answers: Sequence[Prediction],
+    items: Sequence[Item],
+    near: Neighbours | None,
+    estimates: Floats,
+    count: int,
+) -> Sequence[Prediction]:
+    """Give each entity its evidence, and each text the best of all that."""
+    if not (near and count):
+        return answers
+    output, shown, first = state.base.output, [], 0
+    for answer, item in zip(answers, items, strict=True):
+        words = slice(first, first + len(item))
+        doubts = (near.cosines[words, 0] > NOT_ASKED) - output.certainty(estimates[words]) / 2
+        parts = _shown_units(answer, item.spans, doubts)
+        shown.append([range(first + part.start, first + part.stop) for part in parts])
+        first += len(item)
+    wanted = [unit for parts in shown for part in parts for unit in part]
+    behind, done = _behind(state, near.first(count), wanted), []
     for answer, parts in zip(answers, shown, strict=True):
-        if not output.by_word:
-            done.append(replace(answer, evidence=tuple(behind(parts[0][0]))))
-            continue
         lists = [
-            _joined([e for unit in part for e in behind(unit)], count, len(part)) for part in parts
+            _joined([e for unit in part for e in behind[unit]], count, len(part)) for part in parts
         ]
         entities = (
             replace(e, evidence=own) for e, own in zip(answer.entities, lists, strict=False)
         )
         overall = _joined([item for own in lists for item in own], count, len(lists))
-        done.append(replace(answer, entities=tuple(entities), evidence=overall))
+        done.append(answer.having(entities=tuple(entities), evidence=overall))
     return done
 
 

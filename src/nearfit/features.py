@@ -63,5 +63,13 @@ class Features:
 
     def last_layer(self, vectors: Floats) -> Floats:
         """Get back the direction that each unit had in the encoder's output."""
-        inverse = np.linalg.inv(self.maps[LAST].astype(np.float64)).astype(np.float32)
-        return normalize(vectors[:, : len(inverse)] @ inverse)
+        return self.only(LAST).unwhitened(vectors)
+
+    def unwhitened(self, vectors: Floats) -> Floats:
+        """Give joined vectors as they would be with no whitening."""
+        parts, first = [], 0
+        for name, share in self.shares.items():
+            inverse = np.linalg.inv(self.maps[name].astype(np.float64)).astype(np.float32)
+            part = vectors[:, first : (first := first + len(inverse))]
+            parts.append(normalize(part @ inverse) * math.sqrt(share))
+        return np.concatenate(parts, 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearfit import signals, threads
+from nearfit import threads, trust
 from nearfit.arrays import Floats, Ints, normalize, top
 from nearfit.memory.units import FLOATS_AT_ONCE
 from nearfit.plan import Plan
@@ -39,7 +39,7 @@ class Pool:
 
     def __init__(self, state: State) -> None:
         self.size, self.stored = 0, list[int]()  # the rows that the memory holds
-        self._features, self._familiar = state.base.features, signals.familiar_from(state)
+        self._features, self._familiar = state.base.features, trust.familiar_from(state)
         # In few dimensions, even unlike inputs have a high cosine.
         self._near_copy = (
             min(self._familiar, 0.995) if NEAR_COPY < self._familiar < 1 else NEAR_COPY
@@ -73,7 +73,7 @@ class Pool:
             self._points.append(vectors)
             return
         ends = np.cumsum([*map(len, items)])[:-1]
-        cosines = np.split(signals.unit_nearness(found), ends)
+        cosines = np.split(trust.unit_nearness(len(vectors), found.near), ends)
         nothing = np.zeros((1, vectors.shape[1]), np.float32)
         for words, own in zip(np.split(vectors, ends), cosines, strict=True):
             self._points.append(words[[own.argmin()]] if len(words) else nothing)

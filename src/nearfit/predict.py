@@ -1,32 +1,42 @@
-"""One prediction, from top to bottom: encode, search, estimate, mix, decode."""
+"""One prediction, from top to bottom: encode, estimate, decode."""
 
-import math
+import logging
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from nearfit import signals, threads
+from nearfit import threads, trust
 from nearfit.arrays import Floats, normalize
 from nearfit.base import INPUTS_AT_ONCE
-from nearfit.encoders.encoder import LAST, Blocks, Item
+from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
 from nearfit.encoders.text import TextEncoder
-from nearfit.errors import InputError, has_torch, require_torch
-from nearfit.estimators import local, screening
+from nearfit.errors import InputError, require_torch
+from nearfit.estimators import estimator, local, screening
 from nearfit.estimators.documents import across_sentences
-from nearfit.estimators.local import Estimates
-from nearfit.evidence import overridden, with_evidence
-from nearfit.fast import from_the_words
-from nearfit.memory.points import points_of
+from nearfit.estimators.local import Neighbours
+from nearfit.estimators.ranking import Priors
+from nearfit.evidence import evidence_of, overridden, with_mentions
 from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.records import Example, Input, labels_of, relabelled
 from nearfit.state import State
 from nearfit.tasks.output import Calibration
 
+log = logging.getLogger("nearfit")
+
 CHARACTERS_AT_ONCE = 200_000
+
+
+@dataclass
+class Estimates:
+    values: Floats  # [U, C]
+    rungs: list[str]  # for each input, the last step that shaped them
+    late: list[bool]  # for each input, whether its time ran out
+    near: Neighbours | None = None
 
 
 def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
@@ -37,25 +47,32 @@ def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predictio
         found = _by_the_paper(state, real, plan)
     else:
         found = (answer for chunk in chunks(real) for answer in _answers(state, chunk, plan))
-    blank = Prediction(state.store.schema.task, no_answer="blank")
+    task = state.store.schema.task
     with threads.one_blas_thread:
-        answers = [blank if is_blank(value) else next(found) for value in inputs]
-    least = state.settings.least_score(plan.max_error, plan.method) if plan.max_error else -math.inf
-    return [
-        replace(a, label=None, guess=a.label, no_answer="unsure")
-        if a.score is not None and a.score < least
-        else a
-        for a in answers
-    ]
+        answers = [
+            Prediction(task, no_answer="blank") if is_blank(value) else next(found)
+            for value in inputs
+        ]
+    if not plan.max_error:
+        return answers
+    sure = are_sure(state, answers, plan.max_error)
+    return [answer if ok else answer.withheld() for answer, ok in zip(answers, sure, strict=True)]
+
+
+def are_sure(state: State, answers: Sequence[Prediction], max_error: float) -> list[bool]:
+    """Each answer is held to the threshold of whatever gave it."""
+    least = {rung: state.scorer(rung).least_score(max_error) for rung in {a.rung for a in answers}}
+    return [answer.score is None or answer.score >= least[answer.rung] for answer in answers]
 
 
 def _answers(state: State, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
-    items = state.base.encoder.items(inputs)
-    found = from_the_words(state, inputs, items, plan) if plan.method == "fast" else {}
+    encoder = state.base.encoder
+    items = encoder.items(inputs)
+    found = _from_the_words(state, inputs, items, plan) if plan.method == "fast" else {}
     if rest := [number for number in range(len(items)) if number not in found]:
         every = bool(state.base.global_fit) and plan.method not in ("base", "vote")
-        blocks = state.base.encoder.encode(own := [items[n] for n in rest], every)
-        answers, _ = from_blocks(state, [inputs[n] for n in rest], own, blocks, plan)
+        blocks = encoder.encode(left := [items[n] for n in rest], every)
+        answers, _ = from_blocks(state, [inputs[n] for n in rest], left, blocks, plan)
         found |= zip(rest, answers, strict=True)
     if plan.method not in ("base", "vote"):  # A stored example with the very same input wins.
         view, ids = state.view, state.view.columns.labels.ids
@@ -63,7 +80,7 @@ def _answers(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predicti
             target: Any = twin.target
             for name in {*labels_of(target)} - {*ids} if plan.labels else ():
                 target = relabelled(target, name, None)
-            exact = state.base.output.certain(target, twin.input, ids)
+            exact = state.base.output.certain(target, twin.input, ids, state.settings.repeats)
             found[number] = overridden(exact, found[number], twin, plan.evidence)
     return [found[number] for number in range(len(items))]
 
@@ -71,86 +88,130 @@ def _answers(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predicti
 def from_blocks(
     state: State, inputs: Sequence[Input], items: Sequence[Item], blocks: Blocks, plan: Plan
 ) -> tuple[list[Prediction], Estimates]:
-    view, settings = state.view, state.settings
+    columns = state.view.columns
     base, found = estimate(state, inputs, items, blocks, plan)
-    answers = bases = view.columns.answers(base, inputs, items, settings.base_calibration)
-    if found.rungs[0] != "base":
-        calibration = settings.calibration
-        if plan.method == "vote":
-            calibration = Calibration(cut=calibration.cut)
-        answers = view.columns.answers(found.values, inputs, items, state.scaled(calibration))
-    if found.near:
-        answers = with_evidence(state, answers, items, found.near, found.values, plan.evidence)
-    trust = signals.margins(state, answers, found), signals.nearness(items, found)
-    rows = zip(answers, bases, found.rungs, found.late, *trust, strict=True)
+    answers = bases = columns.answers(base, inputs, items, state.settings.base.calibration)
+    if (rung := found.rungs[0]) != "base":
+        calibration = state.scorer(rung).calibration
+        calibration = Calibration(cut=calibration.cut) if rung == "vote" else calibration
+        answers = columns.answers(found.values, inputs, items, state.scaled(calibration))
+    return _finished(state, answers, bases, items, found, plan.evidence), found
+
+
+def _finished(
+    state: State,
+    answers: Sequence[Prediction],
+    bases: Sequence[Prediction],
+    items: Sequence[Item],
+    found: Estimates,
+    count: int,
+) -> list[Prediction]:
+    """Add to each answer its evidence, and what else is known of it."""
+    if state.base.output.by_word:
+        answers = with_mentions(state, answers, items, found.near, found.values, count)
+        evidence = [answer.evidence for answer in answers]
+    else:
+        evidence = evidence_of(state, found.near, len(answers), count)
+    margins = trust.margins(state, answers, found.values, found.near)
+    rows = (
+        answers,
+        bases,
+        evidence,
+        found.rungs,
+        found.late,
+        margins,
+        trust.nearness(items, found.near),
+    )
     return [
-        replace(answer, base=own, rung=rung, stopped_early=late, margin=margin, nearness=nearness)
-        for answer, own, rung, late, margin, nearness in rows
-    ], found
+        answer.having(
+            base=base,
+            evidence=shown,
+            rung=rung,
+            stopped_early=late,
+            margin=margin,
+            nearness=nearness,
+        )
+        for answer, base, shown, rung, late, margin, nearness in zip(*rows, strict=True)
+    ]
 
 
 def estimate(
     state: State, inputs: Sequence[Input], items: Sequence[Item], blocks: Blocks, plan: Plan
 ) -> tuple[Floats, Estimates]:
-    """Give the base's estimate, and that of the highest rung that is asked for and in time."""
-    model, view = state.base, state.view
-    settings = replace(state.settings, k=plan.k) if plan.k else state.settings
-    rung = plan.method
-    if rung in ("single", "fast"):
-        rung = settings.rung if settings.rung == "local" or has_torch() else "local"
-
+    """Give the base's estimate, and that of the method, as far as there is time for it."""
+    model, view, count = state.base, state.view, len(items)
     base = view.columns.from_head(model.head.logits(blocks, items))
-    found = Estimates(base, ["base"] * len(items), [False] * len(items))
-    if rung == "vote" and len(view.units):
+    found = Estimates(base, ["base"] * count, [False] * count)
+    if plan.method == "vote" and len(view.units):
         stored = state.in_last_layer()
         near = local.vote(stored, normalize(blocks[LAST]), plan.k or local.VOTERS)
         votes = local.weighted_targets(stored, view.columns, near.units, near.weights)
-        return base, Estimates(votes, ["vote"] * len(items), found.late, near)
-    if rung not in ("local", "top", "all"):
+        return base, Estimates(votes, ["vote"] * count, found.late, near)
+    if plan.method in ("base", "vote", "paper", "full"):
+        return base, found
+    if not (len((known := state.knowledge()).memory) or view.columns.labels.descriptions):
         return base, found
     if not state.pace.allows(len(base), plan.deadline):
-        return base, replace(found, late=[True] * len(items))
+        return base, replace(found, late=[True] * count)
 
-    began, queries, new = time.monotonic(), model.features.join(blocks), state.prototypes()
-    if len(view.units):
-        found.values, shares = _global_fit(state, inputs, items, blocks, queries, base)
+    began, queries = time.monotonic(), model.features.join(blocks)
+    priors = Priors(None if state.settings.origin == "frozen" else base)
+    if model.global_fit:
+        fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
+        priors = Priors(priors.base, view.columns.from_global(fitted))
+    weights, k = state.scorer("local").weights, plan.k or local.K
+    if model.output.by_word and priors.global_fit is not None:
+        unseen = view.derived("unseen", lambda: screening.unseen_entities(view.units))
+        shares = screening.shares(items, priors.global_fit, queries, unseen)
         asked = np.flatnonzero(shares)
-        near = local.local_fit(view.units, points_of(items, queries), settings, asked)
-        before, scarce = found.values[asked], new.scarce if new else None
-        mixed = local.mix(view.units, view.columns, near, before, settings, scarce)
-        if view.lacking is not None:
-            mixed = local.within_reach(near, mixed, before, view.lacking)
-        found.values[asked] += shares[asked, None] * (mixed - before)
-        found.near = near.spread(asked, shares)
-        if model.screens_words:
-            found.values = across_sentences(found.values, items)
+        values, near = estimator.estimate(known, queries[asked], priors.of(asked), weights, k)
+        values = across_sentences(screening.blended(priors.global_fit, shares, values), items)
+        near = near.spread(asked, shares)
+    else:
+        values, near = estimator.estimate(known, queries, priors, weights, k)
+    found = Estimates(values, ["local"] * count, found.late, near if len(view.units) else None)
     state.pace.record(len(base), began)
-    if new:
-        found.unclaimed, found.values = found.values, new.added(found.values, queries)
-    if new or found.near:
-        found.rungs = ["local"] * len(items)
-    if rung != "local" and found.near and model.tunable:
-        model.stepper.refine(found, items, view, state.store, settings, rung, plan)
+    if plan.method in ("top", "all") and found.near and model.tunable:
+        tuned = model.stepper.refine(values, near, items, view, state.store, plan)
+        found.rungs = [plan.method if done else "local" for done in tuned]
+        found.late = [done is None for done in tuned]
     return base, found
 
 
-def _global_fit(
-    state: State,
-    inputs: Sequence[Input],
-    items: Sequence[Item],
-    blocks: Blocks,
-    queries: Floats,
-    base: Floats,
-) -> tuple[Floats, Floats]:
-    """Give the estimate before the local fit, and the share that this is to have in each unit."""
-    model, view, shares = state.base, state.view, np.ones(len(base), np.float32)
-    if not model.global_fit:
-        return base.copy(), shares
-    fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
-    if model.output.by_word:
-        unseen = view.derived("unseen", lambda: screening.unseen_entities(view.units))
-        shares = screening.shares(items, fitted, queries, unseen)
-    return view.columns.blend(base, fitted, state.settings.global_share), shares
+@cache
+def _warn_of_no_words(base: str, has_words: bool) -> None:
+    log.warning(
+        "`fast` answers as `single` does here, since %s",
+        "no held-out examples have set its threshold. With 80 examples, `nearfit tune` sets it."
+        if has_words
+        else "this model has no quicker way to read its inputs.",
+    )
+
+
+def _from_the_words(
+    state: State, inputs: Sequence[Input], items: Sequence[Item], plan: Plan
+) -> dict[int, Prediction]:
+    """Run the estimator on the words out of context, with no layer, and keep its sure answers."""
+    base, settings = state.base, state.settings
+    if not settings.words:
+        _warn_of_no_words(state.name, WORDS in base.features.shares)
+    if not settings.words or not len(state.view.units) or state.view.shared is not None:
+        return {}
+    queries = base.features.only(WORDS).join(base.encoder.words(items))
+    values, near = estimator.estimate(
+        state.knowledge(WORDS), queries, Priors(), settings.words.weights, plan.k or local.K
+    )
+    calibration = state.scaled(settings.words.calibration)
+    answers = state.view.columns.answers(values, inputs, items, calibration)
+    least = max(settings.words_from, settings.words.least_score(plan.max_error or 1))
+    if not (safe := [n for n, answer in enumerate(answers) if (answer.score or 0) > least]):
+        return {}
+    found = Estimates(values[safe], ["words"] * len(safe), [False] * len(safe), near.of(safe))
+    skipped = [Prediction(base.output.task, no_answer="skipped")] * len(safe)
+    answers, items = [answers[n] for n in safe], [items[n] for n in safe]
+    return dict(
+        zip(safe, _finished(state, answers, skipped, items, found, plan.evidence), strict=True)
+    )
 
 
 def _by_the_paper(state: State, inputs: Sequence[Input], plan: Plan) -> Iterator[Prediction]:
@@ -171,7 +232,7 @@ def _by_the_paper(state: State, inputs: Sequence[Input], plan: Plan) -> Iterator
         return store.visible(view.clock) if view.among is None else store.by_serial(view.among)
 
     paper = view.derived("paper", lambda: Paper(encoder, base.head, examples(), view.columns))
-    return paper.answers(inputs, state.settings.base_calibration, plan)
+    return paper.answers(inputs, state.settings.base.calibration, plan)
 
 
 def _texts(value: Input) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ _NOTES = ("no_answer", "guess", "answered_by")
 
 @dataclass(frozen=True)
 class Evidence:
-    """A stored example behind an answer. `weight` is its share in the local fit."""
+    """A stored example behind an answer. `weight` is its part in that answer."""
 
     example: Example
     task: Task
@@ -94,11 +94,21 @@ class Prediction:
     no_answer: str | None = None
     guess: str | None = None  # the likeliest class, if it is withheld or the teacher was asked
     answered_by: str | None = None  # with a teacher: "nearfit", "teacher" or "memory"
-    margin: float = field(default=1.0, compare=False)  # signals.py describes these two.
+    margin: float = field(default=1.0, compare=False)  # trust.py describes these two.
     nearness: float = field(default=1.0, compare=False)
     input: Input | None = field(default=None, compare=False)  # in Python, to show it by
 
     SHOWN: ClassVar = "input", "answer", "score", "nearest example"
+
+    def having(self, **changes: Any) -> "Prediction":
+        """Do as `dataclasses.replace` does, in a tenth of the time."""
+        changed = object.__new__(Prediction)
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+    def withheld(self) -> "Prediction":
+        """Give it as an answer that is too unsure to be given."""
+        return self.having(label=None, labels=(), entities=(), guess=self.label, no_answer="unsure")
 
     @property
     def adapted(self) -> bool:
@@ -187,7 +197,7 @@ class Suspect:
     example: Example
     suggestion: Prediction
     doubt: float  # from 0 to 1
-    reason: str  # "contradiction" if a newer example has the same input, else "neighbours"
+    reason: str  # "contradiction", "superseded" or "neighbours"; see docs/reference.md
 
     def to_dict(self) -> dict[str, Any]:
         suggestion = self.suggestion.to_dict()

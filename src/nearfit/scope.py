@@ -23,11 +23,6 @@ def narrowed(state: State, plan: Plan) -> State:
     kept: dict[object, View] = state.view.derived("scopes", dict)
     if not (view := kept.get(key := (plan.where, plan.labels))):
         view = _with_labels(state, _matching(state, plan) if plan.where else state.view, plan)
-        if plan.where:
-            columns, units = view.columns, view.units
-            lacking = ~np.isin(np.arange(columns.count), columns.of(units.codes[units.visible]))
-            view = replace(view, lacking=lacking)
-            view.derived("scale", state.scale)  # A few scores do not show their whole range.
         held = sum(len(own.units.keys) for own in list(kept.values()))
         if held > len(state.view.units.keys) or len(kept) >= MOST_KEPT:
             kept.clear()
@@ -44,12 +39,11 @@ def _matching(state: State, plan: Plan) -> View:
                 f"No example has {key!r} in its metadata. Check its spelling in `nearfit export`, "
                 "or keep that column with --meta when you add examples."
             )
-        log.warning("No example matches `where`, so the base answers alone.")
+        log.warning("No example matches `where`, so the shared model answers alone.")
     units = view.units.only(units_of(view.units.keys, serials))
     blank = np.flatnonzero(~state.base.output.marked(units.values))
-    # What was fitted to everybody's examples must not stand in for these.
-    units = replace(units, hidden=blank, seen=0, restored=units.restored * [1, 1, 0])
-    return View(view.clock, units, view.columns, frozenset(serials))
+    units = replace(units, hidden=blank)
+    return View(view.clock, units, view.columns, view.totals, frozenset(serials), view.units)
 
 
 def _with_labels(state: State, view: View, plan: Plan) -> View:
@@ -69,4 +63,4 @@ def _with_labels(state: State, view: View, plan: Plan) -> View:
         own = columns.among(np.ones(columns.count, bool), units.codes)
         units = units.only(np.flatnonzero(own & units.visible))
         among = frozenset(units.serials(np.arange(len(units.keys))).tolist())
-    return View(view.clock, units, columns, among)
+    return View(view.clock, units, columns, view.totals, among, view.shared)

@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nearfit.arrays import Floats
 from nearfit.base import Base
-from nearfit.estimators.prototypes import Prototypes, prototypes
-from nearfit.estimators.settings import Settings
+from nearfit.estimators.knowledge import Knowledge
+from nearfit.estimators.settings import Scorer, Settings
 from nearfit.memory.keeper import Memory, View
 from nearfit.memory.points import units_of
+from nearfit.memory.totals import with_units
 from nearfit.memory.units import Units
 from nearfit.plan import Pace
 from nearfit.store.examples import Store
 from nearfit.tasks.output import Calibration
+
+HALF_SAY = 8  # examples of each of a customer's labels, with which their neighbours count for half
 
 
 @dataclass(frozen=True)
@@ -30,39 +32,64 @@ class State:
     settings: Settings
     pace: Pace = field(default_factory=Pace)  # of the local fit
 
-    def units(self, block: str | None = None) -> Units:
-        """Give the stored units, placed by all their blocks or by one."""
-        units = self.view.units
-        if block is None:
-            return units
-        return self.view.derived(block, lambda: units.narrowed(*self.base.features.tail(block)))
+    def knowledge(self, block: str | None = None) -> Knowledge:
+        """Give what the estimator knows: by all the blocks, or by one."""
+        view, base = self.view, self.base
+        if block:
+            return view.derived(
+                block, lambda: self.knowledge().narrowed(*base.features.tail(block))
+            )
+        return view.derived(
+            "knowledge",
+            lambda: Knowledge(
+                view.units,
+                view.columns,
+                view.units if view.shared is None else view.shared,
+                view.totals,
+                base.name_vectors(view.columns.labels),
+                base.estimators.label_map,
+                view.shared is not None,
+            ),
+        )
+
+    def say(self) -> float:
+        """Give the neighbours' say, from 0 to 1. A few examples cannot speak for all labels."""
+        if (shared := self.view.shared) is None:
+            return 1.0
+        density = self.knowledge().density
+        return min(
+            1, max(density / (density + HALF_SAY), len(self.view.units) / max(1, len(shared)))
+        )
+
+    def scorer(self, rung: str) -> Scorer:
+        """Give what scored an answer that reached this rung."""
+        settings = self.settings
+        if rung in ("base", "paper", "full"):
+            return settings.base
+        if rung == "words" and settings.words:
+            return settings.words
+        return settings.single if self.view.shared is None else settings.between(self.say())
 
     def in_last_layer(self) -> Units:
         units, features = self.view.units, self.base.features
         return self.view.derived("raw", lambda: units.placed(features.last_layer(units.vectors)))
 
-    def prototypes(self, block: str | None = None) -> Prototypes | None:
-        def embed(texts: list[str]) -> Floats:
-            features = self.base.features.only(block) if block else self.base.features
-            return features.join(self.base.label_blocks(texts))
-
-        return self.view.derived(
-            f"prototypes {block}",
-            lambda: prototypes(self.units(block), self.view.columns, self.settings.scarce, embed),
-        )
-
     def without(self, serials: Sequence[int]) -> "State":
-        """Hide some examples. None overrules, and the prototypes stay as they are."""
-        view, found = self.view, self.prototypes()
-        hidden = np.union1d(view.units.hidden, units_of(view.units.keys, serials))
-        own = View(view.clock, replace(view.units, hidden=hidden), view.columns, frozenset())
-        own.derived(f"prototypes {None}", lambda: found)
-        return replace(self, view=own)
-
-    def scale(self) -> Sequence[float]:
-        units, output = self.view.units, self.base.output
-        return self.view.derived("scale", lambda: output.scale(units.values[units.visible]))
+        """Hide some examples. No stored example then overrules."""
+        view, units = self.view, self.view.units
+        gone = np.setdiff1d(units_of(units.keys, serials), units.hidden)
+        totals = with_units(view.totals, units.vectors, units.codes, gone, -1)
+        units = replace(units, hidden=np.union1d(units.hidden, gone))
+        return replace(self, view=View(view.clock, units, view.columns, totals, frozenset()))
 
     def scaled(self, calibration: Calibration) -> Calibration:
-        """Keep answers to the range of the stored scores."""
-        return replace(calibration, scale=scale) if (scale := self.scale()) else calibration
+        """Keep answers to the range of the stored ones."""
+
+        def scale() -> Sequence[float]:
+            memory = self.knowledge().memory
+            return self.base.output.scale(
+                memory.codes[memory.visible], memory.values[memory.visible]
+            )
+
+        found = self.view.derived("scale", scale)
+        return replace(calibration, scale=found) if found else calibration

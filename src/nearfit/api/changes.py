@@ -118,10 +118,10 @@ def add(
         return {"ids": ids, **counts, **_new_labels(names, known)}, replaced
 
     reply, record = _change(live, kind, by, work), live.record()
-    due = before.base.format > 1 and is_due(before.store, record)
+    due = is_due(before.store, record)
     if ready and record.name == before.name:
         soon = due and live.renewer == live.keep_up
-        (before.memory.cache if soon else before.memory.view)(max(ready), ready)
+        (before.memory.fill_cache if soon else before.memory.view)(max(ready), ready)
     if due:
         ready.clear()
         encoded.clear()

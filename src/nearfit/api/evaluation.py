@@ -12,12 +12,13 @@ from nearfit import metrics
 from nearfit.api.live import Live
 from nearfit.api.results import Evaluation
 from nearfit.errors import InputError, check_count
-from nearfit.estimators.settings import Settings
 from nearfit.plan import Plan
+from nearfit.predict import are_sure
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
 from nearfit.readers.table import listing
 from nearfit.records import Example, Partial, Task, labels_of
+from nearfit.state import State
 
 log = logging.getLogger("nearfit")
 
@@ -72,6 +73,10 @@ def where_marked(gold: Any, found: Any) -> Any:
     return tuple(s for s in found if any(s.start < g.end and g.start < s.end for g in gold))
 
 
+def _is_right(gold: Any, found: Any) -> bool:
+    return (tuple(gold) if isinstance(gold, Partial) else gold) == where_marked(gold, found)
+
+
 def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
     gold = [example.target for example in examples]
     metric, methods = metrics.metric_name(task, gold), {}
@@ -86,8 +91,8 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
             gain, interval = metrics.gain(metric, gold, bases, found)
             row |= metrics.changes(metric, gold, bases, found) | {"gain": gain}
             row["interval"] = interval  # type: ignore[assignment]
-        if task == "class":
-            right = [a == b for a, b in zip(gold, found, strict=True)]
+        if task != "score":
+            right = [*map(_is_right, gold, found)]
             scores = [answer.score or 0.0 for answer in own.answers]
             row["calibration_error"] = metrics.calibration_error(scores, right)
         methods[name] = row | metrics.details(task, gold, found)
@@ -96,12 +101,11 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
 
 
 def coverage(
-    settings: Settings, method: str, gold: Sequence[Any], answers: Sequence[Prediction]
+    state: State, gold: Sequence[Any], answers: Sequence[Prediction]
 ) -> list[dict[str, float | None]]:
     """For some values of `max_error`: the share that is answered, and the error among those."""
-    scores = np.array([answer.score or 0.0 for answer in answers])
-    wrong = np.array([a.target != own for a, own in zip(answers, gold, strict=True)])
-    given = {error: wrong[scores >= settings.least_score(error, method)] for error in MAX_ERRORS}
+    wrong = ~np.array([*map(_is_right, gold, (answer.target for answer in answers))])
+    given = {error: wrong[are_sure(state, answers, error)] for error in MAX_ERRORS}
     return [
         {
             "max_error": error,
@@ -135,7 +139,7 @@ def evaluate(
     task, runs = live.schema.task, {plan.method: run(live, examples, plan) for plan in plans}
     found, gold = summary(task, examples, runs), [example.target for example in examples]
     answers = {method: own.answers for method, own in runs.items()}
-    for method in runs.keys() - {"vote"} if task == "class" else ():
-        curve = coverage(live.state().settings, method, gold, answers[method])
+    for method in runs.keys() - {"vote"} if task != "score" else ():
+        curve = coverage(live.state(), gold, answers[method])
         found["methods"][method]["coverage"] = curve
     return Evaluation(found, task, [example.input for example in examples], gold, answers)

@@ -6,16 +6,19 @@ This works on records, for any number of threads.
 import logging
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearfit import migration
 from nearfit.base import Base
 from nearfit.encoders.function import Embed, FunctionEncoder
-from nearfit.errors import InputError, StoreError, has_torch
+from nearfit.errors import InputError, StoreError
+from nearfit.estimators.local import K
 from nearfit.estimators.settings import Settings
-from nearfit.fitting.renewal import Renewed, Renewing, is_due, is_outdated
+from nearfit.fitting.renewal import Renewed, Renewing, is_due, is_outdated, postpone
 from nearfit.memory.keeper import Memory
 from nearfit.plan import Plan
 from nearfit.predict import predict
@@ -24,9 +27,11 @@ from nearfit.records import Input, Schema
 from nearfit.scope import narrowed
 from nearfit.state import State
 from nearfit.store.bases import BaseRecord, read_bases
+from nearfit.store.cache import Cache
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
+from nearfit.store.scratch import Scratch
 from nearfit.tasks import OUTPUTS
 
 if TYPE_CHECKING:
@@ -34,15 +39,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("nearfit")
 
-OLDER_RUNTIMES = {"vector": "numpy", "image": "torch"}
-
 
 class Live:
     def __init__(self, folder: Folder, function: Embed | None = None) -> None:
         self.folder, self.function = folder, function
         self._state: State | None = None
         self._coming: State | None = None  # of a base that is being installed
-        self._lock = threading.Lock()
+        self._lock, self._renewing = threading.RLock(), threading.Lock()
+        self._scratch: Scratch | None = None  # for a cache that the folder cannot take
         self.renewer: Callable[[], None] = self.keep_up  # A server does it in the background.
 
     @property
@@ -58,18 +62,36 @@ class Live:
         same = state and state.store is store and state.memory.is_latest(state.view)
         if state and same and state.view.clock >= store.clock:
             return state
-        with self._lock:
-            while True:
-                store = self.folder.store()
-                with store.db.reading():
-                    clock, base = store.clock, read_bases(store.db)[0]
-                try:
-                    self._state = self._state_at(store, clock, base)
-                    return self._state
-                except Exception:  # safetensors and tokenizers raise kinds of their own.
-                    # The base may have been replaced while its files were being read.
-                    if self.folder.store() is store and read_bases(store.db)[0] == base:
-                        raise
+        if not self._lock.acquire(blocking=False):
+            if state and (interim := self._meanwhile(state, store)):
+                return interim
+            self._lock.acquire()
+        try:
+            return self._caught_up()
+        finally:
+            self._lock.release()
+
+    def _meanwhile(self, state: State, store: Store) -> State | None:
+        """While another thread takes in a renewal, answer with the one before, if that is kept."""
+        with store.db.reading():
+            clock, record = store.clock, read_bases(store.db)[0]
+        fits = [fit.name for fit in (*record.renewals, record.own_fit)]
+        if state.store is store and state.name == record.name and state.renewal in fits[:2]:
+            return replace(state, view=state.memory.view(clock))
+        return None
+
+    def _caught_up(self) -> State:
+        while True:
+            store = self.folder.store()
+            with store.db.reading():
+                clock, base = store.clock, read_bases(store.db)[0]
+            try:
+                self._state = self._state_at(store, clock, base)
+                return self._state
+            except Exception:  # safetensors and tokenizers raise kinds of their own.
+                # The base may have been replaced while its files were being read.
+                if self.folder.store() is store and read_bases(store.db)[0] == base:
+                    raise
 
     def _state_at(self, store: Store, clock: int, record: BaseRecord) -> State:
         base, latest = None, record.latest
@@ -77,31 +99,59 @@ class Live:
             if not old:
                 continue
             if old.store is store and (old.name, old.renewal) == (record.name, latest.name):
-                settings = Settings.from_json(latest.settings)  # Format 1 is tuned in place.
-                return replace(old, view=old.memory.view(clock), settings=settings)
+                return replace(old, view=old.memory.view(clock))
             if old.store is store and old.name == record.name:
                 base = old.base
         known = base is not None
         ready = None if self._state else dict[int, Any]()  # Only a first load waits for the index.
-        self._state = old = None  # Its memory is freed first, if no request still holds it.
-        base = base or Base.read(self.folder.base_files(store, record), store.schema, self.function)
-        if known or record.renewals:
+        if not known:
+            self._state = old = None  # Its memory is freed first, if no request still holds it.
+        if not base or not record.renewals:
+            base = Base.read(self.folder.base_files(store, record), store.schema, self.function)
+        if record.renewals:
             base = base.renewed(self.folder.base_files(store, latest))
-        state = self._opened(store, record, base, clock, ready)
-        if known:
-            return state
-        if isinstance(base.encoder, FunctionEncoder):
+        settings, cache = migration.settings(record, store.schema), self.folder.cache(store, record)
+        if migration.is_old(record):
+            return self._converted(store, record, base, settings, cache)
+        state = self._opened(store, record, base, settings, cache, clock, ready)
+        if not known and isinstance(base.encoder, FunctionEncoder):
             _check_function(state)
-        if state.settings.rung != "local" and not has_torch():
-            log.warning("This model was tuned for gradient steps. With no torch, it takes none.")
         return state
 
-    def _opened(
-        self, store: Store, record: BaseRecord, base: Base, clock: int, ready: Any
+    def _converted(
+        self, store: Store, record: BaseRecord, base: Base, settings: Settings, cache: Cache
     ) -> State:
-        memory = Memory(base, store, self.folder.cache(store, record), record.latest.seen)
-        settings, names = (
-            Settings.from_json(record.latest.settings),
+        """Renew a model of an older format: in its folder, or in memory if that is read-only."""
+        log.info("This model was stored by an older nearfit, and is renewed once for this one.")
+        if migration.lacks_blocks(cache, store.clock):
+            cache.drop_above(0)
+        if migration.lacks_blocks(cache, store.clock):
+            self._scratch = self._scratch or Scratch()
+            cache = Cache(self._scratch.path / record.name, store.db)
+        if isinstance(base.encoder, FunctionEncoder):
+            _check_function(self._opened(store, record, base, settings, cache, store.clock, {}))
+        renewing = Renewing(base, record, settings, store, cache)
+        renewed, renewing = renewing.run(renewing.splits()), None  # type: ignore[assignment]
+        with suppress(StoreError):
+            self._put_in_use(store, record.name, renewed, None)
+        if (now := read_bases(store.db)[0]) != record:
+            return self._state_at(store, store.clock, now)
+        record = replace(record, renewals=[replace(renewed.record, name=record.latest.name)])
+        settings = migration.settings(record, store.schema)
+        return self._opened(store, record, renewed.base, settings, cache, store.clock, {})
+
+    def _opened(
+        self,
+        store: Store,
+        record: BaseRecord,
+        base: Base,
+        settings: Settings,
+        cache: Cache,
+        clock: int,
+        ready: Any,
+    ) -> State:
+        memory, names = (
+            Memory(base, store, cache, record.latest.seen),
             (record.name, record.latest.name),
         )
         return State(store, *names, base, memory, memory.view(clock, ready), settings)
@@ -109,8 +159,7 @@ class Live:
     def ready(self, method: str) -> None:
         """Load what a method needs, so that a budget does not count the time for that."""
         state = self.state()
-        rung = state.settings.rung if method in ("single", "fast") and has_torch() else method
-        if rung in ("top", "all") and state.base.tunable:
+        if method in ("top", "all") and state.base.tunable:
             _ = state.base.stepper
         state.base.encoder.encode([])
 
@@ -121,7 +170,10 @@ class Live:
         base = fitted.base
 
         def prepare(record: BaseRecord) -> None:
-            self._coming = self._opened(store, record, base, record.clock, fitted.encoded)
+            settings, cache = Settings.from_json(record.settings), self.folder.cache(store, record)
+            self._coming = self._opened(
+                store, record, base, settings, cache, record.clock, fitted.encoded
+            )
 
         try:
             self.folder.install(
@@ -135,8 +187,8 @@ class Live:
     def predict(self, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
         state = self.state()
         task = state.store.schema.task
-        if plan.max_error and task != "class":
-            raise InputError(f"An error rate can be set for classes, not for {task}.")
+        if plan.max_error and task == "score":
+            raise InputError("An error rate is for classes, label sets and entities, not scores.")
         if plan.max_error and plan.method == "vote":
             raise InputError(
                 "A vote's scores are not calibrated, so they hold no error rate. Use single."
@@ -148,37 +200,55 @@ class Live:
         return predict(narrowed(state, plan), inputs, plan)
 
     def keep_up(self) -> None:
-        """Renew the global fit, if enough of the memory is new to it. The examples are safe."""
+        """Renew, if enough of the memory is new and no other thread is at it."""
+        if self._renewing.acquire(blocking=False):
+            try:
+                self._renew_if_due()
+            finally:
+                self._renewing.release()
+
+    def _renew_if_due(self) -> None:
         store, record = self.folder.store(), self.record()
         if not is_due(store, record):
             return
         state = self._state
-        if not state or state.store is not store or state.name != record.name:
-            state = self.state()
-        if state.base.format == 1:
-            return
+        if not state or state.store is not store or state.renewal != record.latest.name:
+            state, record = self.state(), self.record()
         try:
-            renewing = Renewing(state.base, record, store, self.folder.cache(store, record))
-            renewed, renewing = renewing.run(), None  # type: ignore[assignment]
-            if self.renew(state, renewed) and record.latest.on_dev:
-                log.warning(
-                    "The memory has grown, so the settings that `tune` chose on dev examples were "
-                    "chosen again on stored ones. To go by those again, run `nearfit tune --dev`."
-                )
-        except (StoreError, MemoryError, KeyboardInterrupt) as error:
-            log.warning("The change is stored, but the global fit was not renewed. %s", error)
-            if isinstance(error, KeyboardInterrupt):
-                raise
+            renewing = Renewing(state.base, record, state.settings, store, state.memory.cache)
+            # Weights that were fitted to dev examples stand until the next `tune` or refit.
+            splits = [] if record.latest.on_dev else renewing.splits()
+            renewed, renewing = renewing.run(splits), None  # type: ignore[assignment]
+            self.renew(state, renewed)
+        except KeyboardInterrupt:
+            log.warning("The change is stored, but the model was not renewed.")
+            raise
+        except (StoreError, MemoryError) as error:
+            when = "at the next change"
+            with suppress(StoreError), self.folder.writing() as store:
+                when = f"after {postpone(store, record):,} more examples"
+            log.warning(
+                "The change is stored, but the model was not renewed (%s). It is tried again %s, "
+                "or by `nearfit tune`.",
+                *(str(error) or "out of memory", when),
+            )
         else:
             del state
             self.state().memory.indexed()
 
     def renew(self, state: State, renewed: Renewed, by: Author | None = None) -> bool:
-        """Put a renewal in use, unless the base was replaced or what it learnt was withdrawn."""
-        store, record = state.store, replace(renewed.record, tuned=bool(by))
+        """Put a renewal in use. Other threads answer with the last one until it is loaded."""
+        with self._lock:
+            if done := self._put_in_use(state.store, state.name, renewed, by):
+                self._caught_up()
+            return done
+
+    def _put_in_use(self, store: Store, name: str, renewed: Renewed, by: Author | None) -> bool:
+        """It is dropped if the base was replaced, or if what it learnt was withdrawn."""
+        record = replace(renewed.record, tuned=bool(by))
 
         def valid(base: BaseRecord) -> bool:
-            current = base.name == state.name and base.latest.clock <= record.clock
+            current = base.name == name and base.latest.clock <= record.clock
             return current and not is_outdated(store, base, record)
 
         return self.folder.renew(store, record, renewed.base.write_renewed, valid, by)
@@ -197,13 +267,15 @@ class Live:
             labels, descriptions = store.labels.counts(), store.labels.read().descriptions
             more: dict[str, Any] = {"change": store.history.last}
             more |= {"range": store.extremes()} if store.schema.task == "score" else {}
-        settings, shown = base.latest.settings, ("k", "gamma", "ridge", "mix", "rung")
+        settings = migration.settings(base, store.schema)
+        weights = {name: weight for name, weight in settings.single.weights.items() if weight}
+        _, judged, wrong = (settings.single.errors or [(0, 0, 0)])[-1]
         return {
             "task": store.schema.task,
             "input": store.schema.kind,
             "format": self.folder.format,
             "encoder": base.encoder,
-            "runtime": base.runtime or OLDER_RUNTIMES.get(store.schema.kind, "onnxruntime"),
+            "runtime": migration.runtime(base, store.schema),
             "frozen": base.frozen,
             "examples": count,
             "unseen_by_base": unseen if base.trained else count,
@@ -211,8 +283,13 @@ class Live:
             "can_roll_back": bool(backups),
             "labels": labels,
             "descriptions": {name: text for name, text in descriptions.items() if text},
-            "settings": {name: settings[name] for name in shown}
-            | {"global": settings.get("global_share", 0.0)},
+            "settings": {
+                "k": K,
+                "global": weights.get("global", 0.0),
+                "weights": weights,
+                "held_out": settings.held_out,
+                "held_out_accuracy": 1 - wrong / judged if judged else None,
+            },
         } | more
 
 

@@ -4,30 +4,25 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-import numpy as np
-
 from nearfit.api import changes
 from nearfit.api.live import Live
-from nearfit.base import Base
+from nearfit.base import Base, has_names
 from nearfit.encoders.encoder import LAST, Encoder
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
-from nearfit.encoders.text import TextEncoder
 from nearfit.errors import (
     InputError,
     StoreError,
     check_choice,
     check_count,
-    has_torch,
     require_torch,
 )
 from nearfit.estimators.head import Head
-from nearfit.estimators.settings import Settings
+from nearfit.estimators.settings import Scorer, Settings
 from nearfit.fitting import held_out, start
-from nearfit.fitting.fit import Fitted, Fitting
-from nearfit.fitting.renewal import Renewed, Renewing
+from nearfit.fitting.fit import Fitting
+from nearfit.fitting.renewal import Renewed, Renewing, agreement_of
 from nearfit.fitting.start import Start
-from nearfit.fitting.tune import with_steps
 from nearfit.records import Example, Schema, labels_of
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.folder import Folder
@@ -35,11 +30,9 @@ from nearfit.store.history import Author
 from nearfit.store.labels import Labels
 from nearfit.tasks import OUTPUTS
 from nearfit.tasks.columns import Columns, all_codes
-from nearfit.tasks.output import Calibration
 
 log = logging.getLogger("nearfit")
 
-ENOUGH_UNSEEN = 200  # examples to tune on, without training a base for the purpose
 HEADS = ("linear", "bilstm-crf")
 
 
@@ -127,20 +120,21 @@ def _make_base(
         examples = list(stored.values())
         names = [name for number in usable for name in labels_of(examples[number].target)]
         ids = store.labels.ensure([*(kept.names if kept else ()), *names])
-        labels = (
-            store.labels.read()
-            if own
-            else Labels(dict(sorted(ids.items(), key=lambda e: e[1])), {}, {})
-        )
+        taught = Labels(dict(sorted(ids.items(), key=lambda entry: entry[1])), {}, {})
+        labels, repeats = store.labels.read(), agreement_of(store)
+        if not own:  # Those that only the last base knew are gone with it.
+            named = {name: n for name, n in labels.ids.items() if name in labels.descriptions}
+            every = sorted((ids | named).items(), key=lambda entry: entry[1])
+            labels = Labels(dict(every), labels.descriptions, {})
     if kept:
         own = kept.build(output, ids), [ids[name] for name in kept.names]
     encoder = start.arranged(origin.encoder, bool(own), bool(how.frozen), len(usable))
     head, known = own or (
-        _new_head(kind, encoder, all_codes(output, labels), how.seed),
-        [*labels.ids.values()],
+        _new_head(kind, encoder, all_codes(output, taught), how.seed),
+        [*taught.ids.values()],
     )
     dev, columns = _usable_dev(examples, how.dev), Columns(output, labels, head.codes)
-    fitting = Fitting(encoder, head, columns, examples, dev, how.seed)
+    fitting = Fitting(encoder, head, columns, examples, dev, how.seed, has_names(store.schema))
     fitted = fitting.run(list(stored), usable, bool(how.frozen), how.epochs)
     base = BaseRecord(
         encoder=origin.name,
@@ -151,7 +145,7 @@ def _make_base(
         clock=clock,
         examples=len(examples),
         labels=known,
-        settings=asdict(fitted.settings),
+        settings=asdict(replace(fitted.settings, repeats=repeats)),
         runtime=encoder.runtime,
     )
     live.install(store, base, fitted, slice(int(keep)), how.by)
@@ -179,14 +173,9 @@ def _usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Exa
 
 
 def tune(live: Live, dev: Sequence[Example], seed: int, by: Author) -> None:
-    """Renew the global fit and the settings now, and try gradient steps too."""
+    """Renew now, and fit the weights to `dev` if it is given."""
     check_count("seed", seed, 0)
-    dev = _usable_dev(list(live.folder.store()), dev) if dev else []
-    if not dev and held_out.usual_size(live.folder.store().count(), False) < held_out.FEWEST:
-        raise _too_few()
-    if live.state().base.format == 1:
-        _upgrade(live)
-    state = live.state()
+    dev, state = _usable_dev(list(live.folder.store()), dev) if dev else [], live.state()
     if not live.renew(state, _tuned(live, dev, seed), by):
         raise StoreError("The base or its examples changed while it was being tuned. Try again.")
 
@@ -195,46 +184,28 @@ def _too_few() -> InputError:
     return InputError("The model has too few examples to hold some out. Add more, or give --dev.")
 
 
-def _upgrade(live: Live) -> None:
-    """Write a base of format 1 anew, so that its cache holds the blocks of the global fit."""
-    state, record = live.state(), live.record()
-    encoder = start.up_to_date(state.base.encoder, kept=not record.trained)
-    pretrained = {}
-    if isinstance(encoder, TextEncoder):
-        old, new = _before_training(live, record).encoder.backbone.weights, encoder.backbone.weights  # type: ignore[attr-defined]
-        pretrained = {name: own for name, own in old.items() if not np.array_equal(own, new[name])}
-    fitted = Fitted(replace(state.base, encoder=encoder, format=2), state.settings, pretrained, {})
-    live.install(state.store, replace(record, runtime=encoder.runtime), fitted, slice(1, 2), None)
-
-
 def _tuned(live: Live, dev: Sequence[Example], seed: int) -> Renewed:
     state, record = live.state(), live.record()
     renewing = Renewing(
-        state.base, record, state.store, live.folder.cache(state.store, record), dev, seed
+        state.base, record, state.settings, state.store, state.memory.cache, dev, seed
     )
-    learn, held, size = (renewing.usable, renewing.dev, 0) if dev else renewing.split()
-    if not held or len(held) < min(size // 2, ENOUGH_UNSEEN):
-        settings = _from_a_stand_in(live, record, renewing, size, seed)
-        return renewing.finished(
-            replace(settings, base_calibration=state.settings.base_calibration)
-        )
-    late, choice = sorted(set(renewing.usable) - set(learn)), renewing.choice
-    choice.settings = replace(choice.settings, rung="local")
-    choice.judge(state.base.head, learn, held)
-    steps = state.base.tunable and has_torch()
-    return renewing.finished(
-        with_steps(state, renewing, held, late) if steps else choice.settings, late
-    )
-
-
-def _from_a_stand_in(
-    live: Live, base: BaseRecord, renewing: Renewing, size: int, seed: int
-) -> Settings:
-    examples = [renewing.corpus.examples[number] for number in renewing.usable]
-    parts = held_out.split(examples, size, renewing.corpus.random)
-    learn, held = ([examples[number] for number in part] for part in parts)
-    if not held:
+    if splits := [(renewing.usable, renewing.dev)] if dev else renewing.splits():
+        return renewing.run(splits)
+    if state.settings.origin != "fine-tuned":
         raise _too_few()
+    settings = _from_a_stand_in(live, record, renewing, seed)
+    renewed = renewing.run([], replace(settings, base=state.settings.base))
+    return replace(renewed, record=replace(renewed.record, on_dev=False))
+
+
+def _from_a_stand_in(live: Live, base: BaseRecord, renewing: Renewing, seed: int) -> Settings:
+    corpus = renewing.corpus
+    size = held_out.fold_size(len(renewing.usable), corpus.output.by_word)
+    if not (
+        splits := held_out.splits(corpus.examples, renewing.usable, size, corpus.random, most=1)
+    ):
+        raise _too_few()
+    learn, held = ([corpus.examples[number] for number in part] for part in splits[0])
     log.info("The base has seen nearly all examples, so a stand-in is trained without some.")
     origin = Start(base.encoder, _before_training(live, base).encoder)
     other = _holding(live.schema, learn)
@@ -243,18 +214,14 @@ def _from_a_stand_in(
     )
     settings = Settings.from_json(_tuned(other, held, seed).record.settings)
     # Each label has another id there.
-    ids, theirs = renewing.corpus.columns.labels.ids, other.state().view.columns.labels.ids
+    ids, theirs = corpus.columns.labels.ids, other.state().view.columns.labels.ids
+    renumbered = {str(number): str(ids[name]) for name, number in theirs.items()}
 
-    def own(calibration: Calibration) -> Calibration:
-        cuts = {
-            str(ids[name]): calibration.cuts[str(n)]
-            for name, n in theirs.items()
-            if calibration.cuts
-        }
-        return replace(calibration, cuts=cuts)
+    def ours(scorer: Scorer) -> Scorer:
+        cuts = {renumbered[number]: cut for number, cut in scorer.calibration.cuts.items()}
+        return replace(scorer, calibration=replace(scorer.calibration, cuts=cuts))
 
+    words = settings.words and ours(settings.words)
     return replace(
-        settings,
-        calibration=own(settings.calibration),
-        words_calibration=own(settings.words_calibration),
+        settings, single=ours(settings.single), shared=ours(settings.shared), words=words
     )

@@ -135,15 +135,12 @@ def teacher_line(figures: Mapping[str, Any]) -> str:
 
 
 def settings_line(settings: Mapping[str, Any]) -> str:
-    rungs = {
-        "local": "the local fit",
-        "top": "steps on the top layers",
-        "all": "steps on all layers",
-    }
-    fit = " and the global fit" * bool(settings["global"])
-    return (
-        f"`single` uses {settings['k']} neighbours{fit}, and climbs to {rungs[settings['rung']]}."
-    )
+    if not settings["held_out"]:
+        return "No examples were held out, so the scores rest on default weights."
+    examples = counted(settings["held_out"], "held-out example")
+    if (accuracy := settings["held_out_accuracy"]) is None:
+        return f"The weights were fitted to {examples}."
+    return f"Wholly right on {accuracy:.1%} of {examples}."
 
 
 def info_text(info: Mapping[str, Any]) -> str:

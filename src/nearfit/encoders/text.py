@@ -46,6 +46,7 @@ class TextEncoder(Encoder):
     head_pooling: str | None = None  # for the block HEAD
     sentences: bool = False  # A document's words are read sentence by sentence.
     unknown: int | None = None  # the token whose characters are looked at instead
+    symbols: bool = False  # Even a few such characters count, as an emoji does.
     dropped: int = 0  # coordinates that make way for the overlap or the length, in format 1
 
     @classmethod
@@ -104,7 +105,7 @@ class TextEncoder(Encoder):
     def _spelt(self, blocks: Blocks, items: Sequence[Item]) -> Blocks:
         # An unknown word still has its context, which a tagger needs.
         names = (WORDS,) if self.unit == "word" else (LAST, INNER, WORDS)
-        spell(blocks, names, items, self.backbone.digest)
+        spell(blocks, names, items, self.backbone.digest, self.symbols)
         return blocks
 
     def pooled(

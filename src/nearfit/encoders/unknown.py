@@ -30,14 +30,18 @@ def _warn_once(encoder: str) -> None:
     )
 
 
-def spell(blocks: Blocks, names: Iterable[str], items: Sequence[Item], encoder: str) -> None:
-    """Move such units' vectors, in place, to where their characters hash to."""
+def spell(
+    blocks: Blocks, names: Iterable[str], items: Sequence[Item], encoder: str, symbols: bool
+) -> None:
+    """Move such units' vectors, in place, toward where their characters hash to."""
     first = 0
     for item in items:
         for unit, share, text in item.unknown:
             if share > MOST and sum(map(str.isalpha, text)) > 1:
                 _warn_once(encoder)
             weight = float(np.clip((share - SOME) / (MOST - SOME), 0, 1))
+            # At right angles to the rest, this gives them about their share in a cosine, as a word.
+            weight = max(weight, symbols * min(0.5, (1.5 * share) ** 0.5))
             grams = {text[at : at + size] for size in (1, 2, 3) for at in range(len(text))}
             numbers = np.array(hashed(grams), np.int64)
             for row in (blocks[name][first + unit] for name in names if name in blocks and weight):

@@ -39,3 +39,10 @@ def shares(items: Sequence[Item], fitted: Floats, queries: Floats, unseen: Float
         if not found[own].any():
             found[own.start + fitted[own, 0].round(4).argmin()] = 1e-9
     return found
+
+
+def blended(fitted: Floats, shares: Floats, searched: Floats) -> Floats:
+    """Give all words' estimates. `searched` has those of the words whose share is not 0."""
+    estimates, asked = fitted.astype(float), np.flatnonzero(shares)
+    estimates[asked] += shares[asked, None] * (searched - fitted[asked])
+    return estimates

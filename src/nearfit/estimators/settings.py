@@ -1,52 +1,70 @@
-"""The settings of the estimators, which change only in a fit, in `tune` and in a renewal."""
+"""What held-out examples have taught the estimator. It changes in a fit and in a renewal."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
+from nearfit.estimators.defaults import default_weights
+from nearfit.estimators.ranking import OF_NEIGHBOURS
 from nearfit.tasks.output import Calibration, Output
+
+# How the base came about. A frozen one is only a head, to which the global fit is to be preferred.
+Origin: TypeAlias = Literal["frozen", "fine-tuned", "kept"]
+DEVIATIONS = 1.0  # by which held-out errors must lie within an allowed rate
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """How one way of answering gets its scores, and how often those were wrong."""
+
+    weights: dict[str, float] = field(default_factory=dict)  # by signal; none for the base
+    calibration: Calibration = field(default_factory=Calibration)
+    # Falling scores, each with the number of held-out answers at or above it, and of wrong ones.
+    errors: Sequence[Sequence[float]] = ()
+
+    def least_score(self, max_error: float) -> float:
+        """Give the score from which at most this share of the answers is wrong.
+
+        For true scores, 1 - max_error is safe. Held-out answers can lower that, or raise it.
+        """
+        least, within = 1 - max_error, 1.0
+        for score, count, wrong in self.errors:
+            if wrong <= max_error * count:
+                within = score
+            if wrong + 1 + DEVIATIONS * (wrong + 1) ** 0.5 <= max_error * count:
+                least = min(least, score)
+        above = [(count, wrong) for score, count, wrong in self.errors if score >= least]
+        return max(least, within) if above and above[-1][1] > max_error * above[-1][0] else least
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are what format 1 meant by leaving a setting out."""
-
-    shrink: float = 5.0  # of the whitening
-    words: float = 0.0  # the share of the words out of context in a cosine
-    global_share: float = 0.0  # of the global fit, beside the base
-    k: int = 96
-    gamma: float = 1.5  # The kernel is exp(gamma * (cosine - 1)).
-    ridge: float = 0.05
-    close_ridge: float | None = None  # of an example close to the input, until a renewal sees it
-    context: float = 0.0  # in format 1: the share of the words beside two words in their kernel
-    mix: float = 0.8  # how far a neighbour that the base has seen speaks for itself
-    reach: float = 0.0  # how well the neighbours must cover an input to overrule the base
-    rung: str = "local"  # the highest that `single` climbs to
-    rate: float = 0.1  # the length of a gradient step
-    calibration: Calibration = field(default_factory=Calibration)
-    base_calibration: Calibration = field(default_factory=Calibration)
-    # From held-out examples: a score, and the share of wrong answers at or above it.
-    risks: Sequence[Sequence[float]] = ()
-    base_risks: Sequence[Sequence[float]] = ()
-    scarce: int = 0  # examples, below which a label among common ones is helped as a new one is
-    margin: float | None = None  # from which `fast` answers from the words alone; None for never
-    words_calibration: Calibration = field(default_factory=Calibration)
+    origin: Origin
+    base: Scorer
+    single: Scorer
+    shared: Scorer  # with no neighbours, as for a customer who has no examples
+    words: Scorer | None = None  # for `fast`; None until held-out examples have judged it
+    words_from: float = 1.0  # the score from which `fast` answers from the words alone
+    held_out: int = 0  # examples that all this was judged on
+    repeats: float = 1.0  # the chance that an input which is stored has the stored answer
 
     @classmethod
-    def usual(cls, output: Output) -> "Settings":
-        mix = 0.8 if output.per_label else 0.3  # A few neighbours' scores are a noisy guide.
-        both = cls(close_ridge=cls.ridge, calibration=output.usual)
-        if output.by_word:
-            return replace(both, shrink=1.0, k=48, mix=0.3)
-        return replace(both, words=0.5, mix=mix, scarce=10)
+    def default(cls, output: Output, origin: Origin) -> "Settings":
+        single = Scorer(default_weights(output, origin), output.default)
+        weights = {name: w for name, w in single.weights.items() if name not in OF_NEIGHBOURS}
+        return cls(origin, Scorer(), single, replace(single, weights=weights))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Settings":
-        nested = {k: Calibration(**v) for k, v in fields.items() if k.endswith("calibration")}
-        return cls(**dict(fields, **nested))
+        scorers = {
+            name: Scorer(**dict[str, Any](value, calibration=Calibration(**value["calibration"])))
+            for name, value in fields.items()
+            if isinstance(value, dict)
+        }
+        return cls(**dict(fields, **scorers))
 
-    def least_score(self, max_error: float, method: str) -> float:
-        """Give the score from which at most this share of the answers is wrong."""
-        # Calibrated scores of 1 - max_error would do; held-out examples may allow lower ones.
-        risks = self.base_risks if method in ("base", "paper", "full") else self.risks
-        return min([1 - max_error, *(score for score, error in risks if error <= max_error)])
+    def between(self, share: float) -> Scorer:
+        """Give the scorer for neighbours that have this share of their usual say."""
+        single, shared = self.single.weights, self.shared.weights
+        weights = {n: share * w + (1 - share) * shared.get(n, 0) for n, w in single.items()}
+        return replace(self.single if share > 0.5 else self.shared, weights=weights)

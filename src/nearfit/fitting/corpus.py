@@ -7,13 +7,21 @@ import numpy as np
 from nearfit.arrays import Floats, Ints, runs
 from nearfit.base import INPUTS_AT_ONCE
 from nearfit.encoders.encoder import Blocks, Item, compact
-from nearfit.estimators.head import Head
-from nearfit.fitting.selection import HeldOut
+from nearfit.fitting.scoring import HeldOut
 from nearfit.progress import progress
 from nearfit.records import Example
 from nearfit.tasks.columns import Columns, coded
 
 SAMPLE_UNITS = 40_000  # enough to fit a head or a whitening, or to stand for the memory
+
+
+def groups(codes: Ints, values: Floats) -> Ints:
+    """Number units by their targets. Scores are grouped by tenths of their range."""
+    if not len(codes):
+        return np.zeros(0, int)
+    values = values - values.min()
+    bands = (10 * values / max(values.max(), 1e-30)).round()
+    return np.unique(np.column_stack([codes, bands]), axis=0, return_inverse=True)[1].ravel()
 
 
 class Corpus:
@@ -46,24 +54,14 @@ class Corpus:
     def targets(self, units: Ints) -> Floats:
         return self.columns.dense(self.codes[units], self.values[units])
 
-    def groups(self, units: Ints) -> Ints:
-        """Number the units by their targets. Scores are grouped by tenths of their range."""
-        if not len(units):
-            return units
-        values = self.values[units] - self.values[units].min()
-        bands = (10 * values / max(values.max(), 1e-30)).round()
-        keys = np.column_stack([self.codes[units], bands])
-        return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-
     def of(self, units: Ints, names: Iterable[str] = ()) -> Blocks:
         chosen = [name for name in names or self.blocks if name in self.blocks]
         return {name: self.blocks[name][units].astype(np.float32, copy=False) for name in chosen}
 
-    def held_out(self, head: Head, numbers: Sequence[int]) -> tuple[HeldOut, Blocks]:
-        blocks = self.of(units := self.units(numbers))
+    def held_out(self, numbers: Sequence[int]) -> HeldOut:
         examples, items = [self.examples[n] for n in numbers], [self.items[n] for n in numbers]
-        base = self.columns.from_head(head.logits(blocks, items))
-        return HeldOut(examples, items, self.columns, base, self.targets(units)), blocks
+        scale = self.output.scale(self.codes, self.values)
+        return HeldOut(examples, items, self.columns, self.targets(self.units(numbers)), scale)
 
     def put(self, units: Ints, blocks: Blocks) -> None:
         for name, block in blocks.items():

@@ -12,6 +12,7 @@ from nearfit.encoders.ngrams import ngrams
 from nearfit.estimators.crf import marginals
 from nearfit.estimators.global_fit import DILATIONS, TRANSITION_STEP, Batch, GlobalFit, sentences_of
 from nearfit.fitting.corpus import Corpus
+from nearfit.optimize import Adam
 from nearfit.progress import progress
 from nearfit.tasks.columns import all_codes
 
@@ -34,18 +35,24 @@ class Descent:
         self._size = int(np.clip(2 * math.sqrt(len(units)), *BATCH_SIZES))
         self._epochs = round(float(np.clip(900 / math.sqrt(len(units)), *EPOCHS)))
         blocks = [name for name in corpus.blocks if name != HEAD]
-        self._fit = GlobalFit(all_codes(self._output, corpus.columns.labels), blocks, {})
+        codes = np.array(all_codes(self._output, corpus.columns.labels))
+        used = np.isin(np.arange(len(codes)), corpus.columns.of(corpus.codes[units]))
+        self._columns = np.flatnonzero(used | by_word)  # A label with no example needs none.
+        self._fit = GlobalFit(codes[self._columns].tolist(), blocks, {})
         self._fit.weights.update(self._untrained(units))
         # The fewer the words, the more they must be thinned. A few coordinates cannot be spared.
         most = np.clip(0.7 - 0.15 * math.log10(len(units) / 1000), 0.3, 0.7) if by_word else 0.35
         dense = float(most) * min(1, len(self._fit.weights["in"]) / 768)
         self._dropped = {"dense": dense, "hidden": 0.25, "ngrams": 0.35}
 
+    def _targets(self, units: Ints) -> Floats:
+        return self._corpus.targets(units)[:, self._columns]
+
     def _untrained(self, units: Ints) -> Weights:
         corpus, output, fit = self._corpus, self._output, self._fit
         sample = self._random.permutation(units)[:SAMPLE_UNITS]
         dense = np.concatenate([corpus.blocks[n][sample] for n in fit.blocks], 1, dtype=np.float32)
-        spread, targets = dense.std(0), corpus.targets(sample)
+        spread, targets = dense.std(0), self._targets(sample)
         # Each block has a scale of its own. A coordinate that hardly varies is mostly noise.
         edges = np.cumsum([corpus.blocks[name].shape[1] for name in fit.blocks])[:-1]
         floors = [own.clip(0.3 * own.mean() + 1e-6) for own in np.split(spread, edges)]
@@ -89,7 +96,7 @@ class Descent:
             for _ in range(epochs)
             for part in np.array_split(self._random.permutation(len(sentences)), count)
         ]
-        moments: dict[str, Floats] = {}
+        optimisers: dict[str, Adam] = {}
         squares = np.full(len(weights["table"]), (0.01 / self._size) ** 2, np.float32)
         with progress("Fitting the memory", len(steps), "steps") as bar:
             for done, part in enumerate(steps):
@@ -97,8 +104,8 @@ class Descent:
                 share = pace * min(10 * (done + 1), (len(steps) - done) / 0.9) / len(steps)
                 for name, slope in slopes.items():
                     if not done:
-                        moments[name] = np.zeros((2, *slope.shape), np.float32)
-                    _adam(weights[name], slope, moments[name], RATE * min(share, pace), done + 1)
+                        optimisers[name] = Adam(weights[name], DECAY)
+                    optimisers[name].step(slope, RATE * min(share, pace))
                 squares[rows] += np.square(table).mean(1)
                 step = TABLE_RATE * min(share, pace) / np.sqrt(squares[rows])
                 weights["table"][rows] -= step[:, None] * table
@@ -111,7 +118,7 @@ class Descent:
 
     def _slopes(self, units: Ints) -> tuple[Weights, Ints, Floats]:
         """Give the gradient of the mean loss over these units."""
-        fit, targets, sentences = self._fit, self._corpus.targets(units), self._sentences[units]
+        fit, targets, sentences = self._fit, self._targets(units), self._sentences[units]
         batch = Batch(
             fit.standardised(self._corpus.blocks, units), self._ngrams.of(units), sentences
         )
@@ -130,19 +137,3 @@ class Descent:
             slopes = self._output.losses(logits, (targets - usual) / spread)[1]
         dense, rows, table = backward((slopes / len(units)).astype(np.float32))
         return dense | more, rows, table
-
-
-def _adam(weights: Floats, slope: Floats, moments: Floats, rate: float, steps: int) -> None:
-    """It works in place, and uses `slope` up."""
-    mean, square = moments
-    mean += 0.1 * (slope - mean)
-    slope *= slope
-    slope -= square
-    slope *= 0.01
-    square += slope
-    np.sqrt(square, out=slope)
-    slope += 1e-8
-    np.divide(mean, slope, out=slope)
-    slope *= rate * math.sqrt(1 - 0.99**steps) / (1 - 0.9**steps)
-    weights *= 1 - rate * DECAY
-    weights -= slope

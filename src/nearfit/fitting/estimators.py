@@ -1,160 +1,191 @@
-"""Fit what lies between the encoder and an answer: features, global fit and settings."""
+"""Fit what lies between the encoder and an answer: whitening, map, global fit and weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
-from nearfit.arrays import Floats
+from nearfit.arrays import Floats, Ints, normalize
+from nearfit.base import Estimators
 from nearfit.encoders.encoder import LAST, WORDS
+from nearfit.estimators import screening
+from nearfit.estimators.estimator import in_blocks, measured
 from nearfit.estimators.global_fit import GlobalFit
 from nearfit.estimators.head import Head
-from nearfit.estimators.local import local_fit, mix
-from nearfit.estimators.screening import doubted
+from nearfit.estimators.knowledge import Knowledge
+from nearfit.estimators.label_map import LabelMap
+from nearfit.estimators.names import Names
+from nearfit.estimators.ranking import OF_NEIGHBOURS, SIGNALS, Priors, Signals
 from nearfit.estimators.settings import Settings
 from nearfit.features import FEWEST_UNITS, Features
-from nearfit.fitting.corpus import Corpus
+from nearfit.fitting.corpus import Corpus, groups
 from nearfit.fitting.descent import Descent
-from nearfit.fitting.margin import with_margin
-from nearfit.fitting.selection import ENOUGH_TO_DOUBT, HeldOut, best_of, fit_settings
-from nearfit.memory.points import keys_of, points_of
+from nearfit.fitting.scoring import least_for_words
+from nearfit.memory.points import keys_of
+from nearfit.memory.totals import with_units
 from nearfit.memory.units import Units
-from nearfit.tasks.columns import Columns
-from nearfit.tasks.output import Calibration
+from nearfit.tasks.columns import PADDING, Columns, all_codes
 
 MOST_UNITS = 300_000  # that the global fit is trained on
-WHITENED = 20_000  # units at most, that a whitening is fitted on
-SHARES = (0.0, 0.5, 0.8, 1.0)  # of the global fit, beside the base
-FEWEST_TO_FIT = 60  # units
-MOST_SMOOTHING = 0.2
+FEWEST_UNITS_TO_TRAIN = 100  # With fewer, the global fit adds nothing to the map.
+WORDS_SHARE = 0.3  # in a cosine. The words out of context keep what the last layer blurs.
+SHRINK, SHRINK_FOR_WORDS = 8.0, 1.0  # of the whitening: words vary far more within one tag
 
 
 @dataclass(frozen=True)
-class Estimators:
-    features: Features
-    global_fit: GlobalFit | None
-    settings: Settings
+class Trial:
+    """What the estimator measured for some examples that it was fitted without."""
+
+    numbers: Sequence[int]
+    signals: Signals  # of the units that were searched for
+    of_words: Signals | None  # the same from the words alone, for `fast`
+    screened: tuple[Floats, Floats] | None  # for a tagger: its prior, and each word's share
 
 
-class Choice:
-    """Judge on held-out examples, if there are any; then fit on all."""
+class Learner:
+    """Try the estimator on held-out examples, settle its weights, and then fit it on all."""
 
-    def __init__(self, corpus: Corpus, settings: Settings, made: Sequence[int] = ()) -> None:
+    def __init__(self, corpus: Corpus, made: Sequence[int], with_global: bool) -> None:
         """`made` are examples that teach, but are not in the memory."""
-        self.corpus, self.settings, self._made = corpus, settings, list(made)
+        self.corpus, self.names, self._made = corpus, Names(), list(made)
+        self._with_global, self._trials = with_global, list[Trial]()
         self._descent: Descent | None = None
         self._taught: list[int] = []
 
-    def _train(self, numbers: Sequence[int], later: Sequence[int] = ()) -> GlobalFit | None:
-        corpus = self.corpus
+    def attempt(self, head: Head | None, learn: Sequence[int], held: Sequence[int]) -> None:
+        """Neither the encoder nor the `head`, if it is used, may have been taught those `held`."""
+        corpus, output = self.corpus, self.corpus.output
+        if not len(corpus.marked(learn)) or not len(units := corpus.units(held)):
+            return
+        global_fit, blocks = self._trained(learn, held), corpus.of(units)
+        features, known = self._placed(corpus.sample(learn), global_fit, head)
+        items, columns = [corpus.items[n] for n in held], known.columns
+        inputs = [corpus.examples[n].input for n in held]
+        priors = Priors(
+            columns.from_head(head.logits(blocks, items)) if head else None,
+            columns.from_global(global_fit.estimate(output, blocks, inputs, items))
+            if global_fit
+            else None,
+        )
+        queries, screened, of_words = features.join(blocks), None, None
+        if output.by_word and priors.global_fit is not None:
+            screened = priors.global_fit, screening.doubted(priors.global_fit)
+            queries, priors = queries[asked := np.flatnonzero(screened[1])], priors.of(asked)
+        if WORDS in features.shares and output.labels_inputs:
+            first, share = features.tail(WORDS)
+            words = known.narrowed(first, share)
+            of_words = _measured(words, normalize(queries[:, first:]), Priors())
+        self._trials.append(Trial(held, _measured(known, queries, priors), of_words, screened))
+
+    def settled(self, start: Settings) -> Settings:
+        """Give the settings that the trials support. With none, they stay as they are."""
+        if not (trials := self._trials):
+            return start
+        held = self.corpus.held_out([number for trial in trials for number in trial.numbers])
+        signals, screened = _joined([trial.signals for trial in trials]), None
+        if parts := [trial.screened for trial in trials if trial.screened]:
+            screened = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+        default = Settings.default(self.corpus.output, start.origin)
+        single, estimates = held.ranked(signals, default.single.weights, SIGNALS, screened)
+        others = [name for name in SIGNALS if name not in OF_NEIGHBOURS]
+        shared = held.ranked(signals, default.shared.weights, others, screened)[0]
+        settings = replace(start, single=single, shared=shared, held_out=len(held.examples))
+        if not (of_words := [trial.of_words for trial in trials if trial.of_words]):
+            return replace(settings, words=None)
+        weights = Settings.default(self.corpus.output, "frozen").single.weights
+        words, quick = held.ranked(_joined(of_words), weights, SIGNALS)
+        least = least_for_words(held, held.answers(quick, words.calibration), estimates, single)
+        return replace(settings, words=words, words_from=least)
+
+    def forget(self) -> None:
+        """Drop the global fit that was tried, since the blocks have changed."""
+        self._descent = None
+
+    def fitted(self, numbers: Sequence[int], late: Sequence[int] = ()) -> Estimators:
+        """`late` are those of these examples that the last trial was fitted without."""
+        if self._descent and late:
+            self._descent.finish(late, self._taught)
+        global_fit = self._descent.fitted() if self._descent else self._trained(numbers)
+        self._descent = None
+        features, known = self._placed(self.corpus.sample(numbers), None, None)
+        return Estimators(features, known.label_map, global_fit, self.names)
+
+    def _trained(self, numbers: Sequence[int], later: Sequence[int] = ()) -> GlobalFit | None:
+        corpus, self._descent = self.corpus, None
         self._taught = corpus.sample(numbers, MOST_UNITS) + self._made
-        units = corpus.marked(self._taught)
-        if len(units) < FEWEST_TO_FIT or not corpus.groups(units).any():
+        units = corpus.marked([*self._taught, *later])
+        if not self._with_global or len(units) < FEWEST_UNITS_TO_TRAIN:
+            return None
+        if not groups(corpus.codes[units], corpus.values[units]).any():
             return None
         self._descent = Descent(corpus, [*self._taught, *later])
         self._descent.teach(self._taught)
         return self._descent.fitted()
 
-    def _features(self, numbers: Sequence[int], settings: Settings) -> Features:
-        units = self.corpus.marked([*numbers, *self._made])
-        words = settings.words if len(units) >= FEWEST_UNITS else 0  # Words must be whitened.
-        shares, units = {LAST: 1 - words, WORDS: words}, units[:: len(units) // WHITENED + 1]
-        blocks = self.corpus.of(units, filter(shares.get, shares))
-        return Features.fitted(blocks, self.corpus.groups(units), settings.shrink, shares)
+    def _placed(
+        self, numbers: Sequence[int], global_fit: GlobalFit | None, head: Head | None
+    ) -> tuple[Features, Knowledge]:
+        """Whiten these examples, make a memory of them, and fit the map to it."""
+        corpus, labels = self.corpus, self.corpus.columns.labels
+        features, units = self._features([*numbers, *self._made]), corpus.units(numbers)
+        vectors = np.empty((len(units), features.width), np.float32)
+        for part in np.array_split(np.arange(len(units)), len(units) // 4096 + 1):
+            vectors[part] = features.join(corpus.of(units[part], features.shares))
+        marked = corpus.output.marked(values := corpus.values[units])
+        keys = keys_of(range(len(numbers)), [len(corpus.items[number]) for number in numbers])
+        stored = Units(keys, vectors, corpus.codes[units], values, units, np.flatnonzero(~marked))
+        totals = with_units(
+            np.zeros((0, features.width)), vectors, stored.codes, marked.nonzero()[0]
+        )
+        columns = Columns(
+            corpus.output,
+            labels,
+            head.codes if head else (),
+            global_fit.codes if global_fit else (),
+        )
+        known = Knowledge(
+            stored,
+            columns,
+            stored,
+            totals,
+            features.join(self.names.blocks) if self.names.blocks else None,
+        )
+        owners = columns.of(stored.codes)
+        members, places = np.nonzero((owners < columns.count) & marked[:, None])
+        if not corpus.output.per_label or len(members) < FEWEST_UNITS:
+            return features, known
+        width = features.maps[LAST].shape[1]
+        label_map = LabelMap.fitted(
+            vectors[members, :width], owners[members, places], known.sums[:, :width], corpus.random
+        )
+        return features, replace(known, label_map=label_map)
 
-    def judge(
-        self,
-        head: Head,
-        learn: Sequence[int],
-        judges: Sequence[int],
-        *,
-        with_global: bool = True,
-        calibrate: bool = False,
-    ) -> None:
-        """Neither the head nor the encoder may have been taught the `judges`.
+    def _features(self, numbers: Sequence[int]) -> Features:
+        corpus, by_word = self.corpus, self.corpus.output.by_word
+        units = corpus.marked(numbers)
+        words = WORDS_SHARE * (len(units) >= FEWEST_UNITS and not by_word)  # They need whitening.
+        shares, units = {LAST: 1 - words, WORDS: words}, units[:: len(units) // 20_000 + 1]
+        blocks = corpus.of(units, filter(shares.get, shares))
+        codes, values = corpus.codes[units], corpus.values[units]
+        if self.names.blocks and len(units):
+            named = np.full((corpus.columns.count, codes.shape[1]), PADDING)
+            named[:, 0] = all_codes(corpus.output, corpus.columns.labels)
+            blocks = {
+                n: np.concatenate([block, self.names.blocks[n]]) for n, block in blocks.items()
+            }
+            codes, values = np.concatenate([codes, named]), np.append(values, np.ones(len(named)))
+        shrink = SHRINK_FOR_WORDS if by_word else SHRINK
+        return Features.fitted(blocks, groups(codes, values), shrink, shares)
 
-        With `calibrate`, the head's own scores are calibrated too.
-        """
-        corpus, output = self.corpus, self.corpus.output
-        if not len(corpus.marked(learn)) or not len(corpus.units(judges)):
-            return
-        held, blocks = corpus.held_out(head, judges)
-        base, inputs = held.base, [example.input for example in held.examples]
-        settings = replace(self.settings, global_share=0.0)
-        if calibrate:
-            settings = replace(settings, base_calibration=held.calibration(base, Calibration()))
-        settings = replace(settings, base_risks=held.risks(base, settings.base_calibration))
-        if with_global and (fit := self._train(learn, judges)):
-            own = Columns(output, corpus.columns.labels, head.codes, fit.codes)
-            found = fit.estimate(output, blocks, inputs, held.items)
-            # With few to judge by, the share that it had stays unless another is clearly better.
-            usual = self.settings.global_share * (len(judges) < ENOUGH_TO_DOUBT)
-            # With no share it is dropped, and so has no say on the labels that the base lacks.
-            share = best_of(
-                usual, SHARES, lambda s: held.losses(own.blend(base, found, s) if s else base)
-            )
-            if share:
-                settings = replace(settings, global_share=share)
-                held = replace(held, columns=own, base=own.blend(base, found, share))
-                held = replace(held, shares=doubted(found) if output.by_word else None)
-        self._choose(held, blocks, corpus.sample(learn), settings)
 
-    def _choose(
-        self, held: HeldOut, blocks: dict[str, Floats], learn: Sequence[int], settings: Settings
-    ) -> None:
-        corpus, units = self.corpus, self.corpus.units(learn)
-        names = [LAST, WORDS] if settings.words else [LAST]
-        keys = keys_of(range(len(learn)), [len(corpus.items[number]) for number in learn])
-        targets, own = (corpus.codes[units], corpus.values[units]), corpus.of(units, names)
-        unmarked = np.flatnonzero(~corpus.output.marked(targets[1]))
+def _measured(known: Knowledge, queries: Floats, priors: Priors) -> Signals:
+    def of_block(block: Ints) -> Signals:
+        return measured(known, queries[block], priors.of(block))[0]
 
-        def placed(settings: Settings) -> tuple[Units, Features, Floats]:
-            features = self._features(learn, settings)
-            stored = Units(keys, features.join(own), *targets, units, unmarked, seen=len(learn))
-            return stored, features, features.join(blocks)
+    return _joined(in_blocks(len(queries), of_block))
 
-        @cache
-        def losses(shape: tuple[float, float]) -> Floats:
-            trial = replace(settings, shrink=shape[0], words=shape[1], mix=1.0)
-            stored, _, queries = placed(trial)
-            near = local_fit(stored, points_of(held.items, queries), trial)
-            return held.losses(mix(stored, held.columns, near, held.base, trial))
 
-        if not corpus.output.by_word:
-            shape = settings.shrink, settings.words
-            if WORDS in blocks:
-                shape = best_of(shape, [(shape[0], 0.2), (shape[0], 0.05)], losses)
-            shape = best_of(shape, [(1.0, shape[1]), (0.1, shape[1])], losses)
-            settings = replace(settings, shrink=shape[0], words=shape[1])
-        stored, features, queries = placed(settings)
-        settings, estimates = fit_settings(held, stored, queries, settings)
-        settings = held.settle(estimates, settings)
-        self.settings = with_margin(held, stored, features, queries, estimates, settings)
-
-    def interim(self) -> GlobalFit | None:
-        """Give the global fit as it was judged, if it is to be used."""
-        return self._descent.fitted() if self._descent and self.settings.global_share else None
-
-    def forget(self) -> None:
-        """Drop the global fit that was judged, since the blocks have changed."""
-        self._descent = None
-
-    def fitted(self, numbers: Sequence[int], late: Sequence[int] = ()) -> Estimators:
-        """`late` are those of these examples that were held out."""
-        settings, fit = self.settings, None
-        if settings.global_share and self._descent:
-            if late:
-                self._descent.finish(late, self._taught)
-            fit = self._descent.fitted()
-        elif settings.global_share:
-            fit = self._train(numbers)
-        settings = replace(settings, global_share=settings.global_share if fit else 0.0)
-        if not settings.risks and self.corpus.output.per_label:  # Laplace's rule of succession
-            smoothing = min(
-                MOST_SMOOTHING, 2 / (len(self.corpus.marked([*numbers, *self._made])) + 2)
-            )
-            settings = replace(
-                settings, calibration=replace(settings.calibration, smoothing=smoothing)
-            )
-        return Estimators(self._features(self.corpus.sample(numbers), settings), fit, settings)
+def _joined(parts: Sequence[Signals]) -> Signals:
+    arrays = zip(*((part.shortlist, part.values, part.offsets) for part in parts), strict=True)
+    shortlist, values, offsets = map(np.concatenate, arrays)
+    return Signals(shortlist, values, offsets, parts[0].count)

@@ -1,19 +1,20 @@
 """Make a base from the stored examples: train it, choose its settings, and encode the memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from nearfit.arrays import Weights
+from nearfit.arrays import Floats, Weights
 from nearfit.base import INPUTS_AT_ONCE, Base
-from nearfit.encoders.encoder import LAST, Encoder, Item
+from nearfit.encoders.encoder import LAST, Blocks, Encoder, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.errors import require_torch
 from nearfit.estimators.head import Head
-from nearfit.estimators.settings import Settings
+from nearfit.estimators.names import Names
+from nearfit.estimators.settings import Origin, Settings
 from nearfit.fitting import held_out
 from nearfit.fitting.corpus import Corpus
-from nearfit.fitting.estimators import Choice
+from nearfit.fitting.estimators import Learner
 from nearfit.fitting.names import in_sentences
 from nearfit.progress import progress
 from nearfit.records import Example, Partial
@@ -24,8 +25,6 @@ FIRST_HEAD_UNITS, FIRST_HEAD_PENALTY = 4_000, 1 / 3  # for the head that fine-tu
 FEWEST_TO_TRAIN, FEWEST_TO_TRY = 8, 48
 # To a pair or a score, the topic can be all that matters, or only noise. So these are tried.
 PENALTIES = (1 / 30, 1 / 3, 10 / 3, 10.0)
-WORDS_AFTER_CONTRAST = 0.3  # the usual share of words in the features
-KEPT_REACH, KEPT_MIX = 0.7, 0.3  # A user's own model has seen far more than the memory holds.
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,10 @@ class Fitting:
         examples: Sequence[Example],
         dev: Sequence[Example],
         seed: int,
+        by_name: bool,
     ) -> None:
+        """`by_name` says that a label's name is an input like any other."""
+        self._by_name = by_name
         self.encoder, self.head, self.output = encoder, head, columns.output
         self.kept = bool(head.layers)  # A head that comes with its layers stays as it is.
         made = in_sentences(examples, seed) if self.output.by_word and not self.kept else []
@@ -67,47 +69,68 @@ class Fitting:
         """Fit on the `usable` ones among the first examples, which are stored under `serials`."""
         corpus = self.corpus
         usable = [number for number in usable if len(corpus.items[number])]
-        learn, held = usable, self._dev
-        if not held:
-            size = held_out.usual_size(len(usable), self.output.by_word)
-            parts = held_out.split([corpus.examples[n] for n in usable], size, corpus.random)
-            learn, held = ([usable[n] for n in part] for part in parts)
-        late = sorted(set(usable) - set(learn))
         if usable:
             self.encoder = self.encoder.scaled_to([corpus.items[n] for n in corpus.sample(usable)])
-        taught = [corpus.examples[number].target for number in [*learn, *self._made]]
+        taught = [corpus.examples[number].target for number in [*usable, *self._made]]
         varied = len(set(taught)) > 1 and len(taught) >= FEWEST_TO_TRAIN
         tuning = varied and self.encoder.trainable and not frozen and not self.kept
-        choice, pretrained = Choice(corpus, self._usual(tuning), self._made), {}
-        if tuning or (hasattr(self.head, "module") and learn):
-            pretrained = self._train(choice, learn, held, late, epochs)
+        tuning = tuning or (hasattr(self.head, "module") and bool(usable))
+        origin: Origin = "kept" if self.kept else "fine-tuned" if tuning else "frozen"
+        size = held_out.fold_size(len(usable), self.output.by_word)
+        splits = (
+            [(usable, self._dev)]
+            if self._dev
+            else held_out.splits(
+                corpus.examples, usable, size, corpus.random, most=1 if tuning else 3
+            )
+        )
+        late = sorted(set(usable) - set(splits[-1][0])) if splits else []
+        self._settings, pretrained = Settings.default(self.output, origin), {}
+        # On a whole text, a global fit adds nothing to an encoder that has just been taught.
+        learner = Learner(corpus, self._made, with_global=self.output.by_word or not tuning)
+        if tuning:
+            pretrained = self._train(learner, *(splits or [(usable, [])])[0], late, epochs)
             corpus.encode([*range(len(serials)), *self._made], self.encoder.encode)
+            learner.names = self._names(self.encoder.encode)
         else:
             corpus.encode(range(len(corpus.items)), self.encoder.encode)
-            self._fit_head(corpus.sample([*learn, *self._made]), self.output.head_penalty)
-            choice.judge(self.head, learn, held, calibrate=not self.kept)
-            if late:
+            learner.names = self._names(self.encoder.encode)
+            for learn, held in splits:
+                learner.attempt(self.head if self.kept else None, learn, held)
+            for learn, held in splits[:1]:
+                self._fit_head(corpus.sample([*learn, *self._made]), self.output.head_penalty)
+                self._score_the_base(held)
+            if late or not splits:
                 self._fit_head(corpus.sample([*usable, *self._made]), self.output.head_penalty)
-        found = choice.fitted(usable, late)
-        settings = found.settings
-        if not self.kept:  # A user's own model keeps its own scores.
-            scale = self.output.scale(corpus.values[corpus.units(usable)])
-            calibration = replace(settings.base_calibration, scale=scale)
-            settings = replace(settings, base_calibration=calibration)
-        base = Base(self.output, self.encoder, self.head, found.features, found.global_fit)
+        settings, found = learner.settled(self._settings), learner.fitted(usable, late)
+        if not (self.kept or self.output.per_label):  # A user's own model keeps its own scores.
+            scale = self.output.scale(corpus.codes, corpus.values[corpus.units(usable)])
+            calibration = replace(settings.base.calibration, scale=scale)
+            settings = replace(settings, base=replace(settings.base, calibration=calibration))
+        base = Base(self.output, self.encoder, self.head, found, self._by_name)
         encoded = base.cached(corpus.blocks, corpus.items[: len(serials)])
         return Fitted(base, settings, pretrained, dict(zip(serials, encoded, strict=True)))
 
-    def _usual(self, tuning: bool) -> Settings:
-        settings = Settings.usual(self.output)
-        if self.kept:
-            return replace(settings, reach=KEPT_REACH, mix=KEPT_MIX)
-        # A tagger gains from reading in order, however few its examples.
-        return replace(settings, global_share=self.output.by_word * (0.5 if tuning else 1.0))
+    def _names(self, encode: Callable[[Sequence[Item]], Blocks]) -> Names:
+        labels = self.corpus.columns.labels
+        return (
+            Names().of(labels, lambda t: encode(self.encoder.items(t)))
+            if self._by_name
+            else Names()
+        )
+
+    def _base_estimates(self, numbers: Sequence[int]) -> Floats:
+        corpus = self.corpus
+        blocks, items = corpus.of(corpus.units(numbers)), [corpus.items[n] for n in numbers]
+        return corpus.columns.from_head(self.head.logits(blocks, items))
+
+    def _score_the_base(self, held: Sequence[int]) -> None:
+        base = self.corpus.held_out(held).of_the_base(self._base_estimates(held), not self.kept)
+        self._settings = replace(self._settings, base=base)
 
     def _train(
         self,
-        choice: Choice,
+        learner: Learner,
         learn: Sequence[int],
         held: Sequence[int],
         late: Sequence[int],
@@ -131,17 +154,14 @@ class Fitting:
 
             def loss() -> float:
                 corpus.encode(judges, tuning.encode)
-                found = corpus.held_out(self.head, judges)[0]
-                return float(found.losses(found.base).mean())
+                return corpus.held_out(judges).loss(self._base_estimates(judges))
 
             tuning.pull_back(loss)
             corpus.encode([*(sample := corpus.sample(learn)), *judges, *self._made], tuning.encode)
-        if recipe.contrast:
-            choice.settings = replace(choice.settings, words=WORDS_AFTER_CONTRAST)
-        if judges:
-            # On a whole text, a global fit adds nothing to an encoder that has just been taught.
-            choice.judge(self.head, sample, judges, with_global=self.output.by_word, calibrate=True)
-            choice.forget()
+            self._score_the_base(judges)
+            learner.names = self._names(tuning.encode)
+            learner.attempt(self.head, sample, judges)
+            learner.forget()
         if late:
             tuning.finish(late, taught, recipe)
         self.encoder, self.head = tuning.encoder(), tuning.head()

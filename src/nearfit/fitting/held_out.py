@@ -1,15 +1,19 @@
 """Set examples aside to judge by, so that no copy of one stays among those learnt from."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from nearfit.records import Example, Input, Partial, is_name
+from nearfit.records import Example, Input, Partial, Target, is_name
 from nearfit.store.codec import digest
 
-SHARE, MOST, FEWEST = 0.15, 1000, 12
-MOST_FOR_WORDS = 500  # Each example has many rows.
+FOLDS, MOST = 5, 1000  # A fold is a fifth of the examples, up to this many; half as many for words.
+FEWEST, ENOUGH = 12, 200  # held-out examples: to learn anything from, and to need no further fold
+
+Split: TypeAlias = tuple[list[int], list[int]]  # the examples to learn from, and those held out
 
 
 def likeness(value: Input) -> Hashable:
@@ -20,50 +24,69 @@ def likeness(value: Input) -> Hashable:
     return digest(value)
 
 
-def split(
+def splits(
     examples: Sequence[Example],
-    wanted: int,
+    numbers: Sequence[int],
+    size: int,
     random: np.random.Generator,
     candidates: Sequence[int] | None = None,
-) -> tuple[list[int], list[int]]:
-    """Give the numbers of the examples to learn from, and of those held out.
+    most: int = 3,
+) -> list[Split]:
+    """Split these `numbers` of the examples up to `most` times, with `size` others held out.
 
     Only `candidates` are held out, and none that has a copy outside them. Of copies, one is
-    held out and the rest are in neither list. A class keeps at least two examples to learn from.
+    held out and the rest are in neither list.
     """
     groups: dict[Hashable, list[int]] = {}
-    left: dict[Hashable, int] = {}
-    for number, example in enumerate(examples):
-        groups.setdefault(likeness(example.input), []).append(number)
-        left[example.target] = left.get(example.target, 0) + 1
-    allowed = set(range(len(examples)) if candidates is None else candidates)
+    for number in numbers:
+        groups.setdefault(likeness(examples[number].input), []).append(number)
+    counts = Counter(t for number in numbers if isinstance(t := examples[number].target, str))
+    # A class's only example stands for the classes that have none yet. But if most are alone, they
+    # were picked one to a class, and say nothing of those.
+    keep = int(2 * sum(count == 1 for count in counts.values()) > len(numbers))
     # A bare name or a text that is partly marked is not what a tagger will be asked.
-    allowed -= {
-        n for n in allowed if is_name(examples[n]) or isinstance(examples[n].target, Partial)
+    allowed = {
+        n
+        for n in (numbers if candidates is None else candidates)
+        if not (is_name(examples[n]) or isinstance(examples[n].target, Partial))
     }
-    choices = [group for group in groups.values() if allowed.issuperset(group)]
-    # No class is held out far beyond its share, even if all the candidates are of that class.
-    fewest = {
-        target: max(2, count * (1 - 2 * wanted / len(examples))) for target, count in left.items()
-    }
-    held: list[int] = []
-    aside: set[int] = set()
-    for choice in random.permutation(len(choices)):
-        group = choices[choice]
-        target = examples[group[-1]].target
-        if len(held) < wanted and (
-            not isinstance(target, str) or left[target] - len(group) >= fewest[target]
-        ):
-            left[target] -= len(group)
-            held.append(group[-1])
-            aside.update(group)
-    if len(held) < FEWEST:
-        return list(range(len(examples))), []
-    return [number for number in range(len(examples)) if number not in aside], sorted(held)
+    free = [group for group in groups.values() if allowed.issuperset(group)]
+    free, found = [free[n] for n in random.permutation(len(free))], list[Split]()
+    while len(found) < most and sum(len(held) for _, held in found) < ENOUGH:
+        # No class is held out far beyond its share, even if all the candidates are of that class.
+        room: dict[Target, int] = {
+            t: min(n - keep, 1 + 2 * n * size // len(numbers)) for t, n in counts.items()
+        }
+        taken, left = list[list[int]](), []
+        for group in free:
+            target = examples[group[-1]].target
+            if len(taken) < size and room.get(target, 1) > 0:
+                room[target] = room.get(target, size) - len(group)
+                taken.append(group)
+            else:
+                left.append(group)
+        if not taken:
+            break
+        aside, free = {number for group in taken for number in group}, left
+        found.append(([n for n in numbers if n not in aside], sorted(group[-1] for group in taken)))
+    return found if sum(len(held) for _, held in found) >= FEWEST else []
 
 
-def usual_size(count: int, by_word: bool) -> int:
-    return min(int(SHARE * count), MOST_FOR_WORDS if by_word else MOST)
+def fold_size(count: int, by_word: bool) -> int:
+    return min(count // FOLDS, MOST // (1 + by_word))
+
+
+def agreement(examples: Sequence[Example], times: Sequence[float]) -> float:
+    """Give the chance that an input which comes again has the answer that it had.
+
+    Only repeats of one time count. A later one that differs is a correction.
+    """
+    last, agreed, repeats = dict[Hashable, Target](), FEWEST, FEWEST
+    for example, time in zip(examples, times, strict=True):
+        if (key := (digest(example.input), time)) in last:
+            agreed, repeats = agreed + (last[key] == example.target), repeats + 1
+        last[key] = example.target
+    return agreed / repeats
 
 
 def unknown_to(examples: Sequence[Example], dev: Sequence[Example]) -> list[Example]:

@@ -1,4 +1,4 @@
-"""Fit the features, the global fit and the settings again, on the memory's cached blocks."""
+"""Fit the estimators and their settings again, on the memory's cached blocks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,15 +11,24 @@ from nearfit.encoders.encoder import HEAD, INNER, LAST, WORDS, Item
 from nearfit.estimators.settings import Settings
 from nearfit.fitting import held_out
 from nearfit.fitting.corpus import Corpus
-from nearfit.fitting.estimators import Choice
+from nearfit.fitting.estimators import Learner
+from nearfit.fitting.held_out import Split
 from nearfit.fitting.names import in_sentences
 from nearfit.memory.blocks import stored_blocks
 from nearfit.memory.points import keys_of
 from nearfit.records import Example
-from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
+from nearfit.store.bases import (
+    BaseRecord,
+    Renewal,
+    read_bases,
+    read_postponement,
+    write_bases,
+    write_postponement,
+)
 from nearfit.store.cache import UNIT_BITS, Cache
 from nearfit.store.examples import Store
 from nearfit.store.history import Change
+from nearfit.store.timeline import Timeline
 
 GROWTH, FEWEST_NEW = 0.3, 32  # the share and number of examples that are new, for one to be due
 NOTABLE = 0.02  # of its examples
@@ -29,7 +38,16 @@ def is_due(store: Store, record: BaseRecord) -> bool:
     latest = record.latest
     mark = max(FEWEST_NEW, GROWTH * latest.examples)
     # The clock is quicker to read than a count, and is never behind it.
-    return store.clock - latest.clock >= mark and store.count(latest.clock) >= mark
+    if store.clock - latest.clock < mark or store.count(latest.clock) < mark:
+        return False
+    return store.clock >= read_postponement(store.db).get(latest.name, 0)
+
+
+def postpone(store: Store, record: BaseRecord) -> int:
+    """After a renewal has failed, wait as long for the next. Gives that many examples."""
+    wait = max(FEWEST_NEW, int(GROWTH * store.count()))
+    write_postponement(store.db, record.latest.name, store.clock + wait)
+    return wait
 
 
 def holds_erased(store: Store, base: BaseRecord, renewal: Renewal, erasure: int) -> bool:
@@ -55,6 +73,18 @@ def is_outdated(store: Store, base: BaseRecord, renewal: Renewal) -> bool:
     )
 
 
+def agreement_of(store: Store) -> float:
+    """Give the chance that a stored input, when it comes again, has the stored answer."""
+    if not (older := store.repeated()):
+        return 1.0
+    twins = store.identical([example.input for example in older.values()], store.clock)
+    newest = store.serials_of([example.id for example in twins.values()], [])
+    examples = dict(sorted((older | store.by_serial(newest)).items()))
+    serials = np.array(list(examples))
+    times = Timeline.read(store.db, bool(store.schema.time_column)).of(serials, serials)
+    return held_out.agreement(list(examples.values()), times.tolist())
+
+
 def drop_renewals(store: Store, outdated: Callable[[BaseRecord, Renewal], bool]) -> None:
     bases = read_bases(store.db)
     kept = [replace(b, renewals=[r for r in b.renewals if not outdated(b, r)]) for b in bases]
@@ -75,6 +105,7 @@ class Renewing:
         self,
         base: Base,
         record: BaseRecord,
+        settings: Settings,
         store: Store,
         cache: Cache,
         dev: Sequence[Example] = (),
@@ -84,7 +115,9 @@ class Renewing:
             self.clock, columns = store.clock, base.columns(store.labels.read())
             stored, self._count = store.visible(self.clock), store.count()
             self._change, self._restored = store.history.last, store.seen_before(record.clock)
+            self._repeats = agreement_of(store)
         self._base, self._record, self.serials = base, record, list(stored)
+        self._settings = settings
         examples = list(stored.values())
         made = in_sentences(examples, seed) if base.output.by_word and record.trained else []
         more = [*dev, *made]
@@ -104,16 +137,8 @@ class Renewing:
         # Some may have been removed meanwhile.
         whole_ones = set((keys[found] >> UNIT_BITS).tolist())
         self.usable = [number for number, serial in enumerate(stored) if serial in whole_ones]
-        old, usual = Settings.from_json(record.latest.settings), Settings.usual(base.output)
-        words = base.features.shares.get(WORDS, 0.0) or old.words
-        self._old = replace(old, scarce=usual.scarce, close_ridge=usual.close_ridge, words=words)
-        own = {
-            name: getattr(old, name)
-            for name in ("reach", "rung", "rate", "base_calibration", "global_share")
-        }
-        self.choice = Choice(
-            corpus, replace(usual, **own, mix=old.mix if old.reach else usual.mix), self._made
-        )
+        self._learner = Learner(corpus, self._made, with_global=True)
+        self._learner.names = base.names(columns.labels, renamed=True)
 
     def _items(self, examples: Sequence[Example]) -> list[Item]:
         """Give each example's units. Only words need the tokenizer for that."""
@@ -123,40 +148,31 @@ class Renewing:
         items = (item for lot in lots for item in self._base.encoder.items([e.input for e in lot]))
         return [replace(item, windows=()) for item in items]
 
-    def split(self) -> tuple[list[int], list[int], int]:
-        """Hold out examples that the base has not seen. Also gives the number that was wanted."""
-        usable, record, restored = self.usable, self._record, self._restored
-        unseen = [
-            n
-            for n, own in enumerate(usable)
-            if not record.trained
-            or (self.serials[own] > record.clock and self.serials[own] not in restored)
-        ]
-        size = held_out.usual_size(len(usable), self._base.output.by_word)
-        examples = [self.corpus.examples[number] for number in usable]
-        learn, held = held_out.split(
-            examples, min(size, len(unseen) // 2), self.corpus.random, unseen
+    def splits(self) -> list[Split]:
+        """Hold out examples that the encoder has not been taught, if enough to stand for all."""
+        record, restored, serials = self._record, self._restored, self.serials
+        unseen, corpus = self.usable, self.corpus
+        size = held_out.fold_size(len(unseen), self._base.output.by_word)
+        if self._settings.origin == "fine-tuned":
+            unseen = [n for n in unseen if serials[n] > record.clock and serials[n] not in restored]
+        found = held_out.splits(
+            corpus.examples, self.usable, min(size, len(unseen) // 2), corpus.random, unseen
         )
-        return [usable[n] for n in learn], [usable[n] for n in held], size
+        enough = min(size // 2, held_out.ENOUGH)
+        return found if sum(len(held) for _, held in found) >= enough else []
 
-    def run(self) -> Renewed:
-        learn, held, size = self.split()
-        if 2 * len(held) < size or not held:  # Those few would not stand for the memory.
-            return self.finished(self._old, judged=False)
-        self.choice.judge(self._base.head, learn, held)
-        return self.finished(self.choice.settings, sorted(set(self.usable) - set(learn)))
-
-    def finished(
-        self, settings: Settings, late: Sequence[int] = (), judged: bool = True
-    ) -> Renewed:
-        self.choice.settings = settings
-        found = self.choice.fitted(self.usable, late)
-        # Nothing may stand in for the new examples unless it was taught them or was judged on them.
-        seen = (
-            self.clock if judged or found.settings.global_share >= 0.5 else self._record.latest.seen
+    def run(self, splits: Sequence[Split], settings: Settings | None = None) -> Renewed:
+        """With no `splits`, the weights stay as they are, or become those of `settings`."""
+        learner, on_dev = (
+            self._learner,
+            bool(self.dev or (self._record.latest.on_dev and not splits)),
         )
-        base = replace(self._base, features=found.features, global_fit=found.global_fit)
-        record = Renewal(
-            self.clock, self._count, self._change, seen, asdict(found.settings), bool(self.dev)
-        )
-        return Renewed(base, record)
+        for learn, held in splits:
+            learner.attempt(
+                None if self._settings.origin == "frozen" else self._base.head, learn, held
+            )
+        late = sorted(set(self.usable) - set(splits[-1][0])) if splits else []
+        settings = replace(learner.settled(settings or self._settings), repeats=self._repeats)
+        base = replace(self._base, estimators=learner.fitted(self.usable, late))
+        cells = self.clock, self._count, self._change, self.clock, asdict(settings), on_dev
+        return Renewed(base, Renewal(*cells))

@@ -92,13 +92,14 @@ def arranged(encoder: Encoder, kept: bool, frozen: bool, examples: int) -> Encod
         return encoder
     apart = not kept and (frozen or not encoder.trainable or examples < ENOUGH_TO_JOIN)
     head_pooling = encoder.head_pooling if kept else None
-    return up_to_date(replace(encoder, apart=apart, head_pooling=head_pooling, dropped=0), kept)
-
-
-def up_to_date(encoder: Encoder, kept: bool) -> Encoder:
-    """Turn on what an encoder of format 1 leaves off. A kept head reads what it was taught to."""
-    if not isinstance(encoder, TextEncoder):
-        return encoder
-    by_word = encoder.unit == "word"
+    by_word = encoder.unit == "word"  # A kept head reads what it was taught to.
     unknown = None if kept and not by_word else unknown_token(encoder.backbone.tokenizer)
-    return replace(encoder, sentences=by_word, unknown=unknown)
+    return replace(
+        encoder,
+        apart=apart,
+        head_pooling=head_pooling,
+        dropped=0,
+        sentences=by_word,
+        unknown=unknown,
+        symbols=not kept,
+    )

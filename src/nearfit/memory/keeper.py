@@ -12,17 +12,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearfit import devices, threads
-from nearfit.arrays import Ints, like, room_for
+from nearfit.arrays import Floats, like, room_for
 from nearfit.errors import StoreError
 from nearfit.memory.blocks import Encoding, stored_blocks
 from nearfit.memory.index import MOST_HOLES, Index, available, link
 from nearfit.memory.points import units_of
 from nearfit.memory.quantized import Copies
+from nearfit.memory.totals import with_units
 from nearfit.memory.units import Units
 from nearfit.progress import watcher
 from nearfit.store.cache import Arrays, Cache
 from nearfit.store.examples import Store
 from nearfit.store.queries import GONE, PAGE, VISIBLE
+from nearfit.store.timeline import Timeline
 from nearfit.tasks.columns import PADDING, Columns
 
 log = logging.getLogger("nearfit")
@@ -46,8 +48,9 @@ class View:
     clock: int
     units: Units
     columns: Columns
+    totals: Floats  # [codes, D]: the sum of each label's vectors
     among: frozenset[int] | None = None  # the serials that may answer, if not all
-    lacking: Ints | None = None  # [C]: the columns that none of those has
+    shared: Units | None = None  # everybody's units, if `units` are chosen by their metadata
     _derived: dict[str, Any] = field(default_factory=dict, init=False)
 
     def derived(self, name: str, work: Callable[[], T]) -> T:
@@ -61,7 +64,7 @@ class Memory:
     """Units are only ever written past the end, so that older views stay true without a lock."""
 
     def __init__(self, base: Encoding, store: Store, cache: Cache, seen: int) -> None:
-        self._base, self._store, self._cache, self._seen = base, store, cache, seen
+        self._base, self._store, self.cache, self._seen = base, store, cache, seen
         self._lock, self._linking = threading.Lock(), threading.Lock()
         self._queued = False  # whether a thread is waiting for its turn to extend the index
         self._view: View | None = None
@@ -99,25 +102,27 @@ class Memory:
     def is_latest(self, view: View) -> bool:
         return view is self._view
 
-    def cache(self, clock: int, ready: Mapping[int, Arrays]) -> None:
+    def fill_cache(self, clock: int, ready: Mapping[int, Arrays]) -> None:
         """Only fill the cache, since a renewal is about to replace this memory."""
         with self._lock:
             deque(
-                stored_blocks(self._base, self._store, self._cache, self._reached, clock, ready), 0
+                stored_blocks(self._base, self._store, self.cache, self._reached, clock, ready), 0
             )
 
     def _update(self, old: View | None, ready: Mapping[int, Arrays]) -> View:
         with self._store.db.reading():
             clock, labels = self._store.clock, self._store.labels.read()
             states = self._store.visibility(old.clock if old else 0)
-            wanted = self._store.any_after(self._reached)
+            wanted, db = self._store.any_after(self._reached), self._store.db
+            dated = bool(self._store.schema.time_column)
+            timeline = old.units.timeline.extended(db) if old else Timeline.read(db, dated)
             if restored := self._store.restored(self._restored[-1:, 0].sum().item(), self._seen):
                 self._restored = np.concatenate([self._restored, restored])
         same = old and old.columns.labels == labels
         columns = old.columns if old and same else self._base.columns(labels)
         if not old:
-            self._cache.drop_above(clock)  # The examples may have been restored from a backup.
-        blocks = stored_blocks(self._base, self._store, self._cache, self._reached, clock, ready)
+            self.cache.drop_above(clock)  # The examples may have been restored from a backup.
+        blocks = stored_blocks(self._base, self._store, self.cache, self._reached, clock, ready)
         unmarked = False
         for reached, cached in blocks if wanted else ():
             self._append(cached)
@@ -125,22 +130,37 @@ class Memory:
             unmarked |= not self._base.output.marked(cached["values"]).all()
         if states:
             self._states = {s: v for s, v in (self._states | states).items() if v != VISIBLE}
-            self._drop_removed()
         if states or unmarked:
-            keys, values = (self._held[name][: self._count] for name in ("keys", "values"))
-            blank = np.flatnonzero(~self._base.output.marked(values))
-            self._hidden = np.union1d(units_of(keys, list(self._states)), blank)
+            self._hide()
+        totals = self._totals(old)
+        if states and self._drop_removed():
+            self._hide()
         held = {name: values[: self._count] for name, values in self._held.items()}
         units = Units(
             **held,
             hidden=self._hidden,
             seen=self._seen,
+            timeline=timeline,
             restored=self._restored,
         )
         units = replace(units, index=self._best_index(units))
         if units.on_gpu is None:
             units = replace(units, quantized=partial(self._copies.of, units.vectors))
-        return View(clock, units, columns)
+        return View(clock, units, columns, totals)
+
+    def _hide(self) -> None:
+        keys, values = (self._held[name][: self._count] for name in ("keys", "values"))
+        blank = np.flatnonzero(~self._base.output.marked(values))
+        self._hidden = np.union1d(units_of(keys, list(self._states)), blank)
+
+    def _totals(self, old: View | None) -> Floats:
+        """Bring the last view's totals up to date with the units that have come and gone."""
+        totals = old.totals if old else np.zeros((0, self._base.width))
+        count, hidden = (len(old.units.keys), old.units.hidden) if old else (0, self._hidden[:0])
+        come = np.setdiff1d(np.append(hidden, np.arange(count, self._count)), self._hidden, True)
+        gone = np.setdiff1d(self._hidden[self._hidden < count], hidden, True)
+        vectors, codes = self._held["vectors"], self._held["codes"]
+        return with_units(with_units(totals, vectors, codes, come), vectors, codes, gone, -1)
 
     def _append(self, cached: Arrays) -> None:
         new = cached | dict.fromkeys(("vectors", "on_gpu"), self._base.vectors(cached))
@@ -157,8 +177,8 @@ class Memory:
             self._held[name][self._count : end] = like(new[name], held)
         self._count = end
 
-    def _drop_removed(self) -> None:
-        """Free the units of removed examples once they are many."""
+    def _drop_removed(self) -> bool:
+        """Free the units of removed examples once they are many. Says whether it did."""
         gone = [serial for serial, state in self._states.items() if state == GONE]
         units = units_of(self._held["keys"][: self._count], gone)
         if len(gone) > 500 and (len(units) > self._count // 20 or not len(units)):
@@ -171,6 +191,8 @@ class Memory:
                         left[name][start : start + len(part)] = held[like(part, held)]
                 self._held, self._count, self._copies = left, len(kept), Copies()
             self._states = {s: state for s, state in self._states.items() if state != GONE}
+            return True
+        return False
 
     def _needs_index(self, units: Units) -> bool:
         # A GPU scans a large memory faster than a CPU walks the graph.
@@ -187,7 +209,7 @@ class Memory:
         held = self._view.units.index if self._view else None
         if _covers(held, units) or (self._linking.locked() and not linking):
             return held
-        if (saved := self._cache.read_index()) and not (held and saved == held.links):
+        if (saved := self.cache.read_index()) and not (held and saved == held.links):
             with suppress(ValueError):
                 index = Index(saved, units.keys, units.vectors)
                 return held if held and held.reach > index.reach else index
@@ -202,7 +224,7 @@ class Memory:
                 if not _covers(index, units):
                     links, index = index.links if index else None, None
                     links = link(links, units.keys, units.vectors, threads.count())
-                    self._cache.write_index(view.clock, links)
+                    self.cache.write_index(view.clock, links)
                     index = Index(links, units.keys, units.vectors)
                 with self._lock:
                     now = self._view or view

@@ -9,20 +9,25 @@ import numpy as np
 from nearfit import devices, threads
 from nearfit.arrays import Floats, Ints, Values, like, top
 from nearfit.memory.index import SPARE, Index
-from nearfit.memory.points import Points, keys_of
+from nearfit.memory.points import keys_of
 from nearfit.memory.quantized import MOST_QUERIES, Quantized
+from nearfit.store.cache import UNIT_BITS
+from nearfit.store.timeline import Timeline
 
 FLOATS_AT_ONCE, FLOATS_ON_GPU = 1 << 22, 1 << 28
 UNITS_PER_CANDIDATE = 140  # A scan of this many units costs about as much as one candidate.
 
 
 @dataclass(frozen=True, eq=False)
-class Units(Points):
+class Units:
+    keys: Ints  # [N], rising
+    vectors: Floats  # [N, D], of unit length
     codes: Ints  # [N, W]
     values: Floats  # [N]
     spans: Ints  # [N, 2]
     hidden: Ints  # the numbers of the units that must not be found
-    seen: int  # The examples up to this serial were there at the last fit or renewal.
+    seen: int = 0  # The examples up to this serial were there at the last fit or renewal.
+    timeline: Timeline = field(default_factory=Timeline)
     index: Index | None = None
     on_gpu: Values = None  # a copy of the vectors
     quantized: Callable[[], Quantized | None] = lambda: None  # a copy of the oldest vectors
@@ -40,10 +45,8 @@ class Units(Points):
         visible[self.hidden] = False
         return visible
 
-    def is_seen(self, units: Ints) -> Ints:
-        serials = self.serials(units)
-        seen = serials <= self.seen
-        return seen | (self._restored(serials, 2) > 0) if len(self.restored) else seen
+    def serials(self, units: Ints) -> Ints:
+        return self.keys[units] >> UNIT_BITS
 
     def _restored(self, serials: Ints, column: int) -> Ints:
         rows = self.restored[
@@ -51,21 +54,27 @@ class Units(Points):
         ]
         return np.where(rows[..., 0] == serials, rows[..., column], 0)
 
-    def ages(self, units: Ints) -> Ints:
-        """Number these rising units in the order in which their examples first came."""
-        if not len(self.restored):
-            return np.arange(len(units))
-        ranks = self._restored(serials := self.serials(units), 1)
-        return np.where(ranks, ranks, serials).argsort(kind="stable").argsort()
+    def times(self, units: Ints) -> Floats:
+        first = serials = self.serials(units)
+        if len(self.restored):
+            first = np.where(ranks := self._restored(serials, 1), ranks, serials)
+        return self.timeline.of(serials, first)
 
     def unseen(self) -> Ints:
         units = np.arange(self.keys.searchsorted(keys_of([self.seen + 1], [1])[0]), len(self.keys))
-        return units[self.visible[units] & ~self.is_seen(units)]
+        units = units[self.visible[units]]
+        return units[self._restored(self.serials(units), 2) == 0] if len(self.restored) else units
 
     def only(self, units: Ints) -> "Units":
         """Give a copy of some units, with none of them hidden."""
         own = {n: getattr(self, n)[units] for n in ("keys", "vectors", "codes", "values", "spans")}
-        return Units(**own, hidden=self.hidden[:0], seen=self.seen, restored=self.restored)
+        return Units(
+            **own,
+            hidden=self.hidden[:0],
+            seen=self.seen,
+            timeline=self.timeline,
+            restored=self.restored,
+        )
 
     def placed(self, vectors: Floats) -> "Units":
         """Give the same units in another space."""
@@ -78,8 +87,8 @@ class Units(Points):
         narrow = replace(self, vectors=self.vectors[:, first:], index=None, on_gpu=on_gpu)
         return replace(narrow, first_coordinate=first, gain=share**-0.5)
 
-    def gather(self, units: Ints, context: float = 0.0) -> Floats:
-        found = super().gather(units, context)
+    def gather(self, units: Ints) -> Floats:
+        found = self.vectors[units]
         return found if self.gain == 1 else np.multiply(found, self.gain, out=found)
 
     def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:

@@ -12,8 +12,7 @@ from nearfit.arrays import Floats
 from nearfit.encoders.encoder import Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.estimators.head import Head
-from nearfit.estimators.local import Estimates
-from nearfit.estimators.settings import Settings
+from nearfit.estimators.local import Neighbours
 from nearfit.memory.keeper import View
 from nearfit.plan import Pace, Plan
 from nearfit.records import Example
@@ -27,7 +26,7 @@ TUNED_LAYERS = {"top": slice(-2, None), "all": slice(0, None)}
 STEPS = Recipe(epochs=3, batch=24, rate=0.0, smoothing=0.0, masking=0.0)
 MOST_WINDOWS = 2  # of a neighbour
 LONGEST_INPUT = 16  # windows; a longer input stays on the local fit
-SETTLED, UNSETTLED = 0.9, 0.8  # between these certainties, gradient steps come to count in full
+RATE = 0.1  # the length of a step, whose gradient is clipped to 1
 TUNED_SHARE = 0.5
 DOUBTFUL_WORDS = 3  # whose neighbours a tagger is tuned on
 
@@ -45,39 +44,35 @@ class Stepper:
 
     def refine(
         self,
-        found: Estimates,
+        estimates: Floats,
+        near: Neighbours,
         items: Sequence[Item],
         view: View,
         store: Store,
-        settings: Settings,
-        rung: str,
         plan: Plan,
-    ) -> None:
-        """Tune for the inputs whose answers are not settled, or for all if the rung was named."""
-        assert found.near
-        output, columns, forced = self._network.output, view.columns, plan.method == rung
-        certainty = output.certainty(output.calibrated(found.values, settings.calibration))
-        doubts = ((SETTLED - certainty) / (SETTLED - UNSETTLED)).clip(forced, 1)[:, None]
-        serials, start = view.units.serials(found.near.units[:, : STEPS.batch]), 0
-        for number, item in enumerate(items):
-            own = slice(start, start := start + len(item))
+    ) -> list[bool | None]:
+        """Move the estimates in place. Says of each input if it did, or None if time ran out."""
+        output, columns = self._network.output, view.columns
+        certainty, done = output.certainty(estimates), list[bool | None]()
+        serials, start = view.units.serials(near.units[:, : STEPS.batch]), 0
+        for item in items:
+            units = slice(start, start := start + len(item))
             too_long = shortened(item, self._network, LONGEST_INPUT).size < item.size
-            if too_long or not doubts[own].any():
-                continue
-            in_turn = serials[own][certainty[own].argsort(kind="stable")[:DOUBTFUL_WORDS]].T
+            in_turn = serials[units][certainty[units].argsort(kind="stable")[:DOUBTFUL_WORDS]].T
             picks = list(dict.fromkeys(in_turn.ravel().tolist()))[: STEPS.batch]
-            if not (examples := list(store.by_serial(picks).values())):
+            if too_long or not (examples := list(store.by_serial(picks).values())):
+                done.append(False)
                 continue
-            logits = self.tuned(item, examples, columns, rung, settings.rate, plan.deadline)
+            logits = self.tuned(item, examples, columns, plan.method, RATE, plan.deadline)
+            done.append(None if logits is None else True)
             if logits is None:
-                found.late[number] = True
                 continue
             # The tuned head has no say on the labels that it lacks.
-            tuned, before = columns.from_head(logits), found.values[own]
+            tuned, before = columns.from_head(logits), estimates[units]
             if output.exclusive:
                 tuned *= (1 - (before * columns.novel).sum(1, keepdims=True)).clip(0, 1)
-            before += TUNED_SHARE * doubts[own] * ~columns.novel * (tuned - before)
-            found.rungs[number] = rung
+            before += TUNED_SHARE * ~columns.novel * (tuned - before)
+        return done
 
     @torch.enable_grad()
     def tuned(

@@ -10,6 +10,7 @@ import numpy as np
 from nearfit import metrics
 from nearfit.api import evaluation
 from nearfit.api.live import Live
+from nearfit.estimators.local import K
 from nearfit.plan import Plan
 from nearfit.predictions import Prediction
 from nearfit.progress import progress
@@ -31,7 +32,7 @@ def by_neighbours(live: Live, examples: Sequence[Example], metric: str) -> dict[
         k: _score(
             metric, examples, evaluation.run(live, examples, Plan("local", k, evidence=0)).answers
         )
-        for k in sorted({min(k, rows) for k in (*NEIGHBOURS, state.settings.k)})
+        for k in sorted({min(k, rows) for k in (*NEIGHBOURS, K)})
     }
 
 

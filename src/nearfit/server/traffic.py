@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from nearfit.api.live import Live
 from nearfit.predictions import Prediction
 from nearfit.records import labels_of
-from nearfit.signals import familiar_from
+from nearfit.trust import familiar_from
 
 WINDOW, MOST_LABELS = 1000, 50
 MEASURED = ("local", "top", "all", "teacher", "memory")  # the rungs that search the memory

@@ -1,5 +1,6 @@
 """The record of each base model. The first is in use; a second can be gone back to."""
 
+import json
 import re
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -16,12 +17,12 @@ def stays_inside(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Renewal:
-    """The features, global fit and settings that were fitted to the memory at one time."""
+    """The estimators and settings that were fitted to the memory at one time."""
 
     clock: int  # it was fitted with the examples whose serials are no higher
     examples: int
     change: int  # the last one in the log at that time
-    seen: int  # the serial up to which it stands in for neighbours
+    seen: int  # the serial up to which its global fit was taught
     settings: dict[str, Any]
     on_dev: bool = False  # whether the settings were chosen on examples that are not stored
     tuned: bool = False  # whether somebody asked for it
@@ -61,9 +62,8 @@ class BaseRecord:
 
     @property
     def holds_traces(self) -> bool:
-        """Whether its head or its global fit has learnt from its examples."""
-        shares = (own.settings.get("global_share") for own in self.folders)
-        return self.trained or any(shares)
+        """Whether its head, or what was fitted with it, has learnt from its examples."""
+        return self.trained or self.examples > 0
 
 
 def read_bases(db: Database) -> list[BaseRecord]:
@@ -81,3 +81,12 @@ def read_bases(db: Database) -> list[BaseRecord]:
 def write_bases(db: Database, bases: list[BaseRecord]) -> None:
     db.set("bases", [asdict(record) for record in bases])
     db.tick()
+
+
+def read_postponement(db: Database) -> dict[str, int]:
+    """Give the name of a fit whose renewal failed, and the clock from which to try again."""
+    return json.loads(db.value("SELECT value FROM state WHERE name = 'postponed'") or "{}")
+
+
+def write_postponement(db: Database, name: str, clock: int) -> None:
+    db.set("postponed", {name: clock})

@@ -9,7 +9,7 @@ from typing import Any
 from nearfit.errors import StoreError
 from nearfit.store.files import flush, replacing
 
-FORMAT = 3
+FORMAT = 4
 CHECKSUMS_FROM = 3  # the first format that has them
 MANIFEST = "nearfit.json"
 DRAFT_MANIFEST = re.compile(rf"\.draft-.*-{re.escape(MANIFEST)}")

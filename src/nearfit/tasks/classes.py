@@ -33,9 +33,11 @@ class Classes(Output):
         label = list(ids)[probabilities[0].argmax()]
         return Prediction(self.task, label=label, score=scores[label], scores=scores)
 
-    def certain(self, target: Any, value: Any, ids: Mapping[str, int]) -> Prediction:
-        scores = dict.fromkeys(ids, 0.0) | {target: 1.0}
-        return Prediction(self.task, label=target, score=1.0, scores=scores)
+    def certain(
+        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+    ) -> Prediction:
+        scores = dict.fromkeys(ids, (1 - score) / max(1, len(ids) - 1)) | {target: score}
+        return Prediction(self.task, label=target, score=score, scores=scores)
 
 
 def _cuts(calibration: Calibration, ids: Iterable[int]) -> Floats:
@@ -46,7 +48,10 @@ class LabelSets(Classes):
     task = "multilabel"
     exclusive = False
     head_penalty = 0.1
-    usual = Calibration(slope=1.0, power=1.0, floor=0.005)
+    of_a_local_fit = Calibration(slope=1.0, power=1.0, floor=0.005)
+
+    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
+        return (float((codes >= 0).any(1).all()),)
 
     def activate(self, logits: Floats) -> Floats:
         return sigmoid(logits)
@@ -82,11 +87,6 @@ class LabelSets(Classes):
     def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
         return 2 * np.abs(probabilities - targets).max(1, initial=0) - 1
 
-    def margins(self, estimates: Floats, calibration: Calibration, ids: Sequence[int]) -> Floats:
-        cuts = _cuts(calibration, ids)
-        above = self.calibrated(estimates, calibration) - cuts
-        return np.maximum(above / (1 - cuts), -above / cuts).min(1)
-
     def answer(
         self,
         probabilities: Floats,
@@ -97,11 +97,17 @@ class LabelSets(Classes):
     ) -> Prediction:
         row = probabilities[0]
         given = row >= _cuts(calibration, ids.values())
-        labels = tuple(sorted(name for name, yes in zip(ids, given, strict=True) if yes))
         score = float(np.where(given, row, 1 - row).prod())  # that the whole set is right
+        if any(calibration.scale):  # No stored set is empty, so this one is not.
+            given[row.argmax()] = True
+            chance = np.where(given, row, 1 - row).prod()
+            score = min(1.0, float(chance / max(1 - (1 - row).prod(), 1e-300)))
+        labels = tuple(sorted(name for name, yes in zip(ids, given, strict=True) if yes))
         scores = dict(zip(ids, row.tolist(), strict=True))
         return Prediction(self.task, labels=labels, score=score, scores=scores)
 
-    def certain(self, target: Any, value: Any, ids: Mapping[str, int]) -> Prediction:
-        scores = dict.fromkeys(ids, 0.0) | dict.fromkeys(target, 1.0)
-        return Prediction(self.task, labels=target, score=1.0, scores=scores)
+    def certain(
+        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+    ) -> Prediction:
+        scores = dict.fromkeys(ids, 0.0) | dict.fromkeys(target, score)
+        return Prediction(self.task, labels=target, score=score, scores=scores)

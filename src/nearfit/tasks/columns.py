@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
+from nearfit.arrays import Floats, Ints, sigmoid
 from nearfit.encoders.encoder import Item
 from nearfit.predictions import Prediction
 from nearfit.store.labels import Labels
-from nearfit.tasks.output import Calibration, Output
+from nearfit.tasks.output import Calibration, Output, confidence_terms
 
 PADDING = -1
 
@@ -52,7 +52,7 @@ class Columns:
             self.of(np.array(own, dtype=int)[:, None])[:, 0] for own in (head, fitted)
         )
         self.novel = ~np.isin(np.arange(self.count), self._head)  # to the base
-        self.unknown = self.novel & ~np.isin(np.arange(self.count), self._fitted)  # to both
+        self.in_global = np.isin(np.arange(self.count), self._fitted)
 
     def of(self, codes: Ints) -> Ints:
         # [..., W] -> [..., W]
@@ -90,12 +90,8 @@ class Columns:
         # [U, H] -> [U, C]
         return self._lined_up(self._head, self.output.activate(logits))
 
-    def blend(self, base: Floats, fitted: Floats, share: float) -> Floats:
-        """Average the base's estimate with the global fit's, which has the say on novel labels."""
-        own = self._lined_up(self._fitted, fitted)
-        if self.output.exclusive:
-            base = base * (1 - (own * self.novel).sum(1, keepdims=True))
-        return share * own + (1 - share) * (base + own * self.novel)
+    def from_global(self, estimates: Floats) -> Floats:
+        return self._lined_up(self._fitted, estimates)
 
     def _lined_up(self, columns: Ints, estimates: Floats) -> Floats:
         sums = self._sums(columns, estimates)
@@ -106,9 +102,6 @@ class Columns:
     def to_head(self, targets: Floats) -> Floats:
         # [U, C] -> [U, H]
         return np.pad(targets, ((0, 0), (0, 1)))[:, self._head]
-
-    def margins(self, estimates: Floats, calibration: Calibration) -> Floats:
-        return self.output.margins(estimates, calibration, list(self.labels.ids.values()))
 
     def answers(
         self,
@@ -122,4 +115,9 @@ class Columns:
         for value, item in zip(inputs, items, strict=True):
             own = probabilities[first : (first := first + len(item))]
             found.append(self.output.answer(own, value, item.spans, self.labels.ids, calibration))
-        return found
+        if not calibration.confidence:
+            return found
+        scores = np.array([answer.score for answer in found])
+        terms = confidence_terms(scores, np.array([*map(len, items)]))
+        chances = sigmoid(terms @ calibration.confidence).tolist()
+        return [answer.having(score=chance) for answer, chance in zip(found, chances, strict=True)]

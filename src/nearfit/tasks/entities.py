@@ -15,7 +15,7 @@ from nearfit.tasks.output import Calibration, Output
 # The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
 STRAY = math.log(0.02)
 JOINERS = ".-'\u2019&"
-LOWEST_CUT, LOW_FLOOR = 0.15, 3e-4
+LOWEST_CUT = 0.15
 CUT_PRIOR = 5  # right tags that are added to the held-out ones, so that a few errors move nothing
 
 
@@ -48,7 +48,7 @@ class Entities(Output):
     by_word = True
     leading, per_label = 1, 2
     head_penalty = 0.1
-    usual = replace(Output.usual, cut=0.3)
+    default = Calibration(cut=0.3)
 
     def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         tags = np.zeros((len(spans), 1), dtype=np.int64)
@@ -65,12 +65,6 @@ class Entities(Output):
 
     def marked(self, values: Floats) -> Ints:
         return values > 0
-
-    def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
-        """A global fit's small probabilities mean something, where a local fit's are noise."""
-        fit, floors = super().calibrate, {start.floor, min(start.floor, LOW_FLOOR)}
-        found = (fit(estimates, targets, replace(start, floor=floor)) for floor in sorted(floors))
-        return min(found, key=lambda c: self.losses(self.logits(estimates, c), targets)[0].sum())
 
     def decide(
         self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
@@ -117,6 +111,8 @@ class Entities(Output):
             entities.append(Entity(start, end, value[start:end], names[label], score))
         return Prediction(self.task, entities=tuple(entities), score=float(sure.min(initial=1)))
 
-    def certain(self, target: Any, value: Any, ids: Mapping[str, int]) -> Prediction:
+    def certain(
+        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+    ) -> Prediction:
         entities = (Entity(s.start, s.end, value[s.start : s.end], s.label, 1.0) for s in target)
-        return Prediction(self.task, entities=tuple(entities), score=1.0)
+        return Prediction(self.task, entities=tuple(entities), score=score)

@@ -1,8 +1,7 @@
 """The interface of an output kind.
 
 Every kind answers with a matrix: a row for each unit, and a column for each label, tag or number.
-The base and the local fit both estimate that matrix; a calibration turns their mix into
-probabilities.
+The base and the estimator each fill that matrix, and the output kind decodes it.
 """
 
 from abc import ABC, abstractmethod
@@ -26,10 +25,17 @@ class Calibration:
     power: float = 1.0
     bias: float = 0.0
     floor: float = 1e-12
-    smoothing: float = 0.0  # the share of each probability that is spread evenly
     cut: float = 0.5  # the probability from which an entity, or a label of a set, is given
     cuts: dict[str, float] = field(default_factory=dict)  # for label sets: the same, by label id
-    scale: Sequence[float] = ()  # for scores: the lowest, the highest, and 1 if all are whole
+    # For scores: the lowest, the highest, and 1 if all are whole. For sets: 1 if none is empty.
+    scale: Sequence[float] = ()
+    confidence: Sequence[float] = ()  # the weights of `confidence_terms`
+
+
+def confidence_terms(scores: Floats, units: Ints) -> Floats:
+    """Give what the log odds that a whole set, or all of a text's entities, are right depend on."""
+    scores = scores.clip(1e-6, 1 - 1e-6)
+    return np.column_stack([np.log(scores / (1 - scores)), np.log(units.clip(1)), 0 * scores + 1])
 
 
 class Output(ABC):
@@ -39,8 +45,8 @@ class Output(ABC):
     leading = 0  # columns that stand before those of the labels
     per_label = 1
     head_penalty = 1 / 30  # on the weights of a head over a frozen encoder
-    # For the mix of base and local fit, until held-out examples say otherwise.
-    usual = Calibration(slope=4.0, power=0.8, floor=0.02)
+    default = Calibration()  # of the estimator's probabilities, with no held-out examples
+    of_a_local_fit = Calibration(slope=4.0, power=0.8, floor=0.02)  # where that answers alone
 
     @property
     def labels_inputs(self) -> bool:
@@ -63,8 +69,8 @@ class Output(ABC):
         """Say which units have a target at all."""
         return np.ones(len(values), dtype=bool)
 
-    def scale(self, values: Floats) -> Sequence[float]:
-        """Give what these values say of the range that answers must keep to."""
+    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
+        """Give what these targets say of the range that answers must keep to."""
         return ()
 
     def activate(self, logits: Floats) -> Floats:
@@ -92,14 +98,11 @@ class Output(ABC):
         return calibration.slope * linear + calibration.power * logs + calibration.bias * constant
 
     def calibrated(self, estimates: Floats, calibration: Calibration) -> Floats:
-        found = self.activate(self.logits(estimates.astype(np.float64), calibration))
-        if calibration.smoothing:
-            even = 1 / found.shape[1] if self.exclusive else 0.5
-            found += calibration.smoothing * (even - found)
-        return found
+        return self.activate(self.logits(estimates.astype(np.float64), calibration))
 
-    def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
-        """Fit by likelihood, with a pull toward `start` that matters when units are few."""
+    def calibrate(self, estimates: Floats, targets: Floats) -> Calibration:
+        """Fit the base's by likelihood, with a pull toward no change for when units are few."""
+        start = Calibration()
         prior, spread = np.array([start.slope, start.power, start.bias]), np.array([2.0, 0.4, 1.0])
         lowest = np.array([0.0, 0.05, -20.0])  # A higher estimate always scores higher.
         terms = self.terms(estimates, start.floor)
@@ -130,13 +133,6 @@ class Output(ABC):
         # [U, C] -> [U]
         return probabilities.max(1)
 
-    def margins(self, estimates: Floats, calibration: Calibration, ids: Sequence[int]) -> Floats:
-        """Say how far each unit's estimates are from giving another answer."""
-        if estimates.shape[1] < 2:
-            return np.ones(len(estimates))
-        second, first = np.partition(estimates, -2, 1)[:, -2:].T
-        return first - second
-
     def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
         """Say for each unit how much likelier another answer is than the stored one."""
         return (probabilities - targets).max(1) - (probabilities * targets).sum(1)
@@ -156,5 +152,7 @@ class Output(ABC):
     ) -> Prediction: ...
 
     @abstractmethod
-    def certain(self, target: Any, value: Any, ids: Mapping[str, int]) -> Prediction:
+    def certain(
+        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+    ) -> Prediction:
         """Answer with a stored target."""

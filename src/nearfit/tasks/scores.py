@@ -19,7 +19,6 @@ class Scores(Output):
     exclusive = False
     leading, per_label = 1, 0
     head_penalty = 0.5
-    usual = Calibration()
 
     def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         return [[0]]
@@ -27,7 +26,7 @@ class Scores(Output):
     def values(self, target: Any, codes: list[list[int]]) -> list[float]:
         return [target]
 
-    def scale(self, values: Floats) -> Sequence[float]:
+    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
         if not len(values):
             return ()
         return float(values.min()), float(values.max()), float((values == values.round()).all())
@@ -41,14 +40,14 @@ class Scores(Output):
     def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
         return 0, estimates, 1
 
-    def calibrate(self, estimates: Floats, targets: Floats, start: Calibration) -> Calibration:
-        return start
+    def calibrate(self, estimates: Floats, targets: Floats) -> Calibration:
+        return Calibration()
 
     def decide(
         self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
     ) -> Calibration:
         """Stretch grades to the spread of real ones: least squares avoids a scale's ends."""
-        if not self.scale(targets)[2] or not estimates.std() > 0:
+        if (targets != targets.round()).any() or not estimates.std() > 0:
             return calibration
         stretch = float((targets.std() / estimates.std()).clip(1, MOST_STRETCH))
         return replace(calibration, power=stretch, bias=(1 - stretch) * float(estimates.mean()))
@@ -79,5 +78,7 @@ class Scores(Output):
             number = min(max(float(round(number)) if whole else number, lowest), highest)
         return Prediction(self.task, value=number)
 
-    def certain(self, target: Any, value: Any, ids: Mapping[str, int]) -> Prediction:
+    def certain(
+        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+    ) -> Prediction:
         return Prediction(self.task, value=target)

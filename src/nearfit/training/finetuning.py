@@ -11,7 +11,7 @@ from nearfit.arrays import Weights, to_numpy
 from nearfit.encoders.encoder import Blocks, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.estimators.head import Head
-from nearfit.estimators.prototypes import wording
+from nearfit.estimators.label_map import wording
 from nearfit.progress import progress
 from nearfit.records import Target
 from nearfit.tasks.columns import Columns

@@ -1,8 +1,12 @@
-"""Give a base of format 1 the settings and the names of weights that format 2 has.
+"""Read what older formats stored as the present one would have it. Nothing else knows of them.
 
-Its files stay as they are. They hold one transformer of BERT's kind, under names of their own.
+A base's files stay as they are. Those of format 1 hold one transformer of BERT's kind, under names
+of their own. The settings of formats 1 to 3 were for another estimator: the base's are kept, and a
+renewal finds the rest.
 """
 
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +18,14 @@ from nearfit.encoders import bert
 from nearfit.encoders.backbone import MARK_TABLE, TOKENIZER, Backbone, plain
 from nearfit.encoders.encoder import HEAD, LAST, WORDS
 from nearfit.encoders.layers import Layer, write_layers
+from nearfit.estimators.settings import Origin, Scorer, Settings
 from nearfit.records import Schema
+from nearfit.store.bases import BaseRecord
+from nearfit.store.cache import Cache
+from nearfit.tasks import OUTPUTS
+from nearfit.tasks.output import Calibration
 
+RUNTIMES = {"vector": "numpy", "image": "torch"}
 CONFIG = {
     "vocab_size": "vocabulary",
     "hidden_size": "width",
@@ -66,7 +76,7 @@ def _head(shape: dict[str, Any], old: Weights) -> tuple[dict[str, Any], Weights]
     return settings | {"block": block}, weights
 
 
-def converted(
+def _converted(
     folder: Path, schema: Schema, config: dict[str, Any], old: Weights
 ) -> tuple[dict[str, Any], Weights]:
     shape = {"kind": "linear", "length": False} | config["head"]
@@ -89,4 +99,45 @@ def converted(
     else:
         weights |= prefixed("encoder", under("encoder", old))
     shares = dict(zip(blocks, old["space.shares"].tolist(), strict=True))
-    return {"format": 1, "encoder": encoder, "head": head, "features": shares}, weights
+    return {"encoder": encoder, "head": head, "features": shares}, weights
+
+
+def base(
+    folder: Path, schema: Schema, config: dict[str, Any], weights: Weights, pretrained: Weights
+) -> tuple[dict[str, Any], Weights, Weights]:
+    """Give a base's settings, its weights, and those that are still to be put in its backbone."""
+    if "format" in config:
+        return config, weights, pretrained
+    return *_converted(folder, schema, config, weights | prefixed("encoder", pretrained)), {}
+
+
+def runtime(record: BaseRecord, schema: Schema) -> str:
+    return record.runtime or RUNTIMES.get(schema.kind, "onnxruntime")
+
+
+def is_old(record: BaseRecord) -> bool:
+    """Say whether the fit in use was made for the estimator of an older format."""
+    return "single" not in record.latest.settings
+
+
+def settings(record: BaseRecord, schema: Schema) -> Settings:
+    """Give the settings of the fit in use."""
+    stored = record.latest.settings
+    if not is_old(record):
+        return Settings.from_json(stored)
+    trainable = schema.kind in ("text", "pair") and runtime(record, schema) not in (
+        "numpy",
+        "function",
+    )
+    tuned = (trainable and not record.frozen) or record.head != "linear"
+    origin: Origin = "kept" if not record.trained else "fine-tuned" if tuned else "frozen"
+    calibration = {k: v for k, v in stored.get("base_calibration", {}).items() if k != "smoothing"}
+    # Each score came with the share of wrong answers at or above it, out of an unknown number.
+    errors = [(score, 1000, 1000 * share) for score, share in stored.get("base_risks", ())[::-1]]
+    of_base = Scorer({}, Calibration(**calibration), errors)
+    return replace(Settings.default(OUTPUTS[schema.task], origin), base=of_base)
+
+
+def lacks_blocks(cache: Cache, clock: int) -> bool:
+    """Format 1 cached only the joined vectors, from which nothing can be fitted again."""
+    return any(LAST not in cached for _, cached in islice(cache.read(0, clock), 1))

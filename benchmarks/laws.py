@@ -1,0 +1,234 @@
+"""The three laws, on frozen models: corrections last, right examples help, and scores are true."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import nearfit
+from benchmarks import common, features, sets
+from benchmarks.jobs import Job, results
+from benchmarks.tables import percent, table
+from nearfit import metrics
+from nearfit.api import changes, training
+from nearfit.api.live import Live
+from nearfit.estimators import estimator, ranking
+from nearfit.plan import Plan, scope
+from nearfit.predict import are_sure
+from nearfit.records import Example, labels_of
+from nearfit.scope import narrowed
+
+SETS = {
+    "trec4": "TREC, 4 classes",
+    "banking77": "Banking77",
+    "clinc150": "CLINC150",
+    "esco": "ESCO, 3,008 classes",
+    "goemotions": "GoEmotions, label sets",
+    "conll2003": "CoNLL-2003, entities",
+    "digits": "Digits, vectors",
+}
+STEPS = (0, 1, 3, 5, 10, "all")  # examples a label
+MOST, MOST_ASKED = 16_000, 3_100  # examples that "all" stands for, and test inputs
+MAX_ERRORS = (0.02, 0.05, 0.1)
+QUEUES, MOVED, CORRECTIONS = 15, 3, 5
+NEAR_COPIES = ("{} Thanks!", "Hi, {}", "{} please")
+PARTS = {
+    "the local fit": ("local", "log_local"),
+    "the nearest example": ("nearest",),
+    "the label's vector": ("centre",),
+    "the map": ("map",),
+    "the global fit": ("global",),
+    "the count": ("count",),
+}
+ABLATED = (("banking77", 3), ("banking77", "all"), ("trec", "all"), ("esco", 1500), ("esco", "all"))
+
+
+def fitted(found: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> Live:
+    """Every label of a set of texts is there by its name."""
+    names = dict.fromkeys(found.names if _has_names(found) else ())
+    return training.fit(found.schema, examples, names, training.Training(frozen=True, seed=seed))
+
+
+def _has_names(found: sets.DataSet) -> bool:
+    return found.schema.kind == "text" and found.schema.task != "entities"
+
+
+def drawn(examples: Sequence[Example], step: int | str, seed: int) -> list[Example]:
+    """Draw all, a number at random if it is over 100, or else that many for each label."""
+    examples, counts, chosen = sets.shuffled(list(examples), seed), Counter[str](), []
+    if isinstance(step, str) or step > 100:
+        return examples[: MOST if isinstance(step, str) else step]
+    for example in examples:
+        if any(counts[name] < step for name in labels_of(example.target)):
+            counts.update(set(labels_of(example.target)))
+            chosen.append(example)
+    return chosen
+
+
+def judged(live: Live, test: Sequence[Example], **where: str) -> dict[str, Any]:
+    plan, gold = Plan(evidence=0, **scope(where, None)), [example.target for example in test]
+    answers = live.predict([example.input for example in test], plan)
+    found = [answer.target for answer in answers]
+    right = np.array([a == b for a, b in zip(gold, found, strict=True)])
+    state = narrowed(live.state(), plan)
+    given = {error: right[are_sure(state, answers, error)] for error in MAX_ERRORS}
+    return {
+        "score": metrics.score(metrics.metric_name(live.schema.task, gold), gold, found),
+        "calibration": metrics.calibration_error(
+            [answer.score for answer in answers], right.tolist()
+        ),
+        "too_sure": float(np.mean([answer.score for answer in answers]) - right.mean()),
+        "errors": [[error, len(sure), int((~sure).sum())] for error, sure in given.items()],
+    }
+
+
+def _asked(found: sets.DataSet) -> list[Example]:
+    return sets.shuffled(found.test, 0)[:MOST_ASKED]
+
+
+def _cached(work: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
+    return features.cached()(work)
+
+
+@_cached
+def growth(data: Path, name: str, step: int | str, seed: int) -> dict[str, Any]:
+    found = sets.load(data, name)
+    examples = drawn(found.train, step, seed)
+    return judged(fitted(found, examples, seed), _asked(found)) | {"examples": len(examples)}
+
+
+@_cached
+def lasting(data: Path, name: str, seed: int) -> dict[str, Any]:
+    """Fit 2,000 examples, add 20 that contradict their surroundings, double the memory, refit."""
+    found, random = sets.load(data, name), np.random.default_rng(seed)
+    train = sets.shuffled(found.train, seed)
+    size = min(2000, len(train) // 2 - 10)
+    live, odd = fitted(found, train[:size], seed), train[size : size + 20]
+    odd = [replace(e, target=str(random.choice(sorted({*found.names} - {e.target})))) for e in odd]
+    if found.schema.kind == "text":
+        copies = [replace(e, input=form.format(e.input)) for e in odd for form in NEAR_COPIES]
+    else:
+        copies = [replace(e, input=e.input + random.normal(0, 0.5, 64).astype("f4")) for e in odd]
+    changes.add(live, odd)
+    scores = [judged(live, copies)["score"]]
+    changes.add(live, train[size + 20 : 2 * size + 20])
+    scores.append(judged(live, copies)["score"])
+    nearfit.Model(live).refit()
+    return {"scores": [*scores, judged(live, copies)["score"]]}
+
+
+@_cached
+def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
+    """Banking77's intents lie in 15 queues. Three move, and each gets five corrections."""
+    found, random = sets.load(data, "banking77"), np.random.default_rng(seed)
+    intents = random.permutation(found.names).tolist()
+    old = {intent: number % QUEUES for number, intent in enumerate(intents)}
+    new = old | {
+        intent: (old[intent] + random.integers(1, QUEUES)) % QUEUES for intent in intents[:MOVED]
+    }
+
+    def queued(examples: Sequence[Example], queues: dict[str, int]) -> list[Example]:
+        return [replace(e, target=f"queue {queues[str(e.target)]}") for e in examples]
+
+    def parted(examples: Sequence[Example]) -> list[list[Example]]:
+        return [[e for e in examples if (e.target in intents[:MOVED]) == m] for m in (True, False)]
+
+    train = sets.shuffled(found.train, seed)
+    live, (moved, others) = (
+        common.fit(found.schema, queued(train[:1500], old), frozen=True),
+        parted(train[1500:]),
+    )
+    asked = [queued(part, new) for part in parted(found.test)]
+    before = judged(live, asked[1])["score"]
+    changes.add(live, queued(drawn(moved, CORRECTIONS, seed) + others[:ordinary], new))
+    return {
+        "moved": judged(live, asked[0])["score"],
+        "others": judged(live, asked[1])["score"] - before,
+    }
+
+
+@_cached
+def corrected(data: Path, name: str, seed: int) -> dict[str, Any]:
+    """Fit 1,500 examples. Of 3,000 more, add only those that are answered wrongly, ten at a time."""
+    found = sets.load(data, name)
+    train = sets.shuffled(found.train, seed)
+    live = fitted(found, train[:1500], seed)
+    before = judged(live, _asked(found))
+    for start in range(1500, min(len(train), 4500), 10):
+        lot = train[start : start + 10]
+        answers = live.predict([example.input for example in lot], Plan(evidence=0))
+        changes.add(live, [e for e, a in zip(lot, answers, strict=True) if a.target != e.target])
+    return judged(live, _asked(found)) | {"before": before["score"]}
+
+
+@_cached
+def flipped(data: Path, seed: int) -> dict[str, Any]:
+    found, random = sets.load(data, "banking77"), np.random.default_rng(seed)
+    train = drawn(found.train, "all", seed)
+    noisy = [
+        replace(e, target=str(random.choice(sorted({*found.names} - {e.target}))))
+        if n % 10 == 0
+        else e
+        for n, e in enumerate(train)
+    ]
+    clean, dirty = (judged(fitted(found, own, seed), found.test) for own in (train, noisy))
+    return dirty | {"before": clean["score"]}
+
+
+@_cached
+def customers(data: Path, seed: int) -> dict[str, Any]:
+    """A model of 2,000 examples gets customers with 5, 20, 100 and 1,000 right examples."""
+    found = sets.load(data, "banking77")
+    train = [replace(e, meta={"customer": "other"}) for e in sets.shuffled(found.train, seed)]
+    live, scores, first = fitted(found, train[:2000], seed), {}, 2000
+    scores["no filter"] = judged(live, found.test)
+    for count in (0, 5, 20, 100, 1000):
+        lot, first = train[first : first + count], first + count
+        changes.add(live, [replace(e, meta={"customer": str(count)}) for e in lot])
+        scores[str(count)] = judged(live, found.test, customer=str(count))
+    return {"scores": scores}
+
+
+@contextmanager
+def _without(part: str) -> Iterator[None]:
+    places = [ranking.SIGNALS.index(name) for name in PARTS.get(part, ())]
+
+    def fewer(*arguments: Any) -> ranking.Signals:
+        signals = ranking.signals(*arguments)
+        signals.values[..., places] = 0
+        return signals
+
+    with patch.object(estimator, "signals", fewer):
+        yield
+
+
+def ablated(data: Path, part: str, seed: int) -> dict[str, Any]:
+    with _without(part):
+        return {"scores": [growth(data, name, step, seed)["score"] for name, step in ABLATED]}
+
+
+def _cells() -> Iterator[tuple[str, int | str]]:
+    for name in SETS:
+        for step in STEPS[name in ("conll2003", "digits") :]:
+            yield name, step
+    yield from (("banking77", 300), ("esco", 1500))
+
+
+def _seeds(step: int | str) -> Sequence[int]:
+    return common.SEEDS[:1] if step in (0, "all") else common.SEEDS
+
+
+DRAWS = range(12)
+JOBS = [
+    *(Job(growth, (name, step, seed)) for name, step in _cells() for seed in _seeds(step)),
+    *(Job(lasting, (name, seed)) for name in ("banking77", "digits") for seed in common.SEEDS),
+    *(Job(drift, (ordinary, seed)) for ordinary in (0, 300) for seed in DRAWS),
+    *(Job(corrected, (name, 0)) for name in ("banking77", "trec")),
+    *(Job(work, (0,)) for work in (flipped, customers)),
+    *(Job(ablated, (part, 0)) for part in ("nothing", *PARTS)),
+]

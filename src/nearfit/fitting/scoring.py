@@ -1,0 +1,163 @@
+"""Fit the signals' weights and the calibration to held-out examples, and count their errors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearfit.arrays import Floats, Ints, sigmoid
+from nearfit.encoders.encoder import Item
+from nearfit.estimators.ranking import SIGNALS, Signals
+from nearfit.estimators.screening import blended
+from nearfit.estimators.settings import Scorer
+from nearfit.optimize import minimize
+from nearfit.predictions import Prediction
+from nearfit.records import Example
+from nearfit.tasks.columns import Columns
+from nearfit.tasks.output import Calibration, Output, confidence_terms
+
+DOUBT = 0.5  # of a default weight: by how much it may be off, in logits for its signal's spread
+POINTS = 200  # at which the errors are kept
+ALLOWED_LOSS = 0.002  # of accuracy, for `fast` against `single`
+LEAST_FOR_WORDS = 0.9  # so that one correction is enough to send its like to the encoder
+
+
+def fitted_weights(
+    output: Output,
+    signals: Signals,
+    targets: Floats,
+    start: Mapping[str, float],
+    names: Sequence[str],
+) -> dict[str, float]:
+    """Fit these signals' weights by likelihood, pulled toward `start` while units are few."""
+    places, targets = [SIGNALS.index(name) for name in names], signals.targets(targets)
+    scale = 1.0 if output.per_label else float((targets - signals.offsets).std()) or 1.0
+    values, offsets = signals.values[..., places] / scale, signals.offsets / scale
+    if output.exclusive:  # A softmax sees only differences.
+        values = values - values.mean(1, keepdims=True)
+    flat = values.reshape(-1, len(places))
+    spreads = np.sqrt(np.square(flat).mean(0)) if not output.per_label else flat.std(0)
+    steps = DOUBT / np.where(spreads > 1e-4, spreads, 1)
+    prior = np.array([start.get(name, 0.0) for name in names])
+    # More evidence for a label never counts against it, and the neighbours always have a say.
+    floors = {"bias": -np.inf, "rest": -np.inf, "local": 0.1 * start.get("local", 0)}
+    lowest = np.array([floors.get(name, 0.0) for name in names])
+
+    weights, free = prior, np.ones(len(names), bool)
+
+    def loss(moves: Floats) -> tuple[float, Floats]:
+        trial = np.where(free, prior + moves * steps, lowest).astype(np.float32)
+        logits = (flat @ trial).reshape(offsets.shape) + offsets
+        losses, gradients = output.losses(logits, targets / scale)
+        gradient = gradients.ravel().astype(np.float32) @ flat * steps * free + moves
+        return (losses.sum(dtype=float) + moves @ moves / 2) / len(targets), gradient / len(targets)
+
+    while True:  # The weight that lies furthest below its floor is held there, until none does.
+        weights = np.where(
+            free, prior + minimize(loss, (weights - prior) / steps, 40) * steps, lowest
+        )
+        if (weights >= lowest).all():
+            return dict(zip(names, weights.tolist(), strict=True))
+        free[((weights - lowest) / steps).argmin()] = False
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Examples that nothing in their estimates has seen."""
+
+    examples: Sequence[Example]
+    items: Sequence[Item]
+    columns: Columns
+    targets: Floats  # [U, C]
+    scale: Sequence[float]  # that the stored answers keep to
+
+    def answers(self, estimates: Floats, calibration: Calibration) -> list[Prediction]:
+        inputs = [example.input for example in self.examples]
+        return self.columns.answers(estimates, inputs, self.items, calibration)
+
+    def loss(self, estimates: Floats) -> float:
+        """Give the mean loss of the base's estimates, once they are calibrated."""
+        output = self.columns.output
+        logits = output.logits(estimates, output.calibrate(estimates, self.targets))
+        return float(output.losses(logits, self.targets)[0].mean())
+
+    def ranked(
+        self,
+        signals: Signals,
+        start: Mapping[str, float],
+        names: Sequence[str],
+        screened: tuple[Floats, Floats] | None = None,
+    ) -> tuple[Scorer, Floats]:
+        """Give a scorer and its estimates. `screened` has a tagger's prior and its shares."""
+        output = self.columns.output
+        asked: Ints | slice = slice(None) if screened is None else np.flatnonzero(screened[1])
+        weights = dict(start)
+        if len(signals.values):
+            weights = fitted_weights(output, signals, self.targets[asked], start, names)
+        estimates = signals.estimates(output, weights)
+        estimates = estimates if screened is None else blended(*screened, estimates)
+        return replace(
+            self.scorer(estimates, replace(output.default, scale=self.scale), True), weights=weights
+        ), estimates
+
+    def of_the_base(self, estimates: Floats, calibrate: bool) -> Scorer:
+        if not calibrate:
+            return Scorer(
+                {}, Calibration(), self.scorer(estimates, Calibration(), False, False).errors
+            )
+        return self.scorer(estimates, self.columns.output.calibrate(estimates, self.targets), False)
+
+    def scorer(
+        self, estimates: Floats, calibration: Calibration, confidence: bool, cuts: bool = True
+    ) -> Scorer:
+        """Choose what turns estimates into answers, and count how often those are wrong."""
+        output, ids = self.columns.output, list(self.columns.labels.ids.values())
+        if cuts:
+            calibration = output.decide(estimates, self.targets, calibration, ids)
+        if not output.per_label:
+            return Scorer(calibration=calibration)
+        answers = self.answers(estimates, calibration)
+        right = np.array(
+            [a.target == e.target for a, e in zip(answers, self.examples, strict=True)]
+        )
+        scores = np.array([answer.score for answer in answers])
+        if confidence and output.task != "class":
+            terms = confidence_terms(scores, np.array([*map(len, self.items)]))
+            calibration = replace(calibration, confidence=_logistic(terms, right))
+            scores = sigmoid(terms @ calibration.confidence)
+        return Scorer({}, calibration, counted_errors(scores, right))
+
+
+def _logistic(terms: Floats, right: Ints) -> list[float]:
+    """Fit the chance that a whole answer is right. It starts as the score itself."""
+    prior = np.eye(terms.shape[1])[0]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logits, pull = terms @ weights, weights - prior
+        total = (np.logaddexp(0, logits) - logits * right).sum() + pull @ pull / DOUBT
+        return total / len(right), ((sigmoid(logits) - right) @ terms + 2 * pull / DOUBT) / len(
+            right
+        )
+
+    return minimize(loss, prior, 40).tolist()
+
+
+def counted_errors(scores: Floats, right: Ints) -> list[list[float]]:
+    order = np.argsort(-scores, kind="stable")
+    rows = np.column_stack([scores[order], np.arange(len(order)) + 1, np.cumsum(~right[order])])
+    return rows[np.unique(np.linspace(0, len(rows) - 1, POINTS).astype(int))].tolist()
+
+
+def least_for_words(
+    held: HeldOut, words: Sequence[Prediction], single: Floats, settled: Scorer
+) -> float:
+    """Give the score from which answers from the words lose `ALLOWED_LOSS` against `single`."""
+    ours, theirs = (
+        held.columns.targets([answer.target for answer in answers], held.items)
+        for answers in (words, held.answers(single, settled.calibration))
+    )
+    # What `single` expects to lose is far less noisy than what the labels say was lost.
+    losses, scores = np.abs((single * (theirs - ours)).sum(1)), np.array([a.score for a in words])
+    order = np.argsort(-scores, kind="stable")
+    beyond = scores[order][losses[order].cumsum() > ALLOWED_LOSS * len(losses) / 2]
+    return float(beyond.max(initial=LEAST_FOR_WORDS))
