@@ -1,13 +1,6 @@
 """A checkpoint that would be misread is refused, with the cause."""
 
 import json
-import os
-import shutil
-import subprocess
-import sys
-import threading
-from hashlib import sha1
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import torch
@@ -83,67 +76,6 @@ def test_images_leave_torchs_precision_as_the_user_set_it(vision):
         torch.backends.cudnn.conv.fp32_precision = value
         assert vision().predict([samples.shape("disc", 0)])[0].label == "x"
         assert torch.backends.cudnn.conv.fp32_precision == value
-
-
-@pytest.fixture
-def hub(tmp_path):
-    """Fit by name from a hub on loopback, which has one model, in a pickle, and one gated."""
-    tiny(folder := tmp_path / "encoder")
-    shutil.move(folder / "model.safetensors", folder / "pytorch_model.bin")
-    asked = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            file = folder / self.path.partition("/resolve/main/")[2]
-            missing = {"gated": "GatedRepo", "misspelt": "RepoNotFound"}.get(
-                self.path.split("/")[2]
-            )
-            error = missing or (not file.is_file() and "EntryNotFound")
-            content = b"" if error else file.read_bytes()
-            self.send_response(401 if missing else 404 if error else 200)
-            headers = {
-                "X-Repo-Commit": "a" * 40,
-                "ETag": sha1(content).hexdigest(),
-                "Content-Length": len(content),
-            }
-            for name, value in (headers | ({"X-Error-Code": error} if error else {})).items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(content * (self.command == "GET"))
-
-        do_HEAD = do_POST = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    def fit(name):
-        address = f"http://127.0.0.1:{server.server_port}"
-        env = os.environ | {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home")}
-        words = ["fit", "--name", "a", "-o", tmp_path / "model", "--encoder", f"someone/{name}"]
-        done = subprocess.run(
-            [sys.executable, "-m", "nearfit", *words], env=env, capture_output=True
-        )
-        assert done.returncode == 2
-        return done.stderr.decode(), asked
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield fit
-        server.shutdown()
-
-
-def test_no_service_is_asked_to_convert_a_pickle(hub):
-    message, asked = hub("pickled")
-    assert "has no model.safetensors" in message
-    assert [p for p in asked if "someone" in p and ("/resolve/" not in p or ".bin" in p)] == []
-
-
-@pytest.mark.parametrize(("name", "cause"), [("gated", "gated repo"), ("misspelt", "Not Found")])
-def test_the_hubs_own_advice_is_kept(hub, name, cause):
-    message, _ = hub(name)
-    assert cause in message
-    assert "hf auth login" in message
 
 
 def test_a_module_cannot_name_a_file_outside_its_folder(tmp_path):

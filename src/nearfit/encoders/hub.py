@@ -23,12 +23,29 @@ class Source:
             if not Path(self.name, name).is_file():
                 raise FileNotFoundError(f"It has no {name}.")
             return Path(self.name, name)
-        import huggingface_hub
+        return self._download(name)
+
+    def _download(self, name: str) -> Path:
+        """A file is absent only if the hub says so, or the cache remembers that it did."""
+        import huggingface_hub as hub
 
         try:
-            return Path(huggingface_hub.hf_hub_download(self.name, name))
-        except huggingface_hub.errors.EntryNotFoundError as error:
+            return Path(hub.hf_hub_download(self.name, name))
+        except hub.errors.RemoteEntryNotFoundError as error:
             raise FileNotFoundError(error) from error
+        except hub.errors.LocalEntryNotFoundError as error:
+            # A mirror's 404 lacks the hub's own headers, and so comes here too.
+            cause = error.__cause__ or error
+            status = isinstance(cause, hub.errors.HfHubHTTPError) and cause.response.status_code
+            if status == 404 or hub.try_to_load_from_cache(self.name, name) is hub._CACHED_NO_EXIST:
+                raise FileNotFoundError(f"It has no {name}.") from error
+            cached = hub.try_to_load_from_cache(self.name, "config.json")
+            folder = f", as {Path(cached).parent} may" if isinstance(cached, str) else ""
+            reason = str(cause).strip().partition("\n")[0].rstrip(".")
+            raise self.refuse(
+                f"may have a {name}, which cannot be fetched from the Hugging Face hub: {reason}. "
+                f"Try again later, or give --encoder a folder that holds all its files{folder}."
+            ) from error
 
     def optional(self, name: str) -> Path | None:
         with suppress(FileNotFoundError):
