@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from sentence_transformers import SentenceTransformer
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 import nearfit
@@ -13,6 +13,7 @@ from tests import samples
 from tests.encoders.parts import TEXTS, assert_vectors, frozen, tiny
 
 MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+STATES = {"method": "forward", "method_output_name": "last_hidden_state"}
 PROMPT = {"prompts": {"query": "h h g "}, "default_prompt_name": "query"}
 
 
@@ -117,6 +118,87 @@ def test_a_module_that_cannot_be_run_is_refused_by_name(saved, tmp_path):
     file.write_text(file.read_text().replace('.Normalize"', '.CNN"'))
     with pytest.raises(nearfit.InputError, match="has a CNN module"):
         frozen(tmp_path / "encoder")
+
+
+def change(file, **settings):
+    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
+def test_the_transformers_settings_under_an_older_name(saved, tmp_path, family):
+    saved(modules.Pooling(16, "cls"))
+    (tmp_path / "encoder/sentence_bert_config.json").unlink()
+    file = tmp_path / f"encoder/sentence_{family}_config.json"
+    file.write_text('{"max_seq_length": 6, "do_lower_case": true}')
+    texts = ["A B C D", "B c", "a b c d " * 2]
+    assert_vectors(
+        reloaded(tmp_path, texts), SentenceTransformer(str(file.parent)).encode(texts), texts
+    )
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"processing_kwargs": {"text": {"max_length": 6}}},
+        {"tokenizer_args": {"model_max_length": 6}, "model_args": {"trust_remote_code": True}},
+    ],
+)
+def test_a_length_among_the_tokenizers_options(saved, tmp_path, settings):
+    saved(modules.Pooling(16, "cls"))
+    change(file := tmp_path / "encoder/sentence_bert_config.json", **settings)
+    texts = ["a b c d", "b c", "a b c d " * 2]
+    assert_vectors(
+        reloaded(tmp_path, texts), SentenceTransformer(str(file.parent)).encode(texts), texts
+    )
+
+
+def test_its_vectors_are_truncated(saved, tmp_path):
+    theirs = saved(modules.Pooling(16), modules.Normalize(), truncate_dim=5)
+    assert_vectors(reloaded(tmp_path), theirs.encode(TEXTS))
+    model = nearfit.fit(TEXTS[:4], [*"xyxy"], encoder=tmp_path / "encoder", epochs=1)
+    assert model.predict(TEXTS[1])[0].label == "y"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"modality_config": {"text": STATES, "message": STATES}}, "chat template"),
+        ({"modality_config": {"text": STATES | {"method_output_name": "pooler_output"}}}, "pooler"),
+        ({"processing_kwargs": {"text": {"add_special_tokens": False}}}, "add_special_tokens"),
+        ({"config_args": {"num_hidden_layers": 1}}, "num_hidden_layers"),
+    ],
+)
+def test_a_setting_that_would_change_its_vectors_is_refused(saved, tmp_path, settings, cause):
+    saved(modules.Pooling(16))
+    change(tmp_path / "encoder/sentence_bert_config.json", **settings)
+    with pytest.raises(nearfit.InputError, match=cause):
+        frozen(tmp_path / "encoder")
+
+
+def test_a_module_of_the_models_own_code_is_not_taken_for_its_namesake(saved, tmp_path):
+    saved(modules.Pooling(16))
+    first, pooling = json.loads((file := tmp_path / "encoder/modules.json").read_text())
+    file.write_text(json.dumps([first | {"type": "custom_st.Transformer"}, pooling]))
+    with pytest.raises(nearfit.InputError, match=r"has a custom_st\.Transformer module"):
+        frozen(tmp_path / "encoder")
+
+
+def test_a_pooling_that_has_lost_its_settings_is_refused(saved, tmp_path):
+    saved(modules.Pooling(16, "cls"))
+    (tmp_path / "encoder/1_Pooling/config.json").unlink()
+    with pytest.raises(nearfit.InputError, match=r"no 1_Pooling/config\.json"):
+        frozen(tmp_path / "encoder")
+
+
+def test_a_cross_encoder_that_it_saved_keeps_its_head(tmp_path):
+    tiny(tmp_path / "bert", "bert", "ForSequenceClassification")
+    (theirs := CrossEncoder(str(tmp_path / "bert"))).save(str(tmp_path / "encoder"))
+    pairs = [("a b", "c"), ("d", "e f g h")]
+    answers = nearfit.fit(pairs[:1], ["x"], encoder=tmp_path / "encoder").predict(
+        pairs, method="base"
+    )
+    for answer, scores in zip(answers, theirs.predict(pairs, apply_softmax=True), strict=True):
+        assert [answer.scores[label] for label in "xyz"] == pytest.approx(scores, abs=1e-5)
 
 
 @pytest.mark.parametrize(

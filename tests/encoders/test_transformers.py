@@ -47,6 +47,48 @@ def test_torch_trains_what_onnx_runtime_then_runs(name, tmp_path):
     assert model.predict("a c", method="top")[0].rung == "top"
 
 
+@pytest.mark.parametrize(
+    ("family", "settings", "window"),
+    [
+        ("longformer", {"attention_window": 4}, 18),
+        ("data2vec-text", {}, 18),
+        ("roberta-prelayernorm", {"pad_token_id": 3}, 16),
+        ("electra", {}, 20),
+    ],
+)
+def test_a_window_takes_all_the_positions_that_there_are(tmp_path, family, settings, window):
+    theirs = tiny(tmp_path, family, max_position_embeddings=20, **settings)
+    full = " ".join(("abcdefg" * 3)[: window - 2])
+    expected = means(*theirs, ["a", full, full])
+    texts = ["a", full, f"{full} {full}"]
+    assert_vectors(model := frozen(tmp_path, texts), expected, texts)
+    assert all(answer.label for answer in model.predict(["a " * size for size in range(15, 21)]))
+
+
+@pytest.mark.filterwarnings("ignore")  # those of torch's exporter
+def test_an_onnx_file_whose_positions_start_past_its_padding(tmp_path):
+    theirs, _ = tiny(tmp_path, "data2vec-text", max_position_embeddings=20)
+    (tmp_path / "model.safetensors").unlink()
+
+    class States(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.model = theirs
+
+        def forward(self, ids):
+            return self.model(ids).last_hidden_state
+
+    torch.onnx.export(
+        States().eval(),
+        (torch.full((1, 5), 4),),
+        tmp_path / "model.onnx",
+        dynamo=False,
+        input_names=["input_ids"],
+        dynamic_axes={"input_ids": {0: "windows", 1: "tokens"}},
+    )
+    assert frozen(tmp_path, ["a b", "c"]).predict("a b " * 9)[0].label in "xy"
+
+
 @pytest.mark.parametrize("fault", ["fails", "is wrong"])
 def test_one_that_will_not_export_runs_on_torch_and_info_says_so(
     tmp_path, monkeypatch, capsys, fault

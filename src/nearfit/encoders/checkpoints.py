@@ -14,15 +14,14 @@ from nearfit.encoders.classifiers import TrainedHead, head_task
 from nearfit.encoders.encoder import Window
 from nearfit.encoders.hub import Source, loading
 from nearfit.encoders.layers import Layer
-from nearfit.encoders.modules import read_modules, read_weights
+from nearfit.encoders.lengths import DEFAULT_WINDOW, LONGEST_WINDOW, declared_length, usable_length
+from nearfit.encoders.modules import read_modules, read_transformer, read_weights
 from nearfit.encoders.runtime import Session
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.tokens import MARKS, Tokens
 from nearfit.encoders.unknown import unknown_token
 from nearfit.errors import has_torch, require_torch
 
-# Attention's memory grows with the square of a window, so longer texts are read in several.
-USUAL_WINDOW, LONGEST_WINDOW = 512, 2048
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 
@@ -35,39 +34,29 @@ def read_checkpoint(name: str, task: str) -> tuple[TextEncoder, TrainedHead | No
         )
         if config.get("model_type", "model2vec") == "model2vec":
             settings.setdefault("layers", []).append(Layer("normalize"))
-            return TextEncoder(_static(source), USUAL_WINDOW, **settings), None
-        own, head = source.settings("sentence_bert_config.json"), None
-        length = _length(source, config, own.get("max_seq_length"), bool(kind))
-        keeps_head = head_task(source, config, task)
+            return TextEncoder(_static(source), DEFAULT_WINDOW, **settings), None
+        given, lower_case = read_transformer(source) if kind else (None, False)
+        length = declared_length(source, config, given, LONGEST_WINDOW if kind else DEFAULT_WINDOW)
+        keeps_head, head = head_task(source, config, task), None
         weights = source.safetensors()
         if weights and (keeps_head or has_torch()):
             require_torch(f"Keeping the head of {name}")
             from nearfit.encoders.pretrained import read_pretrained
 
-            backbone, head = read_pretrained(source, length, task if keeps_head else None)
+            backbone, length, head = read_pretrained(source, length, task if keeps_head else None)
         elif weights and bert.is_bert(config):
             backbone = _bert(source, config)
         elif file := next(filter(source.optional, ONNX_FILES), None):
-            backbone = _onnx(source, file)
+            backbone, length = _onnx(source, file, config, length)
         else:
             if weights:
                 require_torch(f"{name} has no ONNX file, so reading it")
             raise source.no_weights()
-        if own.get("do_lower_case"):
+        if lower_case:
             steps = filter(None, [normalizers.Lowercase(), backbone.tokenizer.normalizer])
             backbone.tokenizer.normalizer = normalizers.Sequence(list(steps))
         _check_vocabulary(source, backbone)
         return TextEncoder(backbone.shared(), length, **settings), head
-
-
-def _length(source: Source, config: dict[str, Any], given: int | None, own: bool) -> int:
-    positions = config.get("max_position_embeddings") or config.get("n_positions") or 0
-    limits = [
-        given or source.settings("tokenizer_config.json").get("model_max_length") or 0,
-        positions - bert.first_position(config),
-        LONGEST_WINDOW if own else USUAL_WINDOW,
-    ]
-    return int(min(limit for limit in limits if limit > 0))
 
 
 def _tokenizer(source: Source) -> Tokenizer:
@@ -116,14 +105,16 @@ def _bert(source: Source, config: dict[str, Any]) -> Backbone:
     return Backbone(_tokenizer(source), weights, width, bert.WORDS, config, graph)
 
 
-def _onnx(source: Source, name: str) -> Backbone:
+def _onnx(source: Source, name: str, config: dict[str, Any], length: int) -> tuple[Backbone, int]:
     file, folder = source.file(name), Path(name).parent
     beside = {own: source.file(str(folder / own)) for own in graphs.external_files(file)}
     graph, weights, table = graphs.take_apart(file, beside)
-    states = Session(graph, weights, None).states(Tokens([(Window(np.zeros((3, 5), int)), 0)]))
+    run = Session(graph, weights, None).states
+    states = run(Tokens([(Window(np.zeros((3, 5), int)), 0)]))
     if states.shape[:-1] != (3,):
         raise source.refuse(
             f"has an ONNX file, {file.name}, that gives no vector for each token. "
             "Export the encoder for feature extraction."
         )
-    return Backbone(_tokenizer(source), weights, states.shape[1], table, graph=graph)
+    backbone = Backbone(_tokenizer(source), weights, states.shape[1], table, graph=graph)
+    return backbone, usable_length(run, config, length)

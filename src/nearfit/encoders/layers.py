@@ -32,13 +32,16 @@ ACTIVATIONS: dict[str, Callable[[Values], Values]] = {
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    kind: str  # dense, layer_norm or normalize
+    kind: str  # dense, layer_norm, normalize or truncate
     weights: dict[str, Values] = field(default_factory=dict)  # weight, bias, residual
     activation: str = "identity"
     epsilon: float = 1e-5
+    width: int | None = None  # to truncate to
 
     def __call__(self, rows: Values) -> Values:
         weights = {name: like(values, rows) for name, values in self.weights.items()}
+        if self.kind == "truncate":
+            return rows[:, : self.width]
         if self.kind == "normalize":
             return normalize(rows)
         if self.kind == "layer_norm":

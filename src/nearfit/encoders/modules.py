@@ -1,5 +1,7 @@
 """What a sentence-transformers model does around its transformer, read from its own files."""
 
+import json
+import re
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,19 @@ POOLINGS = {
     "weightedmean": "weightedmean_tokens",
     "lasttoken": "lasttoken",
 }
+# The transformer's settings are in the first sentence_*_config.json that there is.
+FAMILIES = ("bert", "roberta", "distilbert", "camembert", "albert", "xlm-roberta", "xlnet")
+LENGTHS = ("max_length", "model_max_length", "max_seq_length")  # The first that is given holds.
+# The other settings that nearfit follows, or that change no vector of a text.
+KNOWN_SETTINGS = {
+    *("do_lower_case", "transformer_task", "module_output_name", "backend", "unpad_inputs"),
+    *("query_length", "document_length", "padding", "padding_side", "truncation", "use_cache"),
+    *("dtype", "torch_dtype", "attn_implementation", "add_pooling_layer", "trust_remote_code"),
+}
+_PACKAGE = re.compile(
+    r"^sentence_transformers\.(\w+\.)*"
+)  # Any other module is a model's own code.
+OUTPUTS = {("forward", "last_hidden_state"), ("forward", "logits")}
 
 
 def read_weights(source: Source) -> Weights:
@@ -29,8 +44,42 @@ def read_weights(source: Source) -> Weights:
     return {name: values.astype(np.float32, copy=False) for name, values in weights.items()}
 
 
+def _config(source: Source) -> dict[str, Any]:
+    return json.loads(source.file("config.json").read_bytes())
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in settings.items():
+        flat |= _flat(value) if isinstance(value, dict) else {} if value is None else {name: value}
+    return flat
+
+
+def read_transformer(source: Source) -> tuple[int | None, bool]:
+    """Give a Transformer module's length, and whether it lowers the case of its texts."""
+    files = (source.settings(f"sentence_{family}_config.json") for family in FAMILIES)
+    config: dict[str, Any] = next(filter(None, files), {})
+    modalities = config.pop("modality_config", None) or {}
+    if "message" in modalities:
+        raise source.refuse(
+            "puts its texts through a chat template, which nearfit cannot. Choose another, or "
+            "give its `encode` method as the encoder in Python."
+        )
+    settings = _flat(config)
+    unknown = {name: settings[name] for name in settings.keys() - KNOWN_SETTINGS - {*LENGTHS}}
+    text = modalities.get("text")
+    if text and (text["method"], str(text["method_output_name"])) not in OUTPUTS:
+        unknown |= text
+    if unknown:
+        raise source.refuse(
+            f"has settings that nearfit cannot follow ({json.dumps(unknown)}). Choose another, or "
+            "give its `encode` method as the encoder in Python."
+        )
+    return next(filter(None, map(settings.get, LENGTHS)), None), bool(config.get("do_lower_case"))
+
+
 def _dense(source: Source) -> Layer:
-    config, own = source.settings("config.json"), read_weights(source)
+    config, own = _config(source), read_weights(source)
     activation = config.get("activation_function", "Tanh").rpartition(".")[2].lower()
     if activation not in ACTIVATIONS or "token" in config.get("module_input_name", ""):
         raise source.refuse(
@@ -55,7 +104,7 @@ def _pooling(config: dict[str, Any]) -> dict[str, Any]:
 def read_modules(source: Source) -> tuple[str, Source, dict[str, Any]]:
     """Give the first module's kind and files, and the settings of a `TextEncoder` for the rest."""
     modules = [
-        (module["type"].rpartition(".")[2], Source(source.name, module["path"]))
+        (_PACKAGE.sub("", module["type"]), Source(source.name, module["path"]))
         for module in source.settings("modules.json")
     ]
     if not modules:
@@ -66,7 +115,7 @@ def read_modules(source: Source) -> tuple[str, Source, dict[str, Any]]:
     settings = {"prompt": config.get("prompts", {}).get(config.get("default_prompt_name")) or ""}
     for number, (kind, own) in enumerate(modules):
         if kind == "Pooling":
-            settings |= _pooling(own.settings("config.json"))
+            settings |= _pooling(_config(own))
         elif kind == "Dense":
             layers.append(_dense(own))
         elif kind == "LayerNorm":
@@ -76,4 +125,6 @@ def read_modules(source: Source) -> tuple[str, Source, dict[str, Any]]:
             layers.append(Layer("normalize"))
         elif kind != "Dropout" and (number or kind not in ("Transformer", "StaticEmbedding")):
             raise source.refuse(f"has a {kind} module, which nearfit cannot run. Choose another.")
+    if width := config.get("truncate_dim"):
+        layers.append(Layer("truncate", width=width))
     return *modules[0], settings | {"layers": layers}

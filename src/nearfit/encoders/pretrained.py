@@ -10,11 +10,12 @@ import transformers
 
 from nearfit.arrays import to_numpy
 from nearfit.encoders import bert
-from nearfit.encoders.backbone import Backbone, plain
+from nearfit.encoders.backbone import TOKENIZER, Backbone, plain
 from nearfit.encoders.classifiers import TrainedHead, candidates
 from nearfit.encoders.export import export, sample
 from nearfit.encoders.hub import Source
 from nearfit.encoders.layers import Layer, through
+from nearfit.encoders.lengths import usable_length
 from nearfit.encoders.torch_model import TorchModel, bare_loader, load_whole, quiet
 
 log = logging.getLogger("nearfit")
@@ -22,8 +23,8 @@ log = logging.getLogger("nearfit")
 
 def read_pretrained(
     source: Source, length: int, task: str | None
-) -> tuple[Backbone, TrainedHead | None]:
-    """With a `task`, the checkpoint has a head for it."""
+) -> tuple[Backbone, int, TrainedHead | None]:
+    """Give the length that can be used too. With a `task`, the checkpoint has a head for it."""
     folder, head = source.file("config.json").parent, None
     with quiet():
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -43,15 +44,20 @@ def read_pretrained(
     weights = {name: values.copy() for name, values in model.weights().items()}  # off the file
     table = next(name for name, own in model.named_weights().items() if own is model.table)
     width = model.states(sample(len(model.table), 3)).shape[1]
+    length = usable_length(model.states, settings, length)
     graph: bytes | None
     if bert.is_bert(settings):
         graph, weights = bert.graph(settings, weights)
     else:
         graph = export(model, source.name, min(length, 512))
-    return Backbone(tokenizer, weights, width, table, settings, graph), head
+    return Backbone(tokenizer, weights, width, table, settings, graph), length, head
 
 
 def _tokenizer(source: Source) -> Any:
+    # `transformers` would do without a file that the hub fails to give.
+    older = () if source.optional(TOKENIZER) else ("special_tokens_map.json", "added_tokens.json")
+    for name in ("tokenizer_config.json", *older):
+        source.optional(name)
     with quiet():
         found = transformers.AutoTokenizer.from_pretrained(
             source.name, subfolder=source.subfolder, trust_remote_code=False
