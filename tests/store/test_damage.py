@@ -1,6 +1,7 @@
 """What happens to a model whose files are damaged, missing or from a later version."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -160,6 +161,8 @@ def test_an_open_model_follows_its_folder_when_a_backup_is_restored(path, tmp_pa
 
 def test_removed_texts_keys_and_notes_are_erased_from_the_folder(path):
     model, random, stored, gone = nearfit.load(path), np.random.default_rng(0), {}, []
+    with model._live.folder.writing() as store:  # However large the file is.
+        store.db.run("CREATE TABLE filler AS SELECT zeroblob(9000000) AS bytes")
     for turn in range(12):
         marks = [f"<{turn}.{number}>" for number in range(80)]
         rows = [
@@ -171,8 +174,8 @@ def test_removed_texts_keys_and_notes_are_erased_from_the_folder(path):
         model.remove(ids)
         gone += [stored.pop(number) for number in ids]
         content = b"".join(file.read_bytes() for file in path.rglob("*") if file.is_file())
-        assert all(mark.encode() in content for mark in stored.values())
-        assert not [mark for mark in gone if mark.encode() in content]
+        held = {mark.decode() for mark in re.findall(rb"<\d+\.\d+>", content)}
+        assert held >= {*stored.values()} and held.isdisjoint(gone)
 
 
 def test_the_next_change_clears_away_what_a_killed_save_or_refit_left(path):

@@ -1,5 +1,6 @@
 """Saves, full disks and kills."""
 
+import gc
 import stat
 import subprocess
 import sys
@@ -111,3 +112,33 @@ def test_f28_a_killed_change_is_wholly_there_or_wholly_absent():
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "12 kills: nothing lost" in done.stdout
+
+
+def test_changes_that_came_after_the_last_save_are_named_at_exit(tmp_path):
+    code = """
+import sys, nearfit
+from tests import samples
+vectors, groups = samples.clusters()
+def changed(*steps):
+    model = nearfit.fit(vectors, groups)
+    for step in steps:
+        model.save(step) if step else model.add(vectors[:1] + len(model.log()), ["new"], by="Ann")
+    return model
+lost, kept, copy = (f"{sys.argv[1]}/{name}" for name in ("lost", "kept", "copy"))
+models = [changed(None, lost, None), changed(kept, None, kept), changed(None), nearfit.load(kept)]
+models[-1].save(copy)
+models[-1].remove(1)
+"""
+    done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("after it was saved")) == (0, 1)
+    assert f"{tmp_path / 'lost'} lacks change 2 (add by Ann" in done.stderr
+    assert "change 1" not in done.stderr
+
+
+def test_a_model_that_is_dropped_names_them_too(tmp_path):
+    (model := nearfit.fit(*samples.clusters())).save(tmp_path / "model")
+    for number in range(1, 6):
+        model.remove(number)
+    with pytest.warns(UserWarning, match=r"lacks change 5 \(remove.* and 2 before them"):
+        del model
+        gc.collect()

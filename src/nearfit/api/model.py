@@ -420,4 +420,4 @@ class Model:
 
         It replaces an earlier copy, but one that has since been changed only with `overwrite`.
         """
-        self._live.folder.copy_to(Path(path), overwrite)
+        self._live.folder.save(Path(path), overwrite)

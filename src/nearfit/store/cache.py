@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
+from nearfit.store.connection import Connection
 from nearfit.store.database import DAMAGE, Database
 from nearfit.store.files import replacing
 
@@ -47,7 +48,7 @@ class Cache:
             self._folder.parent.mkdir(exist_ok=True)
             self._folder.mkdir(exist_ok=True)
         try:
-            with closing(sqlite3.connect(self._path, timeout=60, isolation_level=None)) as db, db:
+            with closing(Connection(self._path, patience=60)) as db, db:
                 db.execute("PRAGMA synchronous = OFF")
                 db.execute("PRAGMA secure_delete = ON")
                 db.execute(_TABLE)

@@ -3,6 +3,9 @@
 Each is the sum of its rows' CRCs, so that a change updates it in proportion to its own size, and
 never makes earlier damage look right. The triggers that do so belong to the connection, and
 are not in the file. The small tables that every answer rests on have a sum of their own.
+
+A sum can only be checked by reading the whole file. So the rows that are shown, learnt from or
+restored also have their own CRCs listed, each under the number in its first column.
 """
 
 import sqlite3
@@ -12,10 +15,20 @@ from contextlib import contextmanager
 
 _OF_SETTINGS, _OF_THE_REST = "checksum of settings", "checksum of the rest"
 _SETTINGS = ("state", "labels")
+_LISTED = ("examples", "visibility", "restored", "changes", "versions")
+TABLE = (
+    "CREATE TABLE checksums (owner INTEGER, crc INTEGER, PRIMARY KEY (owner, crc)) WITHOUT ROWID"
+)
 _IS_SUM = "name GLOB 'checksum *'"
 _TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
 _UNWATCHED = f"{_TABLES} AND name NOT IN (SELECT tbl_name FROM sqlite_temp_master)"
 _EVENTS = {"INSERT": "+ {new}", "DELETE": "- {old}", "UPDATE": "+ {new} - {old}"}
+# A damaged row matches no entry, so an update does not make it look right.
+_LISTINGS = {
+    "INSERT": "INSERT OR IGNORE INTO checksums VALUES (new.{owner}, {new});",
+    "DELETE": "DELETE FROM checksums WHERE owner = old.{owner} AND crc = {old};",
+    "UPDATE": "UPDATE checksums SET crc = {new} WHERE owner = old.{owner} AND crc = {old};",
+}
 
 
 def prepare(db: sqlite3.Connection) -> None:
@@ -66,24 +79,59 @@ def _moved(entry: str, step: object) -> str:
     return f"UPDATE state SET value = value {step} WHERE name = '{entry}'"
 
 
+def _has_list(db: sqlite3.Connection) -> bool:
+    return bool(_columns(db, "checksums"))
+
+
+def has_only_sums(db: sqlite3.Connection) -> bool:
+    """Format 3 has sums and no list, until its first change."""
+    return bool(_stored(db)) and not _has_list(db)
+
+
+def verdict(db: sqlite3.Connection, table: str) -> str:
+    """Give an expression that is true of a row that is as it was written."""
+    if not _has_list(db):
+        return "1"
+    columns = _columns(db, table)
+    owner, crc = f"{table}.{_quoted(columns[0])}", _crc(columns, table)
+    return f"EXISTS (SELECT 1 FROM checksums WHERE owner = {owner} AND crc = {crc})"
+
+
+def _list_rows(db: sqlite3.Connection) -> None:
+    for table in _LISTED:
+        if columns := _columns(db, table):
+            entries = f"SELECT {_quoted(columns[0])}, {_crc(columns, table)} FROM {table}"
+            db.execute(f"INSERT OR IGNORE INTO checksums {entries}")
+
+
+def watch(db: sqlite3.Connection) -> None:
+    """Follow the tables that are not followed yet. Within `kept`, those must be empty."""
+    for (table,) in db.execute(_UNWATCHED).fetchall():
+        _watch(db, table)
+
+
 def _watch(db: sqlite3.Connection, table: str) -> None:
     columns = _columns(db, table)
+    parts = {row: _crc(columns, row) for row in ("new", "old")} | {"owner": _quoted(columns[0])}
     for event, step in _EVENTS.items():
-        step = step.format(new=_crc(columns, "new"), old=_crc(columns, "old"))
+        listing = _LISTINGS[event].format_map(parts) if table in _LISTED else ""
         row = "new" if event == "INSERT" else "old"
         db.execute(
             f"CREATE TEMP TRIGGER {_quoted(f'{table} {event}')} AFTER {event} "
             f"ON main.{_quoted(table)} {f'WHEN NOT {row}.{_IS_SUM}' * (table == 'state')} "
-            f"BEGIN {_moved(_entry(table), step)}; END"
+            f"BEGIN {_moved(_entry(table), step.format_map(parts))}; {listing} END"
         )
 
 
 @contextmanager
 def kept(db: sqlite3.Connection) -> Iterator[None]:
     """Keep the checksums true to a block's changes. Use it inside their transaction."""
-    for (table,) in db.execute(_UNWATCHED).fetchall():
-        _watch(db, table)
     before = _of_sqlites_own(db)
+    if unlisted := not _has_list(db):  # The formats before 4 lack it.
+        db.execute(TABLE)
+    watch(db)
+    if unlisted:
+        _list_rows(db)
     yield
     if not _stored(db):  # The file is new, or of an older format.
         for entry in (_OF_SETTINGS, _OF_THE_REST):

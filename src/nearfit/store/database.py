@@ -1,8 +1,10 @@
 """The SQLite file that holds a model's examples: its tables and its transactions."""
 
 import json
+import logging
 import math
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -10,12 +12,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
+from weakref import WeakSet
 
 from nearfit.errors import StoreError
 from nearfit.store import checksum, lineage
+from nearfit.store.connection import Connection, require_sqlite
+
+log = logging.getLogger("nearfit")
 
 PATIENCE = 600  # seconds to wait for another process's write
 DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR
+# SQLITE_ERROR stands for many things. Only these come of what is in the file.
+_OF_THE_FILE = re.compile(r"no such (table|column)|malformed|file format|^table .* column")
 
 # Every change takes the next number of one clock. An example's `serial` is the number of the
 # change that last wrote its input or target, so it names one version of the example for good.
@@ -90,12 +98,20 @@ CREATE INDEX requests_by_time ON requests (at);
 """
 AMONG = "IN (SELECT value FROM json_each(?))"
 _STRAIGHT = str.maketrans("‘’ʼ“”\xa0", "'''\"\" ")
+_open: "WeakSet[Database]" = WeakSet()
 
 
 def uri(path: PurePath) -> str:
     """SQLite takes no host in a URI, so the server of a Windows network path stays in the path."""
     text = path.as_posix()
     return "file://" + quote(os.fsencode(text if text.startswith("/") else f"/{text}"), "/:")
+
+
+def close_inside(folder: Path) -> None:
+    for database in list(_open):
+        if database._file.is_relative_to(folder.resolve()):
+            with database._lock:
+                database._connection.close()
 
 
 class Database:
@@ -105,17 +121,18 @@ class Database:
         self, path: Path, *, create: bool = False, durable: bool = True, at: str | None = None
     ) -> None:
         """With `at`, this is an empty database there, for a copy of `path`."""
-        self.path = path
+        require_sqlite()
+        self.path, self._file, self._is_copy = path, path.resolve(), at is not None
         self.erased = False  # Something has been deleted since the last `compact`.
         self._lock, self._has_history = threading.RLock(), False
+        self._verdicts: dict[tuple[str, int], str] = {}  # by table and version of the schema
         self._seen: lineage.Mark | None = None  # the latest state, once it is followed
         self._written: tuple[int, ...] = ()  # the file's times and size when it was last followed
         with self._explained():
-            self._connection = sqlite3.connect(
+            self._connection = Connection(
                 f"{uri(path.absolute())}?mode={'rwc' if create else 'rw'}" if at is None else at,
+                PATIENCE,
                 uri=True,
-                timeout=PATIENCE,
-                isolation_level=None,
                 check_same_thread=False,
             )
             # The default journal is deleted at each commit. A write-ahead log would keep
@@ -129,10 +146,11 @@ class Database:
             checksum.prepare(self._connection)
             if create:
                 self._connection.executescript(
-                    f"BEGIN; {lineage.TABLE}; {TABLES} {HISTORY} COMMIT;"
+                    f"BEGIN; {lineage.TABLE}; {checksum.TABLE}; {TABLES} {HISTORY} COMMIT;"
                 )
-        if at is not None:
+        if self._is_copy:
             return
+        _open.add(self)
         with self.reading():
             size, found = self._size(), path.stat()
         self._inode = found.st_ino
@@ -158,6 +176,7 @@ class Database:
             try:
                 for statement in HISTORY.split(";"):
                     self.run(statement)
+                checksum.watch(self._connection)
                 yield
             finally:
                 self._has_history = False
@@ -166,9 +185,14 @@ class Database:
         return self.value("PRAGMA page_count") * self.value("PRAGMA page_size")
 
     def check(self, largest: float = math.inf) -> None:
-        """Refuse a damaged file. Of one with more bytes than `largest`, read only the settings."""
+        """Refuse a damaged file.
+
+        Of one with more bytes than `largest` only the settings are read, unless its rows could
+        not be checked later.
+        """
         with self.reading():
-            if fault := checksum.fault(self._connection, self._size() <= largest):
+            whole = self._size() <= largest or checksum.has_only_sums(self._connection)
+            if fault := checksum.fault(self._connection, whole):
                 raise self.damaged(fault)
 
     def follow(self) -> None:
@@ -211,6 +235,16 @@ class Database:
             code = getattr(error, "sqlite_errorcode", None)
             if code is None and isinstance(error, sqlite3.OperationalError):
                 raise self.damaged("a text in it is not UTF-8") from error
+            if code == sqlite3.SQLITE_ERROR and not _OF_THE_FILE.search(str(error)):
+                raise StoreError(
+                    f"SQLite {sqlite3.sqlite_version} failed on {self.path}: {error}. "
+                    "Nothing was changed. Try again, or with a later SQLite."
+                ) from error
+            if code == sqlite3.SQLITE_BUSY:
+                raise StoreError(
+                    f"Another program has held {self.path} for {PATIENCE} seconds. "
+                    "Nothing was changed. Close it there, and try again."
+                ) from error
             if (code or 0) & 0xFF in DAMAGE:
                 raise self.damaged(error) from error
             raise StoreError(
@@ -255,6 +289,17 @@ class Database:
         with self._lock, self._explained():
             return self._connection.execute(query, values).fetchall()
 
+    def checked(self, table: str, columns: str, condition: str, *values: Any) -> list[Any]:
+        """Select rows, and refuse a damaged one. A snapshot is checked as a whole instead."""
+        with self._lock, self._explained():
+            if (key := (table, self.value("PRAGMA schema_version"))) not in self._verdicts:
+                self._verdicts[key] = checksum.verdict(self._connection, table)
+            verdict = "1" if self._is_copy else self._verdicts[key]
+            rows = self.rows(f"SELECT {columns}, {verdict} FROM {table} {condition}", *values)
+        if not all(row[-1] for row in rows):
+            raise self.damaged(f"a row of its {table} fails its checksum")
+        return [row[:-1] for row in rows]
+
     def value(self, query: str, *values: Any) -> Any:
         found = self.rows(query, *values)
         return found[0][0] if found else None
@@ -278,16 +323,23 @@ class Database:
         self.set("clock", clock + steps)
         return clock + 1
 
-    def compact(self, largest: float = math.inf) -> None:
-        """Write the file afresh, if it has no more bytes than `largest` and the disk has room.
+    def compact(self) -> None:
+        """Write the file afresh.
 
         SQLite zeroes a deleted row, but not the copy that it may have left in a page's spare
         room when it moved that row earlier.
         """
-        with self._lock, suppress(StoreError):
-            if self._size() <= largest:
+        with self._lock:
+            try:
                 self.rows("VACUUM")
-            self.erased = False
+                self.erased = False
+            except StoreError as error:
+                log.warning(
+                    "%s could not be written afresh (%s), so pieces of erased examples may be "
+                    "left in it. Make room on the disk, and run `nearfit refit --no-backup`.",
+                    self.path,
+                    error.__cause__,
+                )
 
     def copy_to(self, path: Path) -> None:
         self.rows("VACUUM INTO ?", uri(path.absolute()))
@@ -298,7 +350,8 @@ class Database:
         def copied(place: str) -> Database:
             copy = Database(self.path, durable=False, at=place)
             with self._lock, self._explained():
-                self._connection.backup(copy._connection)
+                # While it waits for a lock, Ctrl-C gets through only in a callback.
+                self._connection.backup(copy._connection, progress=lambda *_: None)
             return copy
 
         with suppress(StoreError):  # There may be no room for a temporary file.

@@ -20,7 +20,7 @@ class Store(Queries):
     def _replaceable(self, condition: str, *values: object) -> list[Replaced]:
         found = []
         for serial, example in self._select(condition, *values).items():
-            rows = self.db.rows("SELECT rank, seen_at FROM restored WHERE serial = ?", serial)
+            rows = self.db.checked("restored", "rank, seen_at", "WHERE serial = ?", serial)
             rank, seen_at = rows[0] if rows else (serial, "[]")
             labels = self.labels.ensure(labels_of(example.target))
             found.append(Replaced(example, serial, rank, json.loads(seen_at), labels))

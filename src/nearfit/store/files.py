@@ -4,12 +4,32 @@ import glob
 import os
 import secrets
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 if sys.platform != "win32":
     import fcntl
+
+PAUSES = [0.001 * 2**turn for turn in range(11)]  # seconds; two in all
+
+
+def is_in_use(error: OSError) -> bool:
+    """Say whether Windows may have refused since a file is open: in a reader, or a scanner."""
+    return getattr(error, "winerror", None) in (5, 32)
+
+
+def patiently(change: Callable[[], object]) -> None:
+    """Rename or delete, and wait a little for whoever has the file open."""
+    for pause in [*PAUSES, None]:
+        try:
+            change()
+            return
+        except OSError as error:
+            if pause is None or not is_in_use(error):
+                raise
+            time.sleep(pause)
 
 
 def flush(path: Path) -> None:
@@ -73,7 +93,7 @@ def replacing(path: Path) -> Iterator[Path]:
                 claimed.close()
             yield draft
             flush(draft)
-            draft.replace(path)
+            patiently(lambda: draft.replace(path))
         flush(path.parent)
     finally:
         draft.unlink(missing_ok=True)

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +20,7 @@ from nearfit.records import Schema
 from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
 from nearfit.store.cache import Cache
 from nearfit.store.database import Database
+from nearfit.store.deleting import delete_tree
 from nearfit.store.examples import Store
 from nearfit.store.files import flush, flush_tree
 from nearfit.store.history import Author
@@ -33,11 +35,11 @@ from nearfit.store.manifest import (
 )
 from nearfit.store.scratch import Scratch
 from nearfit.store.undo import record_swap
+from nearfit.store.unsaved import warn_of_changes
 
 log = logging.getLogger("nearfit")
 
 EXAMPLES, LOCK = "examples.sqlite", ".lock"
-COMPACTED_UP_TO = 8_000_000  # bytes of examples that are written afresh whenever one is erased
 CHECKED_UP_TO = 2_000_000  # bytes of examples that are read whole whenever they are opened
 
 
@@ -74,7 +76,7 @@ def _sweep(path: Path, data: str | None) -> None:
         return  # A damaged name must not cost the folder that it stood for.
     for entry in sorted(path.iterdir(), reverse=True):  # The draft manifests go last.
         if entry.name != data and DATA.fullmatch(entry.name.removeprefix(".")):
-            shutil.rmtree(entry, ignore_errors=True)
+            delete_tree(entry)
         elif DRAFT_MANIFEST.fullmatch(entry.name):
             entry.unlink()
 
@@ -86,7 +88,7 @@ def _sweep_bases(store: Store) -> None:
         return
     for folder in [*data.glob("base-*"), *data.glob("renewal-*"), *data.glob("cache/base-*")]:
         if folder.name not in used:
-            shutil.rmtree(folder, ignore_errors=True)
+            delete_tree(folder)
 
 
 def _swap(store: Store, bases: list[BaseRecord], kind: str, by: Author | None) -> None:
@@ -171,6 +173,7 @@ class Folder:
         self.durable = durable
         self._manifest = self.path / MANIFEST
         self._opened: tuple[Any, Store] | None = None
+        self._farewell: weakref.finalize | None = None
 
     @classmethod
     def scratch(cls, schema: Schema) -> "Folder":
@@ -236,7 +239,7 @@ class Folder:
                 yield store
             if store.db.erased:
                 _sweep_bases(store)
-                store.db.compact(COMPACTED_UP_TO)
+                store.db.compact()
 
     @property
     def format(self) -> int:
@@ -313,6 +316,18 @@ class Folder:
                 _sweep_bases(store)
         return True
 
+    def save(self, path: Path, overwrite: bool) -> None:
+        """Copy the model. When a temporary one goes, it names the changes that came after."""
+        store = self.store()
+        saved = store.history.last
+        self.copy_to(path, overwrite)
+        if isinstance(self._place, Scratch):
+            if self._farewell:
+                self._farewell.detach()
+            self._farewell = weakref.finalize(
+                self, warn_of_changes, self._place, store.db.path, path, saved, os.getpid()
+            )
+
     def copy_to(self, path: Path, overwrite: bool) -> None:
         """Write the model as it is now to another folder, wholly or not at all."""
         if path.exists() and path.samefile(self.path):
@@ -330,7 +345,7 @@ class Folder:
                     with suppress(StoreError):  # The copy failed, over a damaged manifest.
                         _sweep(path, read_manifest(path)["data"])
                 elif new:
-                    shutil.rmtree(path, ignore_errors=True)
+                    delete_tree(path)
                 else:
                     _sweep(path, None)
 
@@ -342,7 +357,7 @@ class Folder:
             try:
                 return draft, self._copy_data(store, bases[0], draft)
             except (StoreError, OSError):
-                shutil.rmtree(draft, ignore_errors=True)
+                delete_tree(draft)
                 if self.store() is store and read_bases(store.db) == bases:
                     raise
 

@@ -21,7 +21,6 @@ from nearfit.store.database import AMONG, Database
 
 LONGEST_NAME = 100
 REQUESTS_KEPT = timedelta(days=7)
-_CHANGE = "SELECT id, at, author, kind, clock, undone_by, details FROM changes"
 
 
 class Conflict(InputError):
@@ -152,8 +151,11 @@ class History:
     def _rows(self, query: str, *values: Any) -> list[Any]:
         return self.db.rows(query, *values) if self.db.has_history() else []
 
+    def _checked(self, table: str, condition: str, *values: Any) -> list[Any]:
+        return self.db.checked(table, "*", condition, *values) if self.db.has_history() else []
+
     def _changes(self, condition: str, *values: Any) -> list[Change]:
-        rows = self._rows(f"{_CHANGE} {condition}", *values)
+        rows = self._checked("changes", condition, *values)
         try:
             return [Change(*row[:6], json.loads(row[6])) for row in rows]  # type: ignore[call-arg]
         except (TypeError, ValueError) as error:
@@ -195,9 +197,7 @@ class History:
             return Step(subject, change, was, now, before)
 
         try:
-            return [
-                step(*row) for row in self._rows(f"SELECT * FROM versions {condition}", *values)
-            ]
+            return [step(*row) for row in self._checked("versions", condition, *values)]
         except (TypeError, ValueError) as error:
             raise self.db.damaged("its log cannot be read") from error
 

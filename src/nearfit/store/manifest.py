@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nearfit.errors import StoreError
-from nearfit.store.files import flush, replacing
+from nearfit.store.files import flush, patiently, replacing
 
 FORMAT = 3
 CHECKSUMS_FROM = 3  # the first format that has them
@@ -56,7 +56,7 @@ def publish(draft: Path, clock: int) -> None:
     data = draft.with_name(draft.name.removeprefix("."))
     with replacing(draft.with_name(MANIFEST)) as file:
         _write(file, data.name, clock)
-        draft.rename(data)
+        patiently(lambda: draft.rename(data))
         flush(data.parent)
 
 

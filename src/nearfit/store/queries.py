@@ -14,7 +14,7 @@ from nearfit.store.labels import LabelTable
 
 # Of several examples with one input, only the newest is visible to the search.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
-PAGE = 2000
+PAGE = 900  # Before 3.32, SQLite takes 999 values in a statement.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
@@ -48,7 +48,7 @@ class Queries:
         return self.db.get("clock")
 
     def _select(self, condition: str, *values: object) -> dict[int, Example]:
-        rows = self.db.rows(f"SELECT serial, {codec.COLUMNS} FROM examples {condition}", *values)
+        rows = self.db.checked("examples", f"serial, {codec.COLUMNS}", condition, *values)
         try:
             return {row[0]: codec.example_from(self.schema, row[1:]) for row in rows}
         except (TypeError, ValueError) as error:
@@ -110,7 +110,7 @@ class Queries:
 
     def matching(self, where: Mapping[str, Collection[str]], clock: int) -> list[int]:
         """Give the serials whose metadata have one of the values for each key, one for an input."""
-        text = "iif(type IN ('true', 'false'), type, CAST(value AS TEXT))"
+        text = "CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END"
         same = f"({text} {AMONG} OR type IN ('integer', 'real') AND value {AMONG})"
         has, cells = f" AND EXISTS (SELECT 1 FROM json_each(meta) WHERE key = ? AND {same})", []
         for key, values in where.items():
@@ -131,8 +131,8 @@ class Queries:
     def restored(self, above: int, clock: int) -> list[tuple[int, int, bool]]:
         """Give later serials that an undo wrote, their ranks, and if a fit at `clock` saw them."""
         seen = "EXISTS (SELECT 1 FROM json_each(seen_at) WHERE value = ?)"
-        query = f"SELECT serial, rank, {seen} FROM restored WHERE serial > ? ORDER BY serial"
-        return self.db.rows(query, clock, above) if self.db.has_history() else []
+        query = "restored", f"serial, rank, {seen}", "WHERE serial > ? ORDER BY serial"
+        return self.db.checked(*query, clock, above) if self.db.has_history() else []
 
     def seen_before(self, clock: int) -> set[int]:
         """Give the later serials that restored what a fit at this clock had seen."""
@@ -155,7 +155,7 @@ class Queries:
         return key is not None and bool(self.db.value("SELECT id FROM examples WHERE key = ?", key))
 
     def visibility(self, since: int) -> dict[int, int]:
-        return dict(self.db.rows("SELECT serial, state FROM visibility WHERE clock > ?", since))
+        return dict(self.db.checked("visibility", "serial, state", "WHERE clock > ?", since))
 
     def search(
         self, text: str | None, label: str | None, offset: int, limit: int

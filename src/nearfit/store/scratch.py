@@ -7,6 +7,7 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from nearfit.store.deleting import delete_tree
 from nearfit.store.files import claim, is_abandoned
 
 _CLAIM, _FILES = "nearfit.claim", "files"
@@ -30,14 +31,22 @@ class Scratch:
 
 
 def _delete(root: Path) -> None:
-    shutil.rmtree(root / _FILES, ignore_errors=True)  # The claim marks them till they are gone.
-    shutil.rmtree(root, ignore_errors=True)
+    shutil.rmtree(root / _FILES, ignore_errors=True)
+    if not (root / _FILES).exists():  # The claim marks them till they are gone.
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def _delete_at_exit(root: Path) -> None:
+    delete_tree(root / _FILES)
+    _delete(root)
 
 
 def _discard(root: Path, claimed: int, owner: int) -> None:
     os.close(claimed)
     if os.getpid() == owner:  # A forked child must leave its parent's model alone.
         _delete(root)
+        if root.exists():  # On Windows, while its examples are still being read.
+            weakref.finalize(Scratch, _delete_at_exit, root)
 
 
 def sweep() -> None:
