@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spacy.language import Language
+from spacy.scorer import Scorer, get_ner_prf
 from spacy.tokens import Doc
+from spacy.training import Example
 from spacy.util import filter_spans, minibatch
 
 import nearfit
@@ -42,6 +44,18 @@ class Component:
             )
         self._model = model
 
+    def __getstate__(self) -> dict[str, Any]:
+        """spaCy pickles a pipeline for each process that it spawns, which opens the same folder."""
+        if self._model and not self._path:
+            return vars(self) | {"_model": self.to_bytes()}
+        path = str(self._model._live.folder.path) if self._model else self._path
+        return vars(self) | {"_model": None, "_path": path}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if content := state["_model"]:
+            self.from_bytes(content)
+
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
 
@@ -64,6 +78,16 @@ class Component:
             free = (span for span in spans if span and taken.isdisjoint(t.i for t in span))
             doc.set_ents([*doc.ents, *filter_spans(free)])
         return doc
+
+    def score(self, examples: Iterable[Example], **options: Any) -> dict[str, Any]:
+        """Give what spaCy's own components give to `nlp.evaluate`."""
+        info = self.model_.info()
+        if info["task"] == "entities":
+            return get_ner_prf(examples)
+        defaults = {"labels": list(info["labels"]), "multi_label": info["task"] == "multilabel"}
+        # spaCy's scorer fails on a doc with no classes, so those with no answer are left out.
+        answered = [example for example in examples if example.predicted.cats]
+        return Scorer.score_cats(answered, "cats", **defaults | options)
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
         return pack(self.model_._live.folder)

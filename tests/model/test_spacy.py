@@ -1,5 +1,7 @@
 """The component, in real pipelines."""
 
+import multiprocessing
+import pickle
 import shutil
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import sys
 import pytest
 import spacy
 from spacy.tokens import Doc
+from spacy.training import Example
 
 import nearfit
 from tests import samples
@@ -55,9 +58,41 @@ def test_entities_give_way_to_those_of_an_earlier_component(encoder, tmp_path):
         [("Peter", "PER"), ("Oslo", "LOC")],
         [("Maria", "PER"), ("Rome", "HQ")],
     ]
+    truth = {"entities": [(0, 5, "PER"), (14, 18, "ORG")]}
+    example = Example.from_dict(nlp.make_doc("Peter flew to Oslo today"), truth)
+    assert nlp.evaluate([example], per_component=True)["nearfit"]["ents_f"] == pytest.approx(0.5)
 
 
 def test_a_model_that_reads_no_text_is_refused(tmp_path):
     nearfit.fit(*samples.clusters()).save(tmp_path / "model")
     with pytest.raises(nearfit.InputError, match="vector input"):
         pipeline(tmp_path / "model")("a text")
+
+
+@pytest.mark.parametrize("origin", ["folder", "bytes"])
+def test_a_pipeline_that_is_in_use_is_pickled_with_its_corrections(weather_path, copy_of, origin):
+    nlp = pipeline(copy_of(weather_path))
+    nlp = pipeline("gone").from_bytes(nlp.to_bytes()) if origin == "bytes" else nlp
+    nlp.get_pipe("nearfit").model_.add("snow is falling", "snow")
+    assert pickle.loads(pickle.dumps(nlp))("snow is falling").cats["snow"] == 1
+
+
+def test_spawned_processes_answer(weather_path, monkeypatch):
+    monkeypatch.setattr("spacy.language.mp", multiprocessing.get_context("spawn"))
+    nlp, texts = pipeline(weather_path), ["heavy rain is falling", "such bright hot sunshine"]
+    expected = [pytest.approx(nlp(text).cats, abs=1e-4) for text in texts]
+    assert [doc.cats for doc in nlp.pipe(texts, n_process=2, batch_size=1)] == expected
+
+
+def test_evaluate_scores_its_classes(weather_path):
+    nlp = pipeline(weather_path)
+    truth = {
+        "heavy rain is falling": "rain",
+        "bright hot sunshine": "sun",
+        "wet storm": "sun",
+        "": "sun",
+    }
+    examples = [Example.from_dict(nlp.make_doc(t), {"cats": {c: 1.0}}) for t, c in truth.items()]
+    scores = nlp.evaluate(examples)
+    assert scores["cats_micro_p"] == pytest.approx(2 / 3)
+    assert scores["cats_f_per_type"]["sun"]["r"] == pytest.approx(1 / 2)
