@@ -1,9 +1,10 @@
 # docker build -t nearfit .
 # docker run -p 127.0.0.1:8000:8000 -e NEARFIT_TOKEN -v "$PWD/tickets:/model" -u "$(id -u)" nearfit
+# For other options, end that with: serve /model --host 0.0.0.0 --teacher URL ...
 FROM python:3.11-slim
 
 COPY . /source
-RUN pip install --no-cache-dir '/source/light[server,index]' && useradd --create-home --uid 1000 nearfit
+RUN pip install --no-cache-dir '/source/light[server,index,teacher,excel,parquet]' && useradd --create-home --uid 1000 nearfit
 
 USER 1000
 EXPOSE 8000

@@ -1,6 +1,7 @@
 """The two distributions, and what each says when a package is missing."""
 
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -112,3 +113,11 @@ def test_either_distribution_tells_its_version(install, capsys, name):
 def test_what_is_seldom_needed_is_not_imported(modules, unwanted):
     code = f"import sys, {modules}; print(*sys.modules)"
     assert unwanted not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_the_image_has_every_extra_that_the_server_can_ask_for():
+    extras = re.search(r"light\[(.*?)\]", (ROOT / "Dockerfile").read_text())[1].split(",")
+    parts = ("server", "teaching", "readers", "memory")
+    code = "".join(f.read_text() for p in parts for f in (ROOT / "src/nearfit" / p).rglob("*.py"))
+    asked = {*re.findall(r'require\("[\w.]+", "(\w+)"', code)} & {*LIGHT["optional-dependencies"]}
+    assert {"teacher"} < asked <= {*extras} <= {*LIGHT["optional-dependencies"]}
