@@ -1,22 +1,32 @@
 """Whether there is a GPU, and how much it can take."""
 
 import ctypes
+import logging
 import os
+import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from nearfit.errors import has_torch
 
+log = logging.getLogger("nearfit")
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _HOME = os.getpid()
+_OF_THE_GPU = re.compile(r"\b(CUDA|HIP|cuDNN|CUDNN|CUBLAS|HIPBLAS|MIOpen)")  # in torch's errors
+_given_up = False
 MOST_TOKENS = 32_768
 
 
 def gpu() -> str | None:
     """Give torch's name for the GPU, if there is one. A forked process cannot use its parent's."""
-    return _gpu() if os.getpid() == _HOME else None
+    return _gpu() if os.getpid() == _HOME and not _given_up else None
 
 
 @cache
@@ -29,7 +39,43 @@ def _gpu() -> str | None:
         return None
     import torch
 
-    return "cuda" if torch.cuda.is_available() else None
+    if not torch.cuda.is_available():
+        return None
+    try:  # A card that is full, or too old for this torch, counts as available.
+        ones = torch.ones(8, 8, device="cuda")
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        _give_up(error)
+        return None
+    return "cuda"
+
+
+def _give_up(error: RuntimeError) -> None:
+    global _given_up
+    if not _given_up:
+        log.warning(
+            "The GPU cannot be used (%s), so this process goes on with the CPU. "
+            "CUDA_VISIBLE_DEVICES chooses another card, or none.",
+            str(error).strip().partition("\n")[0][:200],
+        )
+    _given_up = True
+
+
+def or_on_cpu(work: Callable[P, T]) -> Callable[P, T]:
+    """If the GPU fails, give it up and do the work again. It must be safe to repeat."""
+
+    @wraps(work)
+    def attempted(*arguments: P.args, **keywords: P.kwargs) -> T:
+        could_use_gpu = not _given_up
+        try:
+            return work(*arguments, **keywords)
+        except RuntimeError as error:
+            if not (could_use_gpu and _OF_THE_GPU.search(str(error)) and _gpu()):
+                raise
+            _give_up(error)
+        return work(*arguments, **keywords)
+
+    return attempted
 
 
 def on_gpu(values: Any) -> Any:

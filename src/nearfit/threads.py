@@ -5,11 +5,15 @@ of an encoder that runs next. So BLAS is kept to one thread while nearfit works,
 are split among threads of nearfit's own.
 """
 
+import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -17,11 +21,37 @@ from threadpoolctl import ThreadpoolController
 A = TypeVar("A")
 B = TypeVar("B")
 
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
 
 def count() -> int:
     if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(given):
         return int(given)
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return math.ceil(min(cores, quota()))
+
+
+@cache
+def quota() -> float:
+    """Give the cores' worth of time that a container or a service is allowed, under Linux."""
+    quotas = [math.inf]
+    with suppress(OSError, ValueError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                # A parent's quota holds too. In a container, the root may stand for the group.
+                inside = Path(group.lstrip("/"))
+                quotas += (_quota_of(CGROUPS / controllers / p) for p in (inside, *inside.parents))
+    return min(quotas)
+
+
+def _quota_of(group: Path) -> float:
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
+        with suppress(OSError, ValueError):  # With no limit, they say "max" and -1.
+            time, period = map(int, " ".join((group / n).read_text() for n in names).split())
+            if time > 0:
+                return time / period
+    return math.inf
 
 
 class _OneBlasThread:

@@ -10,6 +10,7 @@ import nearfit
 WORDS = ["<s>", "<pad>", "</s>", "<unk>", *"abcdefgh"]
 # The last is long enough to reach the farthest bucket of relative positions.
 TEXTS = ["a", "b c d e", "h g z a a b c", "e e d c b a h", " ".join("abcdefg" * 25)]
+TRAINED = [f"{a} {b} {c}" for a in "ab" for b in "cdef" for c in "gh"]
 SIZES = {
     "distilbert": {"hidden_dim": 24},
     "t5": {"d_ff": 24, "d_kv": 8},

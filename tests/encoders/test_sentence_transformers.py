@@ -10,7 +10,7 @@ from sentence_transformers.sentence_transformer import modules
 import nearfit
 from nearfit.cli import main
 from tests import samples
-from tests.encoders.parts import TEXTS, assert_vectors, frozen, tiny
+from tests.encoders.parts import TEXTS, TRAINED, assert_vectors, frozen, tiny
 
 MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 STATES = {"method": "forward", "method_output_name": "last_hidden_state"}
@@ -155,8 +155,10 @@ def test_a_length_among_the_tokenizers_options(saved, tmp_path, settings):
 def test_its_vectors_are_truncated(saved, tmp_path):
     theirs = saved(modules.Pooling(16), modules.Normalize(), truncate_dim=5)
     assert_vectors(reloaded(tmp_path), theirs.encode(TEXTS))
-    model = nearfit.fit(TEXTS[:4], [*"xyxy"], encoder=tmp_path / "encoder", epochs=1)
-    assert model.predict(TEXTS[1])[0].label == "y"
+    model = nearfit.fit(TRAINED, [*"xy"] * 8, encoder=tmp_path / "encoder", epochs=1)
+    assert model.predict("a e", method="full")[0].base.scores == pytest.approx(
+        model.predict("a e", method="base")[0].scores, abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(

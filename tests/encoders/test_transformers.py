@@ -7,7 +7,7 @@ import transformers
 
 import nearfit
 from nearfit.cli import main
-from tests.encoders.parts import TEXTS, assert_vectors, frozen, means, tiny
+from tests.encoders.parts import TEXTS, TRAINED, assert_vectors, frozen, means, tiny
 
 RELATIVE = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_buckets": 8}
 FAMILIES = {
@@ -21,7 +21,6 @@ FAMILIES = {
     "gelu_new": ("bert", {"hidden_act": "gelu_new"}),
     "silu": ("roberta", {"hidden_act": "silu"}),
 }
-TRAINED = [f"{a} {b} {c}" for a in "ab" for b in "cdef" for c in "gh"]
 
 
 @pytest.mark.parametrize("name", FAMILIES)

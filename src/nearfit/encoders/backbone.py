@@ -49,7 +49,9 @@ class Backbone:
     config: dict[str, Any] | None = None  # of `transformers`, if that can run it
     graph: bytes | None = field(default=None, repr=False)
     digest: str = ""
-    _runners: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+    _runners: dict[int, tuple[str | None, Any]] = field(
+        default_factory=dict, init=False, repr=False
+    )
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     def shared(self) -> "Backbone":
@@ -96,19 +98,25 @@ class Backbone:
         """What runs it on a CPU."""
         return "numpy" if self.static else "onnxruntime" if self.graph else "torch"
 
+    @devices.or_on_cpu
     def runner(self) -> Any:
         """Give what has `states(tokens)` and `tokens_at_once`."""
         # A forked process lacks its parent's threads. It starts its own runner.
-        if (process := os.getpid()) not in self._runners:
-            with self._lock:
-                if process not in self._runners:
-                    self._runners[process] = self._runner()
-        return self._runners[process]
+        process, device = os.getpid(), devices.gpu() if self.config else None
 
-    def _runner(self) -> Any:
+        def is_ready() -> bool:
+            return process in self._runners and self._runners[process][0] == device
+
+        if not is_ready():
+            with self._lock:
+                if not is_ready():
+                    self._runners[process] = device, self._runner(device)
+        return self._runners[process][1]
+
+    def _runner(self, device: str | None) -> Any:
         if self.static:
             return Lookup(self.weights[str(self.table)])
-        if self.graph and not (self.config and devices.gpu()):
+        if self.graph and not device:
             from nearfit.encoders.runtime import Session
 
             return Session(self.graph, self.weights, self.config, self.table)

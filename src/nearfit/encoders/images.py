@@ -88,6 +88,7 @@ class ImageEncoder(VectorEncoder):
     def size(self) -> tuple[Hashable, int]:
         return id(self), 4 * self.model.num_parameters()
 
+    @devices.or_on_cpu
     def items(self, inputs: Sequence[Any]) -> list[Item]:
         model, items = self.model.to(devices.gpu() or "cpu"), []
         # The whole picture is squeezed into a square, since a crop could lose what matters.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearfit import devices
 from nearfit.arrays import Floats, normalize, to_numpy
 from nearfit.encoders.encoder import Item
 from nearfit.encoders.pooling import Pool
@@ -14,6 +15,7 @@ from nearfit.encoders.tokens import Tokens, by_length, place
 LAYER = 5  # sixths. BERTScore's usual layers are 10 of 12 for RoBERTa and 5 of 6 for DistilBERT.
 
 
+@devices.or_on_cpu
 def token_states(encoder: TextEncoder, items: Sequence[Item]) -> Floats:
     """Give a state of unit length for every token of the items, in order."""
     windows = [window for item in items for window in item.windows]

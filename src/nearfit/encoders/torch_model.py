@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from nearfit import devices
+from nearfit import devices, threads
 from nearfit.arrays import Weights, like, to_numpy
 from nearfit.encoders import bert
 from nearfit.encoders.backbone import MARK_TABLE
@@ -43,6 +43,8 @@ def quiet() -> Iterator[None]:
 
 def load_whole(loader: Any, folder: Any, **options: Any) -> Any:
     """Load a model. `transformers` would fill what a checkpoint lacks with random numbers."""
+    if threads.quota() < torch.get_num_threads():  # torch counts the machine's cores.
+        torch.set_num_threads(threads.count())
     with quiet():
         model, found = loader.from_pretrained(folder, output_loading_info=True, **SAFELY | options)
     bare = model.base_model is model  # Its pooler is not used.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -140,6 +141,19 @@ def _parts(network: Network, items: Sequence[Item]) -> Iterator[list[int]]:
         yield part
 
 
+@contextmanager
+def _seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Left to itself, torch would start every card, and seed them all."""
+    cards = [device.index] if device.type == "cuda" else []
+    with torch.random.fork_rng(cards):
+        for generator in (
+            torch.default_generator,
+            *(torch.cuda.default_generators[n] for n in cards),
+        ):
+            generator.manual_seed(seed)
+        yield
+
+
 def train(
     network: Network,
     columns: Columns,
@@ -162,8 +176,7 @@ def train(
         lambda step: min((step + 1) / warm, (len(steps) - step) / max(1, len(steps) - warm)),
     )
     network.train()
-    with torch.random.fork_rng(), torch.enable_grad():
-        torch.manual_seed(random.integers(2**31))
+    with _seeded(int(random.integers(2**31)), weights[0].device), torch.enable_grad():
         for examples in steps:
             accumulate(network, columns, examples, random, recipe)
             torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
