@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from nearfit import devices
 from nearfit.api import changes
 from nearfit.api.live import Live
 from nearfit.base import Base
@@ -111,6 +112,7 @@ def _holding(schema: Schema, examples: Sequence[Example]) -> Live:
     return live
 
 
+@devices.or_on_cpu
 def _make_base(
     live: Live, origin: Start, how: Training, keep: bool, own: tuple[Head, list[int]] | None = None
 ) -> None:

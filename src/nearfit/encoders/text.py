@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nearfit import threads
+from nearfit import devices, threads
 from nearfit.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
 from nearfit.encoders.backbone import Backbone
 from nearfit.encoders.encoder import (
@@ -88,6 +88,7 @@ class TextEncoder(Encoder):
             return self.windower.by_word(inputs, self.sentences)
         return self.windower.whole(inputs, self.apart)
 
+    @devices.or_on_cpu
     def encode(self, items: Sequence[Item], every: bool = True, runner: Any = None) -> Blocks:
         """`runner` stands in for the backbone's own while its weights are being trained."""
         runner = runner or self.backbone.runner()

@@ -60,6 +60,7 @@ class View:
 class Memory:
     """Units are only ever written past the end, so that older views stay true without a lock."""
 
+    @devices.or_on_cpu
     def __init__(self, base: Encoding, store: Store, cache: Cache, seen: int) -> None:
         self._base, self._store, self._cache, self._seen = base, store, cache, seen
         self._lock, self._linking = threading.Lock(), threading.Lock()
@@ -142,7 +143,10 @@ class Memory:
             units = replace(units, quantized=partial(self._copies.of, units.vectors))
         return View(clock, units, columns)
 
+    @devices.or_on_cpu
     def _append(self, cached: Arrays) -> None:
+        if not devices.gpu():
+            self._held.pop("on_gpu", None)
         new = cached | dict.fromkeys(("vectors", "on_gpu"), self._base.vectors(cached))
         wider = new["codes"].shape[1] - self._held["codes"].shape[1]
         narrow = self._held if wider > 0 else new

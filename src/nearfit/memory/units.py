@@ -125,6 +125,7 @@ class Units(Points):
         usable = self.keys[units] == keys
         return units, usable & self.visible[units] if len(self.hidden) else usable
 
+    @devices.or_on_cpu
     def _scan(self, queries: Floats, k: int, first: int = 0) -> tuple[Floats, Ints]:
         """Compare with every unit from `first` on."""
         vectors, floats = self.vectors, FLOATS_AT_ONCE
