@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -95,3 +96,29 @@ def test_too_old_a_sqlite_is_refused_by_its_version(path, monkeypatch):
     connection.require_sqlite.cache_clear()
     with pytest.raises(nearfit.StoreError, match=r"too old\. nearfit needs 3\.28"):
         nearfit.load(path)
+
+
+def test_ctrl_c_stops_a_server_whose_request_is_waiting(path):
+    code = """
+import signal, sys
+from nearfit import cli
+from nearfit.store import connection
+connection.GRACE, execute = 0, connection.Connection.execute
+def interrupted(db, statement, *values):
+    if statement == "BEGIN IMMEDIATE" and connection.stop_signs:
+        signal.raise_signal(signal.SIGINT)
+    return execute(db, statement, *values)
+connection.Connection.execute = interrupted
+sys.exit(cli.main(["serve", sys.argv[1], "--port", "0"]))
+"""
+    with subprocess.Popen([sys.executable, "-c", code, path], stderr=subprocess.PIPE) as server:
+        try:
+            port = int(server.stderr.readline().rpartition(b":")[2])
+            with holding(one(path, EXAMPLES), WRITING):
+                client = HTTPConnection("127.0.0.1", port, timeout=50)
+                client.request("DELETE", "/examples/1")
+                assert client.getresponse().status >= 500
+                assert server.wait(50) == 0
+        finally:
+            server.kill()
+    assert len(contents(path)) == 60

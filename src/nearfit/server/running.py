@@ -26,6 +26,7 @@ from nearfit.server.limits import Limits
 from nearfit.server.monitoring import Monitor
 from nearfit.server.service import Service
 from nearfit.server.taught_service import TaughtService
+from nearfit.store.connection import stop_signs
 from nearfit.store.folder import Folder
 
 log = logging.getLogger("nearfit")
@@ -105,6 +106,7 @@ def serve(path: Path, host: str, port: int, megabytes: float, teacher: Mapping[s
         gc.freeze()
         for number in SIGNALS:  # After a clean stop, uvicorn passes its signal on to this handler.
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        stop_signs.append(lambda: server.should_exit)
         listener.listen(server.config.backlog)
         name = f"[{host}]" if ":" in host else host
         log.info("Serving %s at http://%s:%d", path, name, listener.getsockname()[1])

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,10 @@ from nearfit.errors import StoreError
 
 OLDEST = (3, 28)
 TURN = 0.2  # seconds that SQLite waits at a time, deaf to Ctrl-C
+GRACE = 2  # seconds that a program still waits once it is stopping
+
+# Ctrl-C reaches only the main thread. A program whose other threads wait tells them here.
+stop_signs: list[Callable[[], bool]] = []
 
 
 @cache
@@ -38,13 +43,14 @@ class Connection(sqlite3.Connection):
         self._patience = patience
 
     def execute(self, statement: str, values: Any = (), /) -> sqlite3.Cursor:
-        deadline = time.monotonic() + self._patience
+        start = time.monotonic()
         while True:
             try:
                 return super().execute(statement, values)
             except sqlite3.OperationalError as error:
                 busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-                if not busy or time.monotonic() > deadline:
+                patience = GRACE if any(sign() for sign in stop_signs) else self._patience
+                if not busy or time.monotonic() - start > patience:
                     raise
 
     def __exit__(self, failure: object, *_: object) -> Literal[False]:

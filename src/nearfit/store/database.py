@@ -242,7 +242,7 @@ class Database:
                 ) from error
             if code == sqlite3.SQLITE_BUSY:
                 raise StoreError(
-                    f"Another program has held {self.path} for {PATIENCE} seconds. "
+                    f"Another program has held {self.path} for too long. "
                     "Nothing was changed. Close it there, and try again."
                 ) from error
             if (code or 0) & 0xFF in DAMAGE:
