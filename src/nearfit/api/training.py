@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
+from nearfit import devices
 from nearfit.api import changes
 from nearfit.api.live import Live
 from nearfit.base import Base, has_names
@@ -104,6 +105,7 @@ def _holding(schema: Schema, examples: Sequence[Example]) -> Live:
     return live
 
 
+@devices.or_on_cpu
 def _make_base(
     live: Live, origin: Start, how: Training, keep: bool, own: tuple[Head, list[int]] | None = None
 ) -> None:

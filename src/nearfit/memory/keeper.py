@@ -63,6 +63,7 @@ class View:
 class Memory:
     """Units are only ever written past the end, so that older views stay true without a lock."""
 
+    @devices.or_on_cpu
     def __init__(self, base: Encoding, store: Store, cache: Cache, seen: int) -> None:
         self._base, self._store, self.cache, self._seen = base, store, cache, seen
         self._lock, self._linking = threading.Lock(), threading.Lock()
@@ -162,7 +163,10 @@ class Memory:
         vectors, codes = self._held["vectors"], self._held["codes"]
         return with_units(with_units(totals, vectors, codes, come), vectors, codes, gone, -1)
 
+    @devices.or_on_cpu
     def _append(self, cached: Arrays) -> None:
+        if not devices.gpu():
+            self._held.pop("on_gpu", None)
         new = cached | dict.fromkeys(("vectors", "on_gpu"), self._base.vectors(cached))
         wider = new["codes"].shape[1] - self._held["codes"].shape[1]
         narrow = self._held if wider > 0 else new
