@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit import threads, trust
+from nearfit import boilerplate, threads, trust
 from nearfit.arrays import Floats, normalize
 from nearfit.base import INPUTS_AT_ONCE
 from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
@@ -72,7 +72,16 @@ def _answers(state: State, inputs: Sequence[Input], plan: Plan) -> list[Predicti
     if rest := [number for number in range(len(items)) if number not in found]:
         every = bool(state.base.global_fit) and plan.method not in ("base", "vote")
         blocks = encoder.encode(left := [items[n] for n in rest], every)
-        answers, _ = from_blocks(state, [inputs[n] for n in rest], left, blocks, plan)
+        answers, estimates = from_blocks(
+            state, asked := [inputs[n] for n in rest], left, blocks, plan
+        )
+        if plan.method != "vote" and (
+            messages := boilerplate.messages(state, asked, estimates.near)
+        ):
+            left = encoder.items(texts := list(messages.values()))
+            again = from_blocks(state, texts, left, encoder.encode(left, every), plan)[0]
+            for number, answer in zip(messages, again, strict=True):
+                answers[number] = answer.having(base=answers[number].base)
         found |= zip(rest, answers, strict=True)
     if plan.method not in ("base", "vote"):  # A stored example with the very same input wins.
         view, ids = state.view, state.view.columns.labels.ids
@@ -204,7 +213,10 @@ def _from_the_words(
     calibration = state.scaled(settings.words.calibration)
     answers = state.view.columns.answers(values, inputs, items, calibration)
     least = max(settings.words_from, settings.words.least_score(plan.max_error or 1))
-    if not (safe := [n for n, answer in enumerate(answers) if (answer.score or 0) > least]):
+    padded = boilerplate.messages(state, inputs, near)
+    if not (
+        safe := [n for n, a in enumerate(answers) if (a.score or 0) > least and n not in padded]
+    ):
         return {}
     found = Estimates(values[safe], ["words"] * len(safe), [False] * len(safe), near.of(safe))
     skipped = [Prediction(base.output.task, no_answer="skipped")] * len(safe)

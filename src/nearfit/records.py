@@ -1,6 +1,6 @@
 """Examples and their parts, as plain typed data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -98,6 +98,12 @@ def as_a_persons(example: Example) -> Example:
     if not teacher_of(example):
         return example
     return replace(example, meta={k: v for k, v in example.meta.items() if k != MODEL_LABELLED})
+
+
+def in_time_order(schema: Schema, examples: Sequence[Example]) -> list[int]:
+    """Give the order in which to store examples. Of several with one input, the last one wins."""
+    times = [str(e.meta.get(TIME, "now")) if schema.time_column else "" for e in examples]
+    return sorted(range(len(examples)), key=times.__getitem__)
 
 
 def is_name(example: Example) -> bool:

@@ -12,12 +12,13 @@ from typing import Any, TypeAlias
 from nearfit.api.live import Live
 from nearfit.errors import InputError, StoreError
 from nearfit.fitting.renewal import drop_renewals, holds_erased, holds_undone, is_due
+from nearfit.predictions import Suspect
 from nearfit.progress import progress
 from nearfit.readers import doubts
 from nearfit.readers.cells import as_string
 from nearfit.readers.table import at
-from nearfit.records import Example, as_a_persons, labels_of, teacher_of
-from nearfit.store import teachers
+from nearfit.records import Example, as_a_persons, in_time_order, labels_of, teacher_of
+from nearfit.store import codec, teachers
 from nearfit.store import undo as undoing
 from nearfit.store.bases import read_bases, write_bases
 from nearfit.store.cache import Arrays
@@ -94,6 +95,8 @@ def add(
     the inputs that have been stored meanwhile, and the labels that have gone.
     """
     before, ready = live.state(), dict[int, Arrays]()
+    order = in_time_order(before.store.schema, examples)
+    examples = [examples[number] for number in order]
     # Most examples with known keys come back unchanged. The others are encoded afterwards.
     fresh = [n for n, e in enumerate(examples) if kind == "edit" or not before.store.has_key(e.key)]
     with progress("Encoding", len(fresh), "examples") as bar:
@@ -113,8 +116,10 @@ def add(
             ready.update(zip((store.clock + 1 + number for number in fresh), encoded, strict=True))
         names = dict.fromkeys(name for e in kept for name in labels_of(e.target))
         ids, replaced = store.add(kept, entry, by_id=kind == "edit")
+        if len(ids) == len(order):
+            ids = [number for _, number in sorted(zip(order, ids, strict=True))]
         counts = {name: entry.counts[name] for name in ("added", "updated")}
-        counts |= {"version": store.history.version(ids[0])} if check else {}
+        counts |= {"version": store.history.version(ids[0])} if check and ids else {}
         return {"ids": ids, **counts, **_new_labels(names, known)}, replaced
 
     reply, record = _change(live, kind, by, work), live.record()
@@ -293,6 +298,25 @@ def relabel(live: Live, verb: str, name: str, new: str | None, by: Author) -> Re
 
 def edit(live: Live, example: Example, version: int, by: Author) -> Reply:
     return add(live, [example], by, lambda store: check_version(store, example.id, version), "edit")
+
+
+def accept(live: Live, suspects: Sequence[Suspect], by: Author) -> Reply:
+    """Give examples the answers that `check` suggests for them, as one change."""
+
+    def unchanged(store: Store) -> None:
+        for example in (suspect.example for suspect in suspects):
+            now = store.by_id(example.id)
+            if not codec.alike(now, example) or (now.key, now.meta) != (example.key, example.meta):
+                raise Conflict(
+                    f"Example {example.id} has changed since it was checked. Nothing was "
+                    "relabelled. Check again."
+                )
+
+    targets = ((suspect.example, suspect.suggestion.target) for suspect in suspects)
+    relabelled = [
+        replace(example, target=target) for example, target in targets if target is not None
+    ]
+    return add(live, relabelled, by, unchanged, "edit")
 
 
 def _checked_text(value: Any, what: str) -> str:

@@ -370,7 +370,7 @@ class Model:
     def tune(
         self, dev: Any = None, *, seed: int = 0, by: str | None = None, **reading: Unpack[Reading]
     ) -> dict[str, Any]:
-        """Choose the settings of `single` on held-out examples, store them and give them."""
+        """Renew now, with weights from held-out examples or from `dev`. Gives the settings."""
         from nearfit.api import training
 
         held = _dev(dev, ReadOptions(**reading), self._live.schema)
@@ -401,6 +401,14 @@ class Model:
         if limit is not None:
             check_count("limit", limit)
         return suspects(self._live.state(), limit)
+
+    def relabel(self, suspects: Iterable[Suspect], *, by: str | None = None) -> Added:
+        """Give examples the answers that `check` suggests, as one change that can be undone."""
+        suspects = _several(suspects)
+        if not all(isinstance(suspect, Suspect) for suspect in suspects):
+            raise InputError("`relabel` takes what `check` gives. Give that list, or a part of it.")
+        reply = changes.accept(self._live, suspects, Author.local(by))
+        return Added(reply["ids"], reply)
 
     def info(self) -> dict[str, Any]:
         teachers = summaries(self._live.folder.store())

@@ -24,7 +24,7 @@ from nearfit.fitting import held_out, start
 from nearfit.fitting.fit import Fitting
 from nearfit.fitting.renewal import Renewed, Renewing, agreement_of
 from nearfit.fitting.start import Start
-from nearfit.records import Example, Schema, labels_of
+from nearfit.records import Example, Schema, in_time_order, labels_of
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
@@ -68,7 +68,7 @@ def fit(
 ) -> Live:
     """Make a model in a temporary folder. `named` has labels to add by name, with descriptions."""
     origin = start.pretrained(schema, how.encoder, examples, how.prompt, how.pooling)
-    live = _holding(schema, examples)
+    live = _holding(schema, [examples[number] for number in in_time_order(schema, examples)])
     with live.folder.writing() as store:
         for label, description in named.items():
             changes.describe(store, label, description)

@@ -158,8 +158,8 @@ def _predict(arguments: argparse.Namespace) -> None:
 def _eval(arguments: argparse.Namespace) -> None:
     methods = [name.strip() for name in arguments.methods.split(",") if name.strip()]
     model = open_model(arguments)
-    if arguments.coverage and (model.info()["task"] != "class" or set(methods) == {"vote"}):
-        raise InputError("--coverage is for classes, by any method but vote, as --max-error is.")
+    if arguments.coverage and (model.info()["task"] == "score" or set(methods) == {"vote"}):
+        raise InputError("--coverage is not for scores, nor for the method vote. Leave it out.")
     result = model.evaluate(
         arguments.test,
         methods=methods,

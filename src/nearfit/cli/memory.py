@@ -38,9 +38,14 @@ def register(commands: Commands) -> None:
     )
     model_command(commands, "info", _info, "describe a model", json=True)
     check = model_command(
-        commands, "check", _check, "list labels that are probably wrong", json=True
+        commands, "check", _check, "list labels that are probably wrong", json=True, by=True
     )
     check.add_argument("--limit", type=int, metavar="N", help="list at most this many")
+    check.add_argument(
+        "--relabel",
+        action="store_true",
+        help="give the examples that newer ones have superseded their new label, as one change",
+    )
 
     labels = commands.add_parser("labels", help="add, rename, merge or remove a label")
     verbs = labels.add_subparsers(title="commands", metavar="COMMAND", required=True)
@@ -98,11 +103,26 @@ def _info(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    suspects = open_model(arguments).check(arguments.limit)
+    model = open_model(arguments)
+    suspects = model.check(arguments.limit)
+    superseded = [suspect for suspect in suspects if suspect.reason == "superseded"]
+    many, listed = (
+        showing.counted(len(superseded), "example"),
+        superseded if arguments.relabel else suspects,
+    )
+    change = model.relabel(superseded, by=arguments.by).change if arguments.relabel else None
     if arguments.json:
-        print_json({"suspects": [suspect.to_dict() for suspect in suspects]})
-    else:
-        print("\n".join(map(showing.suspect_text, suspects)) or "No stored label looks wrong.")
+        print_json(
+            {"suspects": [s.to_dict() for s in listed]} | ({"change": change} if change else {})
+        )
+    elif listed or not arguments.relabel:
+        print("\n".join(map(showing.suspect_text, listed)) or "No stored label looks wrong.")
+    if change:
+        log.info("Relabelled %s. This is change %d, which `nearfit undo` takes back.", many, change)
+    elif arguments.relabel:
+        log.info("No example is superseded, so none was relabelled.")
+    elif superseded:
+        log.info("Newer examples have superseded %s. To relabel those, add --relabel.", many)
 
 
 def _labels(arguments: argparse.Namespace) -> None:

@@ -63,6 +63,8 @@ def _answer(answer: "Prediction", value: Any) -> str:
     sure = "" if answer.score is None or answer.task == "entities" else f" ({answer.score:.2f})"
     if answer.no_answer and answer.answered_by:
         return f"unsure: {_target(answer.target, value)}{sure}"
+    if answer.no_answer and answer.task != "class":
+        return f"unsure{sure}"
     if answer.no_answer:
         return "none of these" + (
             f"; the best guess is {safe(answer.guess)}{sure}" if answer.guess else ""
@@ -109,7 +111,8 @@ def suspect_text(suspect: "Suspect") -> str:
     from nearfit.records import teacher_of  # Slow to import.
 
     example, value = suspect.example, suspect.example.input
-    source = "a newer copy says" if suspect.reason == "contradiction" else "its neighbours say"
+    sources = {"contradiction": "a newer copy says", "superseded": "newer examples say"}
+    source = sources.get(suspect.reason, "its neighbours say")
     said = (
         f"stored as {_target(example.target, value)}; {source} {_answer(suspect.suggestion, value)}"
     )

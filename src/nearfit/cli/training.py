@@ -31,7 +31,12 @@ def register(commands: Commands) -> None:
     refit.add_argument("--no-backup", action="store_true", help="erase the old base")
     refit.add_argument("--roll-back", action="store_true", help="go back to the old base instead")
     tune = model_command(
-        commands, "tune", _tune, "choose settings on held-out examples", json=True, by=True
+        commands,
+        "tune",
+        _tune,
+        "renew now, and fit the scores to held-out examples",
+        json=True,
+        by=True,
     )
     for parser in (fit, refit):
         parser.add_argument("--encoder", metavar="NAME_OR_FOLDER", help="a Hugging Face model")
@@ -56,7 +61,7 @@ def register(commands: Commands) -> None:
             help="bilstm-crf is the published tagger, on a frozen encoder",
         )
     for parser in (fit, refit, tune):
-        parser.add_argument("--dev", metavar="FILE", help="choose settings on these examples")
+        parser.add_argument("--dev", metavar="FILE", help="fit the scores to these examples")
         parser.add_argument("--seed", type=int, default=0, metavar="N")
         add_reading_flags(parser, labelled=True)
 
