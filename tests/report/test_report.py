@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 import nearfit
+from nearfit import metrics
 from nearfit.cli import main
 from nearfit.predictions import Entity, Prediction
 from nearfit.records import Example, Span
@@ -145,7 +146,7 @@ def test_an_entitys_mistake_is_a_wrong_label_wrong_bounds_a_miss_or_an_extra():
     gold = Span(0, 2, "A"), Span(3, 6, "B"), Span(7, 8, "C"), Span(12, 13, "E")
     found = (0, 2, "B"), (3, 5, "B"), (9, 10, "D"), (12, 13, "E")
     answer = Prediction("entities", entities=tuple(Entity(s, e, "", n, 1) for s, e, n in found))
-    counts = outcomes.confusions([outcomes.Outcome(Example("", gold), answer, 0)])
+    counts = outcomes.confusions([outcomes.Outcome(Example("", gold), answer, "span_f1")])
     assert [(c.wanted, c.given, c.other_bounds) for c in counts] == [
         ("A", "B", False), ("B", "B", True), ("C", None, False), (None, "D", False),
     ]  # fmt: skip
@@ -162,3 +163,30 @@ def test_an_axis_takes_in_its_values_with_a_few_ticks(values):
     ticks = charts.scale("", values).ticks
     assert min(ticks) - 1e-9 <= min(values) <= max(values) <= max(ticks) + 1e-9
     assert 2 <= len(set(ticks.values())) == len(ticks) <= 7
+
+
+def test_each_entity_labels_fixes_add_up_to_those_of_eval():
+    gold, spurious = Span(0, 2, "A"), (Span(3, 5, "B"), Span(6, 8, "A"))
+
+    def answer(*spans, base=None):
+        entities = tuple(Entity(s.start, s.end, "", s.label, 1) for s in spans)
+        return Prediction("entities", entities=entities, base=base)
+
+    tuned = answer(gold, spurious[0], base=answer(spurious[1]))
+    outcome = outcomes.Outcome(Example("", (gold,)), tuned, "span_f1")
+    of_eval = metrics.changes("span_f1", [(gold,)], [outcome.before], [outcome.after])
+    assert (of_eval["fixed"], of_eval["broken"]) == (1, 0)
+    assert outcomes.changes_by_label([outcome]) == {("A", 1): 1}
+
+
+def test_a_partly_marked_test_set_is_judged_only_where_it_is_marked(folder, report):
+    texts, spans = samples.trips()
+    rows = [
+        {"text": text, "entities": marks[:1], "partial": True}
+        for text, marks in zip(texts, spans, strict=True)
+    ]
+    page = report(folder("entities"), rows)
+    assert page.row("methods", "single")[0] == page.row("budgets", "none")[0] == "100.0%"
+    assert [page.row("fixed", f"Base is {how}")[1][0] for how in ("right", "wrong")] == ["0", "0"]
+    assert "None: every answer is right" in page.text["fixed"]
+    assert {row[2] for row in page.rows["calibration"] if row[0] == "single"} == {"1.00"}

@@ -83,7 +83,7 @@ def model_report(live: Live, examples: Sequence[Example], name: str, test: str) 
     }
     summary = evaluation.summary(task, examples, runs)
     metric = summary["metric"]
-    found = outcomes.outcomes_of(metric, examples, runs["single"].answers)
+    found = [Outcome(*pair, metric) for pair in zip(examples, runs["single"].answers, strict=True)]
     changed = [own for own in found if own.before != own.after]
     if task == "score":
         changed.sort(key=lambda own: -abs(own.after - own.before))

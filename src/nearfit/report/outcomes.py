@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from nearfit import metrics
-from nearfit.predictions import Evidence, Prediction
+from nearfit.api.evaluation import where_marked
+from nearfit.predictions import Entity, Evidence, Prediction
 from nearfit.records import Example, Span, labels_of
 
 BANDS = 10  # of values
@@ -16,21 +17,29 @@ BANDS = 10  # of values
 
 @dataclass(frozen=True)
 class Outcome:
+    """As in `eval`, an answer counts only where the test set is marked."""
+
     example: Example
     answer: Prediction
-    change: int  # 1 if it was fixed, -1 if it was broken
+    metric: str
+
+    @property
+    def change(self) -> int:
+        """1 if it was fixed, -1 if it was broken."""
+        return metrics.change(self.metric, self.gold, self.before, self.after)
 
     @property
     def gold(self) -> Any:
-        return self.example.target
+        target = self.example.target
+        return tuple(target) if isinstance(target, tuple) else target
 
     @property
     def before(self) -> Any:
-        return (self.answer.base or self.answer).target
+        return where_marked(self.example.target, (self.answer.base or self.answer).target)
 
     @property
     def after(self) -> Any:
-        return self.answer.target
+        return where_marked(self.example.target, self.answer.target)
 
     @property
     def focus(self) -> int:
@@ -40,28 +49,31 @@ class Outcome:
     @property
     def evidence(self) -> Sequence[Evidence]:
         """The neighbours of the first new entity, or else of the whole answer."""
-        old = {(e.start, e.end, e.label) for e in (self.answer.base or self.answer).entities}
-        new = (e for e in self.answer.entities if (e.start, e.end, e.label) not in old)
+        new = (e for e in _counted(self.example, self.answer) if _span(e) not in self.before)
         return next(new, self.answer).evidence
 
 
-def outcomes_of(
-    metric: str, examples: Sequence[Example], answers: Sequence[Prediction]
-) -> list[Outcome]:
-    return [
-        Outcome(e, a, metrics.change(metric, e.target, (a.base or a).target, a.target))
-        for e, a in zip(examples, answers, strict=True)
-    ]
+def _span(entity: Entity) -> Span:
+    return Span(entity.start, entity.end, entity.label)
+
+
+def _counted(example: Example, answer: Prediction) -> list[Entity]:
+    return [e for e in answer.entities if where_marked(example.target, (_span(e),))]
 
 
 def changes_by_label(outcomes: Sequence[Outcome]) -> Counter[tuple[str, int]]:
-    """Count the fixes (1) and breaks (-1) of each label. A class counts for the right label."""
+    """Count the fixes (1) and breaks (-1) of each label.
+
+    A class or an entity counts for the test set's label, so that the counts add up to `eval`'s.
+    A label set counts for each label that came or went.
+    """
     counts: Counter[tuple[str, int]] = Counter()
     for own in outcomes:
         if not isinstance(own.gold, tuple):
             counts.update((label, own.change) for label in labels_of(own.gold))
             continue
-        for part in set(own.before) ^ set(own.after):
+        moved = set(own.before) ^ set(own.after)
+        for part in moved & set(own.gold) if own.answer.task == "entities" else moved:
             right = (part in own.after) == (part in own.gold)
             counts[labels_of((part,))[0], 1 if right else -1] += 1
     return counts
@@ -107,9 +119,9 @@ def claims(examples: Sequence[Example], answers: Sequence[Prediction]) -> list[t
     pairs = list(zip(examples, answers, strict=True))
     if answers[0].task == "entities":
         return [
-            (found.score, Span(found.start, found.end, found.label) in example.target)  # type: ignore[operator]
+            (entity.score, _span(entity) in example.target)  # type: ignore[operator]
             for example, answer in pairs
-            for found in answer.entities
+            for entity in _counted(example, answer)
         ]
     return [(a.score, a.target == e.target) for e, a in pairs if a.score is not None]
 

@@ -20,7 +20,8 @@ BUDGETS = 5
 
 
 def _score(metric: str, examples: Sequence[Example], answers: Sequence[Prediction]) -> float | None:
-    return metrics.score(metric, [e.target for e in examples], [a.target for a in answers])
+    gold, given = [e.target for e in examples], [a.target for a in answers]
+    return metrics.score(metric, gold, [*map(evaluation.where_marked, gold, given)])
 
 
 def by_neighbours(live: Live, examples: Sequence[Example], metric: str) -> dict[int, float | None]:
