@@ -57,10 +57,10 @@ class Person:
             chain.key_up(key)
         chain.perform()
 
-    def read(self, selector, text=""):
+    def read(self, selector, text="", seconds=0.5):
         """Take as long as a person needs, so that the next press is no double one."""
         self.see(selector, text)
-        time.sleep(0.5)
+        time.sleep(seconds)
 
     def ask(self, *texts):
         self.see("textarea")

@@ -17,16 +17,21 @@ from tests.server import browser, kinds
 
 
 class Network:
-    """Stands between a server and its clients, and holds up or loses the replies to changes."""
+    """Stands between a server and its clients, and holds up or loses replies.
+
+    `open` and `losses` are for the replies to changes, and `answers` holds up those to /predict.
+    `delays` gives the seconds that each of either sort takes.
+    """
 
     def __init__(self, app):
         self.app, self.open, self.losses = app, threading.Event(), iter(())
+        self.answers, self.delays, self.closing = threading.Event(), iter(()), False
         self.open.set()
+        self.answers.set()
 
     async def __call__(self, scope, receive, send):
-        if scope["method"] == "GET" or scope["path"].endswith(
-            ("/predict", "/matches", "/inputs", "/ranking")
-        ):
+        questions = "/matches", "/inputs", "/ranking", "/stored", "/pictures"
+        if scope["method"] == "GET" or scope["path"].endswith(questions):
             return await self.app(scope, receive, send)
         held = []
 
@@ -34,9 +39,11 @@ class Network:
             held.append(message)
 
         await self.app(scope, receive, hold)
-        while not self.open.is_set():
+        gate = self.answers if scope["path"].endswith("/predict") else self.open
+        await asyncio.sleep(next(self.delays, 0))
+        while not (gate.is_set() or self.closing):
             await asyncio.sleep(0.01)
-        if next(self.losses, False):
+        if gate is self.open and next(self.losses, False):
             return await Response(status_code=504)(scope, receive, send)
         for message in held:
             await send(message)
@@ -60,7 +67,7 @@ class Served(httpx.Client):
         )
 
     def stop(self):
-        self.network.open.set()
+        self.network.closing = True
         self._server.should_exit = True
         self._thread.join()
         self.service.close()

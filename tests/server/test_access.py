@@ -16,6 +16,7 @@ OF_THE_MEMORY = [
     ("POST", "/page/corrections"), ("POST", "/page/matches"), ("POST", "/page/inputs"),
     ("GET", "/examples/1"), ("PATCH", "/examples/1"), ("GET", "/changes"),
     ("POST", "/changes/1/undo"), ("POST", "/page/confirmations"), ("GET", "/page/effects/1"),
+    ("GET", "/page/likely/1"), ("POST", "/page/stored"),
 ]  # fmt: skip
 
 
@@ -61,6 +62,8 @@ def test_the_read_only_token_sees_no_stored_text(serve, name):
     answer = server.answer(query, evidence=100)
     assert answer["evidence"][0]["weight"]
     seen = str(answer) + server.get("/info").text + server.get("/openapi.json").text
+    twin = list(stored.values()) if name == "pair" else stored["text"]
+    assert server.post("/page/predict", json={"input": twin}).json()["twin"] is None
     assert not [word for word in ("secret", "pouring", "lives in") if word in seen]
 
 

@@ -8,7 +8,7 @@ from tests.server.kinds import KINDS
 HAIL = {"text": "hail", "label": "rain"}
 
 
-def test_c5_an_edit_keeps_the_id_and_a_late_one_is_refused(server):
+def test_an_edit_keeps_the_id_and_a_late_one_is_refused(server):
     seen = server.get("/examples/3").json()
     first = server.patch(
         "/examples/3", json={"label": "sun", "version": seen["version"], "by": "A"}
@@ -27,7 +27,7 @@ def test_c5_an_edit_keeps_the_id_and_a_late_one_is_refused(server):
     assert server.get("/examples/3").json() == seen
 
 
-def test_c6_a_request_that_is_sent_again_is_applied_once(server, until):
+def test_a_request_that_is_sent_again_is_applied_once(server, until):
     requests = [
         ("POST", "/examples", {"examples": [HAIL]}),
         ("PATCH", "/examples/61", {"label": "sun", "version": 1}),
@@ -54,7 +54,7 @@ def test_c6_a_request_that_is_sent_again_is_applied_once(server, until):
     assert server.post("/labels", **other).status_code == 422
 
 
-def test_c6_two_tabs_store_one_example(server):
+def test_two_tabs_store_one_example(server):
     def save(label):
         return server.post("/page/corrections", json={"fields": HAIL | {"label": label}})
 
@@ -62,19 +62,19 @@ def test_c6_two_tabs_store_one_example(server):
     assert (save("sun").status_code, save("made up").status_code, server.count()) == (409, 409, 61)
 
 
-def test_c2_the_caller_is_told_of_a_new_label(server):
+def test_the_caller_is_told_of_a_new_label(server):
     reply = server.post("/examples", json={"examples": [HAIL | {"label": "Rain"}]}).json()
     assert reply["new_labels"] == {"Rain": ["rain"]}
     assert "Did you mean 'rain'?" in reply["warnings"][0]
 
 
-def test_c3_the_base_still_holds_an_example_that_was_edited_and_then_erased(server):
+def test_the_base_still_holds_an_example_that_was_edited_and_then_erased(server):
     server.patch("/examples/3", json={"label": "sun", "version": 0})
     assert server.delete("/examples/3").json()["still_in_base"]
     assert not server.delete(f"/examples/{server.add(**HAIL)}").json()["still_in_base"]
 
 
-def test_c7_undoing_an_edit_of_the_older_copy_brings_the_answer_back(server):
+def test_undoing_an_edit_of_the_older_copy_brings_the_answer_back(server):
     older, _ = server.add(**HAIL), server.add(text="hail", label="sun")
     server.patch(f"/examples/{older}", json={"label": "ice", "version": 1})
     assert server.answer("hail")["label"] == "ice"

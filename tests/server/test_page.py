@@ -82,7 +82,7 @@ def drag(page, start, end):
 
 
 @in_each_browser
-def test_p8_whole_words_are_marked_and_the_view_stays(page, serve):
+def test_whole_words_are_marked_and_the_view_stays(page, serve):
     server, text = serve("entities"), "🙂 Peter flew to Oslo" + "\nand on" * 30 + " with Acme Air"
     server.add(text=text, entities=samples.marked(text, PER="Peter", LOC="Oslo"))
     page.visit(server)
@@ -160,7 +160,7 @@ def test_a_suspect_is_corrected_then_found_in_the_memory_and_erased(page, server
     assert not page.see(".undo").is_enabled()
 
 
-def test_p9_a_suspect_that_is_left_stays_away(page, server):
+def test_a_suspect_that_is_left_stays_away(page, server):
     number = server.add(text="rain is pouring all week", label="sun")
     page.visit(server, "#suspects")
     page.click("button", "Leave it")
@@ -190,11 +190,11 @@ def test_every_kind_of_answer_can_get_a_new_label(page, serve, tmp_path, name):
     assert found.get("label") == "wind" or found["labels"] == ["rain", "wind"]
 
 
-def test_p14_pictures_keep_their_names_and_a_bad_one_is_named(page, serve, tmp_path):
+def test_pictures_keep_their_names_and_a_bad_one_is_named(page, serve, tmp_path):
     server, files = serve("image"), [tmp_path / "wide.tiff", tmp_path / "broken.png"]
-    Image.new("RGB", (9000, 900), "red").save(files[0])
+    Image.new("RGB", (5000, 900), "red").save(files[0])
     files[1].write_bytes(b"no picture")
-    assert files[0].stat().st_size > 23e6
+    assert files[0].stat().st_size > 13e6  # In base64, that passes the limit of other bodies.
     page.resize(360, 700)
     page.visit(server, "#queue")
     page.load(*files)
@@ -204,12 +204,19 @@ def test_p14_pictures_keep_their_names_and_a_bad_one_is_named(page, serve, tmp_p
     page.click(".choice", "disc")
     page.see(".saved")
     assert server.stored()[0]["image"] == "wide.tiff"
+    page.click("nav a", "Ask")
+    page.load(files[0])
+    page.see(ANSWER, "This very input is stored")
+    page.click(".choice", "square")
+    page.see(".saved", "as square")
+    assert [example["label"] for example in server.stored()] == ["square"]
+    assert nearfit.load(server.path).predict([files[0]])[0].rung == "memory"
     page.click("nav a", "Memory")
     page.see(".stored img")
     assert not page.overflows()
 
 
-def test_p15_a_reader_sees_no_texts_and_can_sign_in_with_another_token(page, serve):
+def test_a_reader_sees_no_texts_and_can_sign_in_with_another_token(page, serve):
     server = serve(tokens=("full-" * 4, "read-" * 4))
     page.visit(server)
     page.see("[type=password]").send_keys("guess", Keys.ENTER)
@@ -229,6 +236,11 @@ def test_p15_a_reader_sees_no_texts_and_can_sign_in_with_another_token(page, ser
     page.press("full-" * 4, Keys.ENTER)
     page.see(".saved", "as sun")
 
+    page.execute_script("sessionStorage.setItem('nearfit-token', 'outdated')")
+    page.see("[type=password]").send_keys("read-" * 4, Keys.ENTER)
+    page.see("#facts", "read-only")
+    assert "heavy rain" not in page.execute_script("return document.body.textContent")
+
 
 def test_a_map_answers_until_its_server_is_gone(page, serve):
     server = serve("map")
@@ -246,13 +258,19 @@ def test_a_folder_lists_its_models_and_each_has_its_page(page, serve, folder):
     server = serve(folder().parent)
     page.visit(server)
     page.click("main a", "class")
+    page.see("#name", "class")
+    assert page.title.startswith("class")
     page.ask("heavy rain is falling")
     page.click(".choice", "sun")
     page.see(ANSWER, "This very input is stored")
+    page.click("header a", "API")
+    page.see("#name", "class")
+    page.click("#name a", "Models")
+    page.see("main a", "class")
 
 
 @pytest.mark.parametrize("name", ["class", "entities"])
-def test_p17_the_api_pages_samples_work_and_make_no_label(page, serve, name):
+def test_the_api_pages_samples_work_and_make_no_label(page, serve, name):
     server = serve(name)
     server.add(**KINDS[name].fields, **({"label": "sun"} if name == "class" else {"entities": []}))
     labels = set(server.get("/info").json()["labels"])
@@ -264,6 +282,11 @@ def test_p17_the_api_pages_samples_work_and_make_no_label(page, serve, name):
             assert "writes" in title.text
             continue
         title.click()
+        if "/undo" in title.text:
+            box = route.find_element("css selector", "input")
+            made_here = server.get("/info").json()["change"] if name == "class" else ""
+            assert box.get_attribute("value") == f"{made_here}"  # Never somebody else's change.
+            box.send_keys("" if made_here else "1")
         route.find_element("css selector", "button").click()
         assert page.see("details[open] pre").text.startswith("200"), route.text
         title.click()

@@ -25,7 +25,7 @@ def labels(server):
 
 
 @in_each_browser
-def test_p1_p4_typing_changes_nothing_and_withdraws_the_answer(page, server):
+def test_typing_changes_nothing_and_withdraws_the_answer(page, server):
     page.visit(server)
     page.ask("heavy rain")
     page.press("2 umbrellas", Keys.ENTER, Keys.ENTER)
@@ -38,7 +38,7 @@ def test_p1_p4_typing_changes_nothing_and_withdraws_the_answer(page, server):
 
 
 @in_each_browser
-def test_p2_changes_wait_in_order_behind_a_slow_and_a_lost_reply(page, server, tmp_path):
+def test_changes_wait_in_order_behind_a_slow_and_a_lost_reply(page, server, tmp_path):
     first = queue(page, server, tmp_path, ["hail", "sleet", "mist"])
     server.network.open.clear()
     server.network.losses = iter([True, False, True])
@@ -59,7 +59,7 @@ def test_p2_changes_wait_in_order_behind_a_slow_and_a_lost_reply(page, server, t
 
 
 @in_each_browser
-def test_p3_a_double_press_stores_nothing_unseen(page, server, tmp_path):
+def test_a_double_press_stores_nothing_unseen(page, server, tmp_path):
     queue(page, server, tmp_path, ["hail", "sleet", "mist", "fog"])
     ActionChains(page, duration=0).send_keys(Keys.ENTER).pause(0.25).send_keys(Keys.ENTER).perform()
     page.read(".place", "2 of 4")
@@ -68,7 +68,7 @@ def test_p3_a_double_press_stores_nothing_unseen(page, server, tmp_path):
     assert len(server.stored()) == 2
 
 
-def test_p5_scores_are_read_as_typed_and_a_far_one_is_queried(page, serve):
+def test_scores_are_read_as_typed_and_a_far_one_is_queried(page, serve):
     server = serve("score")
     page.visit(server)
     page.ask(str(KINDS["score"].query))
@@ -90,7 +90,7 @@ def test_p5_scores_are_read_as_typed_and_a_far_one_is_queried(page, serve):
     page.see(".saved", "as 35")
 
 
-def test_p6_a_label_set_is_stored_only_when_it_is_confirmed(page, serve, tmp_path):
+def test_a_label_set_is_stored_only_when_it_is_confirmed(page, serve, tmp_path):
     server = serve("multilabel")
     queue(page, server, tmp_path, ["heavy rain is falling", "rain is pouring hard"])
     page.press("2", "2", "j")
@@ -103,7 +103,7 @@ def test_p6_a_label_set_is_stored_only_when_it_is_confirmed(page, serve, tmp_pat
     assert [own["labels"] for own in server.stored()] == [["coast", "rain"]]
 
 
-def test_p7_the_box_completes_and_makes_no_label_by_itself(page, server):
+def test_the_box_completes_and_makes_no_label_by_itself(page, server):
     page.visit(server)
     page.ask("heavy rain")
     page.see(".editor input").send_keys("snw", Keys.ENTER, Keys.ENTER)
@@ -114,7 +114,7 @@ def test_p7_the_box_completes_and_makes_no_label_by_itself(page, server):
     page.see(".saved", "as sun")
 
 
-def test_p11_the_page_follows_others_and_is_told_when_it_is_late(page, server):
+def test_the_page_follows_others_and_is_told_when_it_is_late(page, server):
     server.add(text="hail", label="rain")
     page.visit(server, "#memory?search=%2361")
     page.click("button", "Change")
@@ -131,7 +131,7 @@ def test_p11_the_page_follows_others_and_is_told_when_it_is_late(page, server):
     page.see("#facts", "61 examples · 3 labels")
 
 
-def test_c5_a_draft_does_not_overwrite_what_came_meanwhile(page, serve):
+def test_a_draft_does_not_overwrite_what_came_meanwhile(page, serve):
     server = serve("multilabel")
     server.add(text="hail", labels=["sun"])
     page.visit(server)

@@ -99,6 +99,7 @@ def test_the_page_shows_the_traffic_and_takes_back_what_no_person_confirmed(page
     server.answers(["a wet day", "a dry day", "a mild day", samples.weather()[0][0]])
     page.visit(server)
     page.ask("not for the teacher")
+    page.see(".verdict", "Unsure")
     page.ask("a wet day")
     page.read(".verdict", "model-labelled, by <b>small</b>")
     page.click(".confirm")

@@ -22,7 +22,7 @@ from nearfit.store import undo as undoing
 from nearfit.store.bases import read_bases, write_bases
 from nearfit.store.cache import Arrays
 from nearfit.store.examples import Store
-from nearfit.store.history import Author, Conflict, Entry
+from nearfit.store.history import Author, Entry
 
 log = logging.getLogger("nearfit")
 
@@ -131,13 +131,7 @@ def add(
 
 
 def check_version(store: Store, number: int, version: int) -> None:
-    example, (last, now) = store.by_id(number), store.history.latest(number)
-    if now != version:
-        since = f"since {store.history.change(last)}" if last else "as it was never changed"
-        raise Conflict(
-            f"Example {example.id} has version {now}, not {version}, {since}. Nothing was stored. "
-            "Look at it again first."
-        )
+    store.history.check_version(store.by_id(number).id, version)
 
 
 def confirm(live: Live, number: int, version: int, by: Author) -> Reply:

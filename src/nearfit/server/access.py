@@ -13,7 +13,9 @@ from nearfit.errors import InputError
 FULL_TOKEN, READ_TOKEN = "NEARFIT_TOKEN", "NEARFIT_READ_TOKEN"
 # These hold nothing from the model. Any route that is in neither set needs the full token.
 OPEN = {"/", "/docs", "/openapi.json", "/health"}
-FOR_READERS = {"/predict", "/info", "/metrics", "/models", "/openapi.json", "/page/pictures"}
+FOR_READERS = {
+    "/predict", "/info", "/metrics", "/models", "/openapi.json", "/page/predict", "/page/pictures",
+}  # fmt: skip
 _TOKEN = re.compile(r"[!-~]{16,}")
 _HOST = re.compile(r"(?:\[([^\]]*)\]|([^:]*))(?::\d*)?")
 _MAKE_ONE = "python -c 'import secrets; print(secrets.token_urlsafe())' makes one."

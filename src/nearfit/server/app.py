@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nearfit.installed import version
 from nearfit.records import Schema
-from nearfit.server import access, bodies, routes, shapes
+from nearfit.server import access, bodies, identity, routes, shapes
 from nearfit.server.access import Tokens
 from nearfit.server.folder_service import FolderService
 from nearfit.server.guard import Guard
@@ -79,15 +79,17 @@ def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
             Schema(own.schema.kind, own.schema.task, width=own.schema.width), bool(tokens.full)
         )
 
+    async def answer(served: Service, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["service"] = served
+        await routes_of(served)(scope, receive, await identity.checked(served, scope, send))
+
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         name, route = scope.get("model"), scope.get("inner_path", "")
         if name is None or access.is_open(route, of_many=True):
-            scope["service"] = service
-            return await routes_of(service)(scope, receive, send)
+            return await answer(service, scope, receive, send)
         assert isinstance(service, FolderService)
         async with service.using(name) as own:
-            scope["service"] = own
-            return await routes_of(own)(scope, receive, send)
+            return await answer(own, scope, receive, send)
 
     routes_of(service)
     return Guard(app, tokens, limits, service.monitor, isinstance(service, FolderService))

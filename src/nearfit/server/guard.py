@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearfit.limits import MAX_IMAGE_BYTES
+from nearfit.limits import MAX_IMAGE_BYTES, MAX_LINE_CHARACTERS
 from nearfit.server import access
 from nearfit.server.limits import Limits
 from nearfit.server.monitoring import Monitor
@@ -29,8 +29,10 @@ HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
-
-
+# The review page sends a picture as it is, so that a stored one is recognised.
+PICTURE_BODIES = {"/page/pictures": MAX_IMAGE_BYTES} | dict.fromkeys(
+    ("/page/predict", "/page/corrections", "/page/ranking", "/page/stored"), MAX_LINE_CHARACTERS
+)
 _NAMED = re.compile(r"(/models/([^/]+))(.*)", re.DOTALL)
 
 
@@ -108,8 +110,8 @@ class Guard:
         scope["caller"] = Caller(arrived, self._tokens.is_reader(scope["inner_path"], headers))
         if scope["path"] == "/metrics":  # They matter most when the queue is full.
             return await self._app(scope, receive, send)
-        picture = scope["inner_path"] == "/page/pictures"
-        _check_headers(headers, most := MAX_IMAGE_BYTES if picture else self._limits.body_bytes)
+        most = PICTURE_BODIES.get(scope["inner_path"], self._limits.body_bytes)
+        _check_headers(headers, most)
         if self._requests >= self._limits.requests:
             raise self._full()
         whole = [await self._body(receive, most)]

@@ -122,13 +122,18 @@ class ModelService(Answering):
             inputs = await self.reader(self.inputs_from, body.inputs)
         else:
             inputs = self.inputs_from(body.inputs)
-        found = await self._found(inputs, plan, budget, caller, spend=not body.dry_run)
-        if not body.dry_run:
+        return {"predictions": await self.answers(inputs, plan, budget, caller, body.dry_run)}
+
+    async def answers(
+        self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, dry_run: bool
+    ) -> list[dict[str, Any]]:
+        found = await self._found(inputs, plan, budget, caller, spend=not dry_run)
+        if not dry_run:
             self.traffic.record(found)
         answers = [answer.to_dict() for answer in found]
         for answer in answers if caller.read_only else ():
             _hide_texts(answer)
-        return {"predictions": answers}
+        return answers
 
     async def _found(
         self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, spend: bool
@@ -150,12 +155,17 @@ class ModelService(Answering):
 
     async def info(self, caller: Caller) -> dict[str, Any]:
         refit = self.refitter.status  # First, so that "done" never comes with the old base's facts.
-        info = await self.reader(self.live.info)
+        # Before the facts, so that an old model's never come under a new one's identity.
+        identity = await self.reader(lambda: self.live.folder.store().history.identity)
+        info = await self.reader(self.live.info) | {"identity": identity}
         info |= {"teachers": found} if (found := await self.reader(self.teachers)) else {}
         if caller.read_only:
             del info["descriptions"]
             refit = {"state": refit["state"]}
         return info | {"refit": refit, "read_only": caller.read_only}
+
+    async def revision(self, named: str) -> str:
+        return await self.reader(lambda: self.live.folder.store().history.revision(named))
 
     async def count(self) -> int:
         return await self.reader(lambda: self.live.folder.store().count())
@@ -210,7 +220,7 @@ class ModelService(Answering):
     async def refit(self, backup: bool, by: Author) -> Reply:
         def begin(by: Author) -> Reply:
             begun = self.refitter.start(backup, Author(by.name))
-            if by.request:
+            if by.terms.digests:
                 with self.live.folder.writing() as store:
                     store.history.remember(by, begun)
             return begun
@@ -221,7 +231,7 @@ class ModelService(Answering):
         store = await self.reader(self.live.folder.store)
         return {"changes": await self.reader(partial(listing.changes, store, number, **options))}
 
-    def _versioned(self, store: Store, example: Example) -> dict[str, Any]:
+    def versioned(self, store: Store, example: Example) -> dict[str, Any]:
         version = store.history.version(example.id)
         return example_json(self.schema.task, example) | {"version": version}
 
@@ -235,12 +245,12 @@ class ModelService(Answering):
         return await self.reader(work)
 
     async def example(self, number: int) -> Reply:
-        return await self._reading(lambda store: self._versioned(store, store.by_id(number)))
+        return await self._reading(lambda store: self.versioned(store, store.by_id(number)))
 
     async def search(self, text: str | None, label: str | None, offset: int, limit: int) -> Reply:
         def read(store: Store) -> Reply:
             total, page = store.search(text, label, offset, limit)
-            return {"total": total, "examples": [self._versioned(store, e) for e in page]}
+            return {"total": total, "examples": [self.versioned(store, e) for e in page]}
 
         return await self._reading(read)
 
@@ -250,7 +260,7 @@ class ModelService(Answering):
         def read(store: Store) -> Reply:
             pairs = ((own, store.find(own.example.id)) for own in found)
             listed = [
-                suspect.to_dict() | self._versioned(store, now)
+                suspect.to_dict() | self.versioned(store, now)
                 for suspect, now in pairs
                 if now and now.target == suspect.example.target
             ]

@@ -1,5 +1,6 @@
 """The routes under /page, which only the review page uses. They may change with it."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -19,6 +20,14 @@ class Pairs(bodies.Body):
     pairs: bodies.listed(bodies.listed(str, 2, min_length=2), 20)  # type: ignore[valid-type]
 
 
+class Question(bodies.Body):
+    input: Any
+
+
+class Inputs(bodies.Body):
+    inputs: bodies.listed(Any)  # type: ignore[valid-type]
+
+
 class Seen(bodies.Signed):
     """`id` and `version` are those of the example that the person was looking at."""
 
@@ -28,20 +37,35 @@ class Seen(bodies.Signed):
 
 class Correction(Seen):
     fields: dict[str, Any]
+    confirms: bool = False
     new_labels: bodies.listed(str) = []  # type: ignore[valid-type]  # noqa: RUF012  It is copied.
 
 
-class Lot(bodies.Body):
+class Lot(Inputs):
     """Some of a queue's inputs, from the row `first` on."""
 
     queue: Annotated[str, Field(max_length=100)]
-    inputs: bodies.listed(Any)  # type: ignore[valid-type]
     first: bodies.Whole
     total: bodies.Whole
 
 
 class Withdrawal(bodies.Signed):
     teacher: str
+
+
+@page.post("/predict")
+async def predict(body: Question, request: Request, model: Model) -> Response:
+    return reply(await reviewing.answer(model, body.input, request.scope["caller"]))
+
+
+@page.post("/stored")
+async def stored(body: Inputs, model: Model) -> Response:
+    return reply({"stored": await model.slow(reviewing.are_stored, model, body.inputs)})
+
+
+@page.get("/likely/{id}")
+async def likely(id: Id, model: Model) -> Response:
+    return reply({"scores": await model.slow(reviewing.scores_without, model, id)})
 
 
 @page.post("/ranking")
@@ -72,13 +96,14 @@ async def status(model: Model) -> Response:
 
 @page.post("/corrections")
 async def correct(body: Correction, model: Model, once: Once) -> Response:
-    return reply(await model.change(Author(body.by, once), reviewing.correct, model, body))
+    by = Author(body.by, replace(once, confirms=body.confirms))
+    return reply(await model.change(by, reviewing.correct, model, body))
 
 
 @page.post("/confirmations")
 async def confirm(body: Seen, model: Model, once: Once) -> Response:
-    seen = body.id or 0, body.version
-    return reply(await model.change(Author(body.by, once), changes.confirm, model.live, *seen))
+    by = Author(body.by, replace(once, confirms=True))
+    return reply(await model.change(by, reviewing.confirm, model, body.id or 0, body.version))
 
 
 @page.get("/effects/{change}")
@@ -108,6 +133,7 @@ async def inputs(
     model: Model,
     column: Annotated[list[int] | None, Query()] = None,
     header: bool | None = None,
+    encoding: Annotated[str | None, Query(max_length=30)] = None,
 ) -> Response:
-    file = name, await request.body(), column or [], header
+    file = name, await request.body(), column or [], header, encoding
     return reply(await model.slow(uploads.inputs, model.schema, *file))

@@ -13,9 +13,10 @@ from starlette.responses import Response
 
 from nearfit.errors import InputError, NearfitError
 from nearfit.readers.table import brief
-from nearfit.store.history import Conflict, Unknown
+from nearfit.store.history import Conflict, OtherModel, Unknown
 
 EXPLAINED = (HTTPException, RequestValidationError, NearfitError, OSError)
+_STATUSES: dict[type, int] = {Unknown: 404, Conflict: 409, OtherModel: 412}
 _SEE = "/docs describes each request."
 _PLAINER = {
     400: "The body is not UTF-8, or is nested too deeply. Send plain JSON.",
@@ -54,5 +55,5 @@ async def explain(request: Request | None, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _refusal(422, _first_mistake(error))
     if isinstance(error, InputError):
-        return _refusal({Unknown: 404, Conflict: 409}.get(type(error), 422), str(error))
+        return _refusal(_STATUSES.get(type(error), 422), str(error))
     return _refusal(503, str(error))

@@ -1,5 +1,6 @@
 """What the review page needs of a model beyond the promised routes."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -9,15 +10,48 @@ from nearfit.api.preview import Effect
 from nearfit.encoders.matching import matched_words
 from nearfit.encoders.text import TextEncoder
 from nearfit.errors import InputError
-from nearfit.records import Example, Picture, labels_of, teacher_of
+from nearfit.plan import Plan
+from nearfit.predict import predict
+from nearfit.records import Example, Input, Picture, as_a_persons, labels_of, teacher_of
 from nearfit.report.pictures import thumbnail
+from nearfit.server.guard import Caller
 from nearfit.server.model_service import ModelService
 from nearfit.state import State
+from nearfit.store.codec import digest
 from nearfit.store.examples import Store
 from nearfit.store.history import Author, Conflict
 
 MATCHED_CHARACTERS = 3000  # at the start of each text
 EFFECTS_KEPT, EFFECTS_WAITING = 100, 20
+
+
+async def answer(service: ModelService, value: Any, caller: Caller) -> dict[str, Any]:
+    """Give an input's answer, and the example that a correction of it would edit."""
+    (given,) = await service.reader(service.inputs_from, [value])
+    while True:
+        twin = await service.reader(_twin, service, given)
+        (prediction,) = await service.answers([given], Plan(), math.inf, caller, dry_run=True)
+        if twin == await service.reader(_twin, service, given):  # Both are of one moment.
+            return {"answer": prediction, "twin": None if caller.read_only else twin}
+
+
+def _twin(service: ModelService, value: Input) -> dict[str, Any] | None:
+    with (store := service.live.folder.store()).db.reading():
+        twin = store.identical([value], store.clock).get(0)
+        return service.versioned(store, twin) if twin else None
+
+
+def are_stored(service: ModelService, values: list[Any]) -> list[bool]:
+    store = service.live.folder.store()
+    twins = store.identical(service.inputs_from(values), store.clock)
+    return [place in twins for place in range(len(values))]
+
+
+def scores_without(service: ModelService, number: int) -> dict[str, float]:
+    """Score the labels for a stored example, as if it were not stored."""
+    state = service.live.state()
+    others = state.without(state.store.serials_of([number], []))
+    return predict(others, [state.store.by_id(number).input], Plan("local", evidence=0))[0].scores
 
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
@@ -41,6 +75,8 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
     live, before = service.live, service.live.state()
     old = before.store.by_id(body.id) if body.id else None
     (example,) = [service.edited(old, body.fields)] if old else service.examples_from([body.fields])
+    if old and digest(old.input) != digest(example.input):
+        raise Conflict(f"Example {old.id} has another input now. Nothing was changed.")
 
     def check(store: Store) -> Example | None:
         for name in {*labels_of(example.target)} - {*store.labels.read().ids, *body.new_labels}:
@@ -64,6 +100,15 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
     if reply["change"]:
         service.slow.submit(_keep_effect, service, effect, live.state(), reply)
     return reply
+
+
+def confirm(service: ModelService, number: int, version: int, by: Author) -> dict[str, Any]:
+    """Settle a suspect as it is. If a newer copy overrules it, it becomes the newest again."""
+    store = service.live.folder.store()
+    example = store.by_id(number)
+    if store.identical([example.input], store.clock).get(0, example).id != number:
+        return changes.edit(service.live, as_a_persons(example), version, by)
+    return changes.confirm(service.live, number, version, by)
 
 
 def _keep_effect(service: ModelService, effect: Effect, after: State, reply: Any) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Header, Path, Query, Request, Response
@@ -10,37 +11,41 @@ from starlette.responses import PlainTextResponse
 
 from nearfit.api.listing import USUAL_LIMIT
 from nearfit.records import Schema
-from nearfit.server import bodies, shapes
+from nearfit.server import bodies, identity, shapes
 from nearfit.server.limits import MAX_ITEMS
 from nearfit.server.model_service import ModelService
 from nearfit.server.replies import reply
-from nearfit.store.history import Author
+from nearfit.store.history import Author, Terms
 
 LARGEST_ID = 2**53
 Id = Annotated[int, Path(ge=0, le=LARGEST_ID)]
 Number = Annotated[int | None, Query(ge=1, le=LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=MAX_ITEMS)]
 Offset = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+Version = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="An old one gets 409.")]
 ONCE = "A request that is sent again with the same key, within a week, is applied once."
+MEANT_FOR = "The `identity` from /info. If the server has another model, the reply is 412."
 
 
 async def _model(request: Request) -> ModelService:
     return request.scope["service"]
 
 
-async def _once(
+async def _terms(
     request: Request,
     key: Annotated[str, Header(alias="Idempotency-Key", max_length=255, description=ONCE)] = "",
-) -> tuple[bytes, bytes] | None:
+    model: Annotated[str | None, Header(alias=identity.HEADER, description=MEANT_FOR)] = None,
+) -> Terms:
     """The key is kept only as a digest, so that the request's digest gives no text away."""
     if not key:
-        return None
+        return Terms(model=model)
     whole = f"{request.method} {request.scope['inner_path']}\n".encode() + await request.body()
-    return hashlib.sha256(key.encode()).digest(), hmac.digest(key.encode(), whole, "sha256")
+    digests = hashlib.sha256(key.encode()).digest(), hmac.digest(key.encode(), whole, "sha256")
+    return Terms(digests, model)
 
 
 Model = Annotated[ModelService, Depends(_model)]
-Once = Annotated[Any, Depends(_once)]
+Once = Annotated[Terms, Depends(_terms)]
 
 
 def add_predict_route(app: FastAPI, question: Any, answers: Any) -> None:
@@ -54,7 +59,8 @@ def add_common_routes(app: FastAPI) -> None:
     @app.get("/info", response_model=shapes.Info)
     async def info(request: Request) -> Response:
         """Describe what is served, as `nearfit info` does."""
-        return reply(await request.scope["service"].info(request.scope["caller"]))
+        name = {"name": request.scope["model"]} if "model" in request.scope else {}
+        return reply(await request.scope["service"].info(request.scope["caller"]) | name)
 
     @app.get("/health", response_model=shapes.Health, openapi_extra={"security": []})
     async def health(request: Request) -> Response:
@@ -114,9 +120,12 @@ def add_model_routes(app: FastAPI, schema: Schema) -> None:
         return reply(await model.edit(id, body.version, fields, Author(body.by, once)))
 
     @app.delete("/examples/{id}", response_model=shapes.Removed)
-    async def remove_example(id: Id, model: Model, once: Once, by: str | None = None) -> Response:
+    async def remove_example(
+        id: Id, model: Model, once: Once, by: str | None = None, version: Version = None
+    ) -> Response:
         """Erase an example for good, from the log too. This cannot be undone."""
-        return reply(await model.remove(id, Author(by, once)))
+        terms = once if version is None else replace(once, example=(id, version))
+        return reply(await model.remove(id, Author(by, terms)))
 
     by_name = schema.kind == "text" and schema.task in ("class", "multilabel")
 

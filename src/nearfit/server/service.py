@@ -11,6 +11,7 @@ from nearfit.server.batching import Batcher
 from nearfit.server.guard import Caller
 from nearfit.server.monitoring import Monitor
 from nearfit.server.workers import Worker
+from nearfit.store.history import OtherModel
 
 HEALTH_SECONDS = 0.5  # A check that takes longer is waiting for a change or a load.
 
@@ -47,6 +48,10 @@ class Service(ABC):
     @abstractmethod
     async def count(self) -> int:
         """Count the stored examples, or a map's training pairs."""
+
+    async def revision(self, named: str) -> str:
+        """Give the model's present revision, if it is the model that a request has named."""
+        raise OtherModel("The server has a map or a folder of models here. Nothing was changed.")
 
     async def figures(self) -> dict[str, dict[str, Any]]:
         """Describe the traffic of each model, by its name. One that is served alone has none."""

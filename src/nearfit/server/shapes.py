@@ -109,6 +109,8 @@ class Refit(BaseModel):
 
 class Info(BaseModel):
     task: Literal["class", "multilabel", "score", "entities", "map", "models"]
+    identity: str | None = Field(None, description="It is new with every fit or save.")
+    name: str | None = Field(None, description="The model's, in a folder of models.")
     format: int | None = None
     labels: dict[str, int] | int | None = Field(None, description="Each one's uses; a map's count.")
     change: int | None = Field(None, description="The last one in the log.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -22,6 +23,7 @@ from nearfit.teaching.control import Control
 from nearfit.teaching.ledger import summary
 
 DAY = 86_400  # seconds, for which the cap on calls counts
+RECENT = 20  # questions to the teacher, which show whether it is failing now
 
 
 class TaughtService(ModelService):
@@ -32,6 +34,7 @@ class TaughtService(ModelService):
             raise InputError("Here, --max-error needs --teacher. A request can give its own.")
         super().__init__(live, monitor)
         self._teaching = taught
+        self._failed: deque[bool] = deque(maxlen=RECENT)
         # A thread for each request, so that no sure answer waits for the teacher.
         self._threads = ThreadPoolExecutor(Limits.requests, "nearfit-teaching")
 
@@ -50,6 +53,8 @@ class TaughtService(ModelService):
             lot = inputs[start : start + AT_ONCE]
             guesses = await alone(lot, taught.plan(plan.evidence), budget, caller, spend)
             answers += await self._in_thread(taught.taught, lot, guesses, plan.evidence)
+        asked = (a for a in answers if a.answered_by == "teacher" or a.no_answer == "unsure")
+        self._failed.extend([answer.answered_by != "teacher" for answer in asked])
         return answers
 
     async def _in_thread(self, work: Any, *arguments: Any) -> list[Prediction]:
@@ -59,7 +64,9 @@ class TaughtService(ModelService):
         """The folder's figures may be a moment behind. It has none after a withdrawal."""
         found, taught = super().teachers(), self._teaching
         name, fresh = taught.teacher.name, summary(Control(taught.max_error))
-        return found | {name: taught.summary() if name in found else fresh}
+        failed = self._failed.copy()
+        recent = {"recent": {"questions": len(failed), "failed": sum(failed)}}
+        return found | {name: (taught.summary() if name in found else fresh) | recent}
 
     def close(self) -> None:
         self._threads.shutdown()

@@ -28,6 +28,10 @@ class Conflict(InputError):
     """A change that would overwrite a later one."""
 
 
+class OtherModel(Conflict):
+    """A request that names another model than this one."""
+
+
 class Unknown(InputError):
     """An id, key or number that no stored example or change has."""
 
@@ -37,9 +41,19 @@ def _time(ago: timedelta = timedelta()) -> str:
 
 
 @dataclass(frozen=True)
+class Terms:
+    """What a request says about its change. The change's own transaction holds it to that."""
+
+    digests: tuple[bytes, bytes] | None = None  # of an idempotency key, and of its request
+    model: str | None = None  # the identity or a revision of the model that it is meant for
+    example: tuple[int, int] | None = None  # an id, and the version that it must still have
+    confirms: bool = False  # The person has seen why the example is in doubt.
+
+
+@dataclass(frozen=True)
 class Author:
     name: str | None = None
-    request: tuple[bytes, bytes] | None = None  # digests of an idempotency key and of its request
+    terms: Terms = Terms()
 
     def __post_init__(self) -> None:
         name = self.name
@@ -140,6 +154,7 @@ class Entry:
     def close(self, by: Author) -> int | None:
         if not self.touched:
             return None
+        self.details |= {"confirms": True} if by.terms.confirms else {}
         db, details = self.history.db, json.dumps(self.details | self.counts, ensure_ascii=False)
         cells = self.number, _time(), by.name, self.kind, db.get("clock"), details
         return db.run("INSERT INTO changes VALUES (?, ?, ?, ?, ?, NULL, ?)", *cells)
@@ -162,6 +177,32 @@ class History:
     @property
     def last(self) -> int:
         return next((row[0] or 0 for row in self._rows("SELECT max(id) FROM changes")), 0)
+
+    @property
+    def identity(self) -> str:
+        """Name the model by its data folder, which every `fit` and `save` names at random.
+
+        So a model of any format has an identity, and nothing is written to give it one.
+        """
+        return self.db.path.parent.name.removeprefix("data-")
+
+    def revision(self, named: str) -> str:
+        """Give the identity and the present state, if this is the model that `named` stands for.
+
+        A copied folder keeps its identity, but hands out the same ids to other examples. So a
+        revision stands only for the models that have been in its state.
+        """
+        identity, *mark = named.split(".")
+        with self.db.reading():
+            if identity != self.identity or (mark and not self._has_been(mark)):
+                raise OtherModel(
+                    "The server has another model now, or a backup of it. Nothing was changed."
+                )
+            return ".".join(map(str, (identity, *self.db.mark())))
+
+    def _has_been(self, mark: Sequence[str]) -> bool:
+        valid = len(mark) == 2 and all(part.isdecimal() and len(part) < 19 for part in mark)
+        return valid and self.db.has_been((int(mark[0]), int(mark[1])))
 
     def begin(self, kind: str) -> Entry:
         return Entry(self, self.last + 1, kind)
@@ -218,6 +259,15 @@ class History:
     def version(self, subject: int) -> int:
         return self.latest(subject)[1]
 
+    def check_version(self, example: int, version: int) -> None:
+        last, now = self.latest(example)
+        if now != version:
+            since = f"since {self.change(last)}" if last else "as it was never changed"
+            raise Conflict(
+                f"Example {example} has version {now}, not {version}, {since}. Nothing was "
+                "changed. Look at it again first."
+            )
+
     def holding(self, ids: Iterable[int]) -> set[int]:
         """Give those of these examples of which a version is kept."""
         query = f"SELECT subject FROM versions WHERE subject {AMONG} AND target NOTNULL"
@@ -254,12 +304,20 @@ class History:
         return {row[0] for row in self._rows(f"{query} AND until > ?2", change, clock)}
 
     def is_confirmed(self, example: int) -> bool:
-        """Say whether a person has looked at this version, and has left it as it is."""
-        return bool(version := self.version(example)) and self.change(version).kind == "confirm"
+        """Say whether a person has settled this version, or a later copy of its input."""
+        copies = (
+            "SELECT later.id FROM examples AS this JOIN examples AS later USING (digest) "
+            "WHERE this.id = ? AND later.serial >= this.serial"
+        )
+        versions = (self.version(number) for (number,) in self._rows(copies, example))
+        changes = (self.change(version) for version in versions if version)
+        return any(change.kind == "confirm" or "confirms" in change.details for change in changes)
 
     def replied(self, by: Author) -> dict[str, Any] | None:
-        """Give the reply that this very request has had before."""
-        key, request = by.request or (None, None)
+        """Give the reply that this very request has had before. Refuse it if its terms fail."""
+        if by.terms.model is not None:
+            self.revision(by.terms.model)
+        key, request = by.terms.digests or (None, None)
         query = "SELECT request, reply FROM requests WHERE key = ?"
         for first, reply in self._rows(query, key) if key else ():
             if first != request:
@@ -267,10 +325,12 @@ class History:
                     "This Idempotency-Key was used for another request. Send a new one for each."
                 )
             return json.loads(reply)
+        if by.terms.example:
+            self.check_version(*by.terms.example)
         return None
 
     def remember(self, by: Author, reply: dict[str, Any]) -> None:
-        if by.request:
+        if by.terms.digests:
             self.db.run("DELETE FROM requests WHERE at < ?", _time(REQUESTS_KEPT))
-            cells = *by.request, _time(), json.dumps(reply)
+            cells = *by.terms.digests, _time(), json.dumps(reply)
             self.db.run("INSERT INTO requests VALUES (?, ?, ?, ?)", *cells)

@@ -1,13 +1,15 @@
 // One input: its answer, the base's, the evidence, and the means to correct it.
 
-import { call, predict } from "./api.js";
-import { isMeant, store, tell } from "./changes.js";
+import { read, sleep } from "./api.js";
+import { store } from "./changes.js";
 import { fill, h, slot } from "./dom.js";
 import { editor } from "./editors.js";
 import { evidencePanel } from "./evidence.js";
 import { touches } from "./history.js";
-import { labelNames, model, same, targetOf, teacherOf } from "./model.js";
-import { isSaving } from "./outbox.js";
+import { labelNames, model, refresh, same, targetOf, teacherOf } from "./model.js";
+import { isSaving, outbox } from "./outbox.js";
+import { KEYS } from "./picker.js";
+import { about } from "./seen.js";
 import { inputView, marked, percent, targetView } from "./show.js";
 
 const RUNGS = {
@@ -20,21 +22,29 @@ const RUNGS = {
 
 const mention = ({ text, label }) => marked(text, [{ start: 0, end: Infinity, label }]);
 
-function verdict(title, answer, note) {
+function verdict(title, answer, ...notes) {
   const mentions = answer.entities?.length && h(".mentions", answer.entities.map(mention));
-  const shown = h("div", mentions || targetView(targetOf(answer)), note && h("p.hint", note));
+  const shown = h("div", mentions || targetView(targetOf(answer)), notes);
   const sure = answer.score != null && h("span.sure", percent(answer.score));
   return h(".verdict", h("h2", title), shown, sure);
 }
 
-/** Give the answer, and the stored example with this very input, if there is one. */
+function verdicts({ answer, twin }) {
+  const teacher = twin && teacherOf(twin);
+  const notes = [RUNGS[answer.rung], teacher && `It is model-labelled, by ${teacher}.`];
+  const unsure = answer.no_answer === "unsure" && h("strong.unsure", "Unsure. ");
+  const hint = h("p.hint", unsure, notes.filter(Boolean).join(" "));
+  return [verdict("Answer", answer, hint), verdict("Base", answer.base)];
+}
+
+/** Give the `answer`, the stored `twin` with this very input, and the labels' `scores`. */
 async function answered(input) {
-  const [answer] = await predict([input], { dry_run: true });
+  const { answer, twin } = await read("page/predict", { input });
   if (answer.no_answer === "blank") throw new Error("The input is blank.");
-  if (answer.rung !== "memory" || model.read_only) return [answer];
-  const twin = await call("GET", `examples/${answer.evidence[0].id}`);
-  const overtaken = !twin.partial && !same(targetOf(twin), targetOf(answer));
-  return overtaken ? answered(input) : [answer, twin];
+  const scored = Object.keys(answer.scores ?? {});
+  if (scored.some((name) => !(name in model.labels))) await refresh();
+  const likely = twin && scored.length > KEYS && (await read(`page/likely/${twin.id}`));
+  return { answer, twin, scores: likely?.scores ?? answer.scores };
 }
 
 /**
@@ -43,83 +53,106 @@ async function answered(input) {
  */
 export function answerPanel({ settled, echo }) {
   const place = slot();
+  const subjects = new Set(); // of the items that it has been given
   let item; // that is wanted
   let shown; // the item that is on the screen, since when, and its parts
 
-  function editorFor(own, answer, since) {
+  /** Another view's change may be of the same input. Another of this panel's is not. */
+  const concerns = ({ subject }, wanted) => subject === wanted.subject || !subjects.has(subject);
+
+  function editorFor(current, { answer, twin, scores }) {
     function save(target, made) {
-      if (!isMeant(own.subject, settled && since)) return false;
-      const draft = own.draft;
-      [own.draft, own.sent] = [undefined, target];
-      store(own, target, made).then((reply) => {
-        if (!reply) Object.assign(own, { draft: own.draft ?? draft, refused: true });
+      if (shown?.item !== current) return false;
+      const draft = current.draft;
+      [current.draft, current.sent] = [undefined, target];
+      shown.element.classList.add("outdated");
+      store(current, target, made).then((reply) => {
+        if (!reply) Object.assign(current, { draft: current.draft ?? draft, refused: true });
       });
       settled?.();
       return true;
     }
-    const target = isSaving(own) ? own.sent : targetOf(answer);
-    const stored = (own.id && !own.teacher) || isSaving(own);
-    return editor({ item: own, target, scores: answer.scores, save, stored, keys: !!settled });
+    const sent = isSaving(current) ? current.sent : undefined;
+    const stored = sent !== undefined || (twin && !teacherOf(twin) && !twin.partial);
+    const how = { stored, scores: answer.scores, likely: scores, keys: !!settled };
+    return editor({ item: current, target: sent ?? targetOf(answer), save, ...how });
   }
 
   /** An editor that is in use stays, and so does the version that its draft was made from. */
-  function build(own, answer, twin, afresh) {
-    const teacher = twin && teacherOf(twin);
-    const note = `${RUNGS[answer.rung]}${teacher ? ` It is model-labelled, by ${teacher}.` : ""}`;
-    const verdicts = [verdict("Answer", answer, note), verdict("Base", answer.base)];
-    const evidence = evidencePanel(own.input, answer);
-    if (shown?.item === own && !afresh && shown.edit && shown.edit.isInUse()) {
-      fill(shown.element.querySelector(".verdicts"), verdicts);
+  function build(current, { afresh, known, old } = {}) {
+    const { answer, twin } = current.reply;
+    const [evidence, again] = [evidencePanel(current.input, answer), shown?.item === current];
+    if (again && !afresh && shown.edit && shown.edit.isInUse()) {
+      fill(shown.element.querySelector(".verdicts"), verdicts(current.reply));
       shown.element.lastChild.replaceWith(evidence);
+      shown.element.classList.remove("outdated");
       return shown.element;
     }
-    if (!isSaving(own) && (own.draft === undefined || own.refused)) {
-      Object.assign(own, { id: twin?.id, version: twin?.version, refused: false });
-      own.teacher = twin && teacherOf(twin);
+    if (!old && (current.draft === undefined || current.refused)) {
+      Object.assign(current, { id: twin?.id, version: twin?.version, refused: false });
     }
-    const since = shown?.item === own ? shown.since : performance.now();
-    const edit = !model.read_only && editorFor(own, answer, since);
+    const before = again && shown.edit && shown.edit.face();
+    const edit = !model.read_only && editorFor(current, current.reply);
+    const unchanged = before && same(before, edit.face());
+    const since = known || !settled ? -Infinity : unchanged ? shown.since : performance.now();
     const entities = model.task === "entities";
-    const card = h(
-      "section.card.stack",
-      echo && !entities && h(".input", inputView(own)),
-      h(".verdicts", verdicts),
-      edit ? edit.element : entities && marked(own.input, targetOf(answer)),
-    );
-    shown = { item: own, since, edit, labels: labelNames(), element: h(".split", card, evidence) };
-    return shown.element;
+    const parts = [
+      h(".verdicts", verdicts(current.reply)),
+      edit ? edit.element : entities && marked(current.input, targetOf(answer)),
+    ];
+    const input = echo && h(".input", inputView(current));
+    const card = h("section.card.stack", entities ? parts.reverse() : [input, parts]);
+    const element = h(`.split${entities ? ".wide" : ""}${old ? ".outdated" : ""}`, card, evidence);
+    about(element, current.subject, since);
+    shown = { item: current, since, edit, labels: labelNames(), element };
+    return element;
   }
 
-  function show(next, afresh = false) {
-    const quietly = next === shown?.item;
+  /** An item that is being saved or undone comes up at once, as it was. It is then `known`. */
+  function show(next, { afresh, known } = {}) {
+    subjects.add(next.subject);
+    if (next !== shown?.item) clear();
+    if (next.reply && isSaving(next) && (!shown || known)) {
+      place.put(build(next, { afresh: true, known, old: true }));
+    }
     item = next;
-    if (!quietly) shown = null;
-    const work = async () => {
-      const [answer, twin] = await answered(next.input);
-      return () => build(next, answer, twin, afresh);
-    };
-    return place.load("Answering", work, quietly);
+    async function work() {
+      let reply, last;
+      const latest = () => [...outbox.done, ...outbox.waiting].findLast((e) => concerns(e, next));
+      do {
+        while (outbox.waiting.some((entry) => concerns(entry, next))) await sleep(20);
+        last = latest()?.key;
+        reply = await answered(next.input);
+      } while (item === next && last !== latest()?.key);
+      return () => build(Object.assign(next, { reply }), { afresh });
+    }
+    return place.load("Answering", work, !!shown?.element.isConnected);
   }
 
-  const again = (afresh) => item && show(item, afresh);
+  const again = (afresh) => item && show(item, { afresh });
 
   /** Others' changes do not move what a person is looking at, unless it has become wrong. */
   function changed({ entry, reply, foreign }) {
-    if (!item || isSaving(item)) return;
-    if (entry?.subject === item.subject) return again(!reply || !!entry.undoes);
-    const touched = foreign && item.id && touches(foreign, item.id);
+    if (!item) return;
+    if (entry && concerns(entry, item)) return again(entry.subject === item.subject && !reply);
+    const cited = foreign?.kind === "remove" ? (item.reply?.answer.evidence ?? []) : [];
+    const touched = foreign && [item, ...cited].some(({ id }) => id && touches(foreign, id));
     if (touched || shown?.labels.some((name) => !(name in model.labels))) again();
-  }
-
-  function key(event) {
-    if (shown) return shown.edit && shown.edit.key(event);
-    if (settled && /^(\d|Enter)$/.test(event.key)) tell("The next input was not shown yet.");
   }
 
   function clear() {
     item = shown = null;
+    if (place.element.contains(document.activeElement)) document.activeElement.blur();
     place.clear();
   }
-  const hasDraft = () => shown?.item.draft !== undefined;
-  return { element: place.element, show, again: () => again(), changed, key, clear, hasDraft };
+  const onScreen = () => (shown?.element.isConnected && shown.edit ? shown : null);
+  return {
+    element: place.element,
+    show,
+    again: () => again(),
+    changed,
+    clear,
+    key: (event) => onScreen()?.edit.key(event),
+    shown: () => onScreen()?.element,
+  };
 }

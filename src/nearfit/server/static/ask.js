@@ -1,9 +1,11 @@
 // The first view: give one input. No key stores anything here, since the next text may be typed.
 
 import { answerPanel } from "./answer.js";
-import { empty, failure, field, fill, form, h, loading } from "./dom.js";
-import { model, uploaded } from "./model.js";
+import { nameOf, remember } from "./changes.js";
+import { button, empty, failure, field, fill, form, h, loading } from "./dom.js";
+import { contentOf, model, uploaded } from "./model.js";
 import { newKey } from "./outbox.js";
+import { carried } from "./spans.js";
 
 function textBox(placeholder) {
   function onkeydown(event) {
@@ -50,40 +52,89 @@ export function askView() {
   const [fields, read] = controls();
   const panel = answerPanel({ echo: model.input === "image" });
   const below = h("div");
+  const unsaved = h(".stack");
+  const entities = model.task === "entities";
+  const items = new Map(); // by content, so that an input that is asked again finds its draft
   let turn = 0;
+  let current; // the item that is shown
+  let marks; // unsaved ones, as they follow the edits of their text
 
+  function showUnsaved() {
+    function row(item) {
+      const drop = () => showUnsaved(Object.assign(item, { draft: undefined }));
+      const text = h("span.grow", `Your answer for ${nameOf(item)} is not saved yet.`);
+      const ways = [button(".plain", () => back(item), "Go back"), button(".plain", drop, "Drop")];
+      return h(".card.line.unsaved", text, ways);
+    }
+    const others = [...items.values()].filter((item) => item !== current);
+    fill(unsaved, others.filter((item) => item.draft !== undefined).map(row));
+  }
+  function back(item) {
+    const texts = model.input === "vector" ? [item.input.join(", ")] : [item.input].flat();
+    asking.querySelectorAll("textarea").forEach((box, n) => (box.value = texts[n]));
+    return show(item);
+  }
+  function show(item) {
+    [current, marks] = [item, null];
+    showUnsaved();
+    fill(below, panel.element);
+    return panel.show(item);
+  }
+  function itemFor(given) {
+    const content = contentOf(given);
+    if (!items.has(content)) items.set(content, { subject: newKey(), ...given });
+    const item = items.get(content);
+    // With most of them gone it is another text, and the first keeps its marks.
+    if (!item.draft && marks && 2 * marks.spans.length > marks.of.draft?.length) {
+      remember(Object.assign(item, { draft: marks.spans, made: marks.of.made }));
+      if (marks.spans.length === marks.of.draft.length) marks.of.draft = undefined;
+    }
+    return item;
+  }
   function withdraw() {
+    if (entities && current?.draft)
+      marks = { of: current, text: current.input, spans: current.draft };
+    if (marks) [marks.spans, marks.text] = [carried(marks.spans, marks.text, box.value), box.value];
     turn++;
+    current = null;
+    showUnsaved();
     panel.clear();
     const text = "Its answer appears here, beside the stored examples that led to it.";
     fill(below, empty("Ask the model", text));
   }
   async function submit() {
-    const own = ++turn;
+    const asked = ++turn;
+    panel.clear();
     fill(below, loading("Reading"));
     try {
-      const item = { subject: newKey(), ...(await read()) };
-      if (own !== turn) return;
-      fill(below, panel.element);
-      await panel.show(item);
+      const given = await read();
+      if (asked === turn) await show(itemFor(given));
+      if (asked === turn && entities) below.scrollIntoView({ block: "nearest" });
     } catch (error) {
-      if (own === turn) fill(below, failure(error));
+      if (asked === turn) fill(below, failure(error));
     }
   }
   const asking = form(".card.ask", submit, fields, h("button.primary", "Answer"));
   const box = asking.querySelector("textarea");
   asking.addEventListener("input", withdraw);
-  asking.addEventListener("submit", () => document.activeElement.select?.());
+  // A text that is being marked has keys of its own, and none of them may replace it.
+  asking.addEventListener("submit", () =>
+    entities ? box.blur() : document.activeElement.select?.(),
+  );
   withdraw();
 
   function key(event) {
     const { key, target, ctrlKey, metaKey, altKey } = event;
-    if (model.task === "entities" && key !== "Enter" && panel.key(event)) return true;
+    if (entities && current) return key !== "Enter" && panel.key(event);
     const pressing = key === " " && target.matches("button, summary");
-    if ([...key].length === 1 && !(panel.hasDraft() || ctrlKey || metaKey || altKey || pressing)) {
+    if (
+      [...key].length === 1 &&
+      !(current?.draft !== undefined || ctrlKey || metaKey || altKey || pressing)
+    ) {
       box?.focus(); // The letter goes on into the box, and starts the next text.
       box?.select();
     }
   }
-  return { element: h(".stack", asking, below), open: panel.again, changed: panel.changed, key };
+  const element = h(".stack", asking, unsaved, below);
+  return { element, open: panel.again, changed: panel.changed, key };
 }

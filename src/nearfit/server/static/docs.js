@@ -1,9 +1,10 @@
 // The API page: the server's own OpenAPI document, with a way to try each route.
 
-import { call, keepToken, query, send, token } from "./api.js";
-import { field, fill, form, h, slot } from "./dom.js";
+import { call, keepToken, query, readInfo, send, token } from "./api.js";
+import { field, fill, form, h, showName, slot } from "./dom.js";
 
 let schemas;
+let undoBox; // It is filled only with the change that this page has just made.
 let real = {}; // values of the served model, which samples take in place of made-up ones
 
 function resolved(schema) {
@@ -46,11 +47,12 @@ function sample(schema) {
 }
 
 async function realValues() {
-  const { labels, change, task } = await call("GET", "info");
+  const { labels, name, task } = await readInfo();
+  showName(name);
   if (["map", "models"].includes(task)) return {};
   const [label] = Object.keys(labels);
   const [{ id, version } = {}] = (await call("GET", "examples?limit=1")).examples;
-  return { label, name: label, labels: label && [label], change, id, version };
+  return { label, name: label, labels: label && [label], id, version };
 }
 
 const writes = (method, path) => method !== "GET" && path !== "/predict";
@@ -60,6 +62,7 @@ function trial(method, path, all, body) {
   const valueOf = (p) => p.in === "path" && method !== "DELETE" && real[p.name];
   const box = (p) => h("input", { required: p.required, title: p.description, value: valueOf(p) });
   const boxes = parameters.map(box);
+  if (path.endsWith("/undo")) undoBox = boxes[0];
   const editor = body && h("textarea.code", { rows: 7, spellcheck: "false" }, sample(body));
   const outcome = slot();
   const submit = () =>
@@ -73,7 +76,10 @@ function trial(method, path, all, body) {
       );
       const reply = await send(method, `${route}?${asked}`, editor?.value);
       const json = reply.headers.get("content-type") === "application/json";
-      const text = json ? JSON.stringify(await reply.json(), null, 2) : await reply.text();
+      const content = await (json ? reply.json() : reply.text());
+      const text = json ? JSON.stringify(content, null, 2) : content;
+      if (writes(method, path))
+        undoBox.value = path.endsWith("/undo") ? "" : (content.change ?? "");
       return h("pre", `${reply.status} ${reply.statusText}\n${text}`);
     });
   const fields = [

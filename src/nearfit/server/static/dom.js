@@ -65,6 +65,13 @@ let clicked;
 addEventListener("pointerdown", ({ target }) => (clicked = target.closest?.("button, a, summary")));
 addEventListener("keydown", ({ key }) => key === "Tab" && (clicked = null));
 
+/** Name a model of a folder in the header, beside a link to the others. */
+export function showName(name) {
+  if (!name) return;
+  document.title = `${name} · ${document.title.split(" · ").slice(-2).join(" · ")}`;
+  fill(document.getElementById("name"), h("a", { href: "../../" }, "Models"), "/", h("bdi", name));
+}
+
 /** A view's place, in the address. */
 export const address = {
   get: () => Object.fromEntries(new URLSearchParams(location.hash.split("?")[1])),
@@ -80,27 +87,38 @@ export const address = {
  */
 export function slot() {
   const element = h(".slot");
-  let latest = 0;
+  let running, next;
   function setBusy(busy) {
     element.inert = busy;
     element.ariaBusy = busy ? "true" : null;
   }
-  async function load(doing, work, quietly = false) {
-    const own = ++latest;
-    // What is there stays for a moment, so that quick answers do not flicker.
-    const wait = () => own === latest && !quietly && fill(element, loading(doing));
-    const timer = setTimeout(wait, 250);
-    if (!quietly) setBusy(true);
-    const content = await work().catch((error) => failure(error, () => load(doing, work)));
-    clearTimeout(timer);
-    if (own !== latest) return;
+  function put(content) {
+    running = next = null;
     setBusy(false);
     const built = typeof content === "function" ? content() : content;
     if (built !== element.firstChild) fill(element, built); // What stays keeps its focus.
   }
+  async function load(doing, work, quietly = false) {
+    const turn = (running = {});
+    // What is there stays for a moment, so that quick answers do not flicker.
+    const wait = () => turn === running && element.inert && fill(element, loading(doing));
+    const timer = setTimeout(wait, 250);
+    if (!quietly) setBusy(true);
+    const content = await work().catch((error) => failure(error, () => load(doing, work)));
+    clearTimeout(timer);
+    if (turn !== running) return;
+    const later = next;
+    put(content);
+    later?.();
+  }
+  /** Unlike `load`, let the work that is running end first: steady news would starve it. */
+  function update(doing, work) {
+    if (running) next = () => load(doing, work, true);
+    else load(doing, work, true);
+  }
   function clear() {
-    latest++;
+    running = next = null;
     setBusy(true);
   }
-  return { element, load, clear };
+  return { element, load, update, put, clear };
 }

@@ -1,34 +1,35 @@
 // A way to give a target, for each task. An editor is an element, and what it does on a key.
 // A class is saved as it is chosen. Anything else is a draft on its item until it is confirmed.
 
-import { tell } from "./changes.js";
+import { remember } from "./changes.js";
 import { button, fill, form, h, isShortcut } from "./dom.js";
-import { labelNames, model, same } from "./model.js";
+import { labelNames, model, number, same } from "./model.js";
 import { KEYS, picker } from "./picker.js";
-import { number } from "./show.js";
+import { tell } from "./seen.js";
 import { selector } from "./spans.js";
 
 const LIKELY = 5;
+const entityNames = []; // in the order of their keys, which is the same for every text
 
 /** A few labels keep their places from one input to the next. Of many, the likely are shown. */
-function offered(scores) {
+function offered(scores, most = LIKELY) {
   const names = labelNames();
-  if (!scores || names.length <= KEYS) return names.slice(0, KEYS);
-  return names.toSorted((a, b) => (scores[b] ?? 0) - (scores[a] ?? 0)).slice(0, LIKELY);
+  if (names.length <= KEYS) return names;
+  return names.toSorted((a, b) => (scores[b] ?? 0) - (scores[a] ?? 0)).slice(0, most);
 }
 
-function classEditor({ item, draft, confirm, ...options }) {
-  const names = (item.names ??= offered(options.scores));
+function classEditor({ item, draft, confirm, likely, ...options }) {
+  const names = (item.names ??= offered(likely));
   const labels = picker({ ...options, names, pick: confirm });
   return { ...labels, show: () => labels.mark([draft() ?? []].flat()) };
 }
 
-function labelSetEditor({ item, draft, change, ...options }) {
+function labelSetEditor({ item, draft, change, likely, ...options }) {
   function pick(name, typed) {
-    const others = draft().filter((own) => own !== name);
+    const others = draft().filter((other) => other !== name);
     change(typed || others.length === draft().length ? [...others, name].sort() : others);
   }
-  const names = (item.names ??= offered(options.scores));
+  const names = (item.names ??= offered(likely));
   const labels = picker({ ...options, names, pick, several: true });
   return { ...labels, show: () => labels.mark(draft()) };
 }
@@ -44,11 +45,11 @@ function parsed(text) {
 function scoreEditor({ draft, change, confirm }) {
   const box = h("input", { inputmode: "decimal", "aria-label": "The right value" });
   const doubt = h(".line.wrap.doubt", { role: "alert" });
-  const reset = () => (box.value = `${Number(draft().toPrecision(6))}`);
+  const reset = () => (box.value = `${draft()}`);
   reset();
   box.addEventListener("input", () => {
     fill(doubt);
-    change(parsed(box.value)[0] ?? NaN);
+    change(parsed(box.value)[0] ?? NaN, true);
   });
   function ready() {
     const [value, wrong] = parsed(box.value);
@@ -60,37 +61,48 @@ function scoreEditor({ draft, change, confirm }) {
     return !fill(doubt, `The stored values go from ${number(low)} to ${number(high)}.`, anyway);
   }
   function key({ key }) {
-    if (/^[-/\d.,]$/.test(key)) {
-      box.focus();
-      box.select();
+    if (!/^[-/\d.,]$/.test(key)) return false;
+    box.focus();
+    if (key === "/") box.select();
+    else {
+      box.value = key;
+      box.dispatchEvent(new Event("input"));
     }
-    return key === "/"; // Any other goes on into the box.
+    return true;
   }
   const submit = () => ready() && confirm(draft());
   return { element: h(".stack", form(".line", submit, box), doubt), key, ready, reset, show() {} };
 }
 
-function entityEditor({ item, draft, change, made }) {
+function entityEditor({ item, draft, change, made, isLabel }) {
   const text = selector(item.example?.text ?? item.input, draft, item);
-  function give(label) {
+  function give(label, typed) {
     const span = text.span();
     if (!span) return text.ask();
     const others = draft().filter((old) => old.end <= span.start || span.end <= old.start);
-    const own = label ? [{ start: span.start, end: span.end, label }] : [];
-    change([...others, ...own].sort((a, b) => a.start - b.start));
+    const marks = label ? [{ start: span.start, end: span.end, label }] : [];
+    if (label) labels.add(label, typed);
+    change([...others, ...marks].sort((a, b) => a.start - b.start));
   }
   const more = button(".choice", () => give(null), h("kbd", "0"), "No entity");
-  const names = (item.names ??= labelNames().slice(0, 2 * KEYS));
-  const labels = picker({ names, pick: give, made, keys: true, more });
+  const names = [...entityNames, ...offered(model.labels, 2 * KEYS)].filter(isLabel);
+  entityNames.splice(0, Infinity, ...new Set(names));
+  const labels = picker({ names: entityNames, pick: give, made, keys: true, more });
   function key(event) {
     if (text.key(event)) return true;
-    if (!text.span()) return false;
     if (event.key !== "0") return labels.key(event);
     give(null);
     return true;
   }
   const element = h(".stack", text.element, labels.element);
-  return { element, key, show: text.show, span: text.span, unused: labels.unused };
+  return {
+    element,
+    key,
+    show: text.show,
+    span: text.span,
+    unused: labels.unused,
+    names: entityNames,
+  };
 }
 
 const EDITORS = {
@@ -102,14 +114,19 @@ const EDITORS = {
 
 /**
  * `save` gets a target and the labels that were made, and says whether it took them.
- * `stored` says that `target` needs no saving. With `keys`, Enter confirms.
+ * `stored` says that `target` needs no saving. `likely` has the scores by which labels are offered,
+ * and `scores` those that are shown. With `keys`, Enter confirms.
  */
-export function editor({ item, target, scores, save, stored, keys }) {
+export function editor({ item, target, scores, likely, save, stored, keys }) {
+  // A guess is stored as it is shown.
+  if (typeof target === "number" && !stored) target = Number(number(target).replaceAll(",", ""));
   const made = (item.made = (item.made ?? []).filter((name) => !(name in model.labels)));
   const isLabel = (part) => [...made, ...labelNames()].includes(part.label ?? part);
   if (Array.isArray(item.draft)) item.draft = item.draft.filter(isLabel);
   if (Number.isNaN(item.draft) || item.draft === null) item.draft = undefined;
   if (item.names?.some((name) => !isLabel(name))) delete item.names;
+  // The drafts that undo and redo lead to.
+  if (item.draft === undefined || !item.steps) item.steps = { undo: [], redo: [] };
   const draft = () => item.draft ?? target;
   const accept = button(".primary.confirm", confirmDraft);
   const state = h("span.quiet.state-of-draft");
@@ -123,19 +140,36 @@ export function editor({ item, target, scores, save, stored, keys }) {
       )
     )
       return false;
-    item.made = [];
+    Object.assign(item, { made: [], steps: { undo: [], redo: [] } });
     [target, stored] = [next, true];
     show();
     return true;
   }
   function confirmDraft() {
-    if (own.unused?.())
-      return tell(`“${own.unused()}” is typed but not chosen. Use it or clear it.`);
-    if (own.ready?.() ?? true) confirm(draft());
+    if (controls.unused?.())
+      return tell(`“${controls.unused()}” is typed but not chosen. Use it or clear it.`);
+    if (controls.ready?.() ?? true) confirm(draft());
   }
-  function change(next) {
+  /** What is `typed` is one step, however many keys it takes. */
+  function change(next, typed) {
+    if (!typed && !same(next, draft())) item.steps.undo.push(draft());
+    item.steps.redo = [];
+    setDraft(next);
+  }
+  function setDraft(next) {
     item.draft = same(next, target) ? undefined : next;
+    remember(item);
     show();
+  }
+  function step(event) {
+    const [way, { undo, redo }] = [event.type, item.steps];
+    const [from, to] = way === "undo" ? [undo, redo] : [redo, undo];
+    if (!from.length && (way === "redo" || item.draft === undefined)) return;
+    event.preventDefault();
+    to.push(draft());
+    setDraft(from.pop() ?? target);
+    controls.reset?.();
+    tell(way === "undo" ? "Dropped the last step that was not saved." : "Brought that step back.");
   }
   function show() {
     const changed = item.draft !== undefined;
@@ -143,27 +177,37 @@ export function editor({ item, target, scores, save, stored, keys }) {
     accept.disabled = !!stored && !changed && !keys;
     fill(state, changed && "Not saved yet");
     dispatchEvent(new Event("draft"));
-    own.show();
+    controls.show();
   }
-  const own = EDITORS[model.task]({ item, draft, change, confirm, made, scores, keys });
+  const controls = EDITORS[model.task]({
+    item,
+    draft,
+    change,
+    confirm,
+    made,
+    isLabel,
+    scores,
+    likely,
+    keys,
+  });
   show();
 
   function key(event) {
     if (!isShortcut(event)) return false;
-    if (event.key !== "Enter") return own.key(event);
+    if (event.key !== "Enter") return controls.key(event);
     confirmDraft();
     return true;
   }
   const head = h(".line", h("h2.grow", "Correct it"), state, accept);
-  const element = h(".stack.editor", head, own.element);
-  element.addEventListener("revert", () => {
-    change(target);
-    own.reset?.();
-  });
+  const element = h(".stack.editor", head, controls.element);
+  for (const way of ["undo", "redo"]) element.addEventListener(way, step);
   const isInUse = () =>
     item.draft !== undefined ||
-    own.unused?.() ||
-    own.span?.() ||
+    controls.unused?.() ||
+    controls.span?.() ||
     element.querySelector("input:focus");
-  return { element, key, isInUse };
+  const names = [...(controls.names ?? [])];
+  /** What Enter and the other keys stand for. */
+  const face = () => [draft(), names];
+  return { element, key, isInUse, face };
 }

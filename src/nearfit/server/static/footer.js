@@ -1,11 +1,12 @@
 // The foot of the page: what is not saved, what was done last and to what effect, and the news.
 
-import { call } from "./api.js";
+import { read } from "./api.js";
 import { step, steps } from "./changes.js";
 import { button, fill, h } from "./dom.js";
 import { changeText } from "./history.js";
-import { model, status, targetText } from "./model.js";
+import { refitState, status, targetText } from "./model.js";
 import { announce, outbox } from "./outbox.js";
+import { about } from "./seen.js";
 import { bar, count } from "./show.js";
 
 const [unsaved, notice, news] = ["unsaved", "notice", "news"].map((id) =>
@@ -16,6 +17,7 @@ const ways = [
   ["undo", button(".plain.undo", () => step("undo"), "Undo")],
   ["redo", button(".plain.redo", () => step("redo"), "Redo")],
 ];
+let writing = false; // Nobody else may see what this tab has changed.
 let told; // what the message is about
 let foreign; // the last change that this tab did not make
 
@@ -33,6 +35,7 @@ function refusal(entry) {
 }
 
 function showUnsaved() {
+  if (!writing) return;
   const [first, { length }] = [outbox.waiting[0], outbox.waiting];
   const more = length > 1 ? `, and ${length - 1} more` : "";
   const again = first?.trouble ? ` ${first.trouble} Trying again.` : "";
@@ -45,6 +48,7 @@ function showUnsaved() {
   const next = steps();
   for (const [way, control] of ways) {
     control.disabled = !next[way];
+    about(control, next[way]?.key, -Infinity);
     control.title = next[way]?.says ?? "";
   }
 }
@@ -65,20 +69,24 @@ async function showOutcome(entry, reply) {
   const traces =
     reply.still_in_base && "The base keeps what it learnt until a refit with no backup.";
   const notes = [...(reply.warnings ?? []), traces].filter(Boolean).map((note) => ` ${note}`);
-  const text = reply.ids ? `${saved} ${entry.says} (#${reply.ids[0]}).` : `${entry.says}.`;
+  let text = reply.ids ? `${saved} ${entry.says} (#${reply.ids[0]}).` : `${entry.says}.`;
+  if (entry.undoes && !reply.change)
+    text = `That had changed nothing, so there was nothing to ${entry.way}.`;
   fill(message, h("span.saved", text), notes);
   if (entry.address !== "page/corrections" || !reply.change) return;
-  const effect = await call("GET", `page/effects/${reply.change}`).catch(() => ({}));
+  const effect = await read(`page/effects/${reply.change}`).catch(() => ({}));
   if (told === entry) message.append(h("span.quiet.effect", ` ${effectText(effect)}`));
 }
 
 function showNews() {
-  const { state, error, doing, share } = status.refit ?? {};
+  if (!writing) return;
+  const { state, error, doing, share } = refitState();
   const refit = {
     running: [`Refitting. ${doing ?? ""}`, share > 0 && bar(share)],
     failed: h("strong.bad", `The last refit failed: ${error}`),
   }[state];
-  const what = foreign && (foreign.kind === "refit" ? "The refit is done" : changeText(foreign));
+  const done = !refit && "The refit is done";
+  const what = foreign && (foreign.kind === "refit" ? done : changeText(foreign));
   const change = what && [what, foreign.by && `by ${foreign.by}`].filter(Boolean).join(", ");
   const lost = status.lost && h("strong.bad", "The server does not answer.");
   fill(
@@ -87,8 +95,11 @@ function showNews() {
   );
 }
 
-export function startFooter() {
-  if (!model.read_only)
+/** Show the foot to a writer, or else empty it. */
+export function showFooter(shown) {
+  [writing, told, foreign] = [shown, null, null];
+  for (const part of [unsaved, notice, news, message]) fill(part);
+  if (shown)
     fill(
       notice,
       message,
@@ -99,7 +110,9 @@ export function startFooter() {
 
 addEventListener("outbox", ({ detail }) => {
   showUnsaved();
-  if (detail) showOutcome(detail.entry, detail.reply);
+  if (detail.now) foreign = null;
+  showNews();
+  if (detail.entry) showOutcome(detail.entry, detail.reply);
 });
 addEventListener("hint", ({ detail }) => {
   told = null;

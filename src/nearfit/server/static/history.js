@@ -1,9 +1,10 @@
 // The log: everybody's changes, each with what it replaced, and a way to take it back.
 
-import { call, query } from "./api.js";
-import { isMeant, undoNumber } from "./changes.js";
+import { query, read } from "./api.js";
+import { undoNumber } from "./changes.js";
 import { address, button, empty, h, slot } from "./dom.js";
 import { model, same, targetOf, textsOf } from "./model.js";
+import { about } from "./seen.js";
 import { count, marked, targetView } from "./show.js";
 
 const PAGE = 25;
@@ -12,9 +13,10 @@ const COUNTED = { added: "added", updated: "changed", removed: "taken out" };
 
 const sizeOf = (change) => Object.keys(COUNTED).reduce((sum, n) => sum + (change[n] ?? 0), 0);
 
-/** A change lists only its first examples, so a large one may have touched any. */
+/** A change lists only its first examples, so a large one that does more than add may touch any. */
 export const touches = (change, id) =>
-  sizeOf(change) > change.examples.length || change.examples.some((own) => own.id === id);
+  (sizeOf(change) > change.examples.length && sizeOf(change) > (change.added ?? 0)) ||
+  change.examples.some((example) => example.id === id);
 
 export function changeText(change) {
   const { kind, label, to, undoes } = change;
@@ -51,10 +53,13 @@ function stepView({ id, before, after }) {
 function changeRow(change, whole) {
   const { change: number, at, by, kind, undone_by, examples } = change;
   const says = `change ${number}`;
-  const undo = () => isMeant(Symbol()) && undoNumber(number, says);
+  function undo({ target }) {
+    target.disabled = true;
+    undoNumber(number, says);
+  }
   const shown = whole ? examples : examples.slice(0, EXAMPLES_SHOWN);
   const left = whole ? 0 : sizeOf(change) - shown.length;
-  return h(
+  const row = h(
     "li.change",
     h(
       ".line.wrap",
@@ -68,6 +73,7 @@ function changeRow(change, whole) {
     shown.map(stepView),
     left > 0 && h("a.quiet", { href: `#history?change=${number}` }, `and ${left} more`),
   );
+  return about(row, number);
 }
 
 export function historyView() {
@@ -75,7 +81,7 @@ export function historyView() {
   async function page() {
     const { id, change, before } = address.get();
     const asked = query({ id, change, before, limit: PAGE });
-    const { changes } = await call("GET", `changes?${asked}`);
+    const { changes } = await read(`changes?${asked}`);
     const all = (id || change || before) && h("a", { href: "#history" }, "All changes");
     if (!changes.length) return empty("No changes", "Each will be listed here.", all);
     const href = `#history?${query({ id, before: changes.at(-1).change })}`;
@@ -92,14 +98,10 @@ export function historyView() {
   }
   // Rows would move under a pointer that is on its way to an Undo. They wait for it to leave.
   let stale = false;
-  function show(quietly) {
-    stale = false;
-    list.load("Reading the log", page, quietly);
-  }
   function changed({ foreign }) {
     stale = foreign && !!list.element.querySelector("button:hover");
-    if (!stale) show(true);
+    if (!stale) list.update("Reading the log", page);
   }
   list.element.addEventListener("pointerout", () => stale && changed({ foreign: true }));
-  return { element: list.element, open: () => show(false), changed };
+  return { element: list.element, open: () => list.load("Reading the log", page), changed };
 }

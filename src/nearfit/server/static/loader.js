@@ -1,6 +1,6 @@
 // Read a person's files into inputs, and have those ranked.
 
-import { call, predict, query } from "./api.js";
+import { call, query, read } from "./api.js";
 import { field, form, h } from "./dom.js";
 import { model, uploaded } from "./model.js";
 import { newKey } from "./outbox.js";
@@ -11,28 +11,25 @@ const CHARACTERS_AT_ONCE = 2_000_000;
 function* lots(items) {
   let [lot, size] = [[], 0];
   for (const item of items) {
-    const own = JSON.stringify(item.input).length;
-    if (lot.length === AT_ONCE || (lot.length && size + own > CHARACTERS_AT_ONCE)) {
+    const length = item.input.size ?? JSON.stringify(item.input).length;
+    if (lot.length === AT_ONCE || (lot.length && size + length > CHARACTERS_AT_ONCE)) {
       yield lot;
       [lot, size] = [[], 0];
     }
     lot.push(item);
-    size += own;
+    size += length;
   }
   if (lot.length) yield lot;
 }
 
 /** Give those items that the memory does not hold, as when their answers were taken back. */
 export async function notStored(items) {
-  const found = [];
+  const missing = [];
   for (const lot of lots(items)) {
-    const answers = await predict(
-      lot.map((item) => item.input),
-      { evidence: 0, dry_run: true },
-    );
-    found.push(...lot.filter((_, n) => answers[n].rung !== "memory"));
+    const { stored } = await read("page/stored", { inputs: lot.map((item) => item.input) });
+    missing.push(...lot.filter((_, n) => !stored[n]));
   }
-  return found;
+  return missing;
 }
 
 /** Order items as `nearfit next` would. The first have a `reason`; blank ones are left out. */
@@ -82,6 +79,23 @@ function question({ rows, may_have_header }, answer) {
   );
 }
 
+/** A form about a file that is not UTF-8. `answer` gets the encoding. */
+function encodingQuestion(readings, answer) {
+  const option = ({ encoding, name, sample }) =>
+    h("option", { value: encoding }, `${name}: ${sample}`);
+  const select = h("select", readings.map(option));
+  return form(
+    ".card.stack.question",
+    () => answer(select.value),
+    h("h2", "This file is not UTF-8"),
+    h(
+      ".ask",
+      field("Choose the encoding that reads right", select),
+      h("button.primary", "Load it"),
+    ),
+  );
+}
+
 /** Give the files' inputs, and a message for each that was left out. `show` gets any question. */
 export async function readFiles(files, show) {
   const [found, skipped] = [[], []];
@@ -96,6 +110,10 @@ export async function readFiles(files, show) {
   }
   const asked = query({ name: files[0].name });
   let reply = await call("POST", `page/inputs?${asked}`, files[0]);
+  if (reply.readings) {
+    asked.set("encoding", await new Promise((got) => show(encodingQuestion(reply.readings, got))));
+    reply = await call("POST", `page/inputs?${asked}`, files[0]);
+  }
   if (reply.rows) {
     const [columns, header] = await new Promise((resolve) => {
       show(question(reply, (...given) => resolve(given)));

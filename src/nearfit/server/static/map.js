@@ -1,6 +1,6 @@
 // The one view of a map: a word's best labels, and the training pairs nearest to it.
 
-import { predict } from "./api.js";
+import { read } from "./api.js";
 import { empty, field, fill, form, h, slot } from "./dom.js";
 import { bar } from "./show.js";
 
@@ -20,7 +20,8 @@ export function mapView() {
   const place = slot();
   const submit = () =>
     place.load("Mapping", async () => {
-      const [answer] = await predict([word.value.trim()], { k: 10, unseen_only: unseen.checked });
+      const question = { inputs: [word.value.trim()], k: 10, unseen_only: unseen.checked };
+      const [answer] = (await read("predict", question)).predictions;
       const unknown = `The map has no vector for “${answer.input}”. Check its spelling.`;
       if (!answer.label) return empty("Unknown word", unknown);
       const labels = answer.candidates.map((c) =>

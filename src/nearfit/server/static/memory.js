@@ -1,11 +1,10 @@
 // Browse and search the stored examples, and refit the base on them. The address keeps the place.
 
-import { call, query } from "./api.js";
-import { isMeant, itemOf, refit } from "./changes.js";
+import { query, read } from "./api.js";
+import { itemOf, refit } from "./changes.js";
 import { address, button, empty, field, fill, form, h, slot } from "./dom.js";
-import { labelNames, model, status } from "./model.js";
-import { outbox } from "./outbox.js";
-import { bar, count, number } from "./show.js";
+import { labelNames, model, number, refitState } from "./model.js";
+import { bar, count } from "./show.js";
 import { isBeingEdited, storedRow } from "./stored.js";
 
 const PAGE = 25;
@@ -13,9 +12,9 @@ const PAGE = 25;
 function refitBar() {
   const text = h("span.line.grow");
   const backup = h("input", { type: "checkbox", checked: true });
-  const start = button("", () => isMeant(Symbol()) && refit(backup.checked), "Refit the base");
+  const start = button("", () => refit(backup.checked), "Refit the base");
   function draw() {
-    const { state, error, doing, share } = status.refit ?? model.refit;
+    const { state, error, doing, share } = refitState();
     const unseen = `The base has not seen ${count(model.unseen_by_base, "example")}.`;
     const usual = model.unseen_by_base ? unseen : "The base has seen every example.";
     const said = {
@@ -28,13 +27,10 @@ function refitBar() {
       done: `The refit is done. ${usual}`,
     };
     fill(text, said[state] ?? usual);
-    start.disabled = state === "running" || outbox.waiting.some((own) => own.address === "refit");
+    start.disabled = state === "running";
   }
   addEventListener("status", draw);
-  addEventListener("outbox", ({ detail }) => {
-    if (detail?.entry.address === "refit" && detail.reply) status.refit = detail.reply;
-    draw();
-  });
+  addEventListener("outbox", draw);
   draw();
   const title = "Without it, the refit cannot be undone, and nothing of an erased text stays.";
   const keep = h("label.line.tick", { title }, backup, "Keep the old base");
@@ -67,7 +63,7 @@ export function memoryView() {
   async function page({ search, label, offset: given }) {
     const offset = Math.max(0, Math.trunc(given) || 0);
     const asked = query({ search, label, offset, limit: PAGE });
-    const { total, examples } = await call("GET", `examples?${asked}`);
+    const { total, examples } = await read(`examples?${asked}`);
     if (!total && (search || label)) {
       return empty("Nothing matches", "Try fewer words, or another label.");
     }
@@ -84,11 +80,11 @@ export function memoryView() {
       );
     const range = `${number(offset + 1)}–${number(offset + examples.length)} of ${number(total)}`;
     function row(example) {
-      const own = storedRow(itemOf(example), () => {
-        own.classList.add("pending");
-        own.inert = true;
+      const element = storedRow(itemOf(example), () => {
+        element.classList.add("pending");
+        element.inert = true;
       });
-      return own;
+      return element;
     }
     const turns = [turn("Newer", offset - PAGE), turn("Older", offset + PAGE)];
     return h(
@@ -114,7 +110,7 @@ export function memoryView() {
       const content = await page(address.get());
       return () => (isBeingEdited(list.element) ? list.element.firstChild : content);
     };
-    if (!isBeingEdited(list.element)) list.load("Searching", work, true);
+    if (!isBeingEdited(list.element)) list.update("Searching", work);
   }
   list.element.addEventListener("cancel", changed);
   const filters = [field("Search", search), model.task !== "score" && field("Label", label)];

@@ -1,6 +1,6 @@
 // What is served, and the forms that its inputs and targets take.
 
-import { call, query } from "./api.js";
+import { call, query, read, readInfo } from "./api.js";
 import { outbox } from "./outbox.js";
 
 const BETWEEN_LOOKS = 1500; // ms
@@ -17,33 +17,44 @@ export const model = {};
 export const status = {};
 
 export async function refresh() {
-  const info = await call("GET", "info");
-  if (info.change < model.change && info.examples === model.examples) return; // It was overtaken.
+  const info = await readInfo();
+  if (info.change < model.change) return; // It was overtaken.
   Object.assign(model, info);
   dispatchEvent(new Event("model"));
 }
 
+export const isOfThisModel = (entry) => entry.model?.startsWith(model.identity);
+
 let known; // the last change that was looked at
 
 async function look() {
-  const now = await call("GET", "page/status", undefined, { seconds: 30 });
+  const asked = status.refit;
+  const now = await call("GET", "page/status", undefined, { seconds: 10 });
   if (now.clock !== status.clock) {
     await refresh();
     if (outbox.waiting.length)
       now.clock = null; // Its reply may yet show a change to be our own.
     else if (model.change !== known) {
-      const { changes } = await call(
-        "GET",
-        `changes?${query({ limit: Math.min(100, Math.max(1, model.change - known + 5)) })}`,
-      );
-      const ours = ({ change }) => outbox.done.some((done) => done.change === change);
-      const news = changes.filter((own) => own.change > known && !ours(own)).reverse();
+      const { changes } = await read(`changes?limit=${Math.min(100, model.change - known + 5)}`);
+      const ours = ({ change }) =>
+        outbox.done.some((done) => done.change === change && isOfThisModel(done));
+      const news = changes.filter((change) => change.change > known && !ours(change)).reverse();
       known = changes[0]?.change ?? 0;
       for (const detail of news) dispatchEvent(new CustomEvent("foreign change", { detail }));
     }
   }
+  if (status.refit !== asked) delete now.refit; // One was begun after this reply left.
   Object.assign(status, now, { lost: false });
 }
+
+addEventListener("outbox", ({ detail: { entry, reply } }) => {
+  if (entry?.address === "refit" && reply) status.refit = reply;
+});
+
+export const refitState = () =>
+  outbox.waiting.some(({ address }) => address === "refit")
+    ? { state: "running" }
+    : (status.refit ?? model.refit);
 
 /** Keep up with the log, whoever writes to it. */
 export async function follow() {
@@ -64,10 +75,14 @@ export function targetOf(holder) {
   return target.map(({ start, end, label }) => ({ start, end, label }));
 }
 
+const DIGITS = { maximumFractionDigits: 2, maximumSignificantDigits: 4 };
+export const number = (value) =>
+  value.toLocaleString("en", { ...DIGITS, roundingPriority: "morePrecision" });
+
 export const targetText = (target) =>
   [target ?? []]
     .flat()
-    .map((part) => part.label ?? part)
+    .map((part) => (typeof part === "number" ? number(part) : (part.label ?? part)))
     .join(", ") || "none";
 
 /** The name of the model that labelled an example, if no person did. */
@@ -83,11 +98,15 @@ export function fieldsOf({ input, name }) {
 
 export const textsOf = (example) => [example.text, example.text_pair].filter((t) => t != null);
 
-/** Give a picture's `input`, `name` and `preview`. A refusal names the file. */
+/** What tells one input from another. */
+export const contentOf = ({ input, digest }) => digest ?? JSON.stringify(input);
+
+/** Give a picture's `input`, `digest`, `name` and `preview`. A refusal names the file. */
 export async function uploaded(file) {
   const name = file.name.slice(-300);
-  return call("POST", `page/pictures?${query({ name })}`, file).catch((error) => {
+  const checked = await call("POST", `page/pictures?${query({ name })}`, file).catch((error) => {
     if (!error.message.includes(name)) error.message = `${name}: ${error.message}`;
     throw error;
   });
+  return { ...checked, input: new Blob([await file.arrayBuffer()]) }; // The file may be moved.
 }

@@ -1,20 +1,20 @@
 // Every change waits here, and they are sent one at a time, in order. Each has a key by which the
 // server applies it once, so one whose reply is lost is simply sent again, even after a reload.
 
-import { call } from "./api.js";
-import { author, ofTab } from "./kept.js";
+import { call, query, revision, sleep } from "./api.js";
+import { author, ofBrowser, ofTab } from "./kept.js";
 
 const PATIENCE = 15; // seconds for the first try; later ones get longer
 const MOST_DONE = 100;
 
-/** `waiting` and `refused` are not saved. `done` has this tab's last changes, oldest first. */
+/** `waiting` and `refused` are not saved. `done` has this tab's last attempts, oldest first. */
 export const outbox = ofTab.get("outbox") ?? { waiting: [], refused: [], done: [] };
 const settlers = new Map();
 let sending = false;
 
 export const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
-export function announce(detail) {
+export function announce(detail = {}) {
   ofTab.set("outbox", outbox);
   dispatchEvent(new CustomEvent("outbox", { detail }));
 }
@@ -27,51 +27,56 @@ export function announce(detail) {
  * Gives its reply, or null if it was refused.
  */
 export function submit(change) {
-  const entry = { method: "POST", body: {}, ...change, key: newKey(), tries: 0 };
+  const entry = { method: "POST", ...change, key: newKey(), model: revision, tries: 0 };
   entry.body = { ...entry.body, by: author() };
+  if (entry.body.fields?.image) ofBrowser.set(entry.key, entry.body.fields.image);
   outbox.waiting.push(entry);
-  announce();
+  announce({ submitted: entry });
   return new Promise((resolve) => {
     settlers.set(entry.key, resolve);
     drain();
   });
 }
 
-function request({ method, address, body, key, tries, undoes }) {
-  const options = { key, seconds: PATIENCE * (1 + tries) };
-  if (method === "DELETE") {
-    const by = body.by ? `?${new URLSearchParams(body)}` : "";
-    return call(method, address + by, undefined, options);
-  }
+async function request({ method, address, body, key, model, tries, undoes }) {
+  const options = { key, model, seconds: PATIENCE * (1 + tries) };
+  if (body.fields?.image && !body.fields.image.size) body.fields.image = await ofBrowser.get(key);
+  if (method === "DELETE") return call(method, `${address}?${query(body)}`, undefined, options);
   if (!undoes) return call(method, address, body, options);
-  const change = outbox.done.find((done) => done.key === undoes)?.change;
-  if (change) return call(method, `changes/${change}/undo`, body, options);
-  throw Object.assign(new Error("It was not saved, or changed nothing."), { status: 409 });
+  const undone = outbox.done.find((done) => done.key === undoes);
+  if (!undone?.change) return { change: null };
+  return call(method, `changes/${undone.change}/undo`, body, { ...options, model: undone.model });
 }
 
 const isFinal = ({ status }) =>
   status >= 400 && status < 500 && ![401, 403, 408, 429].includes(status);
 
+const aimOf = ({ subject, address }) => subject ?? address;
+
 function settle(entry, reply) {
   outbox.waiting.shift();
   const { key, says, called, undoes, subject, final, body } = entry;
-  const undone = outbox.done.find((own) => own.key === undoes);
-  if (reply) {
-    // Where its example stood before it, and where it stands now.
-    const was = undone?.now ?? { id: body.id ?? null, version: body.version ?? 0 };
-    const now = undone?.was ?? { id: reply.ids?.[0], version: reply.version };
-    outbox.done.push({ key, says, called, undoes, subject, final, was, now, change: reply.change });
+  if (body.fields?.image) ofBrowser.delete(key);
+  const undone = outbox.done.find((done) => done.key === undoes);
+  // Where its example stood before it, and where it stands now.
+  const was = undone?.now ?? { id: body.id ?? null, version: body.version ?? 0 };
+  const left = reply?.ids ? { id: reply.ids[0], version: reply.version } : was;
+  const now = reply?.change && undone ? undone.was : left;
+  if (reply || !undoes) {
+    const effect = { change: reply?.change, final: !!reply && final, was, now };
+    const model = reply ? revision : entry.model;
+    outbox.done.push({ key, says, called, undoes, subject, model, ...effect });
     outbox.done.splice(0, outbox.done.length - MOST_DONE);
-    for (const later of outbox.waiting) {
-      if (subject && later.subject === subject && !later.undoes) Object.assign(later.body, now);
-    }
-  } else {
-    outbox.refused.push(entry);
-    if (undone) undone.blocked = true;
+  } else if (undone) undone.blocked = true;
+  const counted = !!reply && !(undoes && !reply.change);
+  if (counted || !reply) outbox.refused = outbox.refused.filter((e) => aimOf(e) !== aimOf(entry));
+  if (!reply) outbox.refused.push(entry);
+  for (const later of counted && subject ? outbox.waiting : []) {
+    if (later.subject === subject && !later.undoes) Object.assign(later.body, now);
   }
-  settlers.get(entry.key)?.(reply);
-  settlers.delete(entry.key);
-  announce({ entry, reply });
+  settlers.get(key)?.(reply);
+  settlers.delete(key);
+  announce({ entry, reply, now: counted && now });
 }
 
 export async function drain() {
@@ -90,7 +95,7 @@ export async function drain() {
       else if (!isFinal(error)) {
         entry.tries++;
         announce();
-        await new Promise((resolve) => setTimeout(resolve, Math.min(5000, 400 * entry.tries)));
+        await sleep(Math.min(5000, 400 * entry.tries));
         continue;
       }
     }

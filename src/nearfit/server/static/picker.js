@@ -70,11 +70,16 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
     );
   fill(choices, names.map(choice), more);
 
-  /** A label that has no button yet gets one at the end, so that no other moves. */
+  /** Give a label a button, or if it was `typed` a key. That is the last, so no other changes. */
+  function add(name, typed) {
+    const place = names.indexOf(name);
+    if (place >= 0 && !(typed && place >= KEYS)) return;
+    if (place >= 0) names.splice(place, 1);
+    names.splice(typed ? KEYS - 1 : Infinity, 0, name);
+    fill(choices, names.map(choice), more);
+  }
   function mark(chosen) {
-    for (const name of chosen.filter((own) => !names.includes(own))) {
-      choices.insertBefore(choice(name, names.push(name) - 1), more ?? null);
-    }
+    for (const name of chosen) add(name);
     for (const own of choices.querySelectorAll("[data-name]")) {
       own.setAttribute("aria-pressed", chosen.includes(own.dataset.name));
     }
@@ -86,5 +91,5 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
     return true;
   }
   const element = h(".stack", choices, form(".line", submit, box, h("button", "Use")), offers);
-  return { element, key, mark, unused: () => box.value.trim() };
+  return { element, key, names, add, mark, unused: () => box.value.trim() };
 }

@@ -1,19 +1,32 @@
 // Work through a file of unlabelled inputs, the most useful first. It goes on after a reload.
 
 import { answerPanel } from "./answer.js";
+import { sleep } from "./api.js";
 import { button, empty, failure, field, fill, h, isShortcut, loading } from "./dom.js";
 import { ofBrowser, ofTab } from "./kept.js";
 import { notStored, ranked, readFiles } from "./loader.js";
-import { model } from "./model.js";
+import { contentOf, isOfThisModel, model, number } from "./model.js";
 import { isSaving, newKey, outbox } from "./outbox.js";
-import { bar, count, number } from "./show.js";
+import { deliver } from "./seen.js";
+import { bar, count } from "./show.js";
 
 const SAVE_WAITED_FOR = 250; // ms, so that an answer usually counts for the very next input
 const REASONS = { unsure: "Unsure", unfamiliar: "Unlike anything stored", typical: "Typical" };
+const KEPT = ["subject", "input", "digest", "name", "preview", "reason", "stands_for"];
+const STEPS = { j: 1, k: -1 };
 
 export function queueView() {
   const element = h(".stack");
-  const head = h(".card.line.wrap.queue-head");
+  const progress = h(".line.grow");
+  const head = h(
+    ".card.line.wrap.queue-head",
+    progress,
+    button("", () => step(-1), "Back ", h("kbd", "K")),
+    button("", () => step(1), "Skip ", h("kbd", "J")),
+    button("", () => rank(items), "Rank again"),
+    button("", askToClose, "Close"),
+  );
+  const otherTabs = new BroadcastChannel("nearfit queues");
   const leftOut = h(".stack");
   let items = []; // An item is `done` once the server has its answer.
   let name; // under which the browser keeps this queue
@@ -28,7 +41,7 @@ export function queueView() {
       panel.clear();
       const began = performance.now();
       while (outbox.waiting.length && performance.now() - began < SAVE_WAITED_FOR) {
-        await new Promise((resolve) => setTimeout(resolve, 10));
+        await sleep(10);
       }
       const ahead = items.findIndex((item, place) => place > at && isOpen(item));
       if (own === turn) go(ahead < 0 ? items.findIndex(isOpen) : ahead);
@@ -38,7 +51,8 @@ export function queueView() {
   function keep() {
     const touched = items.filter((item) => item.done || item.draft !== undefined);
     const kept = ({ subject, done, draft, id, version }) => [subject, { done, draft, id, version }];
-    ofBrowser.set(`place ${name}`, { at, states: Object.fromEntries(touched.map(kept)) });
+    const states = Object.fromEntries(touched.map(kept));
+    ofBrowser.set(`place ${name}`, { at, states, model: model.identity });
   }
 
   function showHead() {
@@ -46,15 +60,11 @@ export function queueView() {
     if (items[at]) {
       const { reason, stands_for } = items[at];
       return fill(
-        head,
+        progress,
         h("strong.place", `${number(at + 1)} of ${number(items.length)}`),
         h("span.line.grow", bar(done / items.length), h("span.quiet", `${number(done)} done`)),
         reason &&
           h("span.quiet.reason", `${REASONS[reason]}; stands for ${count(stands_for, "input")}`),
-        button("", () => step(-1), "Back ", h("kbd", "K")),
-        button("", () => step(1), "Skip ", h("kbd", "J")),
-        button("", () => rank(items), "Rank again"),
-        button("", askToClose, "Close"),
       );
     }
     fill(element, loading("Saving"));
@@ -71,14 +81,14 @@ export function queueView() {
     fill(element, empty("All done", text, button(".primary", close, "Load another file")));
   }
 
-  function go(place) {
+  function go(place, known) {
     [at, turn] = [place, turn + 1];
     keep();
     showHead();
     if (!items[at]) return panel.clear();
-    if (!head.isConnected) fill(element, leftOut, head, panel.element);
+    if (!head.parentNode) fill(element, leftOut, head, panel.element);
     element.closest("main")?.scrollTo(0, 0);
-    return panel.show(items[at]);
+    return panel.show(items[at], { known });
   }
 
   const step = (by) => go((at + by + items.length) % items.length);
@@ -97,18 +107,18 @@ export function queueView() {
       );
     }
     if (!items.length) return start(new Error("The file holds no inputs."));
-    const kept = items.map(({ subject, input, name, preview, reason, stands_for }) => ({
-      subject,
-      input,
-      name,
-      preview,
-      reason,
-      stands_for,
-    }));
-    ofTab.set("queue", (name ??= newKey()));
-    await Promise.all([ofBrowser.set(`queue ${name}`, kept), ofBrowser.set("last queue", name)]);
+    await keepAs(name ?? newKey());
     await go(done.length);
   }
+
+  function keepAs(newName) {
+    ofTab.set("queue", (name = newName));
+    const kept = items.map((item) => Object.fromEntries(KEPT.map((part) => [part, item[part]])));
+    keep();
+    return Promise.all([ofBrowser.set(`queue ${name}`, kept), ofBrowser.set("last queue", name)]);
+  }
+  // A tab that takes up this queue may move on in it, or close it. So this one keeps its own copy.
+  otherTabs.onmessage = ({ data }) => data === name && keepAs(newKey());
 
   async function load(files) {
     fill(element, loading("Reading"));
@@ -121,7 +131,10 @@ export function queueView() {
         leftOut,
         skipped.map((message) => h("p.card.bad.left-out", `Left out. ${message}`)),
       );
-      await rank(found.map((item) => ({ ...item, subject: newKey() })));
+      const distinct = new Map(found.map((item) => [contentOf(item), item]));
+      await rank(
+        [...distinct.values()].map((item) => ({ ...item, subject: newKey(), queued: true })),
+      );
     } catch (error) {
       start(error);
     }
@@ -134,12 +147,11 @@ export function queueView() {
 
   function close() {
     for (const part of ["queue", "place"]) ofBrowser.delete(`${part} ${name}`);
-    name = null;
     start();
   }
 
   function start(error) {
-    items = [];
+    [items, name] = [[], null];
     panel.clear();
     const images = model.input === "image";
     const onchange = ({ target: { files } }) => files.length && load([...files]);
@@ -162,33 +174,40 @@ export function queueView() {
   async function resume() {
     name = ofTab.get("queue") ?? (await ofBrowser.get("last queue"));
     const [kept, place] = await Promise.all([`queue ${name}`, `place ${name}`].map(ofBrowser.get));
-    if (!kept) return close();
-    items = kept.map((item) => ({ ...item, ...place?.states[item.subject] }));
-    for (const { subject, now } of outbox.done) {
-      for (const item of items.filter((own) => own.subject === subject)) item.done = !!now.id;
+    if (!kept || (place?.model && !isOfThisModel(place))) return start();
+    ofTab.set("queue", name);
+    otherTabs.postMessage(name);
+    items = kept.map((item) => ({ ...item, ...place?.states[item.subject], queued: true }));
+    for (const { subject, now, change } of outbox.done) {
+      const item = change && items.find((item) => item.subject === subject);
+      if (item) item.done = !!now.id;
     }
     const open = (item, n) => n >= (place?.at ?? 0) && isOpen(item);
     go(items.some(open) ? items.findIndex(open) : items.findIndex(isOpen));
   }
 
-  // An item whose answer is undone comes back now. One that is refused comes back in its turn.
-  addEventListener("outbox", ({ detail: outcome }) => {
-    const place = items.findIndex(({ subject }) => subject === outcome?.entry.subject);
-    if (place < 0) return;
-    const { entry, reply } = outcome;
-    if (reply) items[place].done = entry.way !== "undo";
+  // An item comes back as its undo is asked for. One that is refused comes back in its turn.
+  addEventListener("outbox", ({ detail: { submitted, entry, now } }) => {
+    const place = items.findIndex(({ subject }) => subject === (submitted ?? entry)?.subject);
+    if (place < 0 || (submitted && !submitted.way)) return;
+    if (submitted) {
+      delete items[place].sent;
+      return go(place, true);
+    }
+    if (now) items[place].done = entry.way !== "undo";
     keep();
-    if (!items[place].done && (reply || !items[at])) go(place);
+    if (!items[at] && !items[place].done) go(place);
     else showHead();
   });
 
   addEventListener("draft", () => head.isConnected && keep());
 
   function key(event) {
-    if (!head.isConnected) return false;
-    const action = isShortcut(event) && { j: () => step(1), k: () => step(-1) }[event.key];
-    if (action) action();
-    return action || panel.key(event);
+    if (!isShortcut(event) || !(head.parentNode || element.querySelector(".loading"))) return false;
+    const by = STEPS[event.key.toLowerCase()];
+    const use = by ? () => head.parentNode && step(by) : panel.key;
+    const single = model.task === "class" ? /^(\d|Enter)$/ : /^Enter$/;
+    return deliver(event, panel.shown(), use, { single, travels: /^[jk]$/i });
   }
   resume();
   return { element, key, open: panel.again, changed: panel.changed };

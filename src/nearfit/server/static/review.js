@@ -3,8 +3,19 @@
 import { keepToken, token } from "./api.js";
 import { askView } from "./ask.js";
 import { step } from "./changes.js";
-import { button, empty, failure, field, fill, form, h, isTyping, loading } from "./dom.js";
-import { startFooter } from "./footer.js";
+import {
+  button,
+  empty,
+  failure,
+  field,
+  fill,
+  form,
+  h,
+  isTyping,
+  loading,
+  showName,
+} from "./dom.js";
+import { showFooter } from "./footer.js";
 import { historyView } from "./history.js";
 import { author, keepAuthor, ofBrowser } from "./kept.js";
 import { mapView } from "./map.js";
@@ -26,7 +37,7 @@ const VIEWS = {
 };
 const main = document.querySelector("main");
 const made = {};
-const addresses = {}; // where each view was left
+let search; // the address at which Memory was left
 let view;
 let following = false;
 
@@ -68,10 +79,10 @@ function showView({ oldURL } = {}) {
   if (!view) return;
   const nameIn = (hash) => Object.keys(views()).find((n) => hash.startsWith(`#${n.toLowerCase()}`));
   const left = oldURL ? new URL(oldURL).hash : "";
-  addresses[nameIn(left)] = left;
+  if (nameIn(left) === "Memory") search = left;
   const chosen = nameIn(location.hash) ?? Object.keys(views())[0];
   function link(name) {
-    const href = (name !== chosen && addresses[name]) || `#${name.toLowerCase()}`;
+    const href = (name === "Memory" && name !== chosen && search) || `#${name.toLowerCase()}`;
     return h("a", { href, "aria-current": name === chosen && "page" }, name);
   }
   fill(document.querySelector("nav"), Object.keys(views()).map(link));
@@ -93,9 +104,9 @@ function onKey(event) {
 async function signOut() {
   const lost = `${count(outbox.waiting.length, "change")} will be lost. Sign out?`;
   if (outbox.waiting.length && !confirm(lost)) return;
-  outbox.waiting.length = 0;
-  sessionStorage.clear();
   await ofBrowser.clear();
+  for (const list of Object.values(outbox)) list.length = 0;
+  sessionStorage.clear();
   location.reload();
 }
 
@@ -110,8 +121,18 @@ function signIn() {
   const text = token() ? wrong : "It is kept until you close this tab.";
   const controls = [field("Token", box), h("button.primary", "Sign in")];
   view = null;
+  showFooter(false);
   fill(main, empty("This server needs a token", text, form(".line.loader", submit, controls)));
   box.focus();
+}
+
+/** Nothing that is on the screen is of the model that is served now. */
+function showReplaced() {
+  if (main.querySelector(".replaced")) return;
+  const text = "What this page showed belongs to the old one, and no change of it reaches the new.";
+  const reload = button(".primary.replaced", () => location.reload(), "Open the new model");
+  view = null;
+  fill(main, empty("The server has another model now", text, reload));
 }
 
 async function start() {
@@ -120,14 +141,15 @@ async function start() {
   try {
     await refresh();
   } catch (error) {
-    return error.status === 401 || fill(main, failure(error, start));
+    return [401, 412].includes(error.status) || fill(main, failure(error, start));
   }
   if (wasReader !== model.read_only) delete made.Ask;
   view = {};
+  showName(model.name);
   showPerson();
   showView();
-  if (!(model.task in TARGET_FIELDS)) return;
-  startFooter();
+  if (!(model.task in TARGET_FIELDS) || model.read_only) return;
+  showFooter(true);
   drain();
   if (!following) follow();
   following = true;
@@ -137,12 +159,11 @@ addEventListener("model", showFacts);
 addEventListener("hashchange", showView);
 addEventListener("keydown", onKey);
 addEventListener("signed out", signIn);
-addEventListener("outbox", ({ detail }) => {
-  if (detail)
-    refresh().then(
-      () => view?.changed?.(detail),
-      () => {},
-    );
+addEventListener("replaced", showReplaced);
+addEventListener("outbox", async ({ detail }) => {
+  if (!detail.entry) return;
+  await refresh().catch(() => {});
+  view?.changed?.(detail);
 });
 addEventListener("foreign change", ({ detail }) => view?.changed?.({ foreign: detail }));
 start();

@@ -1,11 +1,10 @@
 // How labels, texts and stored examples look.
 
-import { call } from "./api.js";
+import { read } from "./api.js";
 import { fill, h } from "./dom.js";
-import { model, textsOf } from "./model.js";
+import { model, number, textsOf } from "./model.js";
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 3 });
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 // A colour only helps the eye: wherever a label is shown, so is its name.
@@ -55,7 +54,7 @@ export function inputView({ input, name, preview }) {
 
 function storedPicture({ id, image }) {
   const frame = h(".picture.small");
-  call("GET", `page/pictures/${id}`).then(
+  read(`page/pictures/${id}`).then(
     ({ url }) => fill(frame, h("img", { src: url, alt: image })),
     () => {},
   );

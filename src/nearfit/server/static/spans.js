@@ -1,22 +1,32 @@
-// Whole words of a text, picked by pointer or by key. The server counts code points, not UTF-16.
+// Words of a text or their parts, picked by pointer or by key. The server counts code points, not UTF-16.
 
-import { fill, h } from "./dom.js";
+import { button, fill, h } from "./dom.js";
 import { marked } from "./show.js";
 
 // A script that is written without spaces is picked letter by letter.
 const WORD =
   /(?:(?![\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Thai}])[\p{L}\p{N}\p{M}])+|\S\p{M}*|\s+/gu;
+const LETTER = /\S\p{M}*|\s+/gu;
 
 const length = (text) => [...text].length;
 
-function wordsOf(text) {
+function wordsOf(text, pattern) {
   let end = 0;
-  const all = (text.match(WORD) ?? []).map((own) => ({
-    start: end,
-    end: (end += length(own)),
-    own,
-  }));
-  return all.filter(({ own }) => own.trim());
+  const placed = (word) => ({ start: end, end: (end += length(word)), word });
+  return (text.match(pattern) ?? []).map(placed).filter(({ word }) => word.trim());
+}
+
+/** Give the spans that an edit of their text has not touched, in their new places. */
+export function carried(spans, before, after) {
+  const [old, now] = [[...before], [...after]];
+  const most = Math.min(old.length, now.length);
+  let [head, tail] = [0, 0];
+  while (head < most && old[head] === now[head]) head++;
+  while (head + tail < most && old.at(-1 - tail) === now.at(-1 - tail)) tail++;
+  const shift = now.length - old.length;
+  const moved = (span) => ({ ...span, start: span.start + shift, end: span.end + shift });
+  const later = spans.filter(({ start }) => start >= old.length - tail);
+  return [...spans.filter(({ end }) => end <= head), ...later.map(moved)];
 }
 
 /** The stretch of the browser's selection that lies in an element, which shows a text this long. */
@@ -54,9 +64,17 @@ function stepped(words, span, step, extend) {
 
 /** A text with its `entities()`, in which words can be picked. `place` keeps its scrolling. */
 export function selector(text, entities, place) {
-  const [letters, words] = [[...text], wordsOf(text)];
+  const letters = [...text];
+  let words = wordsOf(text, WORD);
+  const byLetter = button(".plain.toggle", toggle, "Parts of words");
+  byLetter.setAttribute("aria-pressed", false);
+  function toggle() {
+    const on = byLetter.getAttribute("aria-pressed") === "false";
+    byLetter.setAttribute("aria-pressed", on);
+    words = wordsOf(text, on ? LETTER : WORD);
+  }
   const frame = h(".markable", { onscroll: () => (place.scroll = frame.scrollTop) });
-  const hint = h("p.hint", { role: "status" });
+  const hint = h("p.hint.grow", { role: "status" });
   let span = null;
   let dragging = false;
 
@@ -114,5 +132,11 @@ export function selector(text, entities, place) {
     return true;
   }
   const ask = () => !fill(hint, h("strong", "Select some words first."));
-  return { element: h(".stack", frame, hint), span: () => span, show, key, ask };
+  return {
+    element: h(".stack.marking", frame, h(".line", hint, byLetter)),
+    span: () => span,
+    show,
+    key,
+    ask,
+  };
 }

@@ -1,13 +1,21 @@
 // A stored example as a row, which can be corrected or erased.
 
-import { erase, isMeant, store } from "./changes.js";
-import { button, fill, h } from "./dom.js";
+import { read } from "./api.js";
+import { erase, leave, store } from "./changes.js";
+import { button, fill, h, slot } from "./dom.js";
 import { editor } from "./editors.js";
-import { targetOf, teacherOf } from "./model.js";
+import { labelNames, model, same, targetOf, teacherOf } from "./model.js";
+import { KEYS } from "./picker.js";
+import { about } from "./seen.js";
 import { storedView, targetView } from "./show.js";
 
-/** `sent` gets the promise of each change's reply. `extra` goes below the example. */
-export function storedRow(item, sent, extra) {
+const WHOLE = "This text is partly marked. Once it is saved, its other words are no entities.";
+
+/**
+ * `sent` gets the promise of each change's reply. `advice` goes below a suspect, and so a change
+ * that is made in sight of it settles the doubt.
+ */
+export function storedRow(item, sent, advice) {
   const { example } = item;
   const drawer = h(".drawer");
   function close() {
@@ -19,29 +27,48 @@ export function storedRow(item, sent, extra) {
     drawer.dispatchEvent(new Event("cancel", { bubbles: true }));
   }
   function act(change) {
-    if (!isMeant(item.subject)) return false;
+    const draft = item.draft;
     close();
-    sent(change());
+    const reply = change();
+    reply.then((saved) => saved || Object.assign(item, { draft, refused: true }));
+    sent(reply);
     return true;
   }
-  function edit() {
-    const save = (target, made) => act(() => store(item, target, made));
-    const own = editor({ item, target: targetOf(example), save, stored: true, keys: true });
-    const onkeydown = (event) => own.key(event) && event.preventDefault();
-    const foot = h(".line", button("", cancel, "Cancel"));
-    fill(drawer, h(".stack", { tabindex: -1, onkeydown }, own.element, foot));
-    drawer.firstChild.focus();
+  function save(target, made) {
+    const asItIs = same(target, targetOf(example)) && !example.partial;
+    return act(() => (asItIs && advice ? leave(item) : store(item, target, made, !!advice)));
+  }
+  async function edit(asked) {
+    const place = slot();
+    const foot = h(".line", button("", cancel, "Cancel"), example.partial && h("p.hint", WHOLE));
+    let controls;
+    const onkeydown = (event) => controls?.key(event) && event.preventDefault();
+    fill(drawer, h(".stack", { tabindex: -1, onkeydown }, place.element, foot));
+    if (asked) drawer.firstChild.focus();
+    await place.load("Finding likely labels", async () => {
+      const many = model.task !== "entities" && labelNames().length > KEYS;
+      const likely = many && (await read(`page/likely/${example.id}`)).scores;
+      controls = editor({
+        item,
+        target: targetOf(example),
+        likely,
+        save,
+        stored: true,
+        keys: true,
+      });
+      return controls.element;
+    });
   }
   function askToErase() {
-    if (!isMeant(Symbol())) return; // A double click must not reach the button below.
     const yes = button(".danger", () => act(() => erase(item)), "Erase for good");
     const warning = h("span.grow", "It goes from the history too. This cannot be undone.");
-    fill(drawer, h(".line.wrap", warning, yes, button("", cancel, "Cancel")));
+    fill(drawer, about(h(".line.wrap", warning, yes, button("", cancel, "Cancel")), yes));
   }
   const history = h("a.quiet", { href: `#history?id=${example.id}`, title: "Its history" });
   fill(history, [`#${example.id}`, example.key].filter(Boolean).join(" · "));
   const mark = teacherOf(example) && h("span.quiet", `model-labelled by ${teacherOf(example)}`);
-  return h(
+  if (item.draft !== undefined) edit(false);
+  const row = h(
     "li",
     h(
       ".stored",
@@ -49,9 +76,10 @@ export function storedRow(item, sent, extra) {
       h(".line.wrap", targetView(targetOf(example)), history, mark),
       h(".line", button(".plain", edit, "Change"), button(".plain", askToErase, "Erase")),
     ),
-    extra,
+    advice,
     drawer,
   );
+  return about(row, `${item.subject} ${example.version}`);
 }
 
 export const isBeingEdited = (list) => !!list.querySelector(".drawer:not(:empty)");

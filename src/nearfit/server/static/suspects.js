@@ -1,13 +1,14 @@
 // Review the stored labels that the rest of the memory disagrees with. A row that is dealt with
 // keeps its place, so that no other comes under the pointer.
 
-import { call, query } from "./api.js";
-import { isMeant, itemOf, leave, store } from "./changes.js";
+import { query, read } from "./api.js";
+import { itemOf, leave, store } from "./changes.js";
 import { button, empty, fill, h, slot } from "./dom.js";
 import { evidenceList } from "./evidence.js";
+import { touches } from "./history.js";
 import { model, targetOf } from "./model.js";
 import { marked, percent, targetView } from "./show.js";
-import { storedRow } from "./stored.js";
+import { isBeingEdited, storedRow } from "./stored.js";
 
 const PAGE = 50;
 
@@ -23,7 +24,8 @@ function suspectRow(suspect) {
     settle("Saving");
     fill(outcome, (await reply) ? "Saved" : "Not saved");
   }
-  const act = (change) => () => isMeant(item.subject) && sent(change());
+  const accept = () => sent(store(item, better, [], true));
+  const keep = () => sent(leave(item));
   const twin = suspect.reason === "contradiction";
   const { evidence } = suspect.suggestion;
   const why = h("div");
@@ -36,23 +38,21 @@ function suspectRow(suspect) {
       targetView(better),
       h("span.quiet.grow", !twin && `doubt ${percent(suspect.doubt)}`),
       outcome,
-      !twin &&
-        button(
-          ".primary",
-          act(() => store(item, better)),
-          "Accept",
-        ),
-      button(
-        "",
-        act(() => leave(item)),
-        "Leave it",
-      ),
+      button(".primary", accept, "Accept"),
+      button("", keep, "Leave it"),
     ),
+    twin && h("p.hint", "If you leave it, its answer counts again, and not the copy's."),
     model.task === "entities" && marked(suspect.text, better),
     evidence.length > 0 && h("details", { ontoggle }, h("summary", "Evidence"), why),
   );
   const row = storedRow(item, sent, advice);
-  return { row, settle, neighbours: evidence.map(({ id }) => id) };
+  /** Only its place is kept. */
+  function erased() {
+    row.style.minHeight = `${row.offsetHeight}px`;
+    settle("Erased");
+    fill(row, outcome);
+  }
+  return { row, settle, erased, neighbours: evidence.map(({ id }) => id) };
 }
 
 export function suspectsView() {
@@ -69,7 +69,7 @@ export function suspectsView() {
           listed.querySelectorAll(":scope > :not(.pending)").length - PAGE,
         );
         const limit = own.size ? 2 * PAGE : PAGE;
-        const { suspects } = await call("GET", `suspects?${query({ offset, limit })}`);
+        const { suspects } = await read(`suspects?${query({ offset, limit })}`);
         for (const suspect of suspects.filter(({ id }) => !own.has(id))) {
           own.set(suspect.id, suspectRow(suspect));
           listed.append(own.get(suspect.id).row);
@@ -91,10 +91,14 @@ export function suspectsView() {
     if (foreign?.kind.endsWith("label")) return check();
     if (entry?.address === "page/confirmations") return;
     const ids = foreign?.examples.map(({ id }) => id) ?? reply.ids ?? [reply.removed];
-    for (const [id, own] of rows) {
-      if (own.row.inert) continue;
-      if (ids.includes(id)) own.settle(`Changed by ${foreign?.by ?? "someone else"}`);
-      else if (own.neighbours.some((n) => ids.includes(n))) own.settle("A neighbour has changed");
+    const unlisted = (id) => !ids.includes(id) && touches(foreign, id);
+    if (foreign && [...rows.keys()].some(unlisted)) return check();
+    const erasure = foreign?.kind === "remove" || entry?.method === "DELETE";
+    for (const [id, { row, settle, erased, neighbours }] of rows) {
+      if (erasure && ids.includes(id)) erased();
+      else if (row.inert || isBeingEdited(row)) continue;
+      else if (ids.includes(id)) settle(`Changed by ${foreign?.by ?? "someone else"}`);
+      else if (neighbours.some((n) => ids.includes(n))) settle("A neighbour has changed");
     }
   }
   return { element: list.element, open: check, changed };

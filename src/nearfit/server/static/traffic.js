@@ -1,38 +1,55 @@
 // What the server's last answers were like, and how its teachers are doing.
 
-import { call } from "./api.js";
-import { isMeant, withdraw } from "./changes.js";
+import { read } from "./api.js";
+import { withdraw } from "./changes.js";
 import { button, empty, h, slot } from "./dom.js";
-import { bar, chip, count, number } from "./show.js";
+import { number } from "./model.js";
+import { about } from "./seen.js";
+import { bar, chip, count } from "./show.js";
 
 const share = (value) => (value === null ? "–" : `${(100 * value).toFixed(1)}%`);
 
 const figure = (name, value, note) =>
   h(".figure", h("h2", name), h("strong", share(value)), h("p.hint", note));
 
-function teacherCard([name, own]) {
-  const { asked, alone, failed, checked } = own;
-  const takeBack = () => isMeant(Symbol()) && withdraw(name);
-  const checks = `By ${count(checked, "check")}. Allowed: ${share(own.max_error)}.`;
-  const unanswered = failed ? ` It left ${number(failed)} unanswered.` : "";
+function failing({ asked, failed, recent }) {
+  const tally = recent?.questions ? recent : { questions: asked + failed, failed };
+  if (2 * tally.failed <= tally.questions) return null;
+  const text = `It gave no usable answer to ${number(tally.failed)} of its last ${count(tally.questions, "input")}.`;
   return h(
+    "p.bad",
+    { role: "alert" },
+    h("strong", text),
+    " The log of the program that asks it says why.",
+  );
+}
+
+function teacherCard([name, figures]) {
+  const { asked, alone, failed, checked } = figures;
+  const takeBack = () => withdraw(name);
+  const checks = `By ${count(checked, "check")}. Allowed: ${share(figures.max_error)}.`;
+  const unanswered = failed ? ` It left ${number(failed)} unanswered.` : "";
+  const card = h(
     "section.card.stack.teacher",
     h(
       ".line",
       h("h2.grow", "Teacher: ", h("bdi", name)),
       button("", takeBack, "Take back its examples"),
     ),
+    failing(figures),
     h(
       ".figures",
-      figure("Checked error", own.checked_error, checks),
+      figure("Checked error", figures.checked_error, checks),
       figure(
         "Asked",
         asked + alone ? asked / (asked + alone) : null,
         `${number(asked)} of ${count(asked + alone, "input")} so far.${unanswered}`,
       ),
     ),
-    own.out_of_reach && h("p.bad", "This error is out of reach, so nearly every input is asked."),
+    figures.out_of_reach &&
+      h("p.bad", "This error is out of reach, so nearly every input is asked."),
   );
+  return about(card, name);
 }
 
 function answersCard({ answers, alone, unfamiliar, labels }) {
@@ -52,15 +69,16 @@ function answersCard({ answers, alone, unfamiliar, labels }) {
 
 export function trafficView() {
   const place = slot();
-  let last;
   async function page() {
-    const found = await call("GET", "page/traffic");
-    const unchanged = last === (last = JSON.stringify(found));
-    if (unchanged && place.element.querySelector(":scope > .stack"))
-      return place.element.firstChild;
-    return h(".stack", Object.entries(found.teachers).map(teacherCard), answersCard(found));
+    const traffic = await read("page/traffic");
+    const now = h(
+      ".stack",
+      Object.entries(traffic.teachers).map(teacherCard),
+      answersCard(traffic),
+    );
+    return () => (now.isEqualNode(place.element.firstChild) ? place.element.firstChild : now);
   }
-  const show = (quietly) => place.load("Counting", page, quietly);
-  addEventListener("status", () => place.element.isConnected && show(true));
-  return { element: place.element, open: () => show(false), changed: () => show(true) };
+  const changed = () => place.element.isConnected && place.update("Counting", page);
+  addEventListener("status", changed);
+  return { element: place.element, open: () => place.load("Counting", page), changed };
 }
