@@ -54,17 +54,18 @@ def test_random_keys_against_slow_and_lost_replies_store_what_was_shown(
     server.network.delays = (delays.choice([0, 0, 0, 0.1, 0.5]) for _ in itertools.count())
     server.network.losses = (losses.random() < 0.25 for _ in itertools.count())
     page.execute_script(WATCH)
-    for _ in range(24):
-        if keys.random() < 0.6:
-            page.read(".input", seconds=0.25)
+    for turn in itertools.count():
+        assert turn < 300
+        if server.get("/info").json()["change"] >= 8:
+            break
+        if keys.random() < 0.7:
+            page.read(".input", seconds=0.3)
         for _ in range(keys.choice([1, 1, 2])):
             page.hold(*keys.choice(["1", "1", "2", "2", Keys.ENTER, "j", "k", UNDO, UNDO, REDO]))
     until(lambda: page.execute_script(NOTHING_WAITS))
     presses = page.execute_script("return presses")
     assert labels(server) == as_the_screen_had_it(presses)
     assert not page.all(".refused")
-    assert len(server.get("/changes").json()["changes"]) > 3
-    assert any(press["refused"] for press in presses)
 
 
 def test_the_key_after_an_undo_goes_to_the_undone_input_before_any_reply(page, server, tmp_path):

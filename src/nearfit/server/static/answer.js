@@ -6,7 +6,7 @@ import { fill, h, slot } from "./dom.js";
 import { editor } from "./editors.js";
 import { evidencePanel } from "./evidence.js";
 import { touches } from "./history.js";
-import { labelNames, model, refresh, same, targetOf, teacherOf } from "./model.js";
+import { caughtUp, labelNames, model, refresh, same, targetOf, teacherOf } from "./model.js";
 import { isSaving, outbox } from "./outbox.js";
 import { KEYS } from "./picker.js";
 import { about } from "./seen.js";
@@ -41,6 +41,7 @@ function verdicts({ answer, twin }) {
 async function answered(input) {
   const { answer, twin } = await read("page/predict", { input });
   if (answer.no_answer === "blank") throw new Error("The input is blank.");
+  await caughtUp;
   const scored = Object.keys(answer.scores ?? {});
   if (scored.some((name) => !(name in model.labels))) await refresh();
   const likely = twin && scored.length > KEYS && (await read(`page/likely/${twin.id}`));

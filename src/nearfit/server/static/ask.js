@@ -125,7 +125,7 @@ export function askView() {
 
   function key(event) {
     const { key, target, ctrlKey, metaKey, altKey } = event;
-    if (entities && current) return key !== "Enter" && panel.key(event);
+    if (entities && box.value) return key !== "Enter" && panel.key(event);
     const pressing = key === " " && target.matches("button, summary");
     if (
       [...key].length === 1 &&

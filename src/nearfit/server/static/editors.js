@@ -4,12 +4,13 @@
 import { remember } from "./changes.js";
 import { button, fill, form, h, isShortcut } from "./dom.js";
 import { labelNames, model, number, same } from "./model.js";
+import { isSaving } from "./outbox.js";
 import { KEYS, picker } from "./picker.js";
 import { tell } from "./seen.js";
 import { selector } from "./spans.js";
 
 const LIKELY = 5;
-const entityNames = []; // in the order of their keys, which is the same for every text
+let entityNames = []; // in the order of their keys, which is the same for every text
 
 /** A few labels keep their places from one input to the next. Of many, the likely are shown. */
 function offered(scores, most = LIKELY) {
@@ -81,13 +82,14 @@ function entityEditor({ item, draft, change, made, isLabel }) {
     if (!span) return text.ask();
     const others = draft().filter((old) => old.end <= span.start || span.end <= old.start);
     const marks = label ? [{ start: span.start, end: span.end, label }] : [];
-    if (label) labels.add(label, typed);
+    if (typed) entityNames = labels.add(label, true);
     change([...others, ...marks].sort((a, b) => a.start - b.start));
   }
   const more = button(".choice", () => give(null), h("kbd", "0"), "No entity");
-  const names = [...entityNames, ...offered(model.labels, 2 * KEYS)].filter(isLabel);
-  entityNames.splice(0, Infinity, ...new Set(names));
-  const labels = picker({ names: entityNames, pick: give, made, keys: true, more });
+  const ordered = new Set([...entityNames, ...offered(model.labels, 2 * KEYS), ...made]);
+  const names = [...ordered].filter(isLabel);
+  if (!entityNames.length) entityNames = names;
+  const labels = picker({ names, pick: give, made, keys: true, more });
   function key(event) {
     if (text.key(event)) return true;
     if (event.key !== "0") return labels.key(event);
@@ -101,7 +103,7 @@ function entityEditor({ item, draft, change, made, isLabel }) {
     show: text.show,
     span: text.span,
     unused: labels.unused,
-    names: entityNames,
+    names,
   };
 }
 
@@ -132,7 +134,8 @@ export function editor({ item, target, scores, likely, save, stored, keys }) {
   const state = h("span.quiet.state-of-draft");
 
   function confirm(next) {
-    if (stored && same(next, target) && !keys) return !tell("That is what is stored.");
+    if (stored && same(next, target) && !keys && !isSaving(item))
+      return !tell("That is what is stored.");
     if (
       !save(
         next,

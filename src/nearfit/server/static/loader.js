@@ -82,7 +82,7 @@ function question({ rows, may_have_header }, answer) {
 /** A form about a file that is not UTF-8. `answer` gets the encoding. */
 function encodingQuestion(readings, answer) {
   const option = ({ encoding, name, sample }) =>
-    h("option", { value: encoding }, `${name}: ${sample}`);
+    h("option", { value: encoding }, `${sample} · ${name}`);
   const select = h("select", readings.map(option));
   return form(
     ".card.stack.question",

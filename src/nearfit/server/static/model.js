@@ -47,7 +47,11 @@ async function look() {
   Object.assign(status, now, { lost: false });
 }
 
+/** It settles once `model` has taken in this tab's last change. */
+export let caughtUp;
+
 addEventListener("outbox", ({ detail: { entry, reply } }) => {
+  if (entry) caughtUp = refresh().catch(() => {});
   if (entry?.address === "refit" && reply) status.refit = reply;
 });
 

@@ -40,7 +40,9 @@ export function submit(change) {
 
 async function request({ method, address, body, key, model, tries, undoes }) {
   const options = { key, model, seconds: PATIENCE * (1 + tries) };
-  if (body.fields?.image && !body.fields.image.size) body.fields.image = await ofBrowser.get(key);
+  const { fields } = body; // A picture does not outlast a reload with the rest.
+  if (fields?.image && !fields.image.size)
+    fields.image = (await ofBrowser.get(key)) ?? fields.image;
   if (method === "DELETE") return call(method, `${address}?${query(body)}`, undefined, options);
   if (!undoes) return call(method, address, body, options);
   const undone = outbox.done.find((done) => done.key === undoes);

@@ -73,10 +73,11 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
   /** Give a label a button, or if it was `typed` a key. That is the last, so no other changes. */
   function add(name, typed) {
     const place = names.indexOf(name);
-    if (place >= 0 && !(typed && place >= KEYS)) return;
+    if (place >= 0 && !(typed && place >= KEYS)) return names;
     if (place >= 0) names.splice(place, 1);
     names.splice(typed ? KEYS - 1 : Infinity, 0, name);
     fill(choices, names.map(choice), more);
+    return names;
   }
   function mark(chosen) {
     for (const name of chosen) add(name);

@@ -20,7 +20,7 @@ import { historyView } from "./history.js";
 import { author, keepAuthor, ofBrowser } from "./kept.js";
 import { mapView } from "./map.js";
 import { memoryView } from "./memory.js";
-import { TARGET_FIELDS, follow, model, refresh } from "./model.js";
+import { TARGET_FIELDS, caughtUp, follow, model, refresh } from "./model.js";
 import { drain, outbox } from "./outbox.js";
 import { queueView } from "./queue.js";
 import { count } from "./show.js";
@@ -162,7 +162,7 @@ addEventListener("signed out", signIn);
 addEventListener("replaced", showReplaced);
 addEventListener("outbox", async ({ detail }) => {
   if (!detail.entry) return;
-  await refresh().catch(() => {});
+  await caughtUp;
   view?.changed?.(detail);
 });
 addEventListener("foreign change", ({ detail }) => view?.changed?.({ foreign: detail }));

@@ -36,7 +36,8 @@ function tooQuick(press, { subject, since }) {
   const held = since > 0 && press.time < hold.until && subject !== hold.subject;
   const refused = doubled || held || press.time - since < SLIP;
   last = { ...press, subject: refused ? last.subject : subject };
-  if (!doubled) missed = refused;
+  if (!refused) hold = {};
+  if (!doubled && since > 0) missed = refused;
   return refused && "That came too quickly, so it was left out. Repeat it if you meant it.";
 }
 
@@ -79,15 +80,17 @@ export function deliver(event, element, use, { single, travels }) {
   if (!/^(\S|Enter|Arrow(Left|Right))$/u.test(key)) return false;
   if (broken && key !== "Enter" && time - last.time > FRESH_START) broken = false;
   let wrong = "Part of what you typed was left out, so none of it counts. Press Esc and retype it.";
-  if (broken) [broken, last.time] = [key !== "Enter", time];
-  else if (travels.test(key)) return use(event);
-  else {
+  if (broken) [broken, missed, last.time] = [key !== "Enter", true, time];
+  else if (travels.test(key)) {
+    hold = {};
+    return use(event);
+  } else {
     const mark = markOf(element) ?? { since: Infinity };
     wrong = tooQuick({ key, time }, mark);
     if (!wrong && use(event)) return true;
     broken = !single.test(key);
     if (!wrong) [missed, wrong] = [true, `“${key}” is no key here.`];
-    if (broken) wrong += " Press Esc first.";
+    if (broken) wrong += " Press Esc to go on.";
   }
   tell(wrong);
   return true;

@@ -36,7 +36,7 @@ export function storedRow(item, sent, advice) {
   }
   function save(target, made) {
     const asItIs = same(target, targetOf(example)) && !example.partial;
-    return act(() => (asItIs && advice ? leave(item) : store(item, target, made, !!advice)));
+    return act(() => (asItIs ? leave(item) : store(item, target, made, !!advice)));
   }
   async function edit(asked) {
     const place = slot();

@@ -46,13 +46,14 @@ function suspectRow(suspect) {
     evidence.length > 0 && h("details", { ontoggle }, h("summary", "Evidence"), why),
   );
   const row = storedRow(item, sent, advice);
+  const neighbours = evidence.map(({ id }) => id);
   /** Only its place is kept. */
   function erased() {
     row.style.minHeight = `${row.offsetHeight}px`;
     settle("Erased");
     fill(row, outcome);
   }
-  return { row, settle, erased, neighbours: evidence.map(({ id }) => id) };
+  return { row, settle, erased, neighbours, copy: twin && neighbours[0] };
 }
 
 export function suspectsView() {
@@ -87,9 +88,11 @@ export function suspectsView() {
     });
 
   function changed({ entry, reply, foreign }) {
-    if (entry && (entry.undoes || !reply)) return check();
+    if (entry && (entry.undoes || !reply || !entry.subject)) return check();
     if (foreign?.kind.endsWith("label")) return check();
-    if (entry?.address === "page/confirmations") return;
+    if (entry?.address === "page/confirmations") {
+      return rows.get(rows.get(entry.body.id)?.copy)?.settle("Overruled now");
+    }
     const ids = foreign?.examples.map(({ id }) => id) ?? reply.ids ?? [reply.removed];
     const unlisted = (id) => !ids.includes(id) && touches(foreign, id);
     if (foreign && [...rows.keys()].some(unlisted)) return check();
