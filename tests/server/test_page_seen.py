@@ -218,6 +218,23 @@ def test_no_change_reaches_a_model_that_has_replaced_the_one_that_was_shown(page
     assert server.get("/changes").json()["changes"] == []
 
 
+def test_a_rows_draft_outlasts_another_view_and_a_refusal(page, serve):
+    server = serve("multilabel")
+    page.visit(server, "#memory")
+    page.click("button", "Change")
+    page.click(".drawer .choice", "coast")
+    page.click("nav a", "History")
+    server.patch("/examples/60", json={"labels": ["rain"], "version": 0})
+    page.click("nav a", "Memory")
+    page.click(".confirm", "Save")
+    page.see(".refused", "version")
+    page.see("li:first-child .stored .chip", "rain")
+    page.click("#facts")
+    page.click(".confirm", "Save")
+    page.see(".saved")
+    assert (server.stored()[0]["labels"], page.all(".refused")) == (["coast", "sun"], [])
+
+
 def test_a_lost_answer_is_asked_for_again(page, server):
     page.visit(server)
     page.see("textarea")

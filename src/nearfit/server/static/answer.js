@@ -49,17 +49,18 @@ async function answered(input) {
 }
 
 /**
+ * `items` gives all that it may be asked to show, each with another input.
  * `settled` is called once an item's answer is on its way to be stored. With it, keys store
  * answers too. With `echo`, the input is shown.
  */
-export function answerPanel({ settled, echo }) {
+export function answerPanel({ items, settled, echo }) {
   const place = slot();
-  const subjects = new Set(); // of the items that it has been given
   let item; // that is wanted
   let shown; // the item that is on the screen, since when, and its parts
 
   /** Another view's change may be of the same input. Another of this panel's is not. */
-  const concerns = ({ subject }, wanted) => subject === wanted.subject || !subjects.has(subject);
+  const concerns = ({ subject }, wanted) =>
+    subject === wanted.subject || !items().some((other) => other.subject === subject);
 
   function editorFor(current, { answer, twin, scores }) {
     function save(target, made) {
@@ -111,7 +112,6 @@ export function answerPanel({ settled, echo }) {
 
   /** An item that is being saved or undone comes up at once, as it was. It is then `known`. */
   function show(next, { afresh, known } = {}) {
-    subjects.add(next.subject);
     if (next !== shown?.item) clear();
     if (next.reply && isSaving(next) && (!shown || known)) {
       place.put(build(next, { afresh: true, known, old: true }));

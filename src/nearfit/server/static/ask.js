@@ -50,7 +50,7 @@ function controls() {
 
 export function askView() {
   const [fields, read] = controls();
-  const panel = answerPanel({ echo: model.input === "image" });
+  const panel = answerPanel({ items: () => [...items.values()], echo: model.input === "image" });
   const below = h("div");
   const unsaved = h(".stack");
   const entities = model.task === "entities";

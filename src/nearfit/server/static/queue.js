@@ -35,6 +35,7 @@ export function queueView() {
 
   const isOpen = (item) => !item.done && !isSaving(item);
   const panel = answerPanel({
+    items: () => items,
     echo: true,
     async settled() {
       const own = ++turn;

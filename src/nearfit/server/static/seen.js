@@ -44,7 +44,7 @@ function tooQuick(press, { subject, since }) {
 function moved({ time }) {
   if (!aim || aim.subject === subjectAt(aim) || time - aim.refused > GLANCE) return (aim = null);
   aim.refused = time;
-  return "Another row has come under the pointer, so the click was left out. Look, and click again.";
+  return "The list has changed under the pointer, so the click was left out. Look, and click again.";
 }
 
 function onClick(event) {
