@@ -1,23 +1,27 @@
-"""Fit the default weights of the signals, on small samples of the training sets.
+"""Fit the weights of `nearfit/estimators/defaults.py`, on parts of the training sets.
 
-`python -m benchmarks.defaults path/to/data` prints the table of `nearfit/estimators/defaults.py`.
-No test set is read.
+Run it as `BENCH_DEV=1 python -m benchmarks.defaults path/to/data`, so that no test set is read.
 """
 
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
-from benchmarks import features, laws, sets
+from benchmarks import common, features, laws, sets
+from nearfit.api import changes
+from nearfit.api.live import Live
 from nearfit.arrays import Floats
-from nearfit.estimators import estimator, ranking
+from nearfit.estimators import estimator, ranking, superseding
 from nearfit.estimators.ranking import SHORTLIST, SIGNALS, Signals
 from nearfit.fitting.scoring import fitted_weights
 from nearfit.plan import Plan
-from nearfit.records import Task
+from nearfit.records import Example, Task
 from nearfit.tasks import OUTPUTS
 
 ASKED = 400  # inputs for each sample
@@ -75,8 +79,87 @@ def pooled(task: Task, samples: list[tuple[Signals, Floats]]) -> dict[str, float
     return {name: round(weight, 2) for name, weight in weights.items() if round(weight, 2)}
 
 
+def _streams(data: Path) -> Iterator[tuple[Live, Sequence[Example], tuple[float, float]]]:
+    """Yield models and inputs, with what it costs to miss a drift there, and to imagine one."""
+    for ordinary, seed in ((ordinary, seed) for ordinary in (0, 300) for seed in range(20, 32)):
+        live, added, (moved, others) = laws.drifted(data, ordinary, seed)
+        changes.add(live, added)
+        yield from ((live, moved, (1.5, 1.0)), (live, others, (0.05, 0.7)))
+    for name, first, seed in (
+        *(("banking77", 1500, seed) for seed in (1, 2, 4, 5)),
+        *(("sst2", 1000, seed) for seed in (1, 2)),
+        ("banking77", 400, 3),
+        ("trec", 1000, 1),
+        ("trec4", 300, 1),
+    ):
+        found = sets.load(data, name)
+        train = sets.shuffled(found.train, seed)
+        laws.correct(live := laws.fitted(found, train[:first]), train[first : first + 3000])
+        yield live, found.test, (0.05, 2.0)
+    for name in ("trec", "esco"):
+        train = sets.shuffled((found := sets.load(data, name)).train, 1)
+        live = laws.fitted(found, train[:500])
+        for start in range(500, 2500, 50):
+            changes.add(live, train[start : start + 50])
+        yield live, found.test, (0.05, 1.0)
+    found = sets.load(data, "banking77")
+    for count in (6, 16):  # New labels come in two changes.
+        new = np.random.default_rng(count).permutation(found.names)[:15].tolist()
+        old, few = ([e for e in found.train if (e.target in new) == m] for m in (False, True))
+        live, few = (
+            common.fit(found.schema, laws.drawn(old, 20, 0), frozen=True),
+            laws.drawn(few, count, 0),
+        )
+        for part in (few[::2], few[1::2]):
+            changes.add(live, part)
+        yield live, found.test, (0.05, 1.0)
+
+
+def _signs(live: Live, asked: Sequence[Example]) -> list[tuple[Floats, bool]]:
+    """Give the terms of each possible drift that would change an answer, and whether it should."""
+    names, rows, terms_of = live.state().view.columns.labels.names, [], superseding.drift_terms
+
+    def record(
+        around: Any, query: int, keys: Floats, old: int, fellows: Any, columns: Any
+    ) -> Floats:
+        terms = terms_of(around, query, keys, old, fellows, columns)
+        was, now = (names[columns.of(around.codes[query, n])[0]] for n in (old, fellows[0]))
+        rows.append((terms, query, was, now))
+        return terms
+
+    found = []
+    with (
+        patch.object(estimator, "in_blocks", lambda count, work: [work(np.arange(count))]),
+        patch.object(superseding, "drift_terms", record),
+        patch.object(superseding, "DRIFT", (-99, *[0] * (len(superseding.DRIFT) - 1))),
+        patch("nearfit.boilerplate.messages", lambda *_: {}),
+    ):
+        for lot in (asked[start : start + 500] for start in range(0, min(len(asked), 1500), 500)):
+            answers = live.predict([example.input for example in lot], Plan(evidence=0))
+            found += [
+                (terms, lot[query].target == now)
+                for terms, query, was, now in rows
+                if lot[query].target in (was, now) and answers[query].scores[was] > 0.3
+            ]
+            rows.clear()
+    return found
+
+
+def drift(data: Path) -> tuple[float, ...]:
+    rows = [
+        (terms[1:], moved, costs[not moved])
+        for live, asked, costs in _streams(data)
+        for terms, moved in _signs(live, asked)
+    ]
+    fit = LogisticRegression(C=30, max_iter=1000).fit(*map(np.array, zip(*rows, strict=True)))
+    return tuple(np.append(fit.intercept_, fit.coef_).round(2).tolist())
+
+
 if __name__ == "__main__":
+    if not sets.DEV:
+        sys.exit(__doc__)
     with features.cached():
+        print(f"DRIFT = {drift(Path(sys.argv[1]))}", flush=True)
         for task, steps in SAMPLES.items():
             cells = [(name, step) for name in steps for step in steps[name]]
             samples = [measured(Path(sys.argv[1]), *cell, seed=0) for cell in cells]

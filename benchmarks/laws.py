@@ -122,15 +122,18 @@ def lasting(data: Path, name: str, seed: int) -> dict[str, Any]:
     return {"scores": [*scores, judged(live, copies)["score"]]}
 
 
-@_cached
-def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
-    """Banking77's intents lie in 15 queues. Three move, and each gets five corrections."""
+def drifted(
+    data: Path, ordinary: int, seed: int
+) -> tuple[Live, list[Example], list[list[Example]]]:
+    """Banking77's intents lie in 15 queues, and three move.
+
+    Gives a model of 1,500 examples from before; five corrections for each, and `ordinary` rows of
+    the other intents; and the test inputs of the moved intents, and of the others.
+    """
     found, random = sets.load(data, "banking77"), np.random.default_rng(seed)
     intents = random.permutation(found.names).tolist()
     old = {intent: number % QUEUES for number, intent in enumerate(intents)}
-    new = old | {
-        intent: (old[intent] + random.integers(1, QUEUES)) % QUEUES for intent in intents[:MOVED]
-    }
+    new = old | {x: (old[x] + random.integers(1, QUEUES)) % QUEUES for x in intents[:MOVED]}
 
     def queued(examples: Sequence[Example], queues: dict[str, int]) -> list[Example]:
         return [replace(e, target=f"queue {queues[str(e.target)]}") for e in examples]
@@ -139,31 +142,54 @@ def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
         return [[e for e in examples if (e.target in intents[:MOVED]) == m] for m in (True, False)]
 
     train = sets.shuffled(found.train, seed)
-    live, (moved, others) = (
-        common.fit(found.schema, queued(train[:1500], old), frozen=True),
-        parted(train[1500:]),
-    )
-    asked = [queued(part, new) for part in parted(found.test)]
-    before = judged(live, asked[1])["score"]
-    changes.add(live, queued(drawn(moved, CORRECTIONS, seed) + others[:ordinary], new))
-    return {
-        "moved": judged(live, asked[0])["score"],
-        "others": judged(live, asked[1])["score"] - before,
-    }
+    live = common.fit(found.schema, queued(train[:1500], old), frozen=True)
+    moved, others = parted(train[1500:])
+    added = queued(drawn(moved, CORRECTIONS, seed) + others[:ordinary], new)
+    return live, added, [queued(part, new) for part in parted(found.test)]
+
+
+@_cached
+def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
+    """`before` is the other intents' score with the ordinary rows, and without the corrections."""
+    live, added, (moved, others) = drifted(data, ordinary, seed)
+    changes.add(live, added[len(added) - ordinary :])
+    before = judged(live, others)["score"]
+    if ordinary:
+        changes.undo(live, None)
+    changes.add(live, added)
+    return judged(live, others) | {"before": before, "moved": judged(live, moved)["score"]}
+
+
+def correct(live: Live, examples: Sequence[Example], at_once: int = 20) -> None:
+    """Add only those examples that are answered wrongly when their turn comes."""
+    for start in range(0, len(examples), at_once):
+        lot = examples[start : start + at_once]
+        answers = live.predict([example.input for example in lot], Plan(evidence=0))
+        changes.add(live, [e for e, a in zip(lot, answers, strict=True) if a.target != e.target])
 
 
 @_cached
 def corrected(data: Path, name: str, seed: int) -> dict[str, Any]:
-    """Fit 1,500 examples. Of 3,000 more, add only those that are answered wrongly, ten at a time."""
     found = sets.load(data, name)
     train = sets.shuffled(found.train, seed)
     live = fitted(found, train[:1500], seed)
-    before = judged(live, _asked(found))
-    for start in range(1500, min(len(train), 4500), 10):
-        lot = train[start : start + 10]
-        answers = live.predict([example.input for example in lot], Plan(evidence=0))
-        changes.add(live, [e for e, a in zip(lot, answers, strict=True) if a.target != e.target])
-    return judged(live, _asked(found)) | {"before": before["score"]}
+    before = judged(live, _asked(found))["score"]
+    correct(live, train[1500:4500])
+    return judged(live, _asked(found)) | {"before": before}
+
+
+@_cached
+def rare(data: Path, seed: int) -> dict[str, Any]:
+    """Of Banking77's labels, 64 have 40 examples. The other 13 get three each."""
+    found = sets.load(data, "banking77")
+    new = np.random.default_rng(seed).permutation(found.names)[:13].tolist()
+    common_ones, few = ([e for e in found.train if (e.target in new) == m] for m in (False, True))
+    live = common.fit(found.schema, drawn(common_ones, 40, seed), frozen=True)
+    changes.add(live, drawn(few, 3, seed))
+    asked = [example for example in found.test if example.target in new]
+    before = judged(live, asked)["score"]
+    nearfit.Model(live).refit()
+    return judged(live, asked) | {"before": before}
 
 
 @_cached
@@ -228,7 +254,8 @@ JOBS = [
     *(Job(growth, (name, step, seed)) for name, step in _cells() for seed in _seeds(step)),
     *(Job(lasting, (name, seed)) for name in ("banking77", "digits") for seed in common.SEEDS),
     *(Job(drift, (ordinary, seed)) for ordinary in (0, 300) for seed in DRAWS),
-    *(Job(corrected, (name, 0)) for name in ("banking77", "trec")),
+    *(Job(corrected, (name, 0)) for name in ("banking77", "trec", "sst2")),
+    *(Job(rare, (seed,)) for seed in common.SEEDS),
     *(Job(work, (0,)) for work in (flipped, customers)),
     *(Job(ablated, (part, 0)) for part in ("nothing", *PARTS)),
 ]

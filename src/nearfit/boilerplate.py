@@ -45,15 +45,19 @@ def messages(state: State, inputs: Sequence[Input], near: Neighbours | None) -> 
         message, rest = (" ".join(p for p in own if p not in shared) for own in (pieces, other))
         common = [piece for piece in pieces if piece in shared]
         said = min(len(message.split()), len(rest.split())) >= FEWEST_WORDS
-        if said and sum(map(len, common)) >= SHORTEST and _is_boilerplate(state, common, message):
+        if (
+            said
+            and sum(map(len, common)) >= SHORTEST
+            and _is_boilerplate(state, common, [message, rest])
+        ):
             found[number] = message
     return found
 
 
-def _is_boilerplate(state: State, shared: Sequence[str], message: str) -> bool:
-    """It is, if the examples that lack it are more like the message than they are like it."""
+def _is_boilerplate(state: State, shared: Sequence[str], messages: Sequence[str]) -> bool:
+    """It is, if the examples that lack it are more like the rest of either text than like it."""
     base, units, mark = state.base, state.view.units, max(shared, key=len)
-    blocks = base.encoder.encode(base.encoder.items([" ".join(shared), message]), every=False)
+    blocks = base.encoder.encode(base.encoder.items([" ".join(shared), *messages]), every=False)
     cosines, nearest = units.nearest(base.features.join(blocks), SEARCHED)
     visible = np.flatnonzero(units.visible)
     serials = [
@@ -68,4 +72,4 @@ def _is_boilerplate(state: State, shared: Sequence[str], message: str) -> bool:
     if agreeing > LOOKED_AT and 4 * agreeing > 3 * len(holders):
         return False  # It is a template, which tells the answer.
     lacking = cosines[0][[serial not in holders for serial in serials[0]]]
-    return bool(cosines[1, 0] > lacking.max(initial=0))
+    return bool(cosines[1:, 0].max() > lacking.max(initial=0))

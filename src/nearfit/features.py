@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -65,11 +66,17 @@ class Features:
         """Get back the direction that each unit had in the encoder's output."""
         return self.only(LAST).unwhitened(vectors)
 
+    @cached_property
+    def _inverses(self) -> Weights:
+        return {
+            n: np.linalg.inv(m.astype(np.float64)).astype(np.float32) for n, m in self.maps.items()
+        }
+
     def unwhitened(self, vectors: Floats) -> Floats:
         """Give joined vectors as they would be with no whitening."""
         parts, first = [], 0
         for name, share in self.shares.items():
-            inverse = np.linalg.inv(self.maps[name].astype(np.float64)).astype(np.float32)
+            inverse = self._inverses[name]
             part = vectors[:, first : (first := first + len(inverse))]
             parts.append(normalize(part @ inverse) * math.sqrt(share))
         return np.concatenate(parts, 1)

@@ -168,16 +168,16 @@ def estimate(
     if model.global_fit:
         fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
         priors = Priors(priors.base, view.columns.from_global(fitted))
-    weights, k = state.scorer("local").weights, plan.k or local.K
+    scorer, k = state.scorer("local"), plan.k or local.K
     if model.output.by_word and priors.global_fit is not None:
         unseen = view.derived("unseen", lambda: screening.unseen_entities(view.units))
         shares = screening.shares(items, priors.global_fit, queries, unseen)
         asked = np.flatnonzero(shares)
-        values, near = estimator.estimate(known, queries[asked], priors.of(asked), weights, k)
+        values, near = estimator.estimate(known, queries[asked], priors.of(asked), scorer, k)
         values = across_sentences(screening.blended(priors.global_fit, shares, values), items)
         near = near.spread(asked, shares)
     else:
-        values, near = estimator.estimate(known, queries, priors, weights, k)
+        values, near = estimator.estimate(known, queries, priors, scorer, k)
     found = Estimates(values, ["local"] * count, found.late, near if len(view.units) else None)
     state.pace.record(len(base), began)
     if plan.method in ("top", "all") and found.near and model.tunable:
@@ -208,7 +208,7 @@ def _from_the_words(
         return {}
     queries = base.features.only(WORDS).join(base.encoder.words(items))
     values, near = estimator.estimate(
-        state.knowledge(WORDS), queries, Priors(), settings.words.weights, plan.k or local.K
+        state.knowledge(WORDS), queries, Priors(), settings.words, plan.k or local.K
     )
     calibration = state.scaled(settings.words.calibration)
     answers = state.view.columns.answers(values, inputs, items, calibration)

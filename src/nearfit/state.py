@@ -48,6 +48,7 @@ class State:
                 view.totals,
                 base.name_vectors(view.columns.labels),
                 base.estimators.label_map,
+                base.features.unwhitened,
                 view.shared is not None,
             ),
         )

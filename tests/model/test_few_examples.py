@@ -53,3 +53,61 @@ def test_eight_examples_are_never_sure_and_learn_a_negation():
     assert max(a.score for a in model.predict(["do not cancel my order", "cancel it"])) < 0.95
     model.add(["don't cancel it", "please do not cancel", "I do not want to cancel"], ["keep"] * 3)
     assert model.predict("do not cancel my order")[0].label == "keep"
+
+
+FOOTER = (
+    "\n\nThis email is meant for its addressee alone, and may be privileged. If you got it in "
+    "error, please let us know and delete it. Opinions in it are the writer's own. We check our "
+    "mail for viruses, but take no blame for any harm. The office is shut at weekends."
+)
+
+
+@pytest.fixture
+def half():
+    return nearfit.fit(TICKETS[::2], frozen=True)
+
+
+def hits(model, form="{}"):
+    answers = model.predict([form.format(text) for text, _ in TICKETS[1::2]])
+    return sum(a.label == label for a, (_, label) in zip(answers, TICKETS[1::2], strict=True))
+
+
+@pytest.mark.parametrize(
+    "form", ["{}" + FOOTER, FOOTER + "\n{}", "{}" + FOOTER.replace("\n", "\n> ")]
+)
+def test_text_that_inputs_share_decides_nothing(half, form):
+    plain = hits(half)
+    for text, label in [("You charged me for a month too many.", "billing"), TICKETS[0]]:
+        half.add([form.format(text)], [label])
+        assert hits(half, form) >= plain - 1 >= 18
+
+
+def test_a_near_copy_of_a_long_correction_is_not_taken_for_boilerplate(half):
+    text = "The box came today. It was soaked through and the corner was crushed flat. {}"
+    half.add([text.format("Please write back soon.")], ["billing"])
+    assert half.predict(text.format("Let me know about this."))[0].label == "billing"
+
+
+def test_a_label_set_is_not_empty_where_no_example_is():
+    model = nearfit.fit(
+        [(text, [label]) for text, label in TICKETS[::2]], task="multilabel", frozen=True
+    )
+    answers = model.predict([text for text, _ in TICKETS[1::2]])
+    assert all(answer.labels for answer in answers)
+    assert sum(a.labels == (x,) for a, (_, x) in zip(answers, TICKETS[1::2], strict=True)) >= 18
+
+
+def test_a_symbol_that_the_encoder_lacks_still_decides():
+    model = nearfit.fit(["checkout 👍", "checkout 👎", "support 👍"], ["good", "bad", "good"])
+    answers = model.predict(["the price 👍", "the price 👎"])
+    assert [answer.label for answer in answers] == ["good", "bad"]
+
+
+def test_check_finds_wrong_labels_that_were_there_in_the_fit():
+    names, wrong = sorted({label for _, label in TICKETS}), range(2, len(TICKETS), 5)
+    rows = [
+        (text, names[(names.index(label) + (n in wrong) * (1 + n % 3)) % len(names)])
+        for n, (text, label) in enumerate(TICKETS)
+    ]
+    listed = {suspect.example.id - 1 for suspect in nearfit.fit(rows, frozen=True).check()}
+    assert len(listed & {*wrong}) >= len(wrong) - 2

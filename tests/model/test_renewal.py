@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import zlib
 
 import numpy as np
@@ -11,6 +12,8 @@ import pytest
 from safetensors.numpy import load_file
 
 import nearfit
+from nearfit.fitting.renewal import Renewing
+from nearfit.memory.keeper import Memory
 from tests import samples
 
 FIRST, ASKED = samples.products(40, 0), samples.products(300, 2)
@@ -94,7 +97,7 @@ def test_an_erased_example_leaves_no_word_in_the_global_fit(encoder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "within", ["nearfit.fitting.descent._adam", "nearfit.store.folder.write_bases"]
+    "within", ["nearfit.fitting.descent.Adam", "nearfit.store.folder.write_bases"]
 )
 def test_a_renewal_that_is_killed_loses_nothing(path, within):
     done = subprocess.run([sys.executable, "-c", KILLED, path, within])
@@ -108,7 +111,7 @@ def test_a_renewal_that_is_killed_loses_nothing(path, within):
     assert not renewals(path) & left
 
 
-def test_a_tune_outlasts_small_changes_and_its_end_is_told(path, caplog):
+def test_what_dev_examples_chose_outlasts_changes_and_renewals(path):
     model, row = nearfit.load(path), {"key": "own", "vector": ASKED[0][0] + 1}
     model.add([row | {"label": "same"}])
     model.tune(samples.products(100, 4))
@@ -116,9 +119,61 @@ def test_a_tune_outlasts_small_changes_and_its_end_is_told(path, caplog):
     before = scores(model)
     model.remove(model.add(*samples.products(1, 5)))
     np.testing.assert_allclose(scores(model), before, atol=1e-4)
-    assert "tune --dev" not in caplog.text
-    model.add(*samples.products(40, 6))
-    assert "tune --dev" in caplog.text
+    chosen, kept = model.info()["settings"], renewals(path)
+    model.add(*samples.products(200, 6))
+    assert renewals(path) != kept
+    assert model.info()["settings"] == chosen != model.tune()
+
+
+def test_threads_that_pass_the_mark_together_renew_once(path, monkeypatch):
+    model, runs, run, added = nearfit.load(path), [], Renewing.run, threading.Semaphore(0)
+
+    def counted(*arguments):
+        runs.append(all(added.acquire(timeout=60) for _ in range(3)))
+        return run(*arguments)
+
+    def add(seed):
+        model.add(*samples.products(40, seed))
+        added.release()
+
+    monkeypatch.setattr(Renewing, "run", counted)
+    threads = [threading.Thread(target=add, args=(seed,)) for seed in range(10, 14)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+    assert (runs, model.info()["examples"]) == ([True], 200)
+
+
+def test_a_renewal_that_fails_says_so_and_waits_for_more_examples(path, monkeypatch, caplog):
+    runs = []
+
+    def failing(*_):
+        runs.append(1)
+        raise MemoryError
+
+    monkeypatch.setattr(Renewing, "run", failing)
+    for count, seed in ((40, 10), (1, 11), (1, 12)):
+        nearfit.load(path).add(*samples.products(count, seed))
+    assert (len(runs), caplog.text.count("out of memory). It is tried again after 32")) == (1, 1)
+    monkeypatch.undo()
+    nearfit.load(path).add(*samples.products(32, 13))
+    assert renewals(path)
+
+
+def test_readers_do_not_wait_while_a_renewal_is_loaded(path, monkeypatch):
+    model, start, answers = nearfit.load(path), Memory.__init__, []
+    model.predict(ASKED[0][:1])
+
+    def meanwhile(*arguments):
+        reader = threading.Thread(target=lambda: answers.extend(model.predict(more[0][-1:] + 0.01)))
+        reader.start()
+        reader.join(20)
+        assert [answer.evidence[0].id for answer in answers] == [80]
+        start(*arguments)
+
+    monkeypatch.setattr(Memory, "__init__", meanwhile)
+    model.add(*(more := samples.products(40, 10)))
+    assert answers
 
 
 def test_a_global_fit_is_kept_for_labels_that_the_base_never_saw():

@@ -42,9 +42,11 @@ def test_all_keys_must_match_and_any_of_a_keys_values(model):
     assert evidence(of=[2, "c"], paid=True) == evidence(paid="true") == {"c"}
 
 
-def test_a_value_that_nobody_has_is_answered_by_the_base_and_a_key_is_refused(model, caplog):
+def test_a_value_that_nobody_has_is_answered_by_the_shared_model_and_a_key_is_refused(
+    model, caplog
+):
     (answer,) = model.predict(TEXT, where={"of": "d"})
-    assert (answer.rung, answer.evidence, "base answers alone" in caplog.text) == ("base", (), True)
+    assert (answer.evidence, "shared model answers alone" in caplog.text) == ((), True)
     with pytest.raises(InputError, match="'fo'"):
         model.predict(TEXT, where={"fo": "a"})
 

@@ -132,3 +132,21 @@ def test_a_string_is_a_text_even_beside_a_keyword_for_files(weather, tmp_path, m
     assert [a.label for a in weather.predict("wet.csv", encoding="utf-8")] == ["rain"]
     assert [a.label for a in weather.predict(tmp_path / "wet.csv", text="note")] == ["sun"] * 2
     assert [a.label for a in weather.predict("wet.csv", text="note")] == ["sun"] * 2
+
+
+def test_the_unmarked_words_of_a_partly_marked_text_teach_nothing(tagger):
+    text, asked = "A fund sold shares of Hydro in Lima.", "A bank bought shares of Hydro in town."
+    tagger.add([text], [samples.marked(text, ORG="Hydro")], partial=True)
+    assert [(e.text, e.label) for e in tagger.predict(asked)[0].entities] == [("Hydro", "ORG")]
+
+
+def test_the_evidence_of_an_entity_has_a_part_in_it(tagger):
+    for entity in tagger.predict("Peter flew to Oslo today")[0].entities:
+        assert sum(item.weight for item in entity.evidence if item.label == entity.label) > 0.3
+
+
+def test_unsure_entities_are_withheld_as_a_whole(tagger):
+    text = "Peter flew to Oslo today"
+    (plain,), (sure,), (unsure,) = (tagger.predict(text, max_error=e) for e in (None, 0.9, 1e-6))
+    assert (sure.target, sure.no_answer) == (plain.target, None)
+    assert (unsure.no_answer, unsure.entities, unsure.score) == ("unsure", (), plain.score)

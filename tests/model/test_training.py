@@ -186,17 +186,16 @@ def test_bad_options_are_refused(options, message):
         nearfit.fit(*samples.clusters(), task="class", **options)
 
 
-def test_a_stand_ins_thresholds_land_on_the_right_labels(caplog):
-    random = np.random.default_rng(0)
-    vectors = random.normal(size=(600, 4))
-    chances = {"gone": np.ones(600), "clear": vectors[:, 0] > 0, "vague": np.full(600, 0.3)}
-    sets = [[name for name, p in chances.items() if random.random() < p[n]] for n in range(600)]
-    model = nearfit.fit(vectors, [["gone"], *sets[1:]])
+def test_a_stand_ins_thresholds_land_on_the_right_labels(encoder, caplog):
+    random, (texts, labels) = np.random.default_rng(0), samples.weather()
+    texts = [f"{text} {number}" for number in range(3) for text in texts]
+    sets = [["clear"] * (x == "sun") + ["vague"] * (random.random() < 0.3) for x in labels * 3]
+    model = nearfit.fit(texts, [["gone"], *sets[1:]], encoder=encoder, epochs=1)
     model.remove_label("gone")  # A new model would give the others other ids.
     caplog.set_level("INFO", "nearfit")
     model.tune()
     assert "stand-in" in caplog.text
     state = model._live.state()
-    ids, cuts = state.view.columns.labels.ids, state.settings.calibration.cuts
+    ids, cuts = state.view.columns.labels.ids, state.settings.single.calibration.cuts
     assert set(cuts) == set(map(str, ids.values()))
     assert cuts[str(ids["vague"])] < cuts[str(ids["clear"])]

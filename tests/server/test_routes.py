@@ -122,7 +122,7 @@ def test_metrics_count_requests_and_hold_no_text(server):
 def test_the_global_fit_is_renewed_after_the_reply(serve, until, monkeypatch):
     server, (vectors, groups), go = serve("score"), samples.clusters(200, 5), threading.Event()
     run = Renewing.run
-    monkeypatch.setattr(Renewing, "run", lambda self: go.wait(60) and run(self))
+    monkeypatch.setattr(Renewing, "run", lambda *given: go.wait(60) and run(*given))
     rows = [
         {"vector": v, "value": g} for v, g in zip(vectors.tolist(), groups.tolist(), strict=True)
     ]

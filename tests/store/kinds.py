@@ -1,12 +1,13 @@
 """A tiny model of every kind, and what it answers. It uses only what every release has.
 
-`python -m tests.store.kinds FILE.tar.xz`, with a release installed, records that release.
+`python -m tests.store.kinds FILE.tar.xz KIND...`, with a release installed, records that release.
 """
 
 import json
 import sys
 import tarfile
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import nearfit
@@ -16,7 +17,6 @@ LONG = " ".join(samples.weather()[0][::2])  # several windows
 TEXTS = ["a wet drizzle falls on the town", "The Sun is BRIGHT", "flakes cover the town", LONG]
 TRIPS = ["Peter flew to Oslo today", "so Maria left Rome, Anna too", " ".join(samples.trips()[0])]
 PAIRS = [("the forecast", TEXTS[0]), ("sun again", "the sun is hot"), (LONG, TEXTS[1])]
-METHODS = ("single", "base", "vote", "top", "all", "paper", "full")
 
 
 def queries(name):
@@ -28,8 +28,6 @@ def queries(name):
 
 
 def answers(model, name, method):
-    if method == "check":
-        return [suspect.to_dict() for suspect in model.check(limit=3)]
     k = 8 if method in ("paper", "full") else None
     return [a.to_dict() for a in model.predict(queries(name), method=method, k=k, evidence=3)]
 
@@ -117,6 +115,8 @@ def _fitted(folder):
         first, later = ([n for n in range(len(inputs)) if (n % 6 > 3) == late] for late in (0, 1))
         model = nearfit.fit([inputs[n] for n in first], [targets[n] for n in first], **options)
         model.add([inputs[n] for n in later], [targets[n] for n in later])
+        if name == "class-frozen":  # So many bring a renewal.
+            model.add([f"{text} too" for text in texts], labels)
         if name in ("class", "class-frozen", "multilabel"):
             model.add(["flakes cover the road"], ["snow" if "class" in name else ["snow"]])
             model.add_label("fog", "thick mist")
@@ -124,37 +124,19 @@ def _fitted(folder):
     yield "names", nearfit.fit(names=["rain", "sun"], **bert)
 
 
-def _few_lstm_weights(train):
-    """Keep one LSTM weight in fifty, or the tagger would take 6 MB of the archive."""
-    import torch
-
-    def thinned(network, *arguments):
-        train(network, *arguments)
-        for name, weights in network.named_parameters():
-            if "lstms" in name and weights.ndim == 2:
-                weights.copy_(torch.where(torch.rand_like(weights) < 0.02, (7 * weights).half(), 0))
-
-    return thinned
-
-
-def record(archive):
-    from contextlib import chdir
-
-    from nearfit.adapt import fitting
-
-    fitting.train = _few_lstm_weights(fitting.train)
+def record(archive, names):
     with (
         tarfile.open(archive, "w:xz") as tar,
         tempfile.TemporaryDirectory() as scratch,
         chdir(scratch),
     ):
         for name, model in _fitted(Path.cwd()):
-            model.save(name)
-            methods = METHODS[: 5 if name.startswith(("vector", "image")) else None]
-            found = {method: answers(model, name, method) for method in (*methods, "check")}
-            Path(name, "answers.json").write_text(json.dumps(found))
-            tar.add(name)
+            if name in names:
+                model.save(name)
+                found = {method: answers(model, name, method) for method in ("single", "base")}
+                Path(name, "answers.json").write_text(json.dumps(found))
+                tar.add(name)
 
 
 if __name__ == "__main__":
-    record(sys.argv[1])
+    record(sys.argv[1], sys.argv[2:])

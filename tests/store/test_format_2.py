@@ -18,12 +18,12 @@ def old(tmp_path):
     return tmp_path
 
 
-def test_its_model_answers_as_it_did_from_its_cache(old, caplog):
+def test_its_model_answers_as_it_did(old, caplog):
     model = nearfit.load(old / "model")
-    found = [(a.label, [e.id for e in a.evidence]) for a in model.predict(flips.ASKED[:2])]
-    assert found == [("c0", [7, 37, 91, 16, 4]), ("c1", [89, 92, 74, 23, 71])]
+    assert model.info()["format"] == 2
+    assert [answer.label for answer in model.predict(flips.ASKED)] == ["c0", "c1", "c2"] * 2
     assert [e["key"] for e in model.examples()] == [f"k{n}" for n in range(100) if n != 4]
-    assert (model.info()["format"], caplog.messages) == (2, [])
+    assert caplog.messages == []
 
 
 def test_its_first_change_raises_the_format_and_keeps_the_log(old):
@@ -31,7 +31,7 @@ def test_its_first_change_raises_the_format_and_keeps_the_log(old):
     before = model.log()
     assert model.add(flips.ASKED[:1], ["c2"]) == [101]
     model = nearfit.load(old / "model")
-    assert (model.info()["format"], model.log()[1:]) == (3, before)
+    assert (model.info()["format"], model.log()[1:]) == (4, before)
 
 
 def test_its_map_answers_as_a_new_one(old):

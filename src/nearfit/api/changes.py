@@ -245,22 +245,22 @@ def _of_labels(live: Live, kind: str, by: Author, work: Work) -> Reply:
     return _change(live, kind, by, logged)
 
 
-def describe(store: Store, name: str, description: str | None) -> Reply:
+def describe(store: Store, name: str, description: str | None) -> None:
     if store.schema.kind != "text" or store.schema.task not in ("class", "multilabel"):
         raise InputError(
             "A label can be added by name alone to a model that gives single texts classes or "
             "label sets. Give this model an example of the label instead, with `nearfit add`."
         )
-    name, known = label_name(name), store.labels.read().ids
-    store.labels.describe(name, description and _checked_text(description, "The description"))
-    return _new_labels([name], known)
+    description = description and _checked_text(description, "The description")
+    store.labels.describe(label_name(name), description)
 
 
 def add_label(live: Live, name: str, description: str | None, by: Author = NOBODY) -> Reply:
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
-        reply = describe(store, name, description)
+        known = store.labels.read().ids
+        describe(store, name, description)
         entry.details["label"] = label_name(name)
-        return reply, ()
+        return _new_labels([label_name(name)], known), ()
 
     return _of_labels(live, "add label", by, work)
 

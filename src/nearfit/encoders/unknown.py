@@ -43,6 +43,10 @@ def spell(
             # At right angles to the rest, this gives them about their share in a cosine, as a word.
             weight = max(weight, symbols * min(0.5, (1.5 * share) ** 0.5))
             grams = {text[at : at + size] for size in (1, 2, 3) for at in range(len(text))}
+            if symbols:  # Any two texts in one script share most of their single letters.
+                grams = {
+                    f" {text} "[at : at + size] for size in (2, 3) for at in range(len(text) + 1)
+                }
             numbers = np.array(hashed(grams), np.int64)
             for row in (blocks[name][first + unit] for name in names if name in blocks and weight):
                 vector = np.bincount(numbers % len(row), (numbers >> 31) * 2.0 - 1, len(row))

@@ -1,36 +1,25 @@
-"""The signals' weights until held-out examples move them.
+"""The weights that were fitted once, on public training sets, by `python -m benchmarks.defaults`.
 
-Those of a frozen base were fitted once, on small samples of public training sets, by
-`python -m benchmarks.defaults`.
+Those of the signals serve until held-out examples move them.
 """
 
 from nearfit.tasks.output import Output
 
 FROZEN = {
     "class": {
-        "local": 2.0,
-        "log_local": 0.3,
-        "nearest": 2.0,
-        "centre": 4.0,
-        "map": 10.0,
-        "global": 0.2,
-        "count": 0.0,
-        "rest": 0.5,
+        "local": 1.82,
+        "log_local": 0.8,
+        "centre": 3.29,
+        "map": 1.93,
+        "global": 0.33,
+        "rest": 0.6,
     },
-    "multilabel": {
-        "local": 3.0,
-        "log_local": 0.3,
-        "nearest": 0.0,
-        "centre": 0.0,
-        "map": 2.0,
-        "global": 0.4,
-        "count": 0.0,
-        "bias": -1.0,
-        "rest": 0.5,
-    },
-    "entities": {"local": 2.0, "log_local": 0.2, "global": 0.7, "rest": 0.5},
-    "score": {"local": 0.7, "global": 0.5},
+    "multilabel": {"local": 6.64, "log_local": 0.07, "global": 0.46, "bias": -1.45},
+    "entities": {"local": 4.25, "log_local": 0.09, "global": 0.67},
+    "score": {"local": 0.7, "global": 0.5},  # Not fitted: about the mean of the estimates.
 }
+# Of `superseding.drift_terms`, in the log odds that a label's meaning has moved.
+DRIFT = (-19.78, 9.63, -3.45, -0.72, -1.97, -0.73, 2.95)
 # The base's share in the logits. A user's own model has seen far more than the memory holds.
 OF_THE_BASE = {"frozen": 0.0, "fine-tuned": 0.3, "kept": 0.8}
 

@@ -1,6 +1,6 @@
 """The estimator, for every task: search, fit locally, rank, and let corrections supersede."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from nearfit.arrays import Floats, Ints
 from nearfit.estimators.knowledge import Knowledge
 from nearfit.estimators.local import K, Neighbours, local_fit
 from nearfit.estimators.ranking import Priors, Signals, signals
+from nearfit.estimators.settings import Scorer
 from nearfit.estimators.superseding import SEARCHED, Neighbourhood, superseded
 
 T = TypeVar("T")
@@ -41,13 +42,14 @@ def measured(
 
 
 def estimate(
-    known: Knowledge, queries: Floats, priors: Priors, weights: Mapping[str, float], k: int = K
+    known: Knowledge, queries: Floats, priors: Priors, scorer: Scorer, k: int = K
 ) -> tuple[Floats, Neighbours]:
     """Give the probabilities or numbers [U, C], and each neighbour's part in them."""
 
     def of_block(block: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         measures, near = measured(known, queries[block], priors.of(block), k)
-        estimates = measures.estimates(known.columns.output, weights)
+        estimates = measures.estimates(known.columns.output, scorer.weights, scorer.familiar)
+        estimates = _never_certain(estimates, known)
         shares = supersede(estimates, known, queries[block], near)
         parts = near.weights * (1 - shares.sum(1, keepdims=True)) + shares
         near = replace(near, weights=parts).first(k)
@@ -58,11 +60,29 @@ def estimate(
     return estimates, Neighbours(*near)
 
 
+def _never_certain(estimates: Floats, known: Knowledge) -> Floats:
+    """By Laplace's rule, n examples and names cannot support a score above (n + 1) / (n + 2)."""
+    output, count = known.columns.output, len(known.memory) + known.columns.count
+    if not output.per_label:
+        return estimates
+    # The fourth power leaves alone the scores that are far from 1.
+    tops = estimates.max(1, keepdims=True, initial=0) if output.exclusive else estimates
+    even = 1 / known.columns.count if output.exclusive else 0.5
+    return estimates + 2 * tops**4 / (count + 2) * (even - estimates)
+
+
 def supersede(
     estimates: Floats, known: Knowledge, queries: Floats, near: Neighbours, near_copies: bool = True
 ) -> Floats:
     """Move the estimates in place, and give each neighbour's share in that."""
     stored, units = known.units, near.units
+
+    def plain(query: int, vectors: Floats) -> Floats | None:
+        if not known.unwhitened:
+            return None
+        points = known.unwhitened(np.vstack([queries[query], vectors]))
+        return 1 - points[1:] @ points[0]
+
     if not known.filtered:
         around = Neighbourhood(
             1 - near.cosines,
@@ -70,6 +90,7 @@ def supersede(
             stored.codes[units],
             stored.values[units],
             lambda query, places: stored.gather(units[query, places]),
+            plain,
             known.count_before,
         )
         return superseded(estimates, around, known.columns, near_copies)
@@ -91,6 +112,7 @@ def supersede(
         memory.codes[both],
         memory.values[both],
         lambda query, places: memory.gather(both[query, places]),
+        plain,
         lambda column, time: np.inf,
     )
     shares = np.zeros((len(order), count + shared.shape[1]), np.float32)

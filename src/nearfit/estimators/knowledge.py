@@ -1,6 +1,7 @@
 """What the estimator knows at one moment: the stored units, and what they add up to by label."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +22,9 @@ class Knowledge:
     totals: Floats  # [codes, D]: the sums of their vectors
     names: Floats | None = None  # [C, D]: the vectors of the labels' names
     label_map: LabelMap | None = None
+    unwhitened: Callable[[Floats], Floats] | None = None
     filtered: bool = False  # whether `units` are those of one customer, or the like
+    _times_by_label: dict[int, Floats] = field(default_factory=dict, init=False)
 
     def narrowed(self, first: int, share: float) -> "Knowledge":
         """Give the same by the last coordinates, which have this share in a cosine."""
@@ -32,6 +35,7 @@ class Knowledge:
             totals=self.totals[:, first:] * share**-0.5,
             names=None if self.names is None else normalize(self.names[:, first:]),
             label_map=None,
+            unwhitened=None,
         )
 
     @cached_property
@@ -71,29 +75,28 @@ class Knowledge:
         return float(self.memory.values[self.memory.visible].mean()) if len(self.memory) else 0.0
 
     def count_before(self, column: int, time: float) -> int:
-        return int(np.count_nonzero((self._labels == column).any(1) & (self._times < time)))
+        if column not in self._times_by_label:
+            self._times_by_label[column] = np.sort(self._times[(self._labels == column).any(1)])
+        return int(self._times_by_label[column].searchsorted(time))
 
     @cached_property
     def shortfalls(self) -> Floats:
-        """The logarithm of how many times as many examples each label would have, had it been
-        there from the start. A label that came late has few, and need not be rare.
+        """A label that came late has few examples, and need not be rare.
+
+        This is the logarithm of how many times as many it would have, had it always been there.
         """
         columns, times, labels = self.columns, self._times, self.columns.labels
         born = np.full(columns.count + 1, np.inf)
         np.minimum.at(born, self._labels.ravel(), times.repeat(self._labels.shape[1]))
-        born = born[:-1]
+        born, meant = born[:-1], self.counts / (self.counts + 1)  # A lone example may be a slip.
         if columns.output.labels_inputs and labels.descriptions:
-            since = self.memory.timeline.named
-            named = (
-                since.get(n, 0) if x in labels.descriptions else np.inf
-                for x, n in labels.ids.items()
-            )
-            born = np.minimum(born, np.fromiter(named, float))
-        born[np.isinf(born)] = 0
+            named = np.array([name in labels.descriptions for name in labels.ids])
+            since = [self.memory.timeline.named.get(number, 0) for number in labels.ids.values()]
+            born, meant = np.where(named, np.minimum(born, since), born), np.where(named, 1, meant)
         later = len(times) - np.sort(times, kind="stable").searchsorted(born)
         ratios = (len(times) + columns.count) / (later + columns.count)
         to_typical = (self.counts.mean() + 1) / (self.counts + 1)
-        return np.log(np.minimum(ratios, to_typical).clip(1, MOST_SHORTFALL), dtype=np.float32)
+        return meant * np.log(np.minimum(ratios, to_typical).clip(1, MOST_SHORTFALL))
 
     @cached_property
     def density(self) -> float:

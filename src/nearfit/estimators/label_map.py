@@ -17,6 +17,7 @@ NAME_WEIGHT = 2.0  # in examples: a name is more typical of its label than one e
 SHARPNESS = 20.0  # turns cosines into logits; the usual value for sentence vectors
 EPOCHS, MOST_STEPS = 3, 150  # Longer training fits the examples, and serves new labels worse.
 BATCH = 128  # examples, which are ranked against twice as many random labels too
+
 RATE = 1e-3  # Adam's usual one
 
 
@@ -41,6 +42,8 @@ class LabelMap:
         # vectors: [N, D], labels: [N], sums: [C, D]
         matrix, directions = np.eye(vectors.shape[1], dtype=np.float32), normalize(sums)
         order = np.concatenate([random.permutation(len(vectors)) for _ in range(EPOCHS)])
+        # A common label starts ahead, so that the map need not lean away from the rare ones.
+        leads = np.log1p(np.bincount(labels, minlength=len(sums)), dtype=np.float32)
         adam, size = Adam(matrix), min(BATCH, len(vectors))
         for start in range(0, min(len(order), MOST_STEPS * BATCH), size):
             inputs, right = vectors[batch := order[start : start + size]], labels[batch]
@@ -53,7 +56,7 @@ class LabelMap:
             cells = np.arange(len(batch)), rivals.searchsorted(right)
             cosines = mapped @ directions[rivals].T
             cosines[cells] = (mapped * without).sum(1)
-            chances = softmax(SHARPNESS * cosines)
+            chances = softmax(SHARPNESS * cosines + leads[rivals])
             pull, chances[cells] = 1 - chances[cells], 0
             gradient = chances @ directions[rivals] - pull[:, None] * without
             gradient -= mapped * (gradient * mapped).sum(1, keepdims=True)

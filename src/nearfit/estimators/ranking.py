@@ -26,8 +26,7 @@ SIGNALS = (
 OF_NEIGHBOURS = SIGNALS[:3]
 SHORTLIST = 64  # labels; the right one is all but never the answer from further down
 NOISE, LEAST = 0.02, 1e-4  # below which a local estimate, and a probability, tell nothing more
-TRUSTED_FROM = 5  # examples of a label, with which the global fit's opinion of it counts for half
-CATCHING_UP = 0.7  # the weight of a late label's shortfall, which held-out examples cannot show
+TRUSTED_FROM = 10  # examples of a label, with which the global fit's opinion of it counts for half
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Signals:
 
     shortlist: Ints  # [U, S]
     values: Floats  # [U, S or S + 1, len(SIGNALS)]
-    offsets: Floats  # [U, S or S + 1], which are added as they are
+    offsets: Floats  # [U, S or S + 1], which held-out examples cannot show the worth of
     count: int  # of all columns
 
     def logits(self, weights: Mapping[str, float]) -> Floats:
@@ -55,9 +54,21 @@ class Signals:
             self.values @ np.array([weights.get(name, 0) for name in SIGNALS], "f4") + self.offsets
         )
 
-    def estimates(self, output: Output, weights: Mapping[str, float]) -> Floats:
-        """Give every column its probability, or its number: [U, C]."""
-        listed, size = output.activate(self.logits(weights).astype(float)), self.shortlist.shape[1]
+    def nearness(self) -> Floats:
+        return self.values[..., SIGNALS.index("nearest")].max(1, initial=0)
+
+    def estimates(
+        self, output: Output, weights: Mapping[str, float], familiar: float = 0
+    ) -> Floats:
+        """Give every column its probability, or its number: [U, C].
+
+        The weights were fitted to inputs with at least a `familiar` nearness. Further out, they
+        count for less.
+        """
+        logits, size = self.logits(weights).astype(float), self.shortlist.shape[1]
+        if familiar > 0:
+            logits *= (self.nearness()[:, None] / familiar).clip(0.01, 1)
+        listed = output.activate(logits)
         if size == self.count:
             return listed
         estimates = (listed[:, -1:] / (self.count - size)).repeat(self.count, 1)
@@ -90,14 +101,17 @@ def signals(
         chances = sum(p for p in (priors.base, priors.global_fit) if p is not None)
         shortlist = top(nearest + chances, SHORTLIST)[1]
     centres, mapped = _cosines(known, queries, shortlist)
-    # A trained part knows little of a label that has few examples, and nothing of a new one.
-    by_map, counts = softmax(SHARPNESS * mapped), known.counts[shortlist]
+    local, counts, size = local[rows, shortlist], known.counts[shortlist], shortlist.shape[1]
+    # A trained part knows little of a label that has few examples, and nothing of a new one. The
+    # map stands in for it; or for words the local fit, since those of no entity have no centre.
+    stand_in = local.clip(0, 1) if output.by_word else softmax(SHARPNESS * mapped)
 
     def logits(prior: Floats | None, trust: Floats) -> Floats:
-        chances = by_map if prior is None else by_map + trust * (prior[rows, shortlist] - by_map)
+        chances = (
+            stand_in if prior is None else stand_in + trust * (prior[rows, shortlist] - stand_in)
+        )
         return np.log((chances + LEAST) / (1 if output.exclusive else 1 - chances + LEAST))
 
-    local, size = local[rows, shortlist], shortlist.shape[1]
     values = np.zeros((len(queries), size + bool(others), len(SIGNALS)), np.float32)
     listed = (
         local,
@@ -108,13 +122,14 @@ def signals(
         mapped,
         logits(priors.global_fit, columns.in_global[shortlist] * counts / (counts + TRUSTED_FROM)),
         0 if priors.base is None else logits(priors.base, ~columns.novel[shortlist]),
-        np.log1p(counts) - np.log1p(known.counts.mean()),
+        np.log1p(counts) + known.shortfalls[shortlist] - np.log1p(known.counts.mean()),
         1,
     )
     for place, signal in enumerate(listed):
         values[:, :size, place] = signal
     offsets = np.zeros(values.shape[:2], np.float32)
-    offsets[:, :size] = CATCHING_UP * known.shortfalls[shortlist]
+    # It makes up for the neighbours that other labels have. Far from all, they have none.
+    offsets[:, :size] = known.shortfalls[shortlist] * local.sum(1, keepdims=True).clip(0, 1)
     if others:  # They are like the weaker half of the shortlist.
         values[:, -1] = values[:, size // 2 : size].mean(1)
         values[:, -1, -1] = np.log(others)

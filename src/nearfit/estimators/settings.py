@@ -21,6 +21,7 @@ class Scorer:
     calibration: Calibration = field(default_factory=Calibration)
     # Falling scores, each with the number of held-out answers at or above it, and of wrong ones.
     errors: Sequence[Sequence[float]] = ()
+    familiar: float = 0.0  # for classes: the nearness that all but the rarest of those inputs had
 
     def least_score(self, max_error: float) -> float:
         """Give the score from which at most this share of the answers is wrong.
@@ -67,4 +68,4 @@ class Settings:
         """Give the scorer for neighbours that have this share of their usual say."""
         single, shared = self.single.weights, self.shared.weights
         weights = {n: share * w + (1 - share) * shared.get(n, 0) for n, w in single.items()}
-        return replace(self.single if share > 0.5 else self.shared, weights=weights)
+        return replace(self.single if share > 0.5 else self.shared, weights=weights, familiar=0.0)

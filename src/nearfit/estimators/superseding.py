@@ -5,22 +5,21 @@ is time: noise lies among its contemporaries, and a correction comes after what 
 One such example speaks for its near copies. Several that agree speak for their surroundings.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from nearfit.arrays import Floats, Ints, sigmoid
+from nearfit.estimators.defaults import DRIFT
 from nearfit.estimators.local import K, ridge_weights
 from nearfit.tasks.columns import Columns
 
 SEARCHED = 2 * K  # neighbours: a few corrections lie scattered among many older examples
 CLOSEST = 8  # older examples, which give a neighbourhood its scale
+COMPARED = 3 * CLOSEST  # neighbours, among which those are looked for
 NEAR_COPY = (0.35, 0.6)  # on that scale, the distances between which a correction stops counting
 SURE = 0.9  # the score that one correction gives, since people err too
-# The log odds that a label's meaning has moved, by logistic regression on simulated streams:
-# with and without drift, and with only the wrong answers corrected. `_drift` has the terms.
-DRIFT = np.array([-14.2, 7.4, -4.3, 2.0, -0.5])
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Neighbourhood:
     codes: Ints  # [Q, K, W]
     values: Floats
     vectors: Callable[[int, Ints], Floats]  # of some of one query's neighbours
+    # Their distances from a query with no whitening, which hides how examples of one label differ.
+    plain_distances: Callable[[int, Floats], Floats | None]
     count_before: Callable[[int, float], float]  # of a column's examples, in the whole memory
 
 
@@ -54,33 +55,21 @@ def superseded(
         place = query, slice(neighbour, neighbour + 1)
         return columns.dense(around.codes[place], around.values[place])[0]
 
-    for query, old, fellows in (
-        _candidates(around, keys, agreements) if columns.output.per_label else ()
-    ):
-        chance = _drift(
-            around, query, keys[query], old, fellows, labels[query, fellows[0]], columns
-        )
-        moved = chance * agreements[query, old]
+    candidates = _candidates(around, keys, agreements) if columns.output.per_label else []
+    for query, old, fellows in candidates:
+        terms = drift_terms(around, query, keys[query], old, fellows, columns)
+        moved = sigmoid(terms @ DRIFT) * agreements[query, old]
         estimates[query] += moved * (target(query, fellows[0]) - target(query, old))
         np.clip(estimates[query], 0, 1, out=estimates[query])
         shares[query, fellows] += moved / len(fellows)
 
-    distances = around.distances + 0.01 * around.distances[:, -1:] + 1e-9  # Rounding is harmless.
-    close = newer & (distances < 2 * distances[:, :1])
-    close &= distances < NEAR_COPY[1] * distances[:, -1:]
-    close[:, CLOSEST:] = False
-    for query in (
-        np.flatnonzero((close & (agreements < SURE)).any(1)).tolist() if near_copies else ()
-    ):
-        times, near = around.times[query], np.flatnonzero(close[query])
-        for neighbour in near[np.lexsort((-near, times[near]))]:  # The newest has the last word.
-            if claim := _near_copy(distances[query], times, keys[query], neighbour):
-                change = target(query, neighbour) - estimates[query]
-                gap = np.abs(change).max() if columns.output.per_label else 1
-                share = claim * max(0, 1 - (1 - SURE) / max(gap, 1e-9))
-                estimates[query] += share * change
-                shares[query] *= 1 - share
-                shares[query, neighbour] += share
+    for query, neighbour, claim in _near_copies(around, keys, agreements) if near_copies else ():
+        change = target(query, neighbour) - estimates[query]
+        gap = np.abs(change).max() if columns.output.per_label else 1
+        share = claim * max(0, 1 - (1 - SURE) / max(gap, 1e-9))
+        estimates[query] += share * change
+        shares[query] *= 1 - share
+        shares[query, neighbour] += share
     return shares
 
 
@@ -96,16 +85,35 @@ def _agreements(estimates: Floats, labels: Ints, values: Floats, columns: Column
     return np.exp(no.sum(1, keepdims=True) + ((yes - no)[rows, labels] * real).sum(2))
 
 
-def _near_copy(distances: Floats, times: Floats, keys: Floats, neighbour: int) -> float:
-    """Say how far a neighbour is a correction of which the query is a near copy, from 0 to 1."""
-    older = times < times[neighbour]
-    against = (times == times[neighbour]) & (keys != keys[neighbour])
-    first = np.flatnonzero(older | against)[: 2 * CLOSEST]
-    is_later = np.interp(older[first].mean(), (0.25, 0.5), (0, 1))
-    scale = distances[first[:CLOSEST]].mean()
-    # An example that is twice as near is what the query is a copy of.
-    is_nearest = np.interp(distances[neighbour] / distances[times >= 0][0], (1.5, 2), (1, 0))
-    return float(is_later * is_nearest * np.interp(distances[neighbour] / scale, NEAR_COPY, (1, 0)))
+def _near_copies(
+    around: Neighbourhood, keys: Floats, agreements: Floats
+) -> Iterator[tuple[int, int, float]]:
+    """Yield each query with the corrections that it is a near copy of, oldest first, and how far."""
+    times, keys = around.times[:, :COMPARED], keys[:, :COMPARED]
+    # [Q, CLOSEST, COMPARED]: whether a neighbour came before one of the closest, or beside it.
+    older = times[:, None] < times[:, :CLOSEST, None]
+    beside = (times[:, None] == times[:, :CLOSEST, None]) & (
+        keys[:, None] != keys[:, :CLOSEST, None]
+    )
+    before = older.sum(2)
+    later = np.interp(before / (before + beside.sum(2)).clip(1), (0.25, 0.5), (0, 1))
+    later *= around.distances[:, :CLOSEST] < around.distances[:, -1:] * (1 + NEAR_COPY[1]) / 2
+    for query in np.flatnonzero((later * (agreements[:, :CLOSEST] < SURE)).any(1)).tolist():
+        plain = around.plain_distances(query, around.vectors(query, np.arange(times.shape[1])))
+        distances = (around.distances[query, :COMPARED] if plain is None else plain).clip(0)
+        distances = distances + 0.01 * distances.max() + 1e-9  # So rounding moves no ratio.
+        nearest, claims = distances[times[query] >= 0].min(), []
+        for neighbour in np.flatnonzero(later[query]).tolist():
+            others = older[query, neighbour] | beside[query, neighbour]
+            ratio = distances[neighbour] / np.sort(distances[others])[:CLOSEST].mean()
+            # From the words alone, a near copy cannot be told. A doubt sends it to the encoder.
+            claim = 1 - SURE**2 if plain is None else np.interp(ratio, NEAR_COPY, (1, 0))
+            # An example that is twice as near is what the query is a copy of.
+            claim *= np.interp(distances[neighbour] / nearest, (1.5, 2), (1, 0))
+            claims.append((times[query, neighbour], -distances[neighbour], neighbour, claim))
+        for *_, neighbour, claim in sorted(claims):
+            if claim:
+                yield query, neighbour, float(claim * later[query, neighbour])
 
 
 def _candidates(
@@ -126,35 +134,44 @@ def _candidates(
             ordered = np.sort(times[query, same[query]][:CLOSEST])
             later = times[query] > ordered[(len(ordered) - 1) * 2 // 3]
             for key in set(keys[query, leading[query] & later].tolist()):
-                fellows = np.flatnonzero(later & (keys[query] == key))[:CLOSEST]
+                agreeing = keys[query] == key
+                onset = times[query, leading[query] & later & agreeing].min()
+                fellows = np.flatnonzero(agreeing & (times[query] >= onset))[:CLOSEST]
                 candidates += [(query, int(olds[query]), fellows)] * (len(fellows) > 1)
     return candidates
 
 
-def _drift(
-    around: Neighbourhood,
-    query: int,
-    keys: Floats,
-    old: int,
-    fellows: Ints,
-    labels: Ints,
-    columns: Columns,
-) -> float:
-    """Give the chance that the target of `old` has become that of the `fellows`, at this query."""
+def drift_terms(
+    around: Neighbourhood, query: int, keys: Floats, old: int, fellows: Ints, columns: Columns
+) -> Floats:
+    """Give the signs that, at this query, the target of `old` has become that of the `fellows`."""
     distances, times = around.distances[query].clip(1e-4), around.times[query]
     onset, is_old, is_new = times[fellows].min(), keys == keys[old], keys == keys[fellows[0]]
-    older = np.flatnonzero(times < onset)[:K]
+    since, ranks = times >= onset, 1 / (CLOSEST / 2 + np.arange(len(times)))
+    older, others = np.flatnonzero(~since)[:K], np.flatnonzero(since & ~is_new)[: 2 * CLOSEST]
+    # What the older examples alone would have said of the newer ones.
     points = around.vectors(query, older)
-    weights = ridge_weights(points, points @ around.vectors(query, fellows).T, np.ones(len(older)))
-    leads = np.sort((is_old[older] * 1.0 - is_new[older]) @ weights)
-    since = times >= onset
+    cosines = points @ around.vectors(query, np.append(fellows, others)).T
+    weights = ridge_weights(points, cosines, np.ones(len(older), np.float32))
+    of_fellows, of_others = weights[:, : len(fellows)], weights[:, len(fellows) :]
+    leads = np.sort((is_old[older] * 1.0 - is_new[older]) @ of_fellows)
+    best = ((keys[older] == np.unique(keys[older])[:, None]) @ of_others).max(0)
+    surprises = best - ((keys[older, None] == keys[others]) * of_others).sum(0)
     rival = distances[np.append(np.flatnonzero(since & is_old), -1)[0]]
-    counts = [around.count_before(c, onset) for c in labels.tolist() if c < columns.count]
-    terms = [
-        1,
-        leads[-2:].mean(),  # how firmly the older examples gave two of them the old target
-        np.log(distances[fellows[0]] / rival),  # whether the old target is still given, nearer
-        np.log1p(min([2.5 * CLOSEST, *counts])),  # A new label takes nothing over: it sits beside.
-        np.log(0.02 + (1 / (4 + np.flatnonzero(since & ~is_new))).sum()),  # other new ones nearby
-    ]
-    return float(sigmoid(DRIFT @ terms))
+    was, now = (
+        min([2 * CLOSEST, *(around.count_before(n, onset) for n in labels if n < columns.count)])
+        for labels in columns.of(around.codes[query, [old, fellows[0]]]).tolist()
+    )
+    return np.array(
+        [
+            1,
+            leads[-2:].mean(),  # how firmly they gave two of the fellows the old target
+            np.log(distances[fellows[0]] / rival),  # whether that is still given, and nearer
+            np.log(ranks[-1] + ranks @ (since & is_old)),  # and how often
+            np.log(ranks[-1] + ranks @ (~since & is_old)),  # how many would be superseded
+            np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common
+            np.log1p(
+                2 * CLOSEST * min(1, now / max(was, 1))
+            ),  # A new label takes no other's place.
+        ]
+    )

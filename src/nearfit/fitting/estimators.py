@@ -28,6 +28,7 @@ from nearfit.tasks.columns import PADDING, Columns, all_codes
 
 MOST_UNITS = 300_000  # that the global fit is trained on
 FEWEST_UNITS_TO_TRAIN = 100  # With fewer, the global fit adds nothing to the map.
+FEWEST_FOR_FAST = 80  # examples. Fewer cannot show when the words alone go wrong.
 WORDS_SHARE = 0.3  # in a cosine. The words out of context keep what the last layer blurs.
 SHRINK, SHRINK_FOR_WORDS = 8.0, 1.0  # of the whitening: words vary far more within one tag
 
@@ -71,7 +72,8 @@ class Learner:
         if output.by_word and priors.global_fit is not None:
             screened = priors.global_fit, screening.doubted(priors.global_fit)
             queries, priors = queries[asked := np.flatnonzero(screened[1])], priors.of(asked)
-        if WORDS in features.shares and output.labels_inputs:
+        enough = len(learn) + len(held) >= FEWEST_FOR_FAST
+        if enough and WORDS in features.shares and output.labels_inputs:
             first, share = features.tail(WORDS)
             words = known.narrowed(first, share)
             of_words = _measured(words, normalize(queries[:, first:]), Priors())

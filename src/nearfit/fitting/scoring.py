@@ -16,7 +16,8 @@ from nearfit.records import Example
 from nearfit.tasks.columns import Columns
 from nearfit.tasks.output import Calibration, Output, confidence_terms
 
-DOUBT = 0.5  # of a default weight: by how much it may be off, in logits for its signal's spread
+DOUBT = 0.4  # of a default weight: by how much it may be off, in logits for its signal's spread
+RARE = 0.01  # a share of inputs
 POINTS = 200  # at which the errors are kept
 ALLOWED_LOSS = 0.002  # of accuracy, for `fast` against `single`
 LEAST_FOR_WORDS = 0.9  # so that one correction is enough to send its like to the encoder
@@ -37,6 +38,8 @@ def fitted_weights(
         values = values - values.mean(1, keepdims=True)
     flat = values.reshape(-1, len(places))
     spreads = np.sqrt(np.square(flat).mean(0)) if not output.per_label else flat.std(0)
+    # Labels with equal counts say nothing of how a far smaller one is to be weighed.
+    spreads = np.maximum(spreads, [name == "count" for name in names])
     steps = DOUBT / np.where(spreads > 1e-4, spreads, 1)
     prior = np.array([start.get(name, 0.0) for name in names])
     # More evidence for a label never counts against it, and the neighbours always have a say.
@@ -94,10 +97,14 @@ class HeldOut:
         weights = dict(start)
         if len(signals.values):
             weights = fitted_weights(output, signals, self.targets[asked], start, names)
-        estimates = signals.estimates(output, weights)
+        tempered = output.task == "class" and "nearest" in names
+        familiar = float(np.quantile(signals.nearness(), RARE)) if tempered else 0.0
+        estimates = signals.estimates(output, weights, familiar)
         estimates = estimates if screened is None else blended(*screened, estimates)
         return replace(
-            self.scorer(estimates, replace(output.default, scale=self.scale), True), weights=weights
+            self.scorer(estimates, replace(output.default, scale=self.scale), True),
+            weights=weights,
+            familiar=familiar,
         ), estimates
 
     def of_the_base(self, estimates: Floats, calibrate: bool) -> Scorer:

@@ -77,7 +77,7 @@ class PredictOptions(Body):
     k: int | None = Field(None, ge=1, le=MAX_NEIGHBOURS, description="The number of neighbours.")
     evidence: int = Field(5, ge=0, le=MAX_EVIDENCE, description="Examples to show for an answer.")
     max_error: float | None = Field(
-        None, gt=0, lt=1, description="Withhold classes, to keep wrong ones below this share."
+        None, gt=0, lt=1, description="Withhold answers, to keep wrong ones below this share."
     )
     where: dict[str, Any] | None = Field(
         None, max_length=20, description="Answer from the examples whose `meta` has these values."

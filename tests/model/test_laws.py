@@ -1,0 +1,182 @@
+"""Small seeded forms of the three laws. `benchmarks/laws.py` has them on real data."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+
+import nearfit
+from nearfit.cli import main
+
+TOPICS, QUEUES, WIDTH = 24, 6, 48
+CENTRES = np.random.default_rng(0).normal(size=(TOPICS, WIDTH))
+TASKS = ["class", "multilabel"]
+
+
+def draw(topics, seed, noise=1.0):
+    return CENTRES[topics] + noise * np.random.default_rng(seed).normal(size=(len(topics), WIDTH))
+
+
+def some(count):
+    return np.arange(count) % TOPICS
+
+
+def targets(numbers, task="class"):
+    if task == "score":
+        return [float(number) for number in numbers]
+    return [f"q{n}" if task == "class" else (f"q{n}",) for n in numbers]
+
+
+def right(model, vectors, wanted, **options):
+    answers = model.predict(vectors, evidence=0, **options)
+    return np.array([answer.target == own for answer, own in zip(answers, wanted, strict=True)])
+
+
+def queues(topics, moved=False):
+    """Topic 0 moves from queue 0 to queue 3."""
+    return np.where(moved & (np.asarray(topics) == 0), 3, np.asarray(topics) % QUEUES)
+
+
+@pytest.mark.parametrize("task", [*TASKS, "score"])
+def test_a_correction_outlasts_renewals_and_a_refit(task):
+    model = nearfit.fit(draw(some(480), 1), targets(queues(some(480)), task), task=task)
+    odd, wanted = draw(some(12), 2), targets((queues(some(12)) + 2) % QUEUES, task)
+    copies = odd + np.random.default_rng(3).normal(0, 0.2, odd.shape)
+    assert not right(model, copies, wanted).any()
+    model.add(odd, wanted)
+    assert right(model, copies, wanted).all()
+    model.add(draw(some(480), 4), targets(queues(some(480)), task))
+    assert right(model, copies, wanted).all()
+    model.refit()
+    assert right(model, copies, wanted).all()
+
+
+def test_a_correction_of_a_correction_has_the_last_word():
+    model, (odd,) = nearfit.fit(draw(some(240), 1), targets(queues(some(240)))), draw([0], 2)
+    for number, label in enumerate(["q2", "q4", "q0"], 1):
+        (added,) = model.add([odd + 0.02 * number], [label])
+        (answer,) = model.predict([odd + 0.03])
+        assert answer.label == label
+        assert max(answer.evidence, key=lambda item: item.weight).id == added
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("at_once", [1, 5])
+def test_a_few_corrections_move_a_topic_and_no_other(task, at_once):
+    model = nearfit.fit(draw(some(600), 1), targets(queues(some(600)), task), task=task)
+    for lot in draw([0] * 5, 2).reshape(-1, at_once, WIDTH):
+        model.add(lot, targets([3] * at_once, task))
+    topics = some(720)
+    found = right(model, draw(topics, 3), targets(queues(topics, moved=True), task))
+    assert found[topics == 0].mean() > 0.9
+    assert found[topics != 0].mean() > 0.98
+
+
+def test_check_offers_to_relabel_what_is_superseded_as_one_change(tmp_path, capsys):
+    nearfit.fit(draw(some(600), 1), targets(queues(some(600)))).save(path := tmp_path / "model")
+    model = nearfit.load(path)
+    corrections = model.add(draw([0] * 5, 2), ["q3"] * 5)
+    suspects, stale = model.check(), set(range(1, 601, TOPICS))
+    assert {(s.example.id, s.reason) for s in suspects} == {(n, "superseded") for n in stale}
+    assert {item.id for item in suspects[0].suggestion.evidence} <= {*corrections}
+    assert main(["check", str(path)]) == 0
+    assert "add --relabel" in capsys.readouterr().err
+    assert main(["check", str(path), "--relabel"]) == 0
+    assert {e["label"] for e in model.examples() if e["id"] in stale} == {"q3"}
+    assert model.check() == []
+    with pytest.raises(nearfit.InputError, match="changed since it was checked"):
+        model.relabel(suspects)
+    model.undo()
+    assert {e["label"] for e in model.examples() if e["id"] in stale} == {"q0"}
+
+
+def test_a_history_that_is_loaded_at_once_drifts_by_its_dates():
+    topics, days = np.append(some(600), [0] * 5), [*range(600), *range(700, 705)]
+    labels = [*targets(queues(topics[:600])), *["q3"] * 5]
+    rows = [
+        {"vector": vector, "label": label, "day": str(date(2024, 1, 1) + timedelta(day))}
+        for vector, label, day in zip(draw(topics, 1).tolist(), labels, days, strict=True)
+    ][::-1]
+    asked = draw([0] * 30, 2), ["q3"] * 30
+    assert right(nearfit.fit(rows), *asked).mean() < 0.2
+    assert right(nearfit.fit(rows, time="day"), *asked).mean() > 0.9
+    model = nearfit.fit(rows[:300], time="day")
+    ids = model.add(rows[300:])  # Older rows come later, and supersede nothing.
+    assert right(model, *asked).mean() > 0.9
+    stored = {example["id"]: example["meta"]["time"][:10] for example in model.examples()}
+    assert [stored[number] for number in ids] == [row["day"] for row in rows[300:]]
+
+
+def test_labels_that_are_flipped_at_random_supersede_nothing():
+    model = nearfit.fit(draw(some(240), 1), targets(queues(some(240))))
+    random = np.random.default_rng(2)
+    for seed in range(3, 15):
+        flips = random.integers(1, QUEUES, 48) * (random.random(48) < 0.1)
+        model.add(draw(some(48), seed), targets((queues(some(48)) + flips) % QUEUES))
+    assert right(model, draw(some(720), 99), targets(queues(some(720)))).mean() > 0.97
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_more_examples_are_no_worse_and_scores_stay_true(task):
+    asked, wanted = draw(some(2400), 1, 2.5), targets(some(2400), task)
+    model, last = nearfit.fit(draw(some(TOPICS), 2, 2.5), targets(some(TOPICS), task)), 0
+    for seed, more in enumerate((2, 10, 30), 3):
+        model.add(draw(some(more * TOPICS), seed, 2.5), targets(some(more * TOPICS), task))
+        found = model.evaluate(asked, wanted, methods="single")["methods"]["single"]
+        assert found["calibration_error"] < (0.12 if more < 10 else 0.05)
+        assert last < (last := right(model, asked, wanted).mean())
+    assert last < 0.8  # So the allowed error is not met by answering everything.
+    answered = np.array([not a.no_answer for a in model.predict(asked, max_error=0.1)])
+    assert answered.mean() > 0.15
+    assert right(model, asked, wanted)[answered].mean() > 0.89
+
+
+def test_five_examples_hold_their_own_among_hundreds_after_a_refit_too():
+    old = [0, 1, 2, 3, 4] * 200
+    model = nearfit.fit(draw(old, 1, 1.4), targets(old))
+    model.add(draw([5] * 5, 2, 1.4), ["q5"] * 5)
+    for _ in range(2):
+        assert right(model, draw([5] * 100, 3, 1.4), ["q5"] * 100).mean() > 0.8
+        assert right(model, draw(old[:200], 4, 1.4), targets(old[:200])).mean() > 0.93
+        model.refit()
+
+
+def test_a_customers_right_examples_do_not_make_their_answers_worse():
+    def rows(count, seed, customer):
+        pairs = zip(draw(some(count), seed, 2.0).tolist(), targets(some(count)), strict=True)
+        return [{"vector": v, "label": x, "meta": {"of": customer}} for v, x in pairs]
+
+    model, asked = nearfit.fit(rows(720, 1, "all")), (draw(some(960), 2, 2.0), targets(some(960)))
+    shared = right(model, *asked, where={"of": "nobody"}).mean()
+    for count in (5, 20, 100):
+        model.add(rows(count, count, count))
+        assert right(model, *asked, where={"of": count}).mean() > shared - 0.015
+
+
+def test_the_allowed_error_is_that_of_whatever_answered():
+    model = nearfit.fit(draw(some(60), 1, 2.0), targets(some(60)))
+    model.add(draw(some(1200), 2, 2.0), targets(some(1200)))
+    asked = draw(some(480), 3, 2.0)
+    late = model.predict(asked, max_error=0.1, budget=0)
+    assert {answer.rung for answer in late} == {"base"}
+    by_base, by_single = (model.predict(asked, max_error=0.1, method=m) for m in ("base", "single"))
+    assert [a.label for a in late] == [a.label for a in by_base]
+    assert sum(not a.no_answer for a in late) < sum(not a.no_answer for a in by_single) / 2
+
+
+def test_held_out_errors_raise_the_threshold_where_high_scores_are_often_wrong():
+    """Of the dev examples, one in five has another label than its surroundings."""
+    flips = np.arange(480) % 5 == 0
+    dev = draw(some(480), 2, 0.3), targets((queues(some(480)) + flips) % QUEUES)
+    model = nearfit.fit(draw(some(240), 1, 0.3), targets(queues(some(240))), dev=dev)
+    answers = model.predict(draw(some(240), 3, 0.3), max_error=0.1, method="base")
+    assert np.mean([not answer.no_answer for answer in answers]) < 0.05
+
+
+def test_an_input_whose_copies_disagree_is_no_sure_answer():
+    vectors = draw(some(120), 1)
+    model = nearfit.fit(np.tile(vectors, (2, 1)), targets([*some(120), *(some(120) // 2 * 2)]))
+    (answer,) = model.predict(vectors[1:2])
+    assert (answer.label, answer.rung) == ("q0", "memory")
+    assert answer.score == pytest.approx(0.5, abs=0.1)
+    assert sum(answer.scores.values()) == pytest.approx(1)
