@@ -13,7 +13,7 @@ import numpy as np
 import nearfit
 from benchmarks import common, features, sets
 from benchmarks.jobs import Job, results
-from benchmarks.tables import percent, table
+from benchmarks.tables import TITLES, percent, table
 from nearfit import metrics
 from nearfit.api import changes, training
 from nearfit.api.live import Live
@@ -45,7 +45,11 @@ PARTS = {
     "the global fit": ("global",),
     "the count": ("count",),
 }
-ABLATED = (("banking77", 3), ("banking77", "all"), ("trec", "all"), ("esco", 1500), ("esco", "all"))
+ABLATED = {
+    "Banking77, 3 a label": ("banking77", 3),
+    "TREC, fine": ("trec", "all"),
+    "ESCO, 1,500": ("esco", 1500),
+}
 
 
 def fitted(found: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> Live:
@@ -235,27 +239,116 @@ def _without(part: str) -> Iterator[None]:
 
 def ablated(data: Path, part: str, seed: int) -> dict[str, Any]:
     with _without(part):
-        return {"scores": [growth(data, name, step, seed)["score"] for name, step in ABLATED]}
+        return {
+            "scores": [growth(data, name, step, seed)["score"] for name, step in ABLATED.values()]
+        }
 
 
 def _cells() -> Iterator[tuple[str, int | str]]:
-    for name in SETS:
-        for step in STEPS[name in ("conll2003", "digits") :]:
-            yield name, step
     yield from (("banking77", 300), ("esco", 1500))
+    for name in SETS:
+        for step in STEPS[name in ("conll2003", "digits") :]:  # Those two cannot start from names.
+            yield name, step
 
 
-def _seeds(step: int | str) -> Sequence[int]:
-    return common.SEEDS[:1] if step in (0, "all") else common.SEEDS
+def _seeds(name: str, step: int | str) -> Sequence[int]:
+    """Several draws, where they differ and are quick."""
+    return common.SEEDS[:1] if step in (0, "all") or name in ("esco", "conll2003") else common.SEEDS
 
 
-DRAWS = range(12)
+DRAWS, CORRECTED = range(8), ("banking77", "trec", "sst2")
 JOBS = [
-    *(Job(growth, (name, step, seed)) for name, step in _cells() for seed in _seeds(step)),
+    *(Job(growth, (name, step, seed)) for name, step in _cells() for seed in _seeds(name, step)),
     *(Job(lasting, (name, seed)) for name in ("banking77", "digits") for seed in common.SEEDS),
     *(Job(drift, (ordinary, seed)) for ordinary in (0, 300) for seed in DRAWS),
-    *(Job(corrected, (name, 0)) for name in ("banking77", "trec", "sst2")),
+    *(Job(corrected, (name, 0)) for name in CORRECTED),
     *(Job(rare, (seed,)) for seed in common.SEEDS),
     *(Job(work, (0,)) for work in (flipped, customers)),
     *(Job(ablated, (part, 0)) for part in ("nothing", *PARTS)),
 ]
+
+
+def _mean(runs: Sequence[dict[str, Any]], key: str) -> float:
+    return float(np.mean([run[key] for run in runs]))
+
+
+def _error(runs: Sequence[dict[str, Any]]) -> str:
+    """Give the error among the answers that `max_error` 0.05 lets through, and their number."""
+    given, wrong = np.sum([run["errors"][MAX_ERRORS.index(0.05)][1:] for run in runs], 0)
+    return f"{wrong / given:.1%} of {given:,}" if given else "none given"
+
+
+def _growth_table(cell: Callable[[list[dict[str, Any]]], str]) -> str:
+    rows = [
+        [title, *(cell(runs) if (runs := results(growth, name, step)) else "" for step in STEPS)]
+        for name, title in SETS.items()
+    ]
+    return table(["Examples a label", *map(str, STEPS)], rows)
+
+
+def _trials() -> Iterator[tuple[str, float | None, list[dict[str, Any]]]]:
+    """Yield what was tried, the score before it, and its runs."""
+    for name, step, title in (("banking77", 300, "Banking77"), ("esco", 1500, "ESCO")):
+        yield f"{title}, {step:,} examples drawn at random", None, results(growth, name, step)
+    named = [
+        *(
+            (
+                f"The other intents, after that move{more}",
+                [Job(drift, (rows, n)).result() for n in DRAWS],
+            )
+            for rows, more in ((0, ""), (300, " among 300 rows"))
+        ),
+        ("A tenth of Banking77's labels flipped", results(flipped)),
+        ("13 labels with 3 examples among 64 with 40: a refit", results(rare)),
+        *((f"{TITLES[n]}: only wrong answers corrected", results(corrected, n)) for n in CORRECTED),
+    ]
+    for title, runs in named:
+        yield title, _mean(runs, "before") if runs and all(runs) else None, runs
+    for run in results(customers):
+        for count, scores in run["scores"].items():
+            if count.isdigit():
+                yield (
+                    f"`--where`, with {int(count):,} examples",
+                    run["scores"]["0"]["score"],
+                    [scores],
+                )
+
+
+def tables() -> dict[str, str]:
+    last = [
+        [
+            f"Near copies of 20 corrections, {SETS[name]}",
+            *(percent([s]) for s in np.mean(scores, 0)),
+        ]
+        for name in ("banking77", "digits")
+        if (scores := [run["scores"] for run in results(lasting, name)])
+    ]
+    for rows, title in ((0, "five corrections each"), (300, "the same among 300 rows")):
+        runs = [run for seed in DRAWS if (run := Job(drift, (rows, seed)).result())]
+        last.append(
+            [f"Three intents that moved, {title}", percent(r["moved"] for r in runs), "", ""]
+        )
+    trials = [
+        [
+            title,
+            percent([before]),
+            percent([_mean(runs, "score")]),
+            f"{_mean(runs, 'calibration'):.2f}",
+            _error(runs),
+        ]
+        for title, before, runs in _trials()
+        if runs and all(runs)
+    ]
+    ablation = [
+        [part.capitalize(), *(percent([score]) for score in run["scores"])]
+        for part in ("nothing", *PARTS)
+        for run in results(ablated, part)
+    ]
+    return {
+        "lasting": table(["", "At once", "Memory doubled", "After `refit`"], last),
+        "growth": _growth_table(lambda runs: percent(run["score"] for run in runs)),
+        "calibration": _growth_table(lambda runs: f"{_mean(runs, 'calibration'):.2f}"),
+        "max error": _growth_table(_error),
+        "trials": table(["", "Before", "After", "Calibration error", "Wrong at 0.05"], trials),
+        "ablation": table(["Without", *ABLATED], ablation),
+    }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import nearfit
-from benchmarks import common, rivals, sets
+from benchmarks import common, features, laws, rivals, sets
 from benchmarks.common import timed
 from benchmarks.jobs import Job
 from benchmarks.memory import peak
@@ -93,6 +93,18 @@ def answering(data: Path) -> dict[str, Any]:
     return {"rows": rows}
 
 
+def many_labels(data: Path) -> dict[str, Any]:
+    """Both models have 10,000 examples, and are asked the same texts."""
+    with features.cached():
+        few, many = (
+            nearfit.Model(laws.fitted(found, laws.drawn(found.train, 10_000, 0)))
+            for found in (sets.load(data, "banking77"), sets.load(data, "esco"))
+        )
+    texts = [text for name in ("banking77", "esco") for text in _asked(data, name)[: ALONE // 2]]
+    with_few, with_many = each_alone(texts, few.predict, many.predict)
+    return {"ratio": with_many.mean() / with_few.mean()}
+
+
 def _peak_in_tagging(path: Path, texts: list[str]) -> float:
     nearfit.load(path).predict(texts)
     return peak()
@@ -157,7 +169,7 @@ def peers(data: Path) -> dict[str, Any]:
         on_table = nearfit.Model(common.fit(found.schema, found.train, encoder=folder))
 
     def labels(model: nearfit.Model, method: str) -> Callable[[list[str]], Any]:
-        return lambda texts: [answer.label for answer in model.predict(texts, method=method)]
+        return lambda texts: [a.label for a in model.predict(texts, method=method, evidence=0)]
 
     systems = {
         "nearfit, single": labels(stale, "single"),
@@ -180,7 +192,7 @@ def peers(data: Path) -> dict[str, Any]:
 JOBS = [
     *(Job(adding, (name,)) for name in ADDED),
     *(Job(from_the_words, (name,)) for name in WITH_FAST),
-    *map(Job, (answering, tagging, peers)),
+    *map(Job, (answering, tagging, many_labels, peers)),
 ]
 
 
@@ -214,6 +226,9 @@ def tables() -> dict[str, str]:
         "adding": table(["Set", "Added", "Seconds", "ONNX Runtime, s", "Ratio", "Peak, GB"], added),
         "tagging": f"Tagging with all of CoNLL-2003 stored peaks at {memory:.2f} GB."
         if memory
+        else UNMEASURED,
+        "many labels": f"With 3,008 labels, one input takes {ratio:.2f} times as long as with 77."
+        if (ratio := Job(many_labels).result().get("ratio"))
         else UNMEASURED,
         "fast": table(["Set", "From the words", "`single`", "`fast` − `single`"], shares),
         "peers": table(["", "Accuracy", "Inputs a second"], rates),

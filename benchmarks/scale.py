@@ -30,6 +30,7 @@ from nearfit.api import bulk, changes, cluster
 from nearfit.api.live import Live
 from nearfit.arrays import Floats
 from nearfit.base import Base
+from nearfit.estimators.superseding import SEARCHED as K
 from nearfit.memory import index
 from nearfit.memory.quantized import Copies
 from nearfit.memory.units import Units
@@ -141,7 +142,7 @@ def measure(path: Path, test: list[Example]) -> dict[str, float]:
         found["peak memory in use, GB"] = peak()
         if units.index:
             queries = queries_of(live, inputs[:PROBED])[: 4 * PROBED]
-            found["recall, %"] = 100 * recall(units, queries, state.settings.k)
+            found["recall, %"] = 100 * recall(units, queries, K)
             found["score, %"] = 100 * common.scores(live, test, "single")["single"]["score"]
             with mock.patch("nearfit.memory.units.UNITS_PER_CANDIDATE", np.inf):
                 exact = common.scores(live, test, "single")["single"]["score"]
@@ -199,7 +200,7 @@ def many_words(data: Path) -> None:
 def crossover(data: Path) -> None:
     """Time the search alone, on the first rows of the texts."""
     live = common.opened(text_model(data, TEXTS))
-    whole, k = live.state().view.units, live.state().settings.k + 1
+    whole, k = live.state().view.units, K + 1
     queries = queries_of(live, [example.input for example in texts(data)[1][:256]])
     header("ms a query", "alone: scan", "alone: index", "256 at once: scan", "256 at once: index")
     for size in SIZES:

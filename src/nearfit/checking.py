@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from nearfit import threads
-from nearfit.arrays import Floats, Ints, top
+from nearfit.arrays import Floats, Ints, normalize, top
 from nearfit.encoders.encoder import Item
 from nearfit.estimators.estimator import supersede
 from nearfit.estimators.knowledge import Knowledge
 from nearfit.estimators.local import Neighbours, local_fit
 from nearfit.estimators.superseding import SEARCHED
 from nearfit.evidence import evidence_of, with_mentions
+from nearfit.features import widening
 from nearfit.memory.cells import cells
 from nearfit.memory.points import units_of
 from nearfit.predictions import Evidence, Suspect
@@ -34,8 +35,10 @@ def _unbiased(state: State) -> Knowledge:
     known, features = state.knowledge(), state.base.features
     if len(known.units) >= ALL_BUT_UNSEEN * features.width:
         return known
-    units = known.units.placed(features.unwhitened(known.units.vectors))
-    names = None if known.names is None else features.unwhitened(known.names)
+    vectors = features.unwhitened(known.units.vectors)
+    matrix = widening(vectors[known.units.visible])
+    units = known.units.placed(normalize(vectors @ matrix))
+    names = None if known.names is None else normalize(features.unwhitened(known.names) @ matrix)
     return replace(known, units=units, memory=units, names=names)
 
 
@@ -54,9 +57,11 @@ def _from_the_others(
     else:
         cosines, found = top(queries @ stored.gather(pool).T, min(SEARCHED, len(pool)))
         found = pool[found]
-    cosines[stored.serials(found) == stored.serials(units)[:, None]] = -1e3
-    cosines, order = top(cosines, found.shape[1] - 1)
-    nearest = cosines, np.take_along_axis(found, order, 1)
+    own = stored.serials(found) == stored.serials(units)[:, None]
+    order = own.argsort(1, kind="stable")  # The last of the others takes the places of its own.
+    places = np.minimum(np.arange(own.shape[1] - 1), (~own).sum(1, keepdims=True) - 1)
+    order = np.take_along_axis(order, places, 1)
+    nearest = np.take_along_axis(cosines, order, 1), np.take_along_axis(found, order, 1)
     names = None if known.names is None else (known.names, queries @ known.names.T)
     near, local = local_fit(stored, known.columns, nearest, names)
     if not output.per_label:

@@ -25,12 +25,15 @@ def whitening(vectors: Floats, groups: Ints, shrink: float) -> Floats:
     values, axes = np.linalg.eigh((scatter.T @ scatter).astype(np.float64))
     relative = values.clip(0) / max(values.mean(), 1e-6)
     matrix = ((axes / np.sqrt(relative + shrink)) @ axes.T).astype(np.float32)
-    # Some encoders put all inputs in a narrow cone, where every cosine is near 1.
-    mapped = vectors @ matrix
-    mean = mapped.mean(0)
-    ratio = MOST_MEAN * float(mapped.var(0, ddof=1).sum()) / max(float(mean @ mean), 1e-12)
-    axis = normalize(mean)
-    return matrix @ (identity - (1 - math.sqrt(min(1, max(ratio, 1e-3)))) * np.outer(axis, axis))
+    return matrix @ widening(vectors @ matrix)
+
+
+def widening(vectors: Floats) -> Floats:
+    """Some encoders put all inputs in a narrow cone, where every cosine is near 1. This opens it."""
+    mean = vectors.mean(0)
+    ratio = MOST_MEAN * float(vectors.var(0, ddof=1).sum()) / max(float(mean @ mean), 1e-12)
+    axis, identity = normalize(mean), np.eye(len(mean), dtype=np.float32)
+    return identity - (1 - math.sqrt(min(1, max(ratio, 1e-3)))) * np.outer(axis, axis)
 
 
 @dataclass(frozen=True, eq=False)

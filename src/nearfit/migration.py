@@ -18,7 +18,7 @@ from nearfit.encoders import bert
 from nearfit.encoders.backbone import MARK_TABLE, TOKENIZER, Backbone, plain
 from nearfit.encoders.encoder import HEAD, LAST, WORDS
 from nearfit.encoders.layers import Layer, write_layers
-from nearfit.estimators.settings import Origin, Scorer, Settings
+from nearfit.estimators.settings import Scorer, Settings, origin_of
 from nearfit.records import Schema
 from nearfit.store.bases import BaseRecord
 from nearfit.store.cache import Cache
@@ -130,7 +130,7 @@ def settings(record: BaseRecord, schema: Schema) -> Settings:
         "function",
     )
     tuned = (trainable and not record.frozen) or record.head != "linear"
-    origin: Origin = "kept" if not record.trained else "fine-tuned" if tuned else "frozen"
+    origin = origin_of(OUTPUTS[schema.task], not record.trained, tuned)
     calibration = {k: v for k, v in stored.get("base_calibration", {}).items() if k != "smoothing"}
     # Each score came with the share of wrong answers at or above it, out of an unknown number.
     errors = [(score, 1000, 1000 * share) for score, share in stored.get("base_risks", ())[::-1]]

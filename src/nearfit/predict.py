@@ -164,7 +164,7 @@ def estimate(
         return base, replace(found, late=[True] * count)
 
     began, queries = time.monotonic(), model.features.join(blocks)
-    priors = Priors(None if state.settings.origin == "frozen" else base)
+    priors = Priors(None if state.settings.origin == "unused" else base)
     if model.global_fit:
         fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
         priors = Priors(priors.base, view.columns.from_global(fitted))

@@ -73,7 +73,7 @@ def test_an_example_can_be_removed_by_the_users_own_id(run, model, tmp_path):
 
 def test_info_describes_the_model(run, model, encoder):
     info = run("info", model, "--json").json
-    expected = {"task": "class", "format": 3, "encoder": encoder, "examples": 60}
+    expected = {"task": "class", "format": 4, "encoder": encoder, "examples": 60}
     assert {key: info[key] for key in expected} == expected
     assert info["labels"] == {"rain": 30, "sun": 30}
     assert ["rain", "30"] in [line.split() for line in run("info", model).out.splitlines()]

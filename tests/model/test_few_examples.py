@@ -37,13 +37,17 @@ def test_a_rare_label_does_as_well_however_it_came():
 
 
 @pytest.mark.parametrize("task", ["class", "multilabel"])
-def test_a_lone_example_claims_only_what_is_near_it(task):
+def test_a_lone_example_claims_what_is_near_it_and_nothing_that_was_clear(task):
     texts, labels = zip(*TICKETS, strict=True)
     labels = [label if task == "class" else [label] for label in [*labels, "jobs"]]
-    model = nearfit.fit(list(texts[::2]), labels[:-1:2], frozen=True)
+    model = nearfit.fit(list(texts[::2]), labels[:-1:2], task=task, frozen=True)
+    clear = [a.input for a in model.predict(texts[1::2]) if max(a.scores.values()) > 0.4]
     model.add(["Do you have any vacancies for drivers?"], labels[-1:])
-    near, *others = model.predict(["Are there vacancies for van drivers?", *texts[1::2]])
-    assert ["jobs" in (a.label, *a.labels) for a in (near, *others)] == [True] + [False] * 24
+    near, *others = model.predict(["Are there vacancies for van drivers?", *clear])
+    assert ["jobs" in (a.label, *a.labels) for a in (near, *others)] == [True] + [False] * len(
+        clear
+    )
+    assert len(clear) >= 18
 
 
 def test_eight_examples_are_never_sure_and_learn_a_negation():

@@ -136,8 +136,9 @@ def test_a_string_is_a_text_even_beside_a_keyword_for_files(weather, tmp_path, m
 
 def test_the_unmarked_words_of_a_partly_marked_text_teach_nothing(tagger):
     text, asked = "A fund sold shares of Hydro in Lima.", "A bank bought shares of Hydro in town."
+    others = [span for span in found(tagger, asked) if span[0] != 24]
     tagger.add([text], [samples.marked(text, ORG="Hydro")], partial=True)
-    assert [(e.text, e.label) for e in tagger.predict(asked)[0].entities] == [("Hydro", "ORG")]
+    assert found(tagger, asked) == sorted([*others, (24, 29, "ORG")])
 
 
 def test_the_evidence_of_an_entity_has_a_part_in_it(tagger):

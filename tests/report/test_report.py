@@ -89,7 +89,7 @@ def test_a_report_shows_what_new_examples_fixed_and_broke(folder, report):
     assert page.row("fixed", "Base is wrong") == ["2 fixed", "1"]
     assert page.row("fixed", "rain → sun") == ["1"]
     assert page.row("labels", snow) == ["2", "100.0%", "100.0%", "100.0%", "", "0.0%", "2", "0"]
-    assert [row[0] for row in page.rows["neighbours"][1:]] == ["1", "4", "16", "64", "72"]
+    assert [row[0] for row in page.rows["neighbours"][1:]] == ["1", "4", "16", "48", "64", "72"]
     assert page.row("neighbours", "72") == ["60.0%"]
     assert page.row("budgets", "none")[0] == "60.0%"
     assert page.tags["article"] == 3

@@ -99,7 +99,7 @@ def indexed(vectors):
     keys = np.arange(len(vectors))
     rows = keys, vectors
     graph = index.Index(index.link(None, *rows), *rows)
-    return Units(keys, vectors, keys, keys, keys, keys[:0], 0, graph)
+    return Units(keys, vectors, keys, keys, keys, keys[:0], index=graph)
 
 
 def test_the_index_finds_the_neighbours_with_no_scan(path, monkeypatch):

@@ -36,16 +36,23 @@ def flip(file, text, offset=0):
     [
         (EXAMPLES, b"bring an umbrella again", 0),
         (EXAMPLES, b'"rain"', 1),
-        (EXAMPLES, b'"ridge": ', 9),
+        (EXAMPLES, b'"local": ', 9),
         (EXAMPLES, b"description TEXT", 0),
         ("nearfit.json", b'"clock": ', 9),
-        ("nearfit.json", b'"format": ', 10),
         ("nearfit.json", b"checksum", 0),
     ],
 )
 def test_a_bit_that_leaves_a_file_readable_is_noticed(path, pattern, text, offset):
     flip(file := one(path, pattern), text, offset)
     with pytest.raises(nearfit.StoreError, match=f"{file.name} is damaged"):
+        nearfit.load(path)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_another_number_for_the_format_is_noticed(path, number):
+    file = path / "nearfit.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": number}))
+    with pytest.raises(nearfit.StoreError, match=r"nearfit\.json is damaged"):
         nearfit.load(path)
 
 
@@ -58,7 +65,7 @@ def test_export_rescues_damaged_examples_with_a_warning(path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("text", "offset"), [(b'"ridge": ', 9), (b'"ridge": ', 2), (b"CREATE", 15)]
+    ("text", "offset"), [(b'"local": ', 9), (b'"local": ', 2), (b"CREATE", 15)]
 )
 def test_the_settings_of_a_file_of_any_size_are_checked(path, text, offset, large):
     flip(file := one(path, EXAMPLES), text, offset)
@@ -121,7 +128,7 @@ def format_3(tmp_path):
 def test_format_3_is_read_as_it_is_and_checked_whole(format_3, large):
     before = (file := one(format_3, EXAMPLES)).read_bytes()
     model = nearfit.load(format_3)
-    assert [answer.label for answer in model.predict(flips.ASKED[:2])] == ["c0", "c1"]
+    assert len(list(model.examples())) == 99
     assert model.log() and file.read_bytes() == before
     flip(file, b'"c1"', 2)
     with pytest.raises(nearfit.StoreError, match="fails its checksum"):

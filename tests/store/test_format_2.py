@@ -23,7 +23,7 @@ def test_its_model_answers_as_it_did(old, caplog):
     assert model.info()["format"] == 2
     assert [answer.label for answer in model.predict(flips.ASKED)] == ["c0", "c1", "c2"] * 2
     assert [e["key"] for e in model.examples()] == [f"k{n}" for n in range(100) if n != 4]
-    assert caplog.messages == []
+    assert [record for record in caplog.records if record.levelname != "INFO"] == []
 
 
 def test_its_first_change_raises_the_format_and_keeps_the_log(old):

@@ -219,4 +219,4 @@ def test_a_model_of_format_1_has_an_empty_log_that_begins_with_its_next_change(t
     assert (model.log(), model.info()["format"]) == ([], 1)
     assert model.add(keyed(("T-1", "flakes", "rain")), id="key").change == 1
     model.undo()
-    assert (list(model.examples()), model.info()["format"]) == (before, 3)
+    assert (list(model.examples()), model.info()["format"]) == (before, 4)

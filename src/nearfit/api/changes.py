@@ -23,7 +23,7 @@ from nearfit.store import undo as undoing
 from nearfit.store.bases import read_bases, write_bases
 from nearfit.store.cache import Arrays
 from nearfit.store.examples import Store
-from nearfit.store.history import Author, Entry
+from nearfit.store.history import Author, Conflict, Entry
 
 log = logging.getLogger("nearfit")
 

@@ -217,7 +217,9 @@ class Live:
         try:
             renewing = Renewing(state.base, record, state.settings, store, state.memory.cache)
             # Weights that were fitted to dev examples stand until the next `tune` or refit.
-            splits = [] if record.latest.on_dev else renewing.splits()
+            splits = (
+                [] if record.latest.on_dev or renewing.are_corrections(state) else renewing.splits()
+            )
             renewed, renewing = renewing.run(splits), None  # type: ignore[assignment]
             self.renew(state, renewed)
         except KeyboardInterrupt:

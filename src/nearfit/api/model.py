@@ -198,7 +198,7 @@ class Model:
         values = _inputs(inputs, schema, reading)
         taught = teaching(self._live, teacher, plan, teacher_model, max_calls, teacher_timeout)
         found = taught.predict(values, evidence) if taught else self._live.predict(values, plan)
-        answers = (replace(a, input=value) for a, value in zip(found, values, strict=True))
+        answers = (a.having(input=value) for a, value in zip(found, values, strict=True))
         index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught))
         return Predictions(answers, schema.task, index, extra)
 

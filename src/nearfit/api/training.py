@@ -193,7 +193,7 @@ def _tuned(live: Live, dev: Sequence[Example], seed: int) -> Renewed:
     )
     if splits := [(renewing.usable, renewing.dev)] if dev else renewing.splits():
         return renewing.run(splits)
-    if state.settings.origin != "fine-tuned":
+    if state.settings.origin != "trained":
         raise _too_few()
     settings = _from_a_stand_in(live, record, renewing, seed)
     renewed = renewing.run([], replace(settings, base=state.settings.base))

@@ -7,21 +7,21 @@ from nearfit.tasks.output import Output
 
 FROZEN = {
     "class": {
-        "local": 1.82,
-        "log_local": 0.8,
-        "centre": 3.29,
-        "map": 1.93,
+        "local": 2.03,
+        "log_local": 0.59,
+        "centre": 5.92,
+        "map": 1.29,
         "global": 0.33,
-        "rest": 0.6,
+        "rest": 0.61,
     },
-    "multilabel": {"local": 6.64, "log_local": 0.07, "global": 0.46, "bias": -1.45},
-    "entities": {"local": 4.25, "log_local": 0.09, "global": 0.67},
-    "score": {"local": 0.7, "global": 0.5},  # Not fitted: about the mean of the estimates.
+    "multilabel": {"local": 8.1, "log_local": 0.24, "global": 0.35, "bias": -1.43},
+    "entities": {"local": 2.72, "global": 0.84},
+    "score": {"local": 0.4, "global": 0.2},  # Not fitted: a few scores are a noisy guide.
 }
 # Of `superseding.drift_terms`, in the log odds that a label's meaning has moved.
-DRIFT = (-19.78, 9.63, -3.45, -0.72, -1.97, -0.73, 2.95)
+DRIFT = (-21.05, 10.41, -3.36, -0.59, -2.27, -0.71, 3.5)
 # The base's share in the logits. A user's own model has seen far more than the memory holds.
-OF_THE_BASE = {"frozen": 0.0, "fine-tuned": 0.3, "kept": 0.8}
+OF_THE_BASE = {"unused": 0.0, "trained": 0.3, "kept": 0.8}
 
 
 def default_weights(output: Output, origin: str) -> dict[str, float]:

@@ -149,10 +149,12 @@ def _cosines(known: Knowledge, queries: Floats, shortlist: Ints) -> tuple[Floats
     both = np.zeros((len(queries), 2, queries.shape[1]), np.float32)
     mapped = known.label_map(queries) if known.label_map else queries
     both[:, 0], both[:, 1, : mapped.shape[1]] = queries, mapped
-    labels, places = np.unique(shortlist, return_inverse=True)
-    sums = known.sums if len(labels) == len(known.sums) else known.sums[labels]
-    products = (both.reshape(-1, queries.shape[1]) @ sums.T).reshape(len(queries), 2, len(labels))
-    rows, places = np.arange(len(queries))[:, None], places.reshape(shortlist.shape)
+    listed = np.zeros(len(known.sums), bool)
+    listed[shortlist] = True
+    sums = known.sums if listed.mean() > 0.5 else known.sums[listed]
+    places = shortlist if sums is known.sums else (listed.cumsum() - 1)[shortlist]
+    products = (both.reshape(-1, queries.shape[1]) @ sums.T).reshape(len(queries), 2, len(sums))
+    rows = np.arange(len(queries))[:, None]
     whole, part = known.lengths
     return products[rows, 0, places] / whole[shortlist], products[rows, 1, places] / part[shortlist]
 

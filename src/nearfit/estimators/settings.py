@@ -8,9 +8,14 @@ from nearfit.estimators.defaults import default_weights
 from nearfit.estimators.ranking import OF_NEIGHBOURS
 from nearfit.tasks.output import Calibration, Output
 
-# How the base came about. A frozen one is only a head, to which the global fit is to be preferred.
-Origin: TypeAlias = Literal["frozen", "fine-tuned", "kept"]
+# What the base is to the estimator: unused, trained on the first examples, or a user's own model.
+Origin: TypeAlias = Literal["unused", "trained", "kept"]
 DEVIATIONS = 1.0  # by which held-out errors must lie within an allowed rate
+
+
+def origin_of(output: Output, kept: bool, fine_tuned: bool) -> Origin:
+    """A head on a frozen encoder adds nothing to the map, but a score has no map."""
+    return "kept" if kept else "trained" if fine_tuned or not output.per_label else "unused"
 
 
 @dataclass(frozen=True)

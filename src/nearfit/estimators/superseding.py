@@ -58,7 +58,8 @@ def superseded(
     candidates = _candidates(around, keys, agreements) if columns.output.per_label else []
     for query, old, fellows in candidates:
         terms = drift_terms(around, query, keys[query], old, fellows, columns)
-        moved = sigmoid(terms @ DRIFT) * agreements[query, old]
+        # Twice as steep, so that many unlikely drifts do not add up to a likely one.
+        moved = sigmoid(2 * terms @ DRIFT) * agreements[query, old]
         estimates[query] += moved * (target(query, fellows[0]) - target(query, old))
         np.clip(estimates[query], 0, 1, out=estimates[query])
         shares[query, fellows] += moved / len(fellows)
@@ -166,7 +167,9 @@ def drift_terms(
         [
             1,
             leads[-2:].mean(),  # how firmly they gave two of the fellows the old target
-            np.log(distances[fellows[0]] / rival),  # whether that is still given, and nearer
+            np.log(
+                max(distances[fellows[0]] / rival, 1 - SURE)
+            ),  # whether that is still given, and nearer
             np.log(ranks[-1] + ranks @ (since & is_old)),  # and how often
             np.log(ranks[-1] + ranks @ (~since & is_old)),  # how many would be superseded
             np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common

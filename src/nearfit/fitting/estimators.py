@@ -30,7 +30,8 @@ MOST_UNITS = 300_000  # that the global fit is trained on
 FEWEST_UNITS_TO_TRAIN = 100  # With fewer, the global fit adds nothing to the map.
 FEWEST_FOR_FAST = 80  # examples. Fewer cannot show when the words alone go wrong.
 WORDS_SHARE = 0.3  # in a cosine. The words out of context keep what the last layer blurs.
-SHRINK, SHRINK_FOR_WORDS = 8.0, 1.0  # of the whitening: words vary far more within one tag
+# Of the whitening. A text's vector is made for cosines as it is; other vectors need more change.
+SHRINK_FOR_TEXTS, SHRINK = 8.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Learner:
         settings = replace(start, single=single, shared=shared, held_out=len(held.examples))
         if not (of_words := [trial.of_words for trial in trials if trial.of_words]):
             return replace(settings, words=None)
-        weights = Settings.default(self.corpus.output, "frozen").single.weights
+        weights = Settings.default(self.corpus.output, "unused").single.weights
         words, quick = held.ranked(_joined(of_words), weights, SIGNALS)
         least = least_for_words(held, held.answers(quick, words.calibration), estimates, single)
         return replace(settings, words=words, words_from=least)
@@ -176,7 +177,7 @@ class Learner:
                 n: np.concatenate([block, self.names.blocks[n]]) for n, block in blocks.items()
             }
             codes, values = np.concatenate([codes, named]), np.append(values, np.ones(len(named)))
-        shrink = SHRINK_FOR_WORDS if by_word else SHRINK
+        shrink = SHRINK_FOR_TEXTS if WORDS in corpus.blocks and not by_word else SHRINK
         return Features.fitted(blocks, groups(codes, values), shrink, shares)
 
 

@@ -11,7 +11,7 @@ from nearfit.encoders.text import TextEncoder
 from nearfit.errors import require_torch
 from nearfit.estimators.head import Head
 from nearfit.estimators.names import Names
-from nearfit.estimators.settings import Origin, Settings
+from nearfit.estimators.settings import Settings, origin_of
 from nearfit.fitting import held_out
 from nearfit.fitting.corpus import Corpus
 from nearfit.fitting.estimators import Learner
@@ -75,13 +75,17 @@ class Fitting:
         varied = len(set(taught)) > 1 and len(taught) >= FEWEST_TO_TRAIN
         tuning = varied and self.encoder.trainable and not frozen and not self.kept
         tuning = tuning or (hasattr(self.head, "module") and bool(usable))
-        origin: Origin = "kept" if self.kept else "fine-tuned" if tuning else "frozen"
+        origin = origin_of(self.output, self.kept, tuning)
         size = held_out.fold_size(len(usable), self.output.by_word)
         splits = (
             [(usable, self._dev)]
             if self._dev
             else held_out.splits(
-                corpus.examples, usable, size, corpus.random, most=1 if tuning else 3
+                corpus.examples,
+                usable,
+                size,
+                corpus.random,
+                most=1 if tuning else held_out.most_folds(self.output.by_word),
             )
         )
         late = sorted(set(usable) - set(splits[-1][0])) if splits else []
@@ -95,11 +99,11 @@ class Fitting:
         else:
             corpus.encode(range(len(corpus.items)), self.encoder.encode)
             learner.names = self._names(self.encoder.encode)
-            for learn, held in splits:
-                learner.attempt(self.head if self.kept else None, learn, held)
-            for learn, held in splits[:1]:
-                self._fit_head(corpus.sample([*learn, *self._made]), self.output.head_penalty)
-                self._score_the_base(held)
+            for number, (learn, held) in enumerate(splits):
+                if not number or origin == "trained":
+                    self._fit_head(corpus.sample([*learn, *self._made]), self.output.head_penalty)
+                    self._score_the_base(held)
+                learner.attempt(None if origin == "unused" else self.head, learn, held)
             if late or not splits:
                 self._fit_head(corpus.sample([*usable, *self._made]), self.output.head_penalty)
         settings, found = learner.settled(self._settings), learner.fitted(usable, late)

@@ -1,5 +1,6 @@
 """Set examples aside to judge by, so that no copy of one stays among those learnt from."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -11,7 +12,7 @@ from nearfit.records import Example, Input, Partial, Target, is_name
 from nearfit.store.codec import digest
 
 FOLDS, MOST = 5, 1000  # A fold is a fifth of the examples, up to this many; half as many for words.
-FEWEST, ENOUGH = 12, 200  # held-out examples: to learn anything from, and to need no further fold
+FEWEST, ENOUGH = 12, 400  # held-out examples: to learn anything from, and to need no further fold
 
 Split: TypeAlias = tuple[list[int], list[int]]  # the examples to learn from, and those held out
 
@@ -30,7 +31,7 @@ def splits(
     size: int,
     random: np.random.Generator,
     candidates: Sequence[int] | None = None,
-    most: int = 3,
+    most: int = FOLDS,
 ) -> list[Split]:
     """Split these `numbers` of the examples up to `most` times, with `size` others held out.
 
@@ -53,9 +54,10 @@ def splits(
     free = [group for group in groups.values() if allowed.issuperset(group)]
     free, found = [free[n] for n in random.permutation(len(free))], list[Split]()
     while len(found) < most and sum(len(held) for _, held in found) < ENOUGH:
-        # No class is held out far beyond its share, even if all the candidates are of that class.
+        # Each class gives its share, so that its rivals have lost as many examples as it has.
         room: dict[Target, int] = {
-            t: min(n - keep, 1 + 2 * n * size // len(numbers)) for t, n in counts.items()
+            target: min(count - keep, math.ceil(count * size / len(numbers)))
+            for target, count in counts.items()
         }
         taken, left = list[list[int]](), []
         for group in free:
@@ -74,6 +76,11 @@ def splits(
 
 def fold_size(count: int, by_word: bool) -> int:
     return min(count // FOLDS, MOST // (1 + by_word))
+
+
+def most_folds(by_word: bool) -> int:
+    """A tagger is slow to train, and each of its examples has many units."""
+    return 2 if by_word else FOLDS
 
 
 def agreement(examples: Sequence[Example], times: Sequence[float]) -> float:

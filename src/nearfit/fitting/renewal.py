@@ -16,7 +16,10 @@ from nearfit.fitting.held_out import Split
 from nearfit.fitting.names import in_sentences
 from nearfit.memory.blocks import stored_blocks
 from nearfit.memory.points import keys_of
+from nearfit.plan import Plan
+from nearfit.predict import from_blocks
 from nearfit.records import Example
+from nearfit.state import State
 from nearfit.store.bases import (
     BaseRecord,
     Renewal,
@@ -149,17 +152,40 @@ class Renewing:
         return [replace(item, windows=()) for item in items]
 
     def splits(self) -> list[Split]:
-        """Hold out examples that the encoder has not been taught, if enough to stand for all."""
+        """Hold out examples that the base has not seen, if enough to stand for all."""
         record, restored, serials = self._record, self._restored, self.serials
         unseen, corpus = self.usable, self.corpus
         size = held_out.fold_size(len(unseen), self._base.output.by_word)
-        if self._settings.origin == "fine-tuned":
+        if self._settings.origin == "trained":
             unseen = [n for n in unseen if serials[n] > record.clock and serials[n] not in restored]
+        most = held_out.most_folds(corpus.output.by_word)
         found = held_out.splits(
-            corpus.examples, self.usable, min(size, len(unseen) // 2), corpus.random, unseen
+            corpus.examples, self.usable, min(size, len(unseen) // 2), corpus.random, unseen, most
         )
-        enough = min(size // 2, held_out.ENOUGH)
+        enough = min(size, held_out.ENOUGH) // 2
         return found if sum(len(held) for _, held in found) >= enough else []
+
+    def are_corrections(self, state: State) -> bool:
+        """Say whether the new examples were picked for being answered wrongly.
+
+        They would then make the model seem worse than it is. It shows in the last fit being right
+        about them less than half as often as its scores say.
+        """
+        corpus, latest = self.corpus, self._record.latest
+        new = [number for number in self.usable if self.serials[number] > latest.clock]
+        if not (
+            self._settings.held_out and corpus.output.per_label and 0 < len(new) <= latest.examples
+        ):
+            return False
+        asked, state = (
+            corpus.sample(new, held_out.MOST),
+            state.without([self.serials[n] for n in new]),
+        )
+        examples, items = [corpus.examples[n] for n in asked], [corpus.items[n] for n in asked]
+        inputs, blocks = [example.input for example in examples], corpus.of(corpus.units(asked))
+        answers = from_blocks(state, inputs, items, blocks, Plan(evidence=0))[0]
+        right = sum(a.target == e.target for a, e in zip(answers, examples, strict=True))
+        return 2 * right < sum(answer.score or 0 for answer in answers)
 
     def run(self, splits: Sequence[Split], settings: Settings | None = None) -> Renewed:
         """With no `splits`, the weights stay as they are, or become those of `settings`."""
@@ -169,7 +195,7 @@ class Renewing:
         )
         for learn, held in splits:
             learner.attempt(
-                None if self._settings.origin == "frozen" else self._base.head, learn, held
+                None if self._settings.origin == "unused" else self._base.head, learn, held
             )
         late = sorted(set(self.usable) - set(splits[-1][0])) if splits else []
         settings = replace(learner.settled(settings or self._settings), repeats=self._repeats)

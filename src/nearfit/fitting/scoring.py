@@ -18,7 +18,6 @@ from nearfit.tasks.output import Calibration, Output, confidence_terms
 
 DOUBT = 0.4  # of a default weight: by how much it may be off, in logits for its signal's spread
 RARE = 0.01  # a share of inputs
-POINTS = 200  # at which the errors are kept
 ALLOWED_LOSS = 0.002  # of accuracy, for `fast` against `single`
 LEAST_FOR_WORDS = 0.9  # so that one correction is enough to send its like to the encoder
 
@@ -150,9 +149,13 @@ def _logistic(terms: Floats, right: Ints) -> list[float]:
 
 
 def counted_errors(scores: Floats, right: Ints) -> list[list[float]]:
+    """Give the rows of `Scorer.errors`: all answers, and those before some of the wrong ones."""
     order = np.argsort(-scores, kind="stable")
-    rows = np.column_stack([scores[order], np.arange(len(order)) + 1, np.cumsum(~right[order])])
-    return rows[np.unique(np.linspace(0, len(rows) - 1, POINTS).astype(int))].tolist()
+    wrong, counts = np.cumsum(~right[order]), np.flatnonzero(~right[order])
+    if len(counts):
+        counts = counts[np.geomspace(1, len(counts), 40).astype(int) - 1]
+    counts = np.union1d(counts[counts > 0], [len(order)]).tolist()
+    return [[round(float(scores[order[n - 1]]), 6), n, int(wrong[n - 1])] for n in counts]
 
 
 def least_for_words(

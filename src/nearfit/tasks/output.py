@@ -98,6 +98,8 @@ class Output(ABC):
         return calibration.slope * linear + calibration.power * logs + calibration.bias * constant
 
     def calibrated(self, estimates: Floats, calibration: Calibration) -> Floats:
+        if (calibration.slope, calibration.power, calibration.bias) == (0, 1, 0):
+            return estimates.astype(np.float64, copy=False)
         return self.activate(self.logits(estimates.astype(np.float64), calibration))
 
     def calibrate(self, estimates: Floats, targets: Floats) -> Calibration:
