@@ -1,4 +1,4 @@
-"""Keep what a frozen encoder gives for each text, so that a trial of the estimator takes seconds."""
+"""Keep what a frozen encoder gives for each text, so that a trial takes seconds."""
 
 import hashlib
 import sqlite3

@@ -29,7 +29,7 @@ def whitening(vectors: Floats, groups: Ints, shrink: float) -> Floats:
 
 
 def widening(vectors: Floats) -> Floats:
-    """Some encoders put all inputs in a narrow cone, where every cosine is near 1. This opens it."""
+    """Open the narrow cone that some encoders put all inputs in, where every cosine is near 1."""
     mean = vectors.mean(0)
     ratio = MOST_MEAN * float(vectors.var(0, ddof=1).sum()) / max(float(mean @ mean), 1e-12)
     axis, identity = normalize(mean), np.eye(len(mean), dtype=np.float32)

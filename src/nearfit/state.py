@@ -16,8 +16,6 @@ from nearfit.plan import Pace
 from nearfit.store.examples import Store
 from nearfit.tasks.output import Calibration
 
-HALF_SAY = 8  # examples of each of a customer's labels, with which their neighbours count for half
-
 
 @dataclass(frozen=True)
 class State:
@@ -53,15 +51,6 @@ class State:
             ),
         )
 
-    def say(self) -> float:
-        """Give the neighbours' say, from 0 to 1. A few examples cannot speak for all labels."""
-        if (shared := self.view.shared) is None:
-            return 1.0
-        density = self.knowledge().density
-        return min(
-            1, max(density / (density + HALF_SAY), len(self.view.units) / max(1, len(shared)))
-        )
-
     def scorer(self, rung: str) -> Scorer:
         """Give what scored an answer that reached this rung."""
         settings = self.settings
@@ -69,7 +58,9 @@ class State:
             return settings.base
         if rung == "words" and settings.words:
             return settings.words
-        return settings.single if self.view.shared is None else settings.between(self.say())
+        return (
+            settings.single if self.view.shared is None else settings.between(self.knowledge().say)
+        )
 
     def in_last_layer(self) -> Units:
         units, features = self.view.units, self.base.features

@@ -51,7 +51,7 @@ def estimate(
         estimates = measures.estimates(known.columns.output, scorer.weights, scorer.familiar)
         estimates = _never_certain(estimates, known)
         shares = supersede(estimates, known, queries[block], near)
-        parts = near.weights * (1 - shares.sum(1, keepdims=True)) + shares
+        parts = known.say * near.weights * (1 - shares.sum(1, keepdims=True)) + shares
         near = replace(near, weights=parts).first(k)
         return estimates, near.units, near.cosines, near.weights
 

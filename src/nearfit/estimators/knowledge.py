@@ -11,6 +11,7 @@ from nearfit.estimators.label_map import NAME_WEIGHT, LabelMap
 from nearfit.memory.units import Units
 from nearfit.tasks.columns import Columns
 
+HALF_SAY = 8  # examples of each of a customer's labels, with which their neighbours count for half
 MOST_SHORTFALL = 20  # times as many examples; beyond that, the other signals change no more
 
 
@@ -99,10 +100,13 @@ class Knowledge:
         return meant * np.log(np.minimum(ratios, to_typical).clip(1, MOST_SHORTFALL))
 
     @cached_property
-    def density(self) -> float:
-        """The middle number of examples of the labels that `units` have."""
+    def say(self) -> float:
+        """The neighbours' say, up to 1. A customer's few examples cannot speak for all labels."""
+        if not self.filtered:
+            return 1.0
         counts = _counts(self.columns.of(self.units.codes[self.units.visible]), self.columns)
-        return float(np.median(counts[counts > 0])) if counts.any() else 0.0
+        each = float(np.median(counts[counts > 0])) if counts.any() else 0.0
+        return min(1, max(each / (each + HALF_SAY), len(self.units) / max(1, len(self.memory))))
 
 
 def _counts(labels: Ints, columns: Columns) -> Floats:

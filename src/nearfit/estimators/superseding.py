@@ -89,7 +89,7 @@ def _agreements(estimates: Floats, labels: Ints, values: Floats, columns: Column
 def _near_copies(
     around: Neighbourhood, keys: Floats, agreements: Floats
 ) -> Iterator[tuple[int, int, float]]:
-    """Yield each query with the corrections that it is a near copy of, oldest first, and how far."""
+    """Yield each query, a correction that it is a near copy of, and how far; oldest first."""
     times, keys = around.times[:, :COMPARED], keys[:, :COMPARED]
     # [Q, CLOSEST, COMPARED]: whether a neighbour came before one of the closest, or beside it.
     older = times[:, None] < times[:, :CLOSEST, None]

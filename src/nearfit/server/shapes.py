@@ -194,7 +194,7 @@ def for_model(schema: Schema) -> dict[str, Any]:
         guess=_optional(str, "The class that was likeliest, if it is not the answer given."),
         answered_by=_optional(Literal["nearfit", "teacher", "memory"], "If there is a teacher."),
     )
-    reason = Literal["neighbours", "contradiction"]
+    reason = Literal["neighbours", "contradiction", "superseded"]
     stored["version"] = int, Field(description="The change that wrote it, or 0. An edit names it.")
     items = {
         "predictions": prediction,

@@ -51,7 +51,8 @@ class Timeline:
         ends, whens = zip(*rows, strict=True)
         clocks = np.append(self.clocks if known else _end_of_first_fit(db), ends)
         times = np.append(self.times, whens)
-        query = "SELECT -subject, change FROM versions WHERE subject < 0 AND +change > ? AND notes = 'null'"
+        made = "subject < 0 AND notes = 'null' AND +change > ?"  # The plus picks the other index.
+        query = f"SELECT -subject, change FROM versions WHERE {made}"
         named = {label: float(times[change]) for label, change in db.rows(query, known)}
         timeline = replace(self, clocks=clocks, times=times, named=named | self.named)
         touched = f"WHERE id IN (SELECT subject FROM versions WHERE change > {known})"
