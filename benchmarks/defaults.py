@@ -28,6 +28,8 @@ ASKED = 400  # inputs for each sample
 SAMPLES: dict[Task, dict[str, tuple[int, ...]]] = {
     "class": {
         "trec4": (0, 1, 3, 10),
+        "banking4": (0, 1, 3),
+        "clinc4": (0, 1, 3),
         "trec": (0, 1, 5),
         "sst2": (2, 10),
         "banking77": (0, 1, 3, 10),
@@ -44,7 +46,8 @@ def measured(data: Path, name: str, step: int, seed: int) -> tuple[Signals, Floa
     """Give the signals and the targets of some training examples that a small model lacks."""
     found, seen = sets.load(data, name), list[Signals]()
     examples = sets.shuffled(found.train, 7)
-    asked, live = examples[:ASKED], laws.fitted(found, laws.drawn(examples[ASKED:], step, seed))
+    size = min(ASKED, 3 * len(examples) // 4)
+    asked, live = examples[:size], laws.fitted(found, laws.drawn(examples[size:], step, seed))
     state, inputs = live.state(), [example.input for example in asked]
 
     def record(*arguments: object) -> Signals:

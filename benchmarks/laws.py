@@ -25,6 +25,7 @@ from nearfit.scope import narrowed
 
 SETS = {
     "trec4": "TREC, 4 classes",
+    "banking4": "Banking77, 4 intents",
     "banking77": "Banking77",
     "clinc150": "CLINC150",
     "esco": "ESCO, 3,008 classes",

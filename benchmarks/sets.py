@@ -95,6 +95,11 @@ def _published(data: Path, name: str) -> DataSet:
         kinds = {"HUM": "person", "LOC": "place", "NUM": "number", "DESC": "description"}
         coarse = {label: kinds.get(label.partition(":")[0]) for label in found.names}
         return found.renamed({label: kind for label, kind in coarse.items() if kind})
+    if name in ("banking4", "clinc4"):  # Four intents, drawn at random.
+        found = _published(data, "banking77" if name == "banking4" else "clinc150")
+        return found.renamed(
+            {x: x for x in np.random.default_rng(0).choice(found.names, 4, False).tolist()}
+        )
     if name == "digits":
         from sklearn.datasets import load_digits
 

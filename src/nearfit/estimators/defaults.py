@@ -6,14 +6,7 @@ Those of the signals serve until held-out examples move them.
 from nearfit.tasks.output import Output
 
 FROZEN = {
-    "class": {
-        "local": 2.03,
-        "log_local": 0.59,
-        "centre": 5.92,
-        "map": 1.29,
-        "global": 0.33,
-        "rest": 0.61,
-    },
+    "class": {"local": 2.31, "log_local": 0.5, "centre": 6.29, "global": 0.41, "rest": 0.61},
     "multilabel": {"local": 8.1, "log_local": 0.24, "global": 0.35, "bias": -1.43},
     "entities": {"local": 2.72, "global": 0.84},
     "score": {"local": 0.4, "global": 0.2},  # Not fitted: a few scores are a noisy guide.

@@ -17,6 +17,7 @@ from nearfit.estimators.superseding import SEARCHED, Neighbourhood, superseded
 T = TypeVar("T")
 
 QUERIES_AT_ONCE = 256
+MOST_SMOOTHING = 0.12  # of a sure score. The default weights rest on other data than these few.
 FEWEST_TO_SPLIT = 16  # queries for each thread
 
 
@@ -68,7 +69,7 @@ def _never_certain(estimates: Floats, known: Knowledge) -> Floats:
     # The fourth power leaves alone the scores that are far from 1.
     tops = estimates.max(1, keepdims=True, initial=0) if output.exclusive else estimates
     even = 1 / known.columns.count if output.exclusive else 0.5
-    return estimates + 2 * tops**4 / (count + 2) * (even - estimates)
+    return estimates + min(MOST_SMOOTHING, 2 / (count + 2)) * tops**4 * (even - estimates)
 
 
 def supersede(

@@ -10,7 +10,7 @@ from nearfit.tasks.output import Calibration, Output
 
 # What the base is to the estimator: unused, trained on the first examples, or a user's own model.
 Origin: TypeAlias = Literal["unused", "trained", "kept"]
-DEVIATIONS = 1.0  # by which held-out errors must lie within an allowed rate
+DEVIATIONS = 1.5  # by which held-out errors must lie within an allowed rate
 
 
 def origin_of(output: Output, kept: bool, fine_tuned: bool) -> Origin:

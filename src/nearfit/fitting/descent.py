@@ -18,7 +18,8 @@ from nearfit.tasks.columns import all_codes
 
 WIDTH, WIDTH_FOR_WORDS, TABLE_WIDTH = 256, 160, 64
 MOST_NGRAMS, SAMPLE_UNITS = 100_000, 5_000
-RATE, TABLE_RATE, DECAY = 2e-3, 0.1, 0.05
+RATE, DECAY = 2e-3, 0.05
+TABLE_RATE, TABLE_RATE_FOR_WORDS = 0.3, 0.1
 BATCH_SIZES, EPOCHS = (16, 512), (3, 40)
 
 
@@ -96,6 +97,7 @@ class Descent:
             for _ in range(epochs)
             for part in np.array_split(self._random.permutation(len(sentences)), count)
         ]
+        table_rate = TABLE_RATE_FOR_WORDS if self._output.by_word else TABLE_RATE
         optimisers: dict[str, Adam] = {}
         squares = np.full(len(weights["table"]), (0.01 / self._size) ** 2, np.float32)
         with progress("Fitting the memory", len(steps), "steps") as bar:
@@ -107,7 +109,7 @@ class Descent:
                         optimisers[name] = Adam(weights[name], DECAY)
                     optimisers[name].step(slope, RATE * min(share, pace))
                 squares[rows] += np.square(table).mean(1)
-                step = TABLE_RATE * min(share, pace) / np.sqrt(squares[rows])
+                step = table_rate * min(share, pace) / np.sqrt(squares[rows])
                 weights["table"][rows] -= step[:, None] * table
                 bar.update()
 

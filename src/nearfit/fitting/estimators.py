@@ -20,6 +20,7 @@ from nearfit.estimators.settings import Settings
 from nearfit.features import FEWEST_UNITS, Features
 from nearfit.fitting.corpus import Corpus, groups
 from nearfit.fitting.descent import Descent
+from nearfit.fitting.held_out import FOLDS
 from nearfit.fitting.scoring import least_for_words
 from nearfit.memory.points import keys_of
 from nearfit.memory.totals import with_units
@@ -106,6 +107,10 @@ class Learner:
 
     def fitted(self, numbers: Sequence[int], late: Sequence[int] = ()) -> Estimators:
         """`late` are those of these examples that the last trial was fitted without."""
+        # What is taught last is learnt less well. So if that is much, and training is quick, it
+        # starts again.
+        if len(late) * (FOLDS + 1) > len(numbers) and not self.corpus.output.by_word:
+            self._descent = None
         if self._descent and late:
             self._descent.finish(late, self._taught)
         global_fit = self._descent.fitted() if self._descent else self._trained(numbers)
