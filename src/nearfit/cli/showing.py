@@ -140,10 +140,10 @@ def teacher_line(figures: Mapping[str, Any]) -> str:
 def settings_line(settings: Mapping[str, Any]) -> str:
     if not settings["held_out"]:
         return "No examples were held out, so the scores rest on default weights."
-    examples = counted(settings["held_out"], "held-out example")
+    examples = counted(settings["held_out"], "example")
     if (accuracy := settings["held_out_accuracy"]) is None:
-        return f"The weights were fitted to {examples}."
-    return f"Wholly right on {accuracy:.1%} of {examples}."
+        return f"The weights were fitted to {examples} that were held out."
+    return f"Held-out accuracy: {accuracy:.1%} on {examples}."
 
 
 def info_text(info: Mapping[str, Any]) -> str:

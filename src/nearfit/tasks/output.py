@@ -136,8 +136,9 @@ class Output(ABC):
         return probabilities.max(1)
 
     def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
-        """Say for each unit how much likelier another answer is than the stored one."""
-        return (probabilities - targets).max(1) - (probabilities * targets).sum(1)
+        """Say for each unit how much likelier another answer is than the stored one, up to 1."""
+        other = (probabilities * (1 - targets)).max(1).clip(1e-12)
+        return 1 - (probabilities * targets).sum(1) / other
 
     def suspicions(self, doubts: Floats) -> Floats:
         """Put all units' doubts on a scale up to 1, where those above 0 are worth a look."""
