@@ -127,7 +127,7 @@ def suspects(state: State, limit: int | None) -> list[Suspect]:
 
 def _outvoted(state: State, taught: Container[int], of_teachers: bool) -> Iterator[Suspect]:
     view = state.view
-    if len(view.units) < 2 or (of_teachers and not taught):
+    if len(view.units) < 2 or not view.columns.count or (of_teachers and not taught):
         return
     known = view.derived("unbiased", lambda: _unbiased(state))
     serials, doubts = view.derived("doubts", lambda: _doubts(known))

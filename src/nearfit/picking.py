@@ -14,7 +14,7 @@ from nearfit import threads, trust
 from nearfit.arrays import Floats, Ints, normalize, top
 from nearfit.memory.units import FLOATS_AT_ONCE
 from nearfit.plan import Plan
-from nearfit.predict import chunks, from_blocks, is_blank, predict
+from nearfit.predict import chunks, from_blocks, is_blank, predict, require_labels
 from nearfit.predictions import Pick
 from nearfit.progress import progress
 from nearfit.records import Input
@@ -38,6 +38,7 @@ class Pool:
     """What picking needs to know of some inputs. It keeps none of them."""
 
     def __init__(self, state: State) -> None:
+        require_labels(state)
         self.size, self.stored = 0, list[int]()  # the rows that the memory holds
         self._features, self._familiar = state.base.features, trust.familiar_from(state)
         # In few dimensions, even unlike inputs have a high cosine.

@@ -39,9 +39,13 @@ class Estimates:
     near: Neighbours | None = None
 
 
-def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
+def require_labels(state: State) -> None:
     if not state.view.columns.count:
         raise InputError("The model has no labels left. Add an example or a label first.")
+
+
+def predict(state: State, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
+    require_labels(state)
     real = [value for value in inputs if not is_blank(value)]
     if plan.method in ("paper", "full") and len(state.view.units) and real:
         found = _by_the_paper(state, real, plan)

@@ -79,7 +79,7 @@ class State:
 
         def scale() -> Sequence[float]:
             memory = self.knowledge().memory
-            return self.base.output.scale(
+            return self.view.columns.scale(
                 memory.codes[memory.visible], memory.values[memory.visible]
             )
 

@@ -33,6 +33,13 @@ def test_a_description_gives_a_code_its_meaning(weather):
     assert labels(weather, ["gusts of wind shake the trees", *OLD]) == ["W17", "rain", "sun"]
 
 
+def test_describing_a_new_label_does_not_weaken_it(weather):
+    weather.add(["flakes cover the road", "ice on the lake"], ["snow"] * 2)
+    (before,) = weather.predict("a frosty morning")
+    weather.add_label("snow")
+    assert weather.predict("a frosty morning")[0].scores["snow"] >= before.scores["snow"]
+
+
 def test_examples_take_over_from_a_name(weather):
     weather.add_label("storm")
     asked = "my invoice is overdue"

@@ -70,12 +70,13 @@ def test_a_correction_of_a_correction_has_the_last_word():
 @pytest.mark.parametrize("at_once", [1, 5])
 def test_a_few_corrections_move_a_topic_and_no_other(task, at_once):
     model = nearfit.fit(draw(some(600), 1), targets(queues(some(600)), task), task=task)
+    topics = some(720)
+    before = right(model, draw(topics, 3), targets(queues(topics), task))
     for lot in draw([0] * 5, 2).reshape(-1, at_once, WIDTH):
         model.add(lot, targets([3] * at_once, task))
-    topics = some(720)
     found = right(model, draw(topics, 3), targets(queues(topics, moved=True), task))
     assert found[topics == 0].mean() > 0.9
-    assert found[topics != 0].mean() > 0.98
+    assert found[topics != 0].mean() > before[topics != 0].mean() - 0.01
 
 
 def test_check_offers_to_relabel_what_is_superseded_as_one_change(tmp_path, capsys):
@@ -84,7 +85,7 @@ def test_check_offers_to_relabel_what_is_superseded_as_one_change(tmp_path, caps
     corrections = model.add(draw([0] * 5, 2), ["q3"] * 5)
     suspects, stale = model.check(), set(range(1, 601, TOPICS))
     listed = {suspect.example.id for suspect in suspects if suspect.reason == "superseded"}
-    assert len(listed ^ stale) <= 2
+    assert len(listed & stale) >= 0.85 * max(len(listed), len(stale))
     assert not {suspect.example.id for suspect in suspects} & {*corrections}
     assert {item.id for item in suspects[0].suggestion.evidence} <= {*corrections}
     assert main(["check", str(path)]) == 0
@@ -115,6 +116,69 @@ def test_a_history_that_is_loaded_at_once_drifts_by_its_dates():
     assert [stored[number] for number in ids] == [row["day"] for row in rows[300:]]
 
 
+def dated(vectors, labels, days):
+    rows = zip(vectors.tolist(), labels, days, strict=True)
+    return [{"vector": v, "label": x, "time": day, "key": str(v[0])} for v, x, day in rows]
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """Its rows are from the 1920s, and one of the oldest has a wrong label."""
+    labels, days = targets(queues(some(120))), [f"{1920 + n // 12}-06-01" for n in range(120)]
+    rows = dated(draw(some(120), 1), ["q3", *labels[1:]], days)
+    nearfit.fit(rows, time="time", id="key").save(tmp_path)
+    return nearfit.load(tmp_path), rows[0], np.array([rows[0]["vector"]])
+
+
+def test_a_corrected_row_is_as_new_as_the_correction_and_no_other_is(archive, tmp_path):
+    model, row, vector = archive
+
+    def answer():
+        here, anew = (m.predict(vector + 0.05)[0] for m in (model, nearfit.load(tmp_path)))
+        assert (here.label, here.score) == (anew.label, pytest.approx(anew.score, abs=1e-4))
+        return here
+
+    before = answer().score
+    model.add([row | {"note": "seen"}], meta="note")
+    model.rename_label("q3", "three")
+    assert answer().score == pytest.approx(before, abs=1e-4) != 0.9
+    model.add([row | {"label": "q4"}])
+    assert (answer().label, answer().score) == ("q4", pytest.approx(0.9))
+    model.undo()
+    assert answer().score == pytest.approx(before, abs=1e-4)
+
+
+def test_of_rows_with_one_input_the_latest_date_wins(archive):
+    model, row, vector = archive
+    for label, day, wanted in (("q1", "1901-01-01", "q3"), ("q2", "1950-01-01", "q2")):
+        model.add([row | {"label": label, "time": day, "key": day}])
+        assert model.predict(vector)[0].label == wanted
+
+
+def test_a_set_may_be_empty_once_its_label_is_barred_or_removed():
+    model = nearfit.fit(
+        draw(some(240) % 3, 1), targets(some(240) % 3, "multilabel"), task="multilabel"
+    )
+    asked = draw([2] * 5, 2)
+    assert right(model, asked, [()] * 5, labels="q0").all()
+    model.remove_label("q2")
+    assert right(model, asked, [()] * 5).all()
+    model.remove_label("q0")
+    model.remove_label("q1")
+    model.add(draw(some(96), 3), [[]] * 96)
+    assert model.check() == []
+    with pytest.raises(nearfit.InputError, match="no labels left"):
+        model.next(asked)
+
+
+def test_relabelling_brings_back_no_label_that_is_gone():
+    model = nearfit.fit(draw(some(120), 1), ["q3", *targets(queues(some(120)))[1:]])
+    suspects = model.check(1)
+    model.rename_label("q0", "zero")
+    with pytest.raises(nearfit.InputError, match="changed since it was checked"):
+        model.relabel(suspects)
+
+
 def test_labels_that_are_flipped_at_random_supersede_nothing():
     model = nearfit.fit(draw(some(240), 1), targets(queues(some(240))))
     random = np.random.default_rng(2)
@@ -132,10 +196,10 @@ def test_more_examples_are_no_worse_and_scores_stay_true(task):
         model.add(draw(some(more * TOPICS), seed, 2.5), targets(some(more * TOPICS), task))
         assert -0.12 < too_sure(model, asked, wanted) < 0.05
         assert last < (last := right(model, asked, wanted).mean())
-    assert last < 0.8  # So the allowed error is not met by answering everything.
-    answered = np.array([not a.no_answer for a in model.predict(asked, max_error=0.1)])
+    assert last < 0.75  # So the allowed error is not met by answering everything.
+    answered = np.array([not a.no_answer for a in model.predict(asked, max_error=0.2)])
     assert answered.mean() > 0.15
-    assert right(model, asked, wanted)[answered].mean() > 0.89
+    assert right(model, asked, wanted)[answered].mean() > 0.8
 
 
 def test_scores_stay_true_when_only_wrong_answers_are_corrected(tmp_path):

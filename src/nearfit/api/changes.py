@@ -298,12 +298,14 @@ def accept(live: Live, suspects: Sequence[Suspect], by: Author) -> Reply:
     """Give examples the answers that `check` suggests for them, as one change."""
 
     def unchanged(store: Store) -> None:
-        for example in (suspect.example for suspect in suspects):
-            now = store.by_id(example.id)
-            if not codec.alike(now, example) or (now.key, now.meta) != (example.key, example.meta):
+        labels = store.labels.read().ids.keys()
+        for suspect in suspects:
+            example, now = suspect.example, store.by_id(suspect.example.id)
+            same = codec.alike(now, example) and (now.key, now.meta) == (example.key, example.meta)
+            if not (same and labels >= {*labels_of(suspect.suggestion.target or ())}):
                 raise Conflict(
-                    f"Example {example.id} has changed since it was checked. Nothing was "
-                    "relabelled. Check again."
+                    f"Example {example.id} or a label has changed since it was checked. "
+                    "Nothing was relabelled. Check again."
                 )
 
     targets = ((suspect.example, suspect.suggestion.target) for suspect in suspects)

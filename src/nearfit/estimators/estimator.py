@@ -109,7 +109,7 @@ def supersede(
     both = merged(memory.keys.searchsorted(stored.keys[units]), shared)
     around = Neighbourhood(
         1 - merged(near.cosines, cosines),
-        merged(stored.times(units).clip(0), np.full(shared.shape, -1.0)),
+        merged(stored.times(units), np.full(shared.shape, -1.0)),
         memory.codes[both],
         memory.values[both],
         lambda query, places: memory.gather(both[query, places]),

@@ -79,8 +79,8 @@ def local_fit(
         of_names, labels = top(names[1], min(NAMES + 1, columns.count))
         presence = np.concatenate([presence, _presence(of_names, NAMES)], 1)
         used, labels = np.concatenate([used, of_names[:, :NAMES]], 1), labels[:, :NAMES]
-    weights = np.zeros_like(used)
-    step = max(1, FLOATS_AT_ONCE // max(1, used.shape[1] * stored.vectors.shape[1]))
+    weights, size = np.zeros_like(used), used.shape[1]
+    step = max(1, FLOATS_AT_ONCE // max(1, size * max(size, stored.vectors.shape[1])))
     for part in (slice(start, start + step) for start in range(0, len(units), step)):
         points = stored.gather(units[part, :count])
         if names:

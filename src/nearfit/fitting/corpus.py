@@ -60,7 +60,7 @@ class Corpus:
 
     def held_out(self, numbers: Sequence[int]) -> HeldOut:
         examples, items = [self.examples[n] for n in numbers], [self.items[n] for n in numbers]
-        scale = self.output.scale(self.codes, self.values)
+        scale = self.columns.scale(self.codes, self.values)
         return HeldOut(examples, items, self.columns, self.targets(self.units(numbers)), scale)
 
     def put(self, units: Ints, blocks: Blocks) -> None:

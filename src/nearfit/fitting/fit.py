@@ -108,7 +108,8 @@ class Fitting:
                 self._fit_head(corpus.sample([*usable, *self._made]), self.output.head_penalty)
         settings, found = learner.settled(self._settings), learner.fitted(usable, late)
         if not (self.kept or self.output.per_label):  # A user's own model keeps its own scores.
-            scale = self.output.scale(corpus.codes, corpus.values[corpus.units(usable)])
+            units = corpus.units(usable)
+            scale = corpus.columns.scale(corpus.codes[units], corpus.values[units])
             calibration = replace(settings.base.calibration, scale=scale)
             settings = replace(settings, base=replace(settings.base, calibration=calibration))
         base = Base(self.output, self.encoder, self.head, found, self._by_name)

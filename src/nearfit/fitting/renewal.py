@@ -153,6 +153,8 @@ class Renewing:
 
     def splits(self) -> list[Split]:
         """Hold out examples that the base has not seen, if enough to stand for all."""
+        if not self.corpus.columns.count:
+            return []
         record, restored, serials = self._record, self._restored, self.serials
         unseen, corpus = self.usable, self.corpus
         size = held_out.fold_size(len(unseen), self._base.output.by_word)
@@ -173,9 +175,8 @@ class Renewing:
         """
         corpus, latest = self.corpus, self._record.latest
         new = [number for number in self.usable if self.serials[number] > latest.clock]
-        if not (
-            self._settings.held_out and corpus.output.per_label and 0 < len(new) <= latest.examples
-        ):
+        labelled = corpus.output.per_label and state.view.columns.count
+        if not (self._settings.held_out and labelled and 0 < len(new) <= latest.examples):
             return False
         asked, state = (
             corpus.sample(new, held_out.MOST),

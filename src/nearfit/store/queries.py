@@ -11,6 +11,7 @@ from nearfit.store import codec
 from nearfit.store.database import AMONG, Database
 from nearfit.store.history import History, Unknown
 from nearfit.store.labels import LabelTable
+from nearfit.store.timeline import WHEN
 
 # Of several examples with one input, only the newest is visible to the search.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
@@ -98,9 +99,10 @@ class Queries:
     ) -> dict[int, Example]:
         """Give the newest example with the very same input, by the place of each that has one."""
         digests, newest = [*map(codec.digest, values)], dict[bytes, int]()
+        order = f"{WHEN}, serial" if self.schema.time_column else "serial"
         for start in range(0, len(digests), PAGE):
             part = digests[start : start + PAGE]
-            same = f"digest IN ({','.join('?' * len(part))}) AND serial <= ? ORDER BY serial"
+            same = f"digest IN ({','.join('?' * len(part))}) AND serial <= ? ORDER BY {order}"
             rows = self.db.rows(f"SELECT digest, serial FROM examples WHERE {same}", *part, clock)
             newest |= {own: serial for own, serial in rows if among is None or serial in among}
         found = self.by_serial(newest.values()) if newest else {}

@@ -8,12 +8,17 @@ from nearfit.arrays import Floats, Ints
 from nearfit.records import TIME
 from nearfit.store.database import Database
 
-_SECONDS = "(julianday({}) - 2440587.5) * 86400"
-_DATE = _SECONDS.format(f"json_extract(meta, '$.{TIME}')")
-# A label that was corrected is as new as the correction, whatever the date of its row.
-_RELABELLED = """SELECT max(at) FROM versions JOIN changes ON change = changes.id
-    WHERE subject = examples.id AND versions.target != examples.target AND undone_by ISNULL
-    AND kind IN ('add', 'edit')"""
+_SECONDS = "julianday({}) * 86400"  # They count from 4714 BC, so that none is negative.
+_FIRST_SERIAL = (
+    "coalesce((SELECT rank FROM restored WHERE serial = examples.serial), examples.serial)"
+)
+# A row that was changed and kept its date is a correction, and is as new as that change.
+_DATE = f"""CASE WHEN NOT EXISTS (
+    SELECT 1 FROM versions WHERE subject = examples.id AND versions.serial < {_FIRST_SERIAL}
+    AND json_extract(versions.meta, '$.{TIME}') = json_extract(examples.meta, '$.{TIME}')
+) THEN {_SECONDS.format(f"json_extract(examples.meta, '$.{TIME}')")} END"""
+_STORED_AT = f"SELECT at FROM changes WHERE clock >= {_FIRST_SERIAL} ORDER BY id LIMIT 1"
+WHEN = f"coalesce({_DATE}, {_SECONDS.format(f'({_STORED_AT})')})"  # of a row of a dated model
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +56,16 @@ class Timeline:
         ends, whens = zip(*rows, strict=True)
         clocks = np.append(self.clocks if known else _end_of_first_fit(db), ends)
         times = np.append(self.times, whens)
-        made = "subject < 0 AND notes = 'null' AND +change > ?"  # The plus picks the other index.
-        query = f"SELECT -subject, change FROM versions WHERE {made}"
+        # These labels had no description before. The plus keeps SQLite off the other index.
+        made = "subject < 0 AND json_extract(notes, '$[1]') ISNULL AND +change > ?"
+        query = f"SELECT -subject, change FROM versions WHERE {made} ORDER BY +change DESC"
         named = {label: float(times[change]) for label, change in db.rows(query, known)}
         timeline = replace(self, clocks=clocks, times=times, named=named | self.named)
         touched = f"WHERE id IN (SELECT subject FROM versions WHERE change > {known})"
         return timeline._with_dates(db, touched if known else "") if self.dated else timeline
 
     def _with_dates(self, db: Database, condition: str) -> "Timeline":
-        corrected = _SECONDS.format(f"({_RELABELLED})")
-        query = f"SELECT serial, coalesce({corrected}, {_DATE}) FROM examples {condition}"
+        query = f"SELECT serial, {_DATE} FROM examples {condition}"
         rows = np.array(db.rows(query), float).reshape(-1, 2)
         serials, firsts = np.unique(np.append(rows[:, 0], self.serials), return_index=True)
         dates = np.append(rows[:, 1], self.dates)[firsts]

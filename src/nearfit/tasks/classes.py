@@ -50,8 +50,8 @@ class LabelSets(Classes):
     head_penalty = 0.1
     of_a_local_fit = Calibration(slope=1.0, power=1.0, floor=0.005)
 
-    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
-        return (float((codes >= 0).any(1).all()),)
+    def scale(self, sizes: Ints, values: Floats) -> Sequence[float]:
+        return (float(sizes.all()),)
 
     def activate(self, logits: Floats) -> Floats:
         return sigmoid(logits)

@@ -62,6 +62,10 @@ class Columns:
             columns[..., 1:][columns[..., 1:] == columns[..., :-1]] = self.count
         return columns
 
+    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
+        """Give what these targets say of the range that answers must keep to."""
+        return self.output.scale((self.of(codes) < self.count).sum(1), values)
+
     def among(self, chosen: Ints, codes: Ints) -> Ints:
         """Say which units have one of the chosen columns."""
         return np.asarray(np.append(chosen, False)[self.of(codes)].any(-1))

@@ -69,8 +69,8 @@ class Output(ABC):
         """Say which units have a target at all."""
         return np.ones(len(values), dtype=bool)
 
-    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
-        """Give what these targets say of the range that answers must keep to."""
+    def scale(self, sizes: Ints, values: Floats) -> Sequence[float]:
+        """Give the range that answers must keep to, from each unit's number of labels and value."""
         return ()
 
     def activate(self, logits: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Scores(Output):
     def values(self, target: Any, codes: list[list[int]]) -> list[float]:
         return [target]
 
-    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
+    def scale(self, sizes: Ints, values: Floats) -> Sequence[float]:
         if not len(values):
             return ()
         return float(values.min()), float(values.max()), float((values == values.round()).all())
