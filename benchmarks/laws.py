@@ -165,6 +165,32 @@ def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
     return judged(live, others) | {"before": before, "moved": judged(live, moved)["score"]}
 
 
+def widened(data: Path, count: int, seed: int) -> tuple[Live, list[Example], list[Example]]:
+    """Eight intents are new to the 15 queues, and nothing moves.
+
+    Gives a model without them, `count` examples of each, and the other intents' test inputs.
+    """
+    found = sets.load(data, "banking77")
+    intents = np.random.default_rng(seed).permutation(found.names).tolist()
+
+    def queued(examples: Sequence[Example], new: bool) -> list[Example]:
+        chosen = [e for e in examples if (e.target in intents[:8]) == new]
+        chosen = drawn(chosen, count, seed) if new else chosen
+        return [replace(e, target=f"queue {intents.index(e.target) % QUEUES}") for e in chosen]
+
+    train = sets.shuffled(found.train, seed)
+    live = common.fit(found.schema, queued(train[:1500], False), frozen=True)
+    return live, queued(train[1500:], True), queued(found.test, False)
+
+
+@_cached
+def widening(data: Path, seed: int) -> dict[str, Any]:
+    live, added, others = widened(data, 15, seed)
+    before = judged(live, others)["score"]
+    changes.add(live, added)
+    return judged(live, others) | {"before": before}
+
+
 def correct(live: Live, examples: Sequence[Example], at_once: int = 20) -> None:
     """Add only those examples that are answered wrongly when their turn comes."""
     for start in range(0, len(examples), at_once):
@@ -263,7 +289,7 @@ JOBS = [
     *(Job(lasting, (name, seed)) for name in ("banking77", "digits") for seed in common.SEEDS),
     *(Job(drift, (ordinary, seed)) for ordinary in (0, 300) for seed in DRAWS),
     *(Job(corrected, (name, 0)) for name in CORRECTED),
-    *(Job(rare, (seed,)) for seed in common.SEEDS),
+    *(Job(work, (seed,)) for work in (rare, widening) for seed in common.SEEDS),
     *(Job(work, (0,)) for work in (flipped, customers)),
     *(Job(ablated, (part, 0)) for part in ("nothing", *PARTS)),
 ]
@@ -299,6 +325,7 @@ def _trials() -> Iterator[tuple[str, float | None, list[dict[str, Any]]]]:
             )
             for rows, more in ((0, ""), (300, " among 300 rows"))
         ),
+        ("The other intents, after eight new ones join the queues", results(widening)),
         ("A tenth of Banking77's labels flipped", results(flipped)),
         ("13 labels with 3 examples among 64 with 40: a refit", results(rare)),
         *((f"{TITLES[n]}: only wrong answers corrected", results(corrected, n)) for n in CORRECTED),

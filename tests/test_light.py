@@ -98,7 +98,7 @@ sys.path.append({str(ROOT)!r})
 from tests.store import kinds
 for path in sorted(Path().iterdir()):
     try:
-        answers = kinds.answers(nearfit.load(path), path.name, "single")
+        answers = kinds.answers(nearfit.load(path), path.name, "base")
     except nearfit.NearfitError as error:
         answers = str(error)
     print(json.dumps([path.name, answers]))
@@ -107,7 +107,7 @@ for path in sorted(Path().iterdir()):
     refused = {name for name, answers in found.items() if "needs torch" in answers}
     assert refused == {name for name in found if "image" in name or "bilstm" in name}
     for name in found.keys() - refused:
-        recorded = json.loads((tmp_path / name / "answers.json").read_bytes())["single"]
+        recorded = json.loads((tmp_path / name / "answers.json").read_bytes())["base"]
         scores = ([a["score"] or a["value"] for a in own] for own in (found[name], recorded))
         np.testing.assert_allclose(*scores, atol=1e-4, err_msg=name)
 

@@ -2,13 +2,13 @@
 
 import json
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from nearfit.encoders.encoder import Blocks, Item
+from nearfit.encoders.encoder import WORDS, Blocks, Item
 from nearfit.encoders.ngrams import hashed
 
 log = logging.getLogger("nearfit")
@@ -31,7 +31,7 @@ def _warn_once(encoder: str) -> None:
 
 
 def spell(
-    blocks: Blocks, names: Iterable[str], items: Sequence[Item], encoder: str, symbols: bool
+    blocks: Blocks, names: Sequence[str], items: Sequence[Item], encoder: str, symbols: bool
 ) -> None:
     """Move such units' vectors, in place, toward where their characters hash to."""
     first = 0
@@ -39,17 +39,18 @@ def spell(
         for unit, share, text in item.unknown:
             if share > MOST and sum(map(str.isalpha, text)) > 1:
                 _warn_once(encoder)
-            weight = float(np.clip((share - SOME) / (MOST - SOME), 0, 1))
+            weights = dict.fromkeys(names, float(np.clip((share - SOME) / (MOST - SOME), 0, 1)))
             # At right angles to the rest, this gives them about their share in a cosine, as a word.
-            weight = max(weight, symbols * min(0.5, (1.5 * share) ** 0.5))
+            weights[WORDS] = max(weights[WORDS], symbols * min(0.5, (1.5 * share) ** 0.5))
             grams = {text[at : at + size] for size in (1, 2, 3) for at in range(len(text))}
             if symbols:  # Any two texts in one script share most of their single letters.
                 grams = {
                     f" {text} "[at : at + size] for size in (2, 3) for at in range(len(text) + 1)
                 }
             numbers = np.array(hashed(grams), np.int64)
-            for row in (blocks[name][first + unit] for name in names if name in blocks and weight):
+            for name in (name for name in names if name in blocks and weights[name]):
+                row = blocks[name][first + unit]
                 vector = np.bincount(numbers % len(row), (numbers >> 31) * 2.0 - 1, len(row))
                 length = (np.linalg.norm(row) or 1) / (np.linalg.norm(vector) or 1)
-                row += weight * (length * vector - row)
+                row += weights[name] * (length * vector - row)
         first += len(item)

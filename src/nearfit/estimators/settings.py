@@ -56,7 +56,11 @@ class Settings:
 
     @classmethod
     def default(cls, output: Output, origin: Origin) -> "Settings":
-        single = Scorer(default_weights(output, origin), output.default)
+        calibration = output.default
+        if output.by_word and origin != "kept":
+            # An untried tagger's log odds count for half, and any of the words may be wrong.
+            calibration = replace(calibration, confidence=(0.5, -1.0, 0.0))
+        single = Scorer(default_weights(output, origin), calibration)
         weights = {name: w for name, w in single.weights.items() if name not in OF_NEIGHBOURS}
         return cls(origin, Scorer(), single, replace(single, weights=weights))
 

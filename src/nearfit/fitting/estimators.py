@@ -171,7 +171,9 @@ class Learner:
     def _features(self, numbers: Sequence[int]) -> Features:
         corpus, by_word = self.corpus, self.corpus.output.by_word
         units = corpus.marked(numbers)
-        words = WORDS_SHARE * (len(units) >= FEWEST_UNITS and not by_word)  # They need whitening.
+        # Words need whitening, but only they hold the symbols that the tokenizer lacks.
+        wanted = len(units) >= FEWEST_UNITS or any(corpus.items[n].unknown for n in numbers)
+        words = WORDS_SHARE * (wanted and not by_word)
         shares, units = {LAST: 1 - words, WORDS: words}, units[:: len(units) // 20_000 + 1]
         blocks = corpus.of(units, filter(shares.get, shares))
         codes, values = corpus.codes[units], corpus.values[units]
