@@ -84,23 +84,27 @@ def pooled(task: Task, samples: list[tuple[Signals, Floats]]) -> dict[str, float
 
 def _streams(data: Path) -> Iterator[tuple[Live, Sequence[Example], tuple[float, float]]]:
     """Yield models and inputs, with what it costs to miss a drift there, and to imagine one."""
-    for ordinary, seed in ((ordinary, seed) for ordinary in (0, 300) for seed in range(20, 26)):
+    for ordinary, seed in ((ordinary, seed) for ordinary in (0, 300) for seed in range(20, 32)):
         live, added, (moved, others) = laws.drifted(data, ordinary, seed)
         changes.add(live, added)
         yield from ((live, moved, (1.5, 1.0)), (live, others, (0.05, 0.7)))
-    for seed, count in enumerate((5, 15, 5, 15), 40):
-        live, added, others = laws.widened(data, count, seed)
-        changes.add(live, added)
-        yield live, others, (0.05, 1.0)
     for name, first, seed in (
-        *(("banking77", 1500, seed) for seed in (1, 2)),
-        ("sst2", 1000, 1),
+        *(("banking77", 1500, seed) for seed in (1, 2, 4, 5)),
+        *(("sst2", 1000, seed) for seed in (1, 2)),
+        ("banking77", 400, 3),
         ("trec", 1000, 1),
+        ("trec4", 300, 1),
     ):
         found = sets.load(data, name)
         train = sets.shuffled(found.train, seed)
         laws.correct(live := laws.fitted(found, train[:first]), train[first : first + 3000])
         yield live, found.test, (0.05, 2.0)
+    for name in ("trec", "esco"):
+        train = sets.shuffled((found := sets.load(data, name)).train, 1)
+        live = laws.fitted(found, train[:500])
+        for start in range(500, 2500, 50):
+            changes.add(live, train[start : start + 50])
+        yield live, found.test, (0.05, 1.0)
     found = sets.load(data, "banking77")
     for count in (6, 16):  # New labels come in two changes.
         new = np.random.default_rng(count).permutation(found.names)[:15].tolist()

@@ -92,7 +92,7 @@ def test_check_offers_to_relabel_what_is_superseded_as_one_change(tmp_path, caps
     assert "add --relabel" in capsys.readouterr().err
     assert main(["check", str(path), "--relabel"]) == 0
     assert {e["label"] for e in model.examples() if e["id"] in listed} == {"q3"}
-    assert len(model.check()) <= 3
+    assert not {suspect.example.id for suspect in model.check()} & {*listed, *corrections}
     with pytest.raises(nearfit.InputError, match="changed since it was checked"):
         model.relabel(suspects)
     model.undo()

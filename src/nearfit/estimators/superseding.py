@@ -152,16 +152,12 @@ def drift_terms(
     older, others = np.flatnonzero(~since)[:K], np.flatnonzero(since & ~is_new)[: 2 * CLOSEST]
     # What the older examples alone would have said of the newer ones.
     points = around.vectors(query, older)
-    newer = around.vectors(query, np.append(fellows, others))
-    cosines, mutual = points @ newer.T, newer[: len(fellows)] @ newer[: len(fellows)].T
+    cosines = points @ around.vectors(query, np.append(fellows, others)).T
     weights = ridge_weights(points, cosines, np.ones(len(older), np.float32))
     of_fellows, of_others = weights[:, : len(fellows)], weights[:, len(fellows) :]
     leads = np.sort((is_old[older] * 1.0 - is_new[older]) @ of_fellows)
     best = ((keys[older] == np.unique(keys[older])[:, None]) @ of_others).max(0)
     surprises = best - ((keys[older, None] == keys[others]) * of_others).sum(0)
-    apart = (1 - mutual).sum() / (len(fellows) ** 2 - len(fellows))
-    among = 1 - np.sort(cosines[:, : len(fellows)], 0)[-CLOSEST // 2 :].mean()
-    reach = distances[fellows[:2]].mean() / distances[older[: CLOSEST // 2]].mean()
     rival = distances[np.append(np.flatnonzero(since & is_old), -1)[0]]
     was, now = (
         min([2 * CLOSEST, *(around.count_before(n, onset) for n in labels if n < columns.count)])
@@ -171,11 +167,10 @@ def drift_terms(
         [
             1,
             leads[-2:].mean(),  # how firmly they gave two of the fellows the old target
-            leads.mean(),  # and all of them
-            np.log((apart + 1e-3) / (among + 1e-3)).clip(-1, 1),  # whether they are a topic apart
-            np.log(reach).clip(-1, 1),  # whether the query is nearer to the older examples
-            np.log(max(distances[fellows[0]] / rival, 0.1)),  # or to a newer one of the old target
-            np.log(ranks[-1] + ranks @ (since & is_old)),  # how many of those there are
+            np.log(
+                max(distances[fellows[0]] / rival, 1 - SURE)
+            ),  # whether that is still given, and nearer
+            np.log(ranks[-1] + ranks @ (since & is_old)),  # and how often
             np.log(ranks[-1] + ranks @ (~since & is_old)),  # how many would be superseded
             np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common
             np.log1p(
