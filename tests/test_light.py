@@ -108,7 +108,7 @@ for path in sorted(Path().iterdir()):
     assert refused == {name for name in found if "image" in name or "bilstm" in name}
     for name in found.keys() - refused:
         recorded = json.loads((tmp_path / name / "answers.json").read_bytes())["base"]
-        scores = ([a["score"] or a["value"] for a in own] for own in (found[name], recorded))
+        scores = ([a.get("value", a["score"]) for a in own] for own in (found[name], recorded))
         np.testing.assert_allclose(*scores, atol=1e-4, err_msg=name)
 
 

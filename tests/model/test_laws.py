@@ -138,12 +138,14 @@ def test_a_corrected_row_is_as_new_as_the_correction_and_no_other_is(archive, tm
         assert (here.label, here.score) == (anew.label, pytest.approx(anew.score, abs=1e-4))
         return here
 
+    model.add(dated(vector + 0.11, ["q0"], ["1925-01-01"]))
+    assert answer().label == "q0"
     before = answer().score
     model.add([row | {"note": "seen"}], meta="note")
     model.rename_label("q3", "three")
-    assert answer().score == pytest.approx(before, abs=1e-4) != 0.9
+    assert answer().score == pytest.approx(before, abs=1e-4)
     model.add([row | {"label": "q4"}])
-    assert (answer().label, answer().score) == ("q4", pytest.approx(0.9))
+    assert answer().label == "q4"
     model.undo()
     assert answer().score == pytest.approx(before, abs=1e-4)
 

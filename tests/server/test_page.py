@@ -48,7 +48,9 @@ def test_one_click_corrects_an_answer_and_undo_takes_it_back(page, server):
 
 def test_markup_stays_text_and_a_narrow_screen_holds_every_view(page, server):
     text, label = f"rain is pouring {MARKUP}{'x' * 80}", MARKUP + "y" * 60
-    server.post("/examples", json={"examples": [{"text": text, "label": label}], "by": MARKUP})
+    rows = [{"text": text, "label": own} for own in (label, "sun")]  # So one is a suspect.
+    rows.append({"text": f"{text}!", "label": label})
+    server.post("/examples", json={"examples": rows, "by": MARKUP})
     page.resize(360, 700)
     page.visit(server)
     page.ask(f"rain is pouring {MARKUP}")

@@ -41,7 +41,7 @@ def spell(
                 _warn_once(encoder)
             weights = dict.fromkeys(names, float(np.clip((share - SOME) / (MOST - SOME), 0, 1)))
             # At right angles to the rest, this gives them about their share in a cosine, as a word.
-            weights[WORDS] = max(weights[WORDS], symbols * min(0.5, (1.5 * share) ** 0.5))
+            weights[WORDS] = max(weights[WORDS], symbols * min(0.75, (5 * share) ** 0.5))
             grams = {text[at : at + size] for size in (1, 2, 3) for at in range(len(text))}
             if symbols:  # Any two texts in one script share most of their single letters.
                 grams = {
