@@ -92,6 +92,8 @@ class Columns:
     def from_head(self, logits: Floats) -> Floats:
         """Give the base's estimate. It is zero for the labels that the base does not know."""
         # [U, H] -> [U, C]
+        if self.output.exclusive and self.count and self.novel.all():  # Then it prefers none.
+            return np.full((len(logits), self.count), 1 / self.count, np.float32)
         return self._lined_up(self._head, self.output.activate(logits))
 
     def from_global(self, estimates: Floats) -> Floats:
