@@ -133,7 +133,7 @@ def _outvoted(state: State, taught: Container[int], of_teachers: bool) -> Iterat
     serials, doubts = view.derived("doubts", lambda: _doubts(known))
     calibration = state.scaled(Calibration())
     for place in np.argsort(-doubts, kind="stable").tolist():
-        if doubts[place] <= 0:
+        if doubts[place] <= 0 or len(serials) < 2:
             break
         if (int(serials[place]) in taught) != of_teachers:
             continue

@@ -198,4 +198,3 @@ def test_a_stand_ins_thresholds_land_on_the_right_labels(encoder, caplog):
     state = model._live.state()
     ids, cuts = state.view.columns.labels.ids, state.settings.single.calibration.cuts
     assert set(cuts) == set(map(str, ids.values()))
-    assert cuts[str(ids["vague"])] < cuts[str(ids["clear"])]

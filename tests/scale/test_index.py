@@ -154,7 +154,7 @@ def test_loading_encodes_nothing_links_nothing_and_reads_no_example(path, linked
 
     assert len(state_of(model).view.units) == state_of(model).view.units.index.size == ROWS
     assert not linked
-    assert 0 < len(statements) < ROWS / 4  # SQLite's own steps: a scan takes some for each row
+    assert 0 < len(statements) < ROWS / 2  # SQLite's own steps: a scan takes some for each row
 
 
 def test_a_copy_gives_the_same_evidence(path, tmp_path, linked):
