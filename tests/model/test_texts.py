@@ -45,8 +45,8 @@ def test_f10_a_span_keeps_its_accents_and_has_no_edge_space(tagger, ending):
 
 
 def test_f13_the_end_of_a_long_text_is_read(tagger):
-    tagger.add(["so so so so Oslo"], [[{"start": 12, "end": 16, "label": "LOC"}]])
-    assert found(tagger, "so " * 3000 + "Oslo") == [(9000, 9004, "LOC")]
+    text = "so " * 3000 + "Anna lives in Paris now"
+    assert found(tagger, text) == [(9000, 9004, "PER"), (9014, 9019, "LOC")]
 
 
 def test_a_long_text_is_classed_by_all_of_it(weather):

@@ -55,8 +55,9 @@ def superseded(
         place = query, slice(neighbour, neighbour + 1)
         return columns.dense(around.codes[place], around.values[place])[0]
 
-    candidates = _candidates(around, keys, agreements) if columns.output.per_label else []
-    for query, old, fellows in candidates:
+    # One sentence's words are no separate witnesses, so a tagger's labels do not drift.
+    drifts = columns.output.per_label and not columns.output.by_word
+    for query, old, fellows in _candidates(around, keys, agreements) if drifts else ():
         terms = drift_terms(around, query, keys[query], old, fellows, columns)
         # Twice as steep, so that many unlikely drifts do not add up to a likely one.
         moved = sigmoid(2 * terms @ DRIFT) * agreements[query, old]
