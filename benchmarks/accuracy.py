@@ -7,14 +7,14 @@ from benchmarks import baselines, common, sets
 from benchmarks.baselines import CLASSES, CLASSIFIERS, ENTITIES
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, percent, table
-from nearfit.api.live import Live
+from nearfit.api.handle import ModelHandle
 
 FEW = 50  # sentences
 
 
-def _scored(live: Live, data: Path, name: str) -> dict[str, Any]:
-    found = common.scores(live, sets.load(data, name).test, "single")["single"]
-    return found | {"base": found["score"] - found["gain"], "settings": live.info()["settings"]}
+def _scored(handle: ModelHandle, data: Path, name: str) -> dict[str, Any]:
+    found = common.scores(handle, sets.load(data, name).test, "single")["single"]
+    return found | {"base": found["score"] - found["gain"], "settings": handle.info()["settings"]}
 
 
 def grown(data: Path, name: str, base: str, seed: int) -> dict[str, Any]:

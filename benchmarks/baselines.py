@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks import common, rivals, sets
 from benchmarks.jobs import Job
 from benchmarks.tables import TITLES
-from nearfit import metrics
+from nearfit.core import metrics
 
 CLASSES, ENTITIES = ("banking77", "clinc150", "trec", "sst2"), ("conll2003", "wnut17")
 CLASSIFIERS = {

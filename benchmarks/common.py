@@ -19,10 +19,10 @@ from benchmarks import provenance, sets
 from benchmarks.memory import peak
 from benchmarks.provenance import hardware as hardware
 from nearfit.api import changes, evaluation, training
-from nearfit.api.live import Live
+from nearfit.api.handle import ModelHandle
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example, Schema
 from nearfit.encoders.text import DEFAULT
-from nearfit.plan import Plan
-from nearfit.records import Example, Schema
 from nearfit.store.folder import Folder
 
 CACHE = provenance.CACHES / f"{provenance.LIBRARY}-{provenance.code(__name__)}{'-dev' * sets.DEV}"
@@ -36,7 +36,7 @@ BASES: dict[str, dict[str, Any]] = {
 COST = "cost.json"
 
 
-def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> Live:
+def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> ModelHandle:
     if schema.kind in ("text", "pair"):
         how.setdefault("encoder", ENCODER)
     return training.fit(schema, examples, {}, training.Training(**how))
@@ -46,7 +46,7 @@ def _kept(name: str) -> Path:
     return CACHE / (name if ENCODER == DEFAULT else f"{name}-{Path(ENCODER).name}")
 
 
-def kept_model(name: str, make: Callable[[], Live]) -> Path:
+def kept_model(name: str, make: Callable[[], ModelHandle]) -> Path:
     path = _kept(name)
     with FileLock(f"{path}.lock"):
         if not path.exists():
@@ -54,16 +54,16 @@ def kept_model(name: str, make: Callable[[], Live]) -> Path:
     return path
 
 
-def opened(path: Path) -> Live:
-    return Live(Folder(path))
+def opened(path: Path) -> ModelHandle:
+    return ModelHandle(Folder(path))
 
 
-def scratch_copy(path: Path) -> Live:
+def scratch_copy(path: Path) -> ModelHandle:
     """Open a copy of a model, which goes when it is no longer used."""
     folder = Folder(Path(tempfile.mkdtemp(prefix="nearfit-")))
     weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
     Folder(path).copy_to(folder.path, overwrite=False)
-    return Live(folder)
+    return ModelHandle(folder)
 
 
 def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Example]]:
@@ -72,15 +72,15 @@ def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Exam
     return examples[: len(examples) // 10], examples[len(examples) // 10 :]
 
 
-def whole(data: Path, name: str) -> Live:
+def whole(data: Path, name: str) -> ModelHandle:
     found = sets.load(data, name)
     examples = sets.shuffled(found.train, 0)
     return opened(kept_model(f"{name}-whole", lambda: fit(found.schema, examples)))
 
 
 def _added(path: Path, examples: Sequence[Example]) -> dict[str, float]:
-    (live := opened(path)).predict([examples[0].input], Plan())
-    return {"seconds": timed(lambda: changes.add(live, examples))[1], "peak": peak()}
+    (handle := opened(path)).predict([examples[0].input], Plan())
+    return {"seconds": timed(lambda: changes.add(handle, examples))[1], "peak": peak()}
 
 
 def in_a_process(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -95,20 +95,20 @@ def stale_model(data: Path, name: str, base: str = "fine-tuned", seed: int = 0) 
         if not (path / COST).exists():
             found = sets.load(Path(data), name)
             first, rest = tenth(found.train, seed)
-            live = fit(found.schema, first, seed=seed, **BASES[base])
-            nearfit.Model(live).save(path, overwrite=True)
+            handle = fit(found.schema, first, seed=seed, **BASES[base])
+            nearfit.Model(handle).save(path, overwrite=True)
             (path / COST).write_text(json.dumps(in_a_process(_added, path, rest)))
     return path
 
 
-def scores(live: Live, test: Sequence[Example], *methods: str) -> dict[str, Any]:
+def scores(handle: ModelHandle, test: Sequence[Example], *methods: str) -> dict[str, Any]:
     """Evaluate, leaving out the figures for each label."""
-    found = evaluation.evaluate(live, test, methods, None)["methods"]
+    found = evaluation.evaluate(handle, test, methods, None)["methods"]
     return {name: {k: v for k, v in row.items() if k != "labels"} for name, row in found.items()}
 
 
-def targets(live: Live, test: Sequence[Example], method: str = "single") -> list[Any]:
-    return evaluation.run(live, test, Plan(method, evidence=0)).targets
+def targets(handle: ModelHandle, test: Sequence[Example], method: str = "single") -> list[Any]:
+    return evaluation.run(handle, test, Plan(method, evidence=0)).targets
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:

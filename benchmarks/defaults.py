@@ -1,4 +1,4 @@
-"""Fit the weights of `nearfit/estimators/defaults.py`, on parts of the training sets.
+"""Fit the weights of `nearfit/model/estimator/defaults.py`, on parts of the training sets.
 
 Run it as `BENCH_DEV=1 python -m benchmarks.defaults path/to/data`, so that no test set is read.
 """
@@ -15,14 +15,14 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import common, features, laws, sets
 from nearfit.api import changes
-from nearfit.api.live import Live
-from nearfit.arrays import Floats
-from nearfit.estimators import estimator, ranking, superseding
-from nearfit.estimators.ranking import SHORTLIST, SIGNALS, Signals
-from nearfit.fitting.scoring import fitted_weights
-from nearfit.plan import Plan
-from nearfit.records import Example, Task
-from nearfit.tasks import OUTPUTS
+from nearfit.api.handle import ModelHandle
+from nearfit.core.arrays import Floats
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example, Task
+from nearfit.model.estimator import estimator, ranking, superseding
+from nearfit.model.estimator.ranking import SHORTLIST, SIGNALS, Signals
+from nearfit.model.tasks import OUTPUTS
+from nearfit.training.scoring import fitted_weights
 
 ASKED = 400  # inputs for each sample
 SAMPLES: dict[Task, dict[str, tuple[int, ...]]] = {
@@ -47,8 +47,8 @@ def measured(data: Path, name: str, step: int, seed: int) -> tuple[Signals, Floa
     found, seen = sets.load(data, name), list[Signals]()
     examples = sets.shuffled(found.train, 7)
     size = min(ASKED, 3 * len(examples) // 4)
-    asked, live = examples[:size], laws.fitted(found, laws.drawn(examples[size:], step, seed))
-    state, inputs = live.state(), [example.input for example in asked]
+    asked, handle = examples[:size], laws.fitted(found, laws.drawn(examples[size:], step, seed))
+    snapshot, inputs = handle.snapshot(), [example.input for example in asked]
 
     def record(*arguments: object) -> Signals:
         seen.append(ranking.signals(*arguments))
@@ -57,11 +57,13 @@ def measured(data: Path, name: str, step: int, seed: int) -> tuple[Signals, Floa
     with (
         patch.object(estimator, "signals", record),
         patch.object(estimator, "in_blocks", lambda count, work: [work(np.arange(count))]),
-        patch("nearfit.estimators.screening.shares", lambda _, prior, *__: np.ones(len(prior))),
+        patch(
+            "nearfit.model.estimator.screening.shares", lambda _, prior, *__: np.ones(len(prior))
+        ),
     ):
-        live.predict(inputs, Plan(evidence=0))
-    items = state.base.encoder.items(inputs)
-    return seen[0], state.view.columns.targets([example.target for example in asked], items)
+        handle.predict(inputs, Plan(evidence=0))
+    items = snapshot.base.encoder.items(inputs)
+    return seen[0], snapshot.view.columns.targets([example.target for example in asked], items)
 
 
 def pooled(task: Task, samples: list[tuple[Signals, Floats]]) -> dict[str, float]:
@@ -82,12 +84,12 @@ def pooled(task: Task, samples: list[tuple[Signals, Floats]]) -> dict[str, float
     return {name: round(weight, 2) for name, weight in weights.items() if round(weight, 2)}
 
 
-def _streams(data: Path) -> Iterator[tuple[Live, Sequence[Example], tuple[float, float]]]:
+def _streams(data: Path) -> Iterator[tuple[ModelHandle, Sequence[Example], tuple[float, float]]]:
     """Yield models and inputs, with what it costs to miss a drift there, and to imagine one."""
     for ordinary, seed in ((ordinary, seed) for ordinary in (0, 300) for seed in range(20, 32)):
-        live, added, (moved, others) = laws.drifted(data, ordinary, seed)
-        changes.add(live, added)
-        yield from ((live, moved, (1.5, 1.0)), (live, others, (0.05, 0.7)))
+        handle, added, (moved, others) = laws.drifted(data, ordinary, seed)
+        changes.add(handle, added)
+        yield from ((handle, moved, (1.5, 1.0)), (handle, others, (0.05, 0.7)))
     for name, first, seed in (
         *(("banking77", 1500, seed) for seed in (1, 2, 4, 5)),
         *(("sst2", 1000, seed) for seed in (1, 2)),
@@ -97,30 +99,30 @@ def _streams(data: Path) -> Iterator[tuple[Live, Sequence[Example], tuple[float,
     ):
         found = sets.load(data, name)
         train = sets.shuffled(found.train, seed)
-        laws.correct(live := laws.fitted(found, train[:first]), train[first : first + 3000])
-        yield live, found.test, (0.05, 2.0)
+        laws.correct(handle := laws.fitted(found, train[:first]), train[first : first + 3000])
+        yield handle, found.test, (0.05, 2.0)
     for name in ("trec", "esco"):
         train = sets.shuffled((found := sets.load(data, name)).train, 1)
-        live = laws.fitted(found, train[:500])
+        handle = laws.fitted(found, train[:500])
         for start in range(500, 2500, 50):
-            changes.add(live, train[start : start + 50])
-        yield live, found.test, (0.05, 1.0)
+            changes.add(handle, train[start : start + 50])
+        yield handle, found.test, (0.05, 1.0)
     found = sets.load(data, "banking77")
     for count in (6, 16):  # New labels come in two changes.
         new = np.random.default_rng(count).permutation(found.names)[:15].tolist()
         old, few = ([e for e in found.train if (e.target in new) == m] for m in (False, True))
-        live, few = (
+        handle, few = (
             common.fit(found.schema, laws.drawn(old, 20, 0), frozen=True),
             laws.drawn(few, count, 0),
         )
         for part in (few[::2], few[1::2]):
-            changes.add(live, part)
-        yield live, found.test, (0.05, 1.0)
+            changes.add(handle, part)
+        yield handle, found.test, (0.05, 1.0)
 
 
-def _signs(live: Live, asked: Sequence[Example]) -> list[tuple[Floats, bool]]:
+def _signs(handle: ModelHandle, asked: Sequence[Example]) -> list[tuple[Floats, bool]]:
     """Give the terms of each possible drift that would change an answer, and whether it should."""
-    names, rows, terms_of = live.state().view.columns.labels.names, [], superseding.drift_terms
+    names, rows, terms_of = handle.snapshot().view.columns.labels.names, [], superseding.drift_terms
 
     def record(
         around: Any, query: int, keys: Floats, old: int, fellows: Any, columns: Any
@@ -135,10 +137,10 @@ def _signs(live: Live, asked: Sequence[Example]) -> list[tuple[Floats, bool]]:
         patch.object(estimator, "in_blocks", lambda count, work: [work(np.arange(count))]),
         patch.object(superseding, "drift_terms", record),
         patch.object(superseding, "DRIFT", (-99, *[0] * (len(superseding.DRIFT) - 1))),
-        patch("nearfit.boilerplate.messages", lambda *_: {}),
+        patch("nearfit.model.boilerplate.messages", lambda *_: {}),
     ):
         for lot in (asked[start : start + 500] for start in range(0, min(len(asked), 1500), 500)):
-            answers = live.predict([example.input for example in lot], Plan(evidence=0))
+            answers = handle.predict([example.input for example in lot], Plan(evidence=0))
             found += [
                 (terms, lot[query].target == now)
                 for terms, query, was, now in rows
@@ -151,8 +153,8 @@ def _signs(live: Live, asked: Sequence[Example]) -> list[tuple[Floats, bool]]:
 def drift(data: Path) -> tuple[float, ...]:
     rows = [
         (terms[1:], moved, costs[not moved])
-        for live, asked, costs in _streams(data)
-        for terms, moved in _signs(live, asked)
+        for handle, asked, costs in _streams(data)
+        for terms, moved in _signs(handle, asked)
     ]
     fit = LogisticRegression(C=30, max_iter=1000).fit(*map(np.array, zip(*rows, strict=True)))
     return tuple(np.append(fit.intercept_, fit.coef_).round(2).tolist())

@@ -21,7 +21,7 @@ from benchmarks.common import timed
 from benchmarks.jobs import Job
 from benchmarks.memory import peak
 from benchmarks.tables import table
-from nearfit.writers import write_examples
+from nearfit.formats.writers import write_examples
 
 ROOT = Path(__file__).parent.parent
 EARLIER = "51ba237"  # the last commit that answers with torch
@@ -68,7 +68,7 @@ def _serving_peak(command: list[Any], texts: list[str]) -> float:
 
 
 def light(data: Path) -> dict[str, Any]:
-    live = common.scratch_copy(common.stale_model(data, "banking77"))
+    handle = common.scratch_copy(common.stale_model(data, "banking77"))
     with tempfile.TemporaryDirectory() as scratch:
         venv.create(folder := Path(scratch), with_pip=True)
         pip = [folder / "bin/pip", "install", "--quiet"]
@@ -76,7 +76,7 @@ def light(data: Path) -> dict[str, Any]:
         size = _megabytes(folder)
         subprocess.run([*pip, f"{ROOT / 'light'}[server]"], check=True)
         texts = rivals.texts(sets.shuffled(sets.load(data, "banking77").test, 0))
-        memory = _serving_peak([folder / "bin/nearfit", "serve", live.folder.path], texts)
+        memory = _serving_peak([folder / "bin/nearfit", "serve", handle.folder.path], texts)
     return {"size": size, "memory": memory}
 
 

@@ -20,9 +20,9 @@ import numpy as np
 import nearfit
 from benchmarks import common, sets
 from benchmarks.tables import table
-from nearfit import devices
 from nearfit.api import changes
-from nearfit.writers import write_examples
+from nearfit.core import devices
+from nearfit.formats.writers import write_examples
 
 MOST_BYTES = 60_000_000
 # The training and test examples that are packed, and the least score of a model grown on them.
@@ -111,15 +111,15 @@ def _texts(folder: Path, name: str, scratch: Path) -> Iterator[tuple[str, str, b
         train, test = train[: SMALL[0]], test[: SMALL[1]]
         first, least, epochs = len(train) // 2, LEAST_IN_SMALL, 2
     how = {"encoder": str(folder / "encoder"), "epochs": epochs}
-    live, seconds = common.timed(lambda: common.fit(schema, train[:first], **how))
-    changes.add(live, train[first:])
-    score = common.scores(live, test, "single")["single"]["score"]
+    handle, seconds = common.timed(lambda: common.fit(schema, train[:first], **how))
+    changes.add(handle, train[first:])
+    score = common.scores(handle, test, "single")["single"]["score"]
     yield (
         f"{name}: fitted on {first:,} in {seconds:.0f} s, then grown",
         f"{score:.1%}",
         score >= least,
     )
-    nearfit.Model(live).save(scratch / name)
+    nearfit.Model(handle).save(scratch / name)
     yield from _compared(name, scratch / name, [example.input for example in test])
 
 

@@ -40,7 +40,7 @@ LOCKED, RETURNED, FAILED = b"l", b"r", b"f"
 
 
 @dataclass(frozen=True)
-class State:
+class Snapshot:
     examples: dict[str, tuple[str, bytes]]  # by key: the label and the vector
     bases: list[str]
     clock: int  # Every write moves it on.
@@ -51,10 +51,10 @@ class State:
 class Change:
     path: Path
     run: Callable[[], Any]
-    is_whole: Callable[[State], bool]
+    is_whole: Callable[[Snapshot], bool]
 
 
-def state_of(path: Path) -> State | None:
+def state_of(path: Path) -> Snapshot | None:
     """Read a model, and check that it is sound and answers from exactly its own examples."""
     if not holds_model(path):
         return None
@@ -71,7 +71,7 @@ def state_of(path: Path) -> State | None:
     log = model.log(limit=10**6)[::-1]
     assert [change["change"] for change in log] == [*range(1, len(log) + 1)]
     assert not store.history.steps(len(log) + 1)
-    return State(content, [base.name for base in bases], store.clock, [c["kind"] for c in log])
+    return Snapshot(content, [base.name for base in bases], store.clock, [c["kind"] for c in log])
 
 
 class Trial:
@@ -97,7 +97,7 @@ class Trial:
         assert old
         logged = [*old.log, "add" if name == "update" else name]
 
-        def has(examples: dict[str, Any]) -> Callable[[State], bool]:
+        def has(examples: dict[str, Any]) -> Callable[[Snapshot], bool]:
             return lambda new: (new.examples, new.bases, new.log) == (examples, old.bases, logged)
 
         if name in ("update", "undo"):  # Half of the rows replace stored ones.

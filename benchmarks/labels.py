@@ -12,10 +12,10 @@ from benchmarks import common, sets
 from benchmarks.jobs import Job
 from benchmarks.tables import UNMEASURED, percent, table
 from nearfit.api import changes, evaluation
-from nearfit.api.live import Live
-from nearfit.plan import Plan
-from nearfit.predict import estimate
-from nearfit.records import Example
+from nearfit.api.handle import ModelHandle
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example
+from nearfit.model.predict import estimate
 
 RARE, COMMON = 3, 40  # examples of a label
 CORRECTIONS = 20
@@ -30,8 +30,8 @@ def _first(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
     return [example for own in by_label.values() for example in own[:count]]
 
 
-def _right(live: Live, test: Sequence[Example]) -> Any:
-    return np.equal(common.targets(live, test), [example.target for example in test])
+def _right(handle: ModelHandle, test: Sequence[Example]) -> Any:
+    return np.equal(common.targets(handle, test), [example.target for example in test])
 
 
 def withheld(data: Path) -> dict[str, Any]:
@@ -40,58 +40,59 @@ def withheld(data: Path) -> dict[str, Any]:
     new = np.random.default_rng(0).permutation(names)[: len(names) // 5].tolist()
     unseen = np.array([example.target in new for example in found.test])
     old = _first([example for example in found.train if example.target not in new], COMMON, 0)
-    live, scores = common.fit(found.schema, old, frozen=True), {}
+    handle, scores = common.fit(found.schema, old, frozen=True), {}
 
     def record(title: str) -> None:
-        right = _right(live, found.test)
+        right = _right(handle, found.test)
         scores[title] = right[~unseen].mean(), right[unseen].mean()
 
     record("Nothing")
     few = _first([example for example in found.train if example.target in new], RARE, 0)
-    ids = changes.add(live, few)["ids"]
+    ids = changes.add(handle, few)["ids"]
     record(f"{RARE} examples, added")
-    changes.remove(live, ids)
+    changes.remove(handle, ids)
     for label in new:
-        changes.add_label(live, label, None)
+        changes.add_label(handle, label, None)
     record("Their names")
-    live = common.fit(found.schema, old + few, frozen=True)
+    handle = common.fit(found.schema, old + few, frozen=True)
     record(f"{RARE} examples, in `fit`")
     return {"scores": scores}
 
 
 def corrected(data: Path) -> dict[str, Any]:
     """Add one wrongly answered test input, see what changes, and remove it again."""
-    live = common.scratch_copy(common.stale_model(data, "banking77"))
-    test, state = sets.load(data, "banking77").test, live.state()
-    names, gold = np.array(state.view.columns.labels.names), np.array([e.target for e in test])
-    items = state.base.encoder.items(inputs := [example.input for example in test])
-    blocks = state.base.encoder.encode(items)
+    handle = common.scratch_copy(common.stale_model(data, "banking77"))
+    test, snapshot = sets.load(data, "banking77").test, handle.snapshot()
+    names, gold = np.array(snapshot.view.columns.labels.names), np.array([e.target for e in test])
+    items = snapshot.base.encoder.items(inputs := [example.input for example in test])
+    blocks = snapshot.base.encoder.encode(items)
 
     def right() -> Any:
         return (
-            names[estimate(live.state(), inputs, items, blocks, Plan())[1].values.argmax(1)] == gold
+            names[estimate(handle.snapshot(), inputs, items, blocks, Plan())[1].values.argmax(1)]
+            == gold
         )
 
     before, counts = right(), []
     for number in np.random.default_rng(0).permutation(np.flatnonzero(~before))[:CORRECTIONS]:
-        ids = changes.add(live, [test[number]])["ids"]
+        ids = changes.add(handle, [test[number]])["ids"]
         after, others = right(), (gold == gold[number]) & ~before
         others[number] = False
-        own = live.predict([test[number].input], Plan())[0].label == gold[number]
+        own = handle.predict([test[number].input], Plan())[0].label == gold[number]
         counts.append([own, (others & after).sum(), others.sum(), (before & ~after).sum()])
-        changes.remove(live, ids)
+        changes.remove(handle, ids)
     totals = zip(("own", "fixed", "others", "broken"), np.sum(counts, 0).tolist(), strict=True)
     return {"tried": len(counts), **dict(totals)}
 
 
 def out_of_scope(data: Path) -> dict[str, Any]:
     """Teach the 100 out-of-scope examples as a label, and count unsure answers as that label."""
-    live = common.scratch_copy(common.stale_model(data, "clinc150", "frozen"))
-    changes.add(live, sets.clinc(data, "oos_train")[1])
+    handle = common.scratch_copy(common.stale_model(data, "clinc150", "frozen"))
+    changes.add(handle, sets.clinc(data, "oos_train")[1])
 
     def answered(split: str) -> tuple[Any, Any]:
         examples = sets.clinc(data, split)[1]
-        answers = evaluation.run(live, examples, Plan()).answers
+        answers = evaluation.run(handle, examples, Plan()).answers
         right = [a.label == e.target for a, e in zip(answers, examples, strict=True)]
         return np.array(right), np.array([a.score * a.evidence[0].similarity for a in answers])
 

@@ -14,14 +14,14 @@ import nearfit
 from benchmarks import common, features, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, percent, table
-from nearfit import metrics
 from nearfit.api import changes, training
-from nearfit.api.live import Live
-from nearfit.estimators import estimator, ranking
-from nearfit.plan import Plan, scope
-from nearfit.predict import are_sure
-from nearfit.records import Example, labels_of
-from nearfit.scope import narrowed
+from nearfit.api.handle import ModelHandle
+from nearfit.core import metrics
+from nearfit.core.plan import Plan, scope
+from nearfit.core.records import Example, labels_of
+from nearfit.model.estimator import estimator, ranking
+from nearfit.model.predict import are_sure
+from nearfit.model.scope import narrowed
 
 SETS = {
     "trec4": "TREC, 4 classes",
@@ -53,7 +53,7 @@ ABLATED = {
 }
 
 
-def fitted(found: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> Live:
+def fitted(found: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> ModelHandle:
     """Every label of a set of texts is there by its name."""
     names = dict.fromkeys(found.names if _has_names(found) else ())
     return training.fit(found.schema, examples, names, training.Training(frozen=True, seed=seed))
@@ -75,15 +75,15 @@ def drawn(examples: Sequence[Example], step: int | str, seed: int) -> list[Examp
     return chosen
 
 
-def judged(live: Live, test: Sequence[Example], **where: str) -> dict[str, Any]:
+def judged(handle: ModelHandle, test: Sequence[Example], **where: str) -> dict[str, Any]:
     plan, gold = Plan(evidence=0, **scope(where, None)), [example.target for example in test]
-    answers = live.predict([example.input for example in test], plan)
+    answers = handle.predict([example.input for example in test], plan)
     found = [answer.target for answer in answers]
     right = np.array([a == b for a, b in zip(gold, found, strict=True)])
-    state = narrowed(live.state(), plan)
-    given = {error: right[are_sure(state, answers, error)] for error in MAX_ERRORS}
+    snapshot = narrowed(handle.snapshot(), plan)
+    given = {error: right[are_sure(snapshot, answers, error)] for error in MAX_ERRORS}
     return {
-        "score": metrics.score(metrics.metric_name(live.schema.task, gold), gold, found),
+        "score": metrics.score(metrics.metric_name(handle.schema.task, gold), gold, found),
         "calibration": metrics.calibration_error(
             [answer.score for answer in answers], right.tolist()
         ),
@@ -113,23 +113,23 @@ def lasting(data: Path, name: str, seed: int) -> dict[str, Any]:
     found, random = sets.load(data, name), np.random.default_rng(seed)
     train = sets.shuffled(found.train, seed)
     size = min(2000, len(train) // 2 - 10)
-    live, odd = fitted(found, train[:size], seed), train[size : size + 20]
+    handle, odd = fitted(found, train[:size], seed), train[size : size + 20]
     odd = [replace(e, target=str(random.choice(sorted({*found.names} - {e.target})))) for e in odd]
     if found.schema.kind == "text":
         copies = [replace(e, input=form.format(e.input)) for e in odd for form in NEAR_COPIES]
     else:
         copies = [replace(e, input=e.input + random.normal(0, 0.5, 64).astype("f4")) for e in odd]
-    changes.add(live, odd)
-    scores = [judged(live, copies)["score"]]
-    changes.add(live, train[size + 20 : 2 * size + 20])
-    scores.append(judged(live, copies)["score"])
-    nearfit.Model(live).refit()
-    return {"scores": [*scores, judged(live, copies)["score"]]}
+    changes.add(handle, odd)
+    scores = [judged(handle, copies)["score"]]
+    changes.add(handle, train[size + 20 : 2 * size + 20])
+    scores.append(judged(handle, copies)["score"])
+    nearfit.Model(handle).refit()
+    return {"scores": [*scores, judged(handle, copies)["score"]]}
 
 
 def drifted(
     data: Path, ordinary: int, seed: int
-) -> tuple[Live, list[Example], list[list[Example]]]:
+) -> tuple[ModelHandle, list[Example], list[list[Example]]]:
     """Banking77's intents lie in 15 queues, and three move.
 
     Gives a model of 1,500 examples from before; five corrections for each, and `ordinary` rows of
@@ -147,25 +147,25 @@ def drifted(
         return [[e for e in examples if (e.target in intents[:MOVED]) == m] for m in (True, False)]
 
     train = sets.shuffled(found.train, seed)
-    live = common.fit(found.schema, queued(train[:1500], old), frozen=True)
+    handle = common.fit(found.schema, queued(train[:1500], old), frozen=True)
     moved, others = parted(train[1500:])
     added = queued(drawn(moved, CORRECTIONS, seed) + others[:ordinary], new)
-    return live, added, [queued(part, new) for part in parted(found.test)]
+    return handle, added, [queued(part, new) for part in parted(found.test)]
 
 
 @_cached
 def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
     """`before` is the other intents' score with the ordinary rows, and without the corrections."""
-    live, added, (moved, others) = drifted(data, ordinary, seed)
-    changes.add(live, added[len(added) - ordinary :])
-    before = judged(live, others)["score"]
+    handle, added, (moved, others) = drifted(data, ordinary, seed)
+    changes.add(handle, added[len(added) - ordinary :])
+    before = judged(handle, others)["score"]
     if ordinary:
-        changes.undo(live, None)
-    changes.add(live, added)
-    return judged(live, others) | {"before": before, "moved": judged(live, moved)["score"]}
+        changes.undo(handle, None)
+    changes.add(handle, added)
+    return judged(handle, others) | {"before": before, "moved": judged(handle, moved)["score"]}
 
 
-def widened(data: Path, count: int, seed: int) -> tuple[Live, list[Example], list[Example]]:
+def widened(data: Path, count: int, seed: int) -> tuple[ModelHandle, list[Example], list[Example]]:
     """Eight intents are new to the 15 queues, and nothing moves.
 
     Gives a model without them, `count` examples of each, and the other intents' test inputs.
@@ -179,34 +179,34 @@ def widened(data: Path, count: int, seed: int) -> tuple[Live, list[Example], lis
         return [replace(e, target=f"queue {intents.index(e.target) % QUEUES}") for e in chosen]
 
     train = sets.shuffled(found.train, seed)
-    live = common.fit(found.schema, queued(train[:1500], False), frozen=True)
-    return live, queued(train[1500:], True), queued(found.test, False)
+    handle = common.fit(found.schema, queued(train[:1500], False), frozen=True)
+    return handle, queued(train[1500:], True), queued(found.test, False)
 
 
 @_cached
 def widening(data: Path, seed: int) -> dict[str, Any]:
-    live, added, others = widened(data, 15, seed)
-    before = judged(live, others)["score"]
-    changes.add(live, added)
-    return judged(live, others) | {"before": before}
+    handle, added, others = widened(data, 15, seed)
+    before = judged(handle, others)["score"]
+    changes.add(handle, added)
+    return judged(handle, others) | {"before": before}
 
 
-def correct(live: Live, examples: Sequence[Example], at_once: int = 20) -> None:
+def correct(handle: ModelHandle, examples: Sequence[Example], at_once: int = 20) -> None:
     """Add only those examples that are answered wrongly when their turn comes."""
     for start in range(0, len(examples), at_once):
         lot = examples[start : start + at_once]
-        answers = live.predict([example.input for example in lot], Plan(evidence=0))
-        changes.add(live, [e for e, a in zip(lot, answers, strict=True) if a.target != e.target])
+        answers = handle.predict([example.input for example in lot], Plan(evidence=0))
+        changes.add(handle, [e for e, a in zip(lot, answers, strict=True) if a.target != e.target])
 
 
 @_cached
 def corrected(data: Path, name: str, seed: int) -> dict[str, Any]:
     found = sets.load(data, name)
     train = sets.shuffled(found.train, seed)
-    live = fitted(found, train[:1500], seed)
-    before = judged(live, _asked(found))["score"]
-    correct(live, train[1500:4500])
-    return judged(live, _asked(found)) | {"before": before}
+    handle = fitted(found, train[:1500], seed)
+    before = judged(handle, _asked(found))["score"]
+    correct(handle, train[1500:4500])
+    return judged(handle, _asked(found)) | {"before": before}
 
 
 @_cached
@@ -215,12 +215,12 @@ def rare(data: Path, seed: int) -> dict[str, Any]:
     found = sets.load(data, "banking77")
     new = np.random.default_rng(seed).permutation(found.names)[:13].tolist()
     common_ones, few = ([e for e in found.train if (e.target in new) == m] for m in (False, True))
-    live = common.fit(found.schema, drawn(common_ones, 40, seed), frozen=True)
-    changes.add(live, drawn(few, 3, seed))
+    handle = common.fit(found.schema, drawn(common_ones, 40, seed), frozen=True)
+    changes.add(handle, drawn(few, 3, seed))
     asked = [example for example in found.test if example.target in new]
-    before = judged(live, asked)["score"]
-    nearfit.Model(live).refit()
-    return judged(live, asked) | {"before": before}
+    before = judged(handle, asked)["score"]
+    nearfit.Model(handle).refit()
+    return judged(handle, asked) | {"before": before}
 
 
 @_cached
@@ -242,12 +242,12 @@ def customers(data: Path, seed: int) -> dict[str, Any]:
     """A model of 2,000 examples gets customers with 5, 20, 100 and 1,000 right examples."""
     found = sets.load(data, "banking77")
     train = [replace(e, meta={"customer": "other"}) for e in sets.shuffled(found.train, seed)]
-    live, scores, first = fitted(found, train[:2000], seed), {}, 2000
-    scores["no filter"] = judged(live, found.test)
+    handle, scores, first = fitted(found, train[:2000], seed), {}, 2000
+    scores["no filter"] = judged(handle, found.test)
     for count in (0, 5, 20, 100, 1000):
         lot, first = train[first : first + count], first + count
-        changes.add(live, [replace(e, meta={"customer": str(count)}) for e in lot])
-        scores[str(count)] = judged(live, found.test, customer=str(count))
+        changes.add(handle, [replace(e, meta={"customer": str(count)}) for e in lot])
+        scores[str(count)] = judged(handle, found.test, customer=str(count))
     return {"scores": scores}
 
 

@@ -8,9 +8,9 @@ from benchmarks import common, sets
 from benchmarks.jobs import Job
 from benchmarks.tables import TITLES, gain, percent, table
 from nearfit.api import evaluation
-from nearfit.api.live import Live
-from nearfit.plan import Plan
-from nearfit.records import Example
+from nearfit.api.handle import ModelHandle
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example
 
 KS = {"conll2003": 500, "sst2": 1000, "rte": 1000}
 SWEEP = (30, 100, 500, 1000, 2000)
@@ -20,7 +20,7 @@ SWEEP_SAMPLE = 100
 METHODS = ("full", "paper", "single")
 
 
-def _base(data: Path, name: str) -> Live:
+def _base(data: Path, name: str) -> ModelHandle:
     found = sets.load(data, name)
     if found.schema.task != "entities":
         return common.whole(data, name)
@@ -30,26 +30,26 @@ def _base(data: Path, name: str) -> Live:
     return common.opened(path)
 
 
-def _changed_tags(live: Live, test: Sequence[Example], run: evaluation.Run) -> list[int]:
+def _changed_tags(handle: ModelHandle, test: Sequence[Example], run: evaluation.Run) -> list[int]:
     """Count the words whose tags were fixed, broken, and changed from wrong to wrong."""
-    state = live.state()
-    items = state.base.encoder.items([example.input for example in test])
+    snapshot = handle.snapshot()
+    items = snapshot.base.encoder.items([example.input for example in test])
     targets = [e.target for e in test], [(a.base or a).target for a in run.answers], run.targets
-    gold, old, new = (state.view.columns.targets(own, items).argmax(1) for own in targets)
+    gold, old, new = (snapshot.view.columns.targets(own, items).argmax(1) for own in targets)
     kinds = new == gold, old == gold, (new != gold) & (old != gold)
     return [int((kind & (old != new)).sum()) for kind in kinds]
 
 
 def _measured(
-    live: Live, test: Sequence[Example], methods: Sequence[str], k: int
+    handle: ModelHandle, test: Sequence[Example], methods: Sequence[str], k: int
 ) -> dict[str, Any]:
     plans = [Plan(m, None if m == "single" else k, evidence=0) for m in ("base", *methods)]
-    runs = {plan.method: evaluation.run(live, test, plan) for plan in plans}
-    rows = evaluation.summary(live.schema.task, test, runs)["methods"]
+    runs = {plan.method: evaluation.run(handle, test, plan) for plan in plans}
+    rows = evaluation.summary(handle.schema.task, test, runs)["methods"]
     for method, row in rows.items():
         del row["labels"]
-        if live.schema.task == "entities":
-            row["tags"] = _changed_tags(live, test, runs[method])
+        if handle.schema.task == "entities":
+            row["tags"] = _changed_tags(handle, test, runs[method])
     return rows | {"inputs": len(test)}
 
 

@@ -11,24 +11,24 @@ from benchmarks import common, encodings, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import UNMEASURED, table
 from nearfit.api import changes, training
-from nearfit.api.live import Live
-from nearfit.picking import picks
-from nearfit.plan import Plan
-from nearfit.records import Example
+from nearfit.api.handle import ModelHandle
+from nearfit.api.picking import picks
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example
 
 ROUND, GOAL = 100, 0.9
 STORED, POOL, MISSING, PICKS = 3000, 5000, 10, 50
 WAYS = {"next": "`next`", "margin": "The least margin", "random": "At random"}
 
 
-def _picked(live: Live, pool: Sequence[Example], way: str, count: int) -> list[int]:
+def _picked(handle: ModelHandle, pool: Sequence[Example], way: str, count: int) -> list[int]:
     """The pool is shuffled."""
     inputs = [example.input for example in pool]
     if way == "next":
-        return [pick.row for pick in picks(live.state(), inputs, count)]
+        return [pick.row for pick in picks(handle.snapshot(), inputs, count)]
     if way == "random":
         return [*range(count)]
-    likeliest = (sorted(a.scores.values())[-2:] for a in live.predict(inputs, Plan(evidence=0)))
+    likeliest = (sorted(a.scores.values())[-2:] for a in handle.predict(inputs, Plan(evidence=0)))
     return np.argsort([first - second for second, first in likeliest])[:count].tolist()
 
 
@@ -38,13 +38,13 @@ def labels_needed(data: Path, way: str, seed: int) -> dict[str, Any]:
     pool, names = sets.shuffled(found.train, seed), sorted({str(e.target) for e in found.train})
     how = training.Training(encoder=common.ENCODER, frozen=True)
     with encodings.remembered():
-        live = training.fit(found.schema, [], dict.fromkeys(names), how)
+        handle = training.fit(found.schema, [], dict.fromkeys(names), how)
         while scores[-1] < GOAL:
-            rows = _picked(live, pool, way if scores[1:] else "random", ROUND)
-            changes.add(live, [pool[row] for row in rows])
+            rows = _picked(handle, pool, way if scores[1:] else "random", ROUND)
+            changes.add(handle, [pool[row] for row in rows])
             taken = set(rows)
             pool = [example for row, example in enumerate(pool) if row not in taken]
-            right = np.equal(common.targets(live, found.test), [e.target for e in found.test])
+            right = np.equal(common.targets(handle, found.test), [e.target for e in found.test])
             scores.append(float(right.mean()))
     rounds = len(scores) - 2 + (GOAL - scores[-2]) / (scores[-1] - scores[-2])
     return {"labels": ROUND * rounds, "scores": scores[1:]}
@@ -58,8 +58,8 @@ def missing(data: Path, draw: int) -> dict[str, Any]:
     new = [example for example in examples if example.target in lacking][: POOL // 20]
     pool = sets.shuffled(known[STORED : STORED + POOL - len(new)] + new, draw)
     with encodings.remembered():
-        live = common.fit(found.schema, known[:STORED], frozen=True)
-        rows = {way: _picked(live, pool, way, PICKS) for way in WAYS}
+        handle = common.fit(found.schema, known[:STORED], frozen=True)
+        rows = {way: _picked(handle, pool, way, PICKS) for way in WAYS}
     return {way: len({pool[row].target for row in own} & lacking) for way, own in rows.items()}
 
 

@@ -19,10 +19,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import provenance
-from nearfit import limits
-from nearfit.readers import ReadOptions, read_examples
-from nearfit.records import Example, Schema, Span
-from nearfit.writers import write_examples
+from nearfit.core import limits
+from nearfit.core.records import Example, Schema, Span
+from nearfit.formats.readers import ReadOptions, read_examples
+from nearfit.formats.writers import write_examples
 
 MOST_GROWTH = 12
 MOST_SECONDS, MOST_MEGABYTES = 5, 1000
@@ -62,8 +62,8 @@ CLINC |= {"oos_train": 100, "oos_val": 100, "oos_test": 1_000}
 REFUSE = """
 import sys
 from benchmarks.memory import peak
-from nearfit.errors import InputError
-from nearfit.readers import read_examples
+from nearfit.core.errors import InputError
+from nearfit.formats.readers import read_examples
 try:
     read_examples(sys.argv[1])
 except InputError as error:

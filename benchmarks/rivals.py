@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import common
-from nearfit.records import Example, Schema, Span, labels_of
+from nearfit.core.records import Example, Schema, Span, labels_of
 
 sys.path.append(os.environ.get("BENCH_RIVALS", str(Path(sys.prefix, "rivals"))))
 

@@ -15,7 +15,7 @@ from benchmarks.common import timed
 from benchmarks.jobs import Job
 from benchmarks.memory import peak
 from benchmarks.tables import TITLES, UNMEASURED, gain, percent, table
-from nearfit import metrics
+from nearfit.core import metrics
 
 EXPORTED = "Xenova/all-MiniLM-L6-v2"  # the default encoder, as an ONNX file in float32
 BATCH, ALONE, TURN, ROUNDS = 32, 600, 20, 3

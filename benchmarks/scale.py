@@ -25,19 +25,19 @@ import numpy as np
 from benchmarks import common, sets
 from benchmarks.maps.report import header, row
 from benchmarks.memory import peak
-from nearfit import threads
 from nearfit.api import bulk, changes, cluster
-from nearfit.api.live import Live
-from nearfit.arrays import Floats
-from nearfit.base import Base
-from nearfit.estimators.superseding import SEARCHED as K
-from nearfit.memory import index
-from nearfit.memory.quantized import Copies
-from nearfit.memory.units import Units
-from nearfit.plan import Plan
-from nearfit.readers import InputRow
-from nearfit.records import Example, Schema, labels_of
-from nearfit.writers import write_answers
+from nearfit.api.handle import ModelHandle
+from nearfit.core import threads
+from nearfit.core.arrays import Floats
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example, Schema, labels_of
+from nearfit.formats.readers import InputRow
+from nearfit.formats.writers import write_answers
+from nearfit.model.base import Base
+from nearfit.model.estimator.superseding import SEARCHED as K
+from nearfit.model.memory import index
+from nearfit.model.memory.quantized import Copies
+from nearfit.model.memory.units import Units
 
 SMALL, TEXTS, VECTORS = 10_000, 100_000, 1_000_000
 TESTED, TIMED, BULK, ADDED, PROBED = 3_000, 300, 512, 40, 500
@@ -87,11 +87,11 @@ def grown(name: str, schema: Schema, part: Callable[[int, int], list[Example]], 
     path = small.with_name(small.name.replace(str(SMALL), str(size), 1))
     if not path.exists():
         shutil.copytree(small, path)
-    live = common.opened(path)
-    live.state()
-    while (count := live.info()["examples"]) < size:
-        changes.add(live, part(count, min(size, count + size // 10)))
-        print(f"{len(live.state().view.units):,} rows, peak {peak():.2f} GB", file=sys.stderr)
+    handle = common.opened(path)
+    handle.snapshot()
+    while (count := handle.info()["examples"]) < size:
+        changes.add(handle, part(count, min(size, count + size // 10)))
+        print(f"{len(handle.snapshot().view.units):,} rows, peak {peak():.2f} GB", file=sys.stderr)
     return path
 
 
@@ -106,8 +106,8 @@ def times(work: Callable[[list[Any]], Any], values: Sequence[Any]) -> list[float
     return [1000 * common.timed(partial(work, [value]))[1] for value in values]
 
 
-def queries_of(live: Live, inputs: Sequence[Any]) -> Floats:
-    base = live.state().base
+def queries_of(handle: ModelHandle, inputs: Sequence[Any]) -> Floats:
+    base = handle.snapshot().base
     return base.features.join(base.encoder.encode(base.encoder.items(inputs), every=False))
 
 
@@ -131,26 +131,26 @@ def measure(path: Path, test: list[Example]) -> dict[str, float]:
     inputs, plan, found = [example.input for example in test], Plan(), {}
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(path, Path(scratch, "model"))
-        common.opened(copy).state()  # Imports are not timed.
-        live = common.opened(copy)
+        common.opened(copy).snapshot()  # Imports are not timed.
+        handle = common.opened(copy)
         with mock.patch.object(Base, "encoded", side_effect=AssertionError("encoded again")):
-            state, found["loading, s"] = common.timed(live.state)
-        predict, units = partial(live.predict, plan=plan), state.view.units
+            snapshot, found["loading, s"] = common.timed(handle.snapshot)
+        predict, units = partial(handle.predict, plan=plan), snapshot.view.units
         found["one input, ms"] = mean(times(predict, inputs[: TIMED + 20])[20:])
         lots = [inputs[end - BULK : end] for end in range(len(inputs), TIMED + BULK, -BULK)]
         found["an input in bulk, ms"] = median(times(lambda lot: predict(*lot), lots)) / BULK
         found["peak memory in use, GB"] = peak()
         if units.index:
-            queries = queries_of(live, inputs[:PROBED])[: 4 * PROBED]
+            queries = queries_of(handle, inputs[:PROBED])[: 4 * PROBED]
             found["recall, %"] = 100 * recall(units, queries, K)
-            found["score, %"] = 100 * common.scores(live, test, "single")["single"]["score"]
-            with mock.patch("nearfit.memory.units.UNITS_PER_CANDIDATE", np.inf):
-                exact = common.scores(live, test, "single")["single"]["score"]
+            found["score, %"] = 100 * common.scores(handle, test, "single")["single"]["score"]
+            with mock.patch("nearfit.model.memory.units.UNITS_PER_CANDIDATE", np.inf):
+                exact = common.scores(handle, test, "single")["single"]["score"]
                 found["score with no index, %"] = 100 * exact
                 found["one input with no index, ms"] = mean(times(predict, inputs[:50])[20:])
-        found["one `add`, median ms"] = median(times(partial(changes.add, live), test[:ADDED]))
+        found["one `add`, median ms"] = median(times(partial(changes.add, handle), test[:ADDED]))
         if units.index:
-            units = live.state().view.units
+            units = handle.snapshot().view.units
             rows = units.keys, units.vectors
             found["extending the index, s"] = common.timed(
                 lambda: index.Index(index.link(units.index.links, *rows), *rows)
@@ -199,9 +199,9 @@ def many_words(data: Path) -> None:
 
 def crossover(data: Path) -> None:
     """Time the search alone, on the first rows of the texts."""
-    live = common.opened(text_model(data, TEXTS))
-    whole, k = live.state().view.units, K + 1
-    queries = queries_of(live, [example.input for example in texts(data)[1][:256]])
+    handle = common.opened(text_model(data, TEXTS))
+    whole, k = handle.snapshot().view.units, K + 1
+    queries = queries_of(handle, [example.input for example in texts(data)[1][:256]])
     header("ms a query", "alone: scan", "alone: index", "256 at once: scan", "256 at once: index")
     for size in SIZES:
         keys, vectors = whole.keys[:size], whole.vectors[:size]
@@ -214,14 +214,14 @@ def crossover(data: Path) -> None:
             lots = np.split(queries, len(queries) // batch)
             return common.timed(lambda: [units.nearest(lot, k) for lot in lots])[1]
 
-        with mock.patch("nearfit.memory.units.UNITS_PER_CANDIDATE", 0):
+        with mock.patch("nearfit.model.memory.units.UNITS_PER_CANDIDATE", 0):
             cells = [min(each(b, n) for _ in range(3)) for n in (1, len(queries)) for b in ways]
         row(f"{size:,} rows", *(f"{1000 * cell / len(queries):.2f}" for cell in cells))
 
 
 def over_ray(data: Path) -> None:
     """Write answers for many texts. The pace is that after the first quarter."""
-    live = common.opened(text_model(data, SMALL))
+    handle = common.opened(text_model(data, SMALL))
     rows = [InputRow(e.input, {"text": e.input}) for e in texts(data)[0][-SPREAD:]]
     ways = {
         "one process": bulk.answered,
@@ -237,8 +237,8 @@ def over_ray(data: Path) -> None:
     for name, answered in ways.items():
         began, marks = time.perf_counter(), []
         with tempfile.TemporaryDirectory() as scratch:
-            pairs = clocked(answered(live, rows, Plan(), np.inf), marks)
-            write_answers(Path(scratch, "answers.csv"), live.schema, pairs)
+            pairs = clocked(answered(handle, rows, Plan(), np.inf), marks)
+            write_answers(Path(scratch, "answers.csv"), handle.schema, pairs)
         wall, cpu = np.subtract(marks[-1], marks[len(rows) // 4 - 1]) / (0.75 * len(rows))
         row(name, f"{marks[0][0] - began:.1f}", f"{1 / wall:.0f}", f"{1000 * cpu:.2f}")
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.readers import ReadOptions, read_examples
-from nearfit.records import Example, Schema, labels_of
+from nearfit.core.records import Example, Schema, labels_of
+from nearfit.formats.readers import ReadOptions, read_examples
 
 # Settings are chosen with BENCH_DEV=1: the test sets are then cut from the training sets.
 DEV = bool(os.environ.get("BENCH_DEV"))

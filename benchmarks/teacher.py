@@ -15,12 +15,12 @@ from benchmarks import rivals as rivals  # It puts TRACER on the path.
 from benchmarks.jobs import Job
 from benchmarks.tables import TITLES, UNMEASURED, percent, table
 from nearfit.api import training
-from nearfit.api.live import Live
-from nearfit.api.teaching import teaching
-from nearfit.arrays import normalize
+from nearfit.api.handle import ModelHandle
+from nearfit.api.teaching.answering import teaching
+from nearfit.core.arrays import normalize
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example
 from nearfit.encoders.encoder import LAST
-from nearfit.plan import Plan
-from nearfit.records import Example
 
 ORDERS, FEW_ORDERS, ERRORS = 20, 3, (0.05, 0.02)
 LAST_INPUTS, STEP = 3000, 250
@@ -46,7 +46,7 @@ def _inputs(data: Path, name: str, case: str, seed: int) -> list[Example]:
     return early[: len(examples) // 2] + sets.shuffled(rest, seed)
 
 
-def _empty(data: Path, name: str) -> Live:
+def _empty(data: Path, name: str) -> ModelHandle:
     """A model of pairs needs an example of each label."""
     found = sets.load(data, name)
     first = {str(example.target): example for example in found.train}
@@ -75,8 +75,8 @@ def stream(data: Path, name: str, case: str, error: float, seed: int) -> dict[st
         if random.random() < NOISE:
             said[value] = str(random.choice([own for own in names if own != said[value]]))
     with encodings.remembered() if isinstance(examples[0].input, str) else nullcontext():
-        live = _empty(data, name)
-        taught = teaching(live, lambda own: map(said.get, own), Plan(max_error=error), "t", 10**6)
+        handle = _empty(data, name)
+        taught = teaching(handle, lambda own: map(said.get, own), Plan(max_error=error), "t", 10**6)
         assert taught
         taught.random = random
         answers = taught.predict([example.input for example in examples], 0)
@@ -106,7 +106,7 @@ def _traced(folder: Path, examples: Sequence[Example], vectors: Any, error: floa
 
 def by_tracer(data: Path, error: float, seed: int) -> dict[str, Any]:
     examples = _inputs(data, "banking77", "plain", seed)
-    encoder = _empty(data, "banking77").state().base.encoder
+    encoder = _empty(data, "banking77").snapshot().base.encoder
     with encodings.remembered():
         vectors = normalize(encoder.encode(encoder.items([e.input for e in examples]))[LAST])
     asked, wrong = np.ones(len(examples), bool), np.zeros(len(examples), bool)

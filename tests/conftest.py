@@ -3,8 +3,10 @@ import shutil
 
 import pytest
 
+from tests.api.teaching.standin import StandIn
 from tests.samples import MINILM
-from tests.teaching.standin import StandIn
+
+pytest_plugins = ["tests.cases"]
 
 
 @pytest.fixture(scope="session")

@@ -65,7 +65,7 @@ def test_a_result_is_kept_until_its_code_changes(tmp_path):
     assert told.startswith(f"OTHER CODE (commit {commit}; ")
 
     call("git", "checkout", "-q", "benchmarks/part.py")
-    edit("src/nearfit/limits.py")
+    edit("src/nearfit/core/limits.py")
     other, told = run(True)
     assert other != models
     assert "measuring" in told

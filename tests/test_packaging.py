@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from nearfit import cli
-from nearfit.errors import NearfitError, require, require_torch
+from nearfit.core.errors import NearfitError, require, require_torch
 
 ROOT = Path(__file__).parent.parent
 FULL, LIGHT = (
@@ -117,7 +117,7 @@ def test_what_is_seldom_needed_is_not_imported(modules, unwanted):
 
 def test_the_image_has_every_extra_that_the_server_can_ask_for():
     extras = re.search(r"light\[(.*?)\]", (ROOT / "Dockerfile").read_text())[1].split(",")
-    parts = ("server", "teaching", "readers", "memory")
+    parts = ("server", "api/teaching", "formats/readers", "model/memory")
     code = "".join(f.read_text() for p in parts for f in (ROOT / "src/nearfit" / p).rglob("*.py"))
     asked = {*re.findall(r'require\("[\w.]+", "(\w+)"', code)} & {*LIGHT["optional-dependencies"]}
     assert {"teacher"} < asked <= {*extras} <= {*LIGHT["optional-dependencies"]}

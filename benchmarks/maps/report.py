@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks import provenance
 from nearfit import Map
-from nearfit.mapping.settings import Settings
+from nearfit.maps.settings import Settings
 
 
 def header(*titles: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import nearfit
 from benchmarks.serving.client import Client
-from nearfit.records import Example
+from nearfit.core.records import Example
 
 READERS, WRITERS = 4, 2
 HELD = 200  # added examples that are kept at a time, so that the memory itself does not grow

@@ -49,7 +49,7 @@ async def throughput(client: Client, texts: Sequence[str]) -> dict[str, Any]:
 
 def _forward_pass(path: Path, texts: Sequence[str]) -> float:
     """The median seconds for the encoder alone, on a text that is already in tokens."""
-    encoder = opened(path).state().base.encoder
+    encoder = opened(path).snapshot().base.encoder
     items = encoder.items(texts[:300])
     return float(np.median([timed(lambda item=item: encoder.encode([item]))[1] for item in items]))
 

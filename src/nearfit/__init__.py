@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nearfit.errors import InputError, NearfitError, StoreError
+from nearfit.core.errors import InputError, NearfitError, StoreError
 
 if TYPE_CHECKING:
     from nearfit.api.map import Map
     from nearfit.api.model import Model, fit, load
-    from nearfit.predictions import Prediction
+    from nearfit.core.predictions import Prediction
 
 __all__ = ["InputError", "Map", "Model", "NearfitError", "Prediction", "StoreError", "fit", "load"]
 
@@ -16,7 +16,7 @@ __all__ = ["InputError", "Map", "Model", "NearfitError", "Prediction", "StoreErr
 _HOMES = {
     "Map": "nearfit.api.map",
     "Model": "nearfit.api.model",
-    "Prediction": "nearfit.predictions",
+    "Prediction": "nearfit.core.predictions",
     "fit": "nearfit.api.model",
     "load": "nearfit.api.model",
 }

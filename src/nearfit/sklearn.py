@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfit.api.live import Live
+from nearfit.api.handle import ModelHandle
 from nearfit.api.model import Model, fit
-from nearfit.errors import InputError, require
+from nearfit.core.errors import InputError, require
 from nearfit.store.packing import pack, unpack
 
 require("sklearn", "sklearn", "The scikit-learn estimator")
@@ -47,14 +47,14 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if "model_" in state:
-            live = self.model_._live
-            state["model_"] = pack(live.folder), live.function
+            handle = self.model_._handle
+            state["model_"] = pack(handle.folder), handle.function
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "model_" in state:
             content, function = state["model_"]
-            state = state | {"model_": Model(Live(unpack(content), function))}
+            state = state | {"model_": Model(ModelHandle(unpack(content), function))}
         super().__setstate__(state)
 
     def _inputs(self, X: Any, reset: bool) -> Any:

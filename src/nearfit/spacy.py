@@ -11,12 +11,12 @@ from spacy.training import Example
 from spacy.util import filter_spans, minibatch
 
 import nearfit
-from nearfit.api.live import Live
-from nearfit.errors import InputError
+from nearfit.api.handle import ModelHandle
+from nearfit.core.errors import InputError
 from nearfit.store.packing import pack, unpack
 
 if TYPE_CHECKING:
-    from nearfit.predictions import Prediction
+    from nearfit.core.predictions import Prediction
 
 
 class Component:
@@ -48,7 +48,7 @@ class Component:
         """spaCy pickles a pipeline for each process that it spawns, which opens the same folder."""
         if self._model and not self._path:
             return vars(self) | {"_model": self.to_bytes()}
-        path = str(self._model._live.folder.path) if self._model else self._path
+        path = str(self._model._handle.folder.path) if self._model else self._path
         return vars(self) | {"_model": None, "_path": path}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -90,10 +90,10 @@ class Component:
         return Scorer.score_cats(answered, "cats", **defaults | options)
 
     def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
-        return pack(self.model_._live.folder)
+        return pack(self.model_._handle.folder)
 
     def from_bytes(self, content: bytes, *, exclude: Iterable[str] = ()) -> "Component":
-        self._use(nearfit.Model(Live(unpack(content))))
+        self._use(nearfit.Model(ModelHandle(unpack(content))))
         self._path = ""
         return self
 

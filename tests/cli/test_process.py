@@ -12,8 +12,8 @@ from contextlib import ExitStack
 import pytest
 
 from nearfit.api import bulk
-from nearfit.progress import progress
-from nearfit.readers import InputRow
+from nearfit.core.progress import progress
+from nearfit.formats.readers import InputRow
 
 RAINY, SUNNY = "heavy rain is falling outside", "such bright hot sunshine"
 
@@ -131,7 +131,7 @@ def test_outside_a_terminal_a_slow_job_gets_a_few_plain_lines(
     steps, told, monkeypatch, caplog, capsys
 ):
     now = 0
-    monkeypatch.setattr("nearfit.progress.monotonic", lambda: now)
+    monkeypatch.setattr("nearfit.core.progress.monotonic", lambda: now)
     with caplog.at_level(logging.INFO, "nearfit"), progress("Training", steps, "steps") as bar:
         for _ in range(steps):
             now += 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nearfit import InputError, Map
-from nearfit.mapping import held_out
+from nearfit.maps import held_out
 
 
 @pytest.mark.parametrize("per_label", [1, 10])

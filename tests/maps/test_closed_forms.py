@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg
 
-from nearfit.mapping import linear, reliability
-from nearfit.mapping.space import unit
+from nearfit.maps import linear, reliability
+from nearfit.maps.space import unit
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from nearfit.cli import main
-from nearfit.writers.maps import write_vectors
+from nearfit.formats.writers.maps import write_vectors
 
 FIT = "fit source.vec target.bin train.tsv -o map --method ridge"
 
@@ -116,5 +116,5 @@ def test_maps_import_no_torch(run):
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert "nearfit.mapping.linear" in done.stdout.split()
+    assert "nearfit.maps.linear" in done.stdout.split()
     assert "torch" not in done.stdout.split()

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearfit import InputError
-from nearfit.readers.pairs import read_pairs
-from nearfit.readers.vectors import read_vectors
-from nearfit.writers.maps import write_vectors
+from nearfit.formats.readers.pairs import read_pairs
+from nearfit.formats.readers.vectors import read_vectors
+from nearfit.formats.writers.maps import write_vectors
 
 ROWS = np.array([[1, 0.5], [-2, 0.25]], "<f4")
 

@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from nearfit import InputError, Map
-from nearfit.mapping.settings import EXTRAS, METHODS
-from nearfit.mapping.space import unit
-from nearfit.readers.pairs import read_pairs
-from nearfit.readers.vectors import read_vectors
+from nearfit.formats.readers.pairs import read_pairs
+from nearfit.formats.readers.vectors import read_vectors
+from nearfit.maps.settings import EXTRAS, METHODS
+from nearfit.maps.space import unit
 
 RECIPES = [
     {},

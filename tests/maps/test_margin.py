@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime
 
-from nearfit.mapping import linear, margin
-from nearfit.mapping.chimeras import chimeras
-from nearfit.mapping.settings import Settings
-from nearfit.mapping.space import unit
+from nearfit.maps import linear, margin
+from nearfit.maps.chimeras import chimeras
+from nearfit.maps.settings import Settings
+from nearfit.maps.space import unit
 
 
 def cos(a, b):

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearfit import Map
-from nearfit.mapping import hubness, likeness, local, search, self_learning, spelling
-from nearfit.mapping.space import unit
+from nearfit.maps import hubness, likeness, local, search, self_learning, spelling
+from nearfit.maps.space import unit
 
 
 @pytest.mark.parametrize("k", [1, 7, 60])

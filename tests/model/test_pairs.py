@@ -9,7 +9,7 @@ import pytest
 import nearfit
 from nearfit.encoders.checkpoints import read_checkpoint
 from nearfit.encoders.text import OVERLAP
-from nearfit.fitting import start
+from nearfit.training import start
 from tests import samples
 
 ALIKE = [
@@ -63,7 +63,7 @@ def test_texts_are_joined_once_there_are_enough_pairs_to_train_on(encoder, monke
     model = nearfit.fit(pairs[::2], labels[::2], encoder=encoder, epochs=1)
 
     def windows():
-        return len(model._live.state().base.encoder.items(pairs[:1])[0].windows)
+        return len(model._handle.snapshot().base.encoder.items(pairs[:1])[0].windows)
 
     assert windows() == 2
     model.add(pairs[1::2], labels[1::2])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import nearfit
-from nearfit.reference.crf import Crf
+from nearfit.model.tagger.crf import Crf
 from tests import samples
 
 TAGS, LENGTHS = 3, (4, 1, 3)

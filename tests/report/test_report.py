@@ -6,10 +6,10 @@ from html.parser import HTMLParser
 import pytest
 
 import nearfit
-from nearfit import metrics
 from nearfit.cli import main
-from nearfit.predictions import Entity, Prediction
-from nearfit.records import Example, Span
+from nearfit.core import metrics
+from nearfit.core.predictions import Entity, Prediction
+from nearfit.core.records import Example, Span
 from nearfit.report import charts, outcomes, rendering
 from tests import samples
 from tests.server import kinds

@@ -22,6 +22,8 @@ for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"])
 
 
 class Person:
+    clicked = 0.0  # when, by time.monotonic
+
     def visit(self, server, place=""):
         self.get(f"{server.base_url}/{place}")
         self.execute_script(LISTEN)
@@ -42,6 +44,7 @@ class Person:
     def click(self, selector, text=""):
         try:
             self.see(selector, text).click()
+            self.clicked = time.monotonic()
         except StaleElementReferenceException:
             self.click(selector, text)
 
@@ -63,6 +66,8 @@ class Person:
         time.sleep(seconds)
 
     def ask(self, *texts):
+        """Typing takes a moment, so a click before it and one after are no double click."""
+        time.sleep(max(0, self.clicked + 0.5 - time.monotonic()))
         self.see("textarea")
         for box, text in zip(self.all("textarea"), texts, strict=True):
             self.execute_script("arguments[0].value = arguments[1]", box, text)

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from nearfit.cli import main
-from nearfit.errors import InputError
+from nearfit.core.errors import InputError
 from nearfit.server.access import Tokens
 from tests import samples
 from tests.server.kinds import KINDS

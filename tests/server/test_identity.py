@@ -49,7 +49,7 @@ def test_a_change_that_waits_for_its_turn_is_checked_in_its_transaction(server):
     by = Author(terms=Terms(model=server.get("/info").json()["identity"]))
     replace(server)
     with pytest.raises(OtherModel):
-        changes.remove(server.service.live, [3], by=by)
+        changes.remove(server.service.handle, [3], by=by)
     assert server.count() == 60
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import nearfit
-from nearfit.memory import keeper, units
+from nearfit.model.memory import memory as keeper
+from nearfit.model.memory import units
 from tests import samples
 
 ROWS, WIDTH = 1000, 8
@@ -24,7 +25,7 @@ def saved(tmp_path_factory):
         patch.setattr(keeper, "INDEX_FROM", ROWS // 2)
         patch.setattr(keeper, "MOST_UNINDEXED", 20 * WIDTH)
         patch.setattr(units, "UNITS_PER_CANDIDATE", 1)
-        patch.setattr("nearfit.devices.gpu", lambda: None)
+        patch.setattr("nearfit.core.devices.gpu", lambda: None)
         nearfit.fit(*rows(ROWS, 0)).save(path := tmp_path_factory.mktemp("indexed") / "model")
         yield path
 
@@ -60,7 +61,7 @@ def test_threads_find_the_new_examples_meanwhile(saved, copy_of, held_up, until,
         found = [answer.evidence[0].id for answer in model.predict(vectors[:20] + 1e-3)]
         may_end.set()
     assert found == adding.result()[:20]
-    until(lambda: model._live.state().view.units.index.size == ROWS + count)
+    until(lambda: model._handle.snapshot().view.units.index.size == ROWS + count)
 
 
 def test_a_server_finds_the_new_examples_meanwhile(saved, copy_of, serve, held_up):
@@ -73,4 +74,4 @@ def test_a_server_finds_the_new_examples_meanwhile(saved, copy_of, serve, held_u
         answer = server.answer(np.add(vectors[7], 1e-3).tolist())
         may_end.set()
     assert answer["evidence"][0]["id"] == adding.result().json()["ids"][7]
-    assert server.service.live.state().view.units.index.size == ROWS + 100
+    assert server.service.handle.snapshot().view.units.index.size == ROWS + 100

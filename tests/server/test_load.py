@@ -26,14 +26,14 @@ def assert_alike(found, wanted):
 @contextmanager
 def held_up(server, monkeypatch):
     """Keep every prediction from starting until the block ends. Gives a list of their sizes."""
-    gate, predict, batches = threading.Event(), server.service.live.predict, []
+    gate, predict, batches = threading.Event(), server.service.handle.predict, []
 
     def slow(inputs, plan):
         batches.append(len(inputs))
         gate.wait()
         return predict(inputs, plan)
 
-    monkeypatch.setattr(server.service.live, "predict", slow)
+    monkeypatch.setattr(server.service.handle, "predict", slow)
     try:
         yield batches
     finally:

@@ -52,7 +52,7 @@ def test_a_suspect_that_was_reviewed_is_settled(page, server):
 def test_traffic_stays_live_through_a_renewal_and_warns_of_a_failing_teacher(page, serve, endpoint):
     teacher = {"teacher": endpoint.url, "teacher_model": "small", "max_error": 0.01}
     server = serve(cap=(100, teacher))
-    app, first_fit = server.network.app, server.service.live.record().latest.name
+    app, first_fit = server.network.app, server.service.handle.record().latest.name
 
     async def slower_than_the_news(scope, receive, send):
         await asyncio.sleep(1.6 * scope["path"].endswith("/traffic"))
@@ -61,7 +61,7 @@ def test_traffic_stays_live_through_a_renewal_and_warns_of_a_failing_teacher(pag
     page.visit(server, "#traffic")
     page.see(".empty", "No answers yet")
     server.network.app, asked = slower_than_the_news, 0
-    while server.service.live.record().latest.name == first_fit or not page.all(".mix"):
+    while server.service.handle.record().latest.name == first_fit or not page.all(".mix"):
         asked += len(server.answers([f"a wet day {asked + n}" for n in range(5)]))
         assert asked < 900
     server.network.app = app
@@ -79,14 +79,14 @@ def test_corrections_count_during_and_after_a_fine_tuned_refit(
     texts, targets = (part[::5] for part in samples.weather())
     nearfit.fit(texts, targets, encoder=encoder, frozen=False, epochs=1).save(tmp_path / "tuned")
     server, trained, go_on = serve(tmp_path / "tuned"), Event(), Event()
-    install = server.service.live.install
+    install = server.service.handle.install
 
     def install_when_told(*arguments):
         trained.set()
         go_on.wait(60)
         install(*arguments)
 
-    monkeypatch.setattr(server.service.live, "install", install_when_told)
+    monkeypatch.setattr(server.service.handle, "install", install_when_told)
     page.visit(server, "#memory")
     page.click("button", "Refit the base")
     page.see("#news", "Refitting")

@@ -5,7 +5,7 @@ import pytest
 import schemathesis
 
 import nearfit
-from nearfit.fitting.renewal import Renewing
+from nearfit.training.renewal import Renewing
 from tests import samples
 from tests.server.kinds import KINDS, small_map
 
@@ -130,5 +130,5 @@ def test_the_global_fit_is_renewed_after_the_reply(serve, until, monkeypatch):
     assert server.answer(rows[2]["vector"])["value"] == 2
     assert not list(server.path.glob("data-*/renewal-*"))
     go.set()
-    until(lambda: server.service.live.record().renewals)
+    until(lambda: server.service.handle.record().renewals)
     assert server.answer((vectors[2] + 0.01).tolist())["value"] == 2

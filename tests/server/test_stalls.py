@@ -140,7 +140,7 @@ def test_health_does_not_wait_for_a_long_change(serve):
     server, inside, done = serve("score"), threading.Event(), threading.Event()
 
     def change():
-        with server.service.live.folder.writing():
+        with server.service.handle.writing():
             inside.set()
             done.wait()
 

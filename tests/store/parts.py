@@ -76,7 +76,9 @@ def save_in_turn(sources, target, rounds):
 
 def call_with_room(room, path, method, *arguments):
     """Call with no file allowed to grow past `room` bytes. Gives the refusal, if there is one."""
-    importlib.import_module("nearfit.reference.steps")  # Importing torch writes a temporary file.
+    importlib.import_module(
+        "nearfit.training.paper.steps"
+    )  # Importing torch writes a temporary file.
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
     try:

@@ -161,7 +161,7 @@ def test_an_open_model_follows_its_folder_when_a_backup_is_restored(path, tmp_pa
 
 def test_removed_texts_keys_and_notes_are_erased_from_the_folder(path):
     model, random, stored, gone = nearfit.load(path), np.random.default_rng(0), {}, []
-    with model._live.folder.writing() as store:  # However large the file is.
+    with model._handle.writing() as store:  # However large the file is.
         store.db.run("CREATE TABLE filler AS SELECT zeroblob(9000000) AS bytes")
     for turn in range(12):
         marks = [f"<{turn}.{number}>" for number in range(80)]

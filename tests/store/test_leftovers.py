@@ -60,11 +60,11 @@ def test_the_next_fit_deletes_what_a_killed_one_left_and_nothing_else(temporary,
     living = nearfit.fit(*samples.clusters())
     (temporary / "nearfit-mine" / "files").mkdir(parents=True)
     before = sorted(temporary.glob("nearfit-*"))
-    kill("nearfit.fitting.fit.Fitting.run", "nearfit.fit(vectors, groups)", request)
+    kill("nearfit.training.fit.Fitting.run", "nearfit.fit(vectors, groups)", request)
     assert len(list(temporary.rglob("examples.sqlite"))) == 2
 
     later = nearfit.fit(*samples.clusters())
-    assert {*temporary.glob("nearfit-*")} == {*before, later._live.folder.path.parent}
+    assert {*temporary.glob("nearfit-*")} == {*before, later._handle.folder.path.parent}
     assert len(list(living.examples())) == 60
 
 

@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 
 import pytest
 
-from nearfit.store import files
+from nearfit.core import files
 from nearfit.store.database import uri
 from nearfit.store.folder import Folder
 from tests.store.parts import one

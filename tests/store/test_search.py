@@ -1,6 +1,6 @@
 import pytest
 
-from nearfit.records import Example, Schema
+from nearfit.core.records import Example, Schema
 from nearfit.store.folder import Folder
 
 

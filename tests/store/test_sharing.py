@@ -3,8 +3,8 @@
 import pytest
 
 import nearfit
-from nearfit.fitting.fit import Fitting
 from nearfit.store.folder import Folder
+from nearfit.training.fit import Fitting
 from tests.store import parts
 from tests.store.parts import answers, contents
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import nearfit
-from nearfit.store import files
+from nearfit.core import files
 from tests import samples
 from tests.store.parts import contents, one
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from queue import Queue
 from threading import Thread
 
-from nearfit.api.live import Live
-from nearfit.plan import Plan
-from nearfit.predictions import Prediction
-from nearfit.readers import InputRow
-from nearfit.records import Input, Picture
+from nearfit.api.handle import ModelHandle
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import Input, Picture
+from nearfit.formats.readers import InputRow
 
 ROWS_AT_ONCE, BYTES_AT_ONCE = 256, 20_000_000
 
@@ -66,13 +66,13 @@ def lots_so_far(rows: Iterable[InputRow]) -> Iterator[list[InputRow]]:
 
 
 def answered(
-    live: Live, rows: Iterable[InputRow], plan: Plan, budget: float, *, piped: bool = False
+    handle: ModelHandle, rows: Iterable[InputRow], plan: Plan, budget: float, *, piped: bool = False
 ) -> Iterator[tuple[InputRow, Prediction]]:
     """`budget` is the seconds for each input. `piped` says that rows may be slow to come."""
     alone = math.isfinite(budget) or plan.method == "paper"
     # `full` pools the neighbours of all its inputs, so it must have them at once.
     most = math.inf if plan.method == "full" else 1 if alone else ROWS_AT_ONCE
     for lot in lots_so_far(rows) if piped and most == ROWS_AT_ONCE else lots(rows, most):
-        live.ready(plan.method)
+        handle.ready(plan.method)
         own = replace(plan, deadline=time.monotonic() + budget * len(lot))
-        yield from zip(lot, live.predict([row.input for row in lot], own), strict=True)
+        yield from zip(lot, handle.predict([row.input for row in lot], own), strict=True)

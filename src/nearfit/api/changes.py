@@ -9,21 +9,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from nearfit.api.live import Live
-from nearfit.errors import InputError, StoreError
-from nearfit.fitting.renewal import drop_renewals, holds_erased, holds_undone, is_due
-from nearfit.predictions import Suspect
-from nearfit.progress import progress
-from nearfit.readers import doubts
-from nearfit.readers.cells import as_string
-from nearfit.readers.table import at
-from nearfit.records import Example, as_a_persons, in_time_order, labels_of, teacher_of
+from nearfit.api.handle import ModelHandle
+from nearfit.core.errors import InputError, StoreError
+from nearfit.core.predictions import Suspect
+from nearfit.core.progress import progress
+from nearfit.core.records import Example, as_a_persons, in_time_order, labels_of, teacher_of
+from nearfit.formats.readers import plausibility
+from nearfit.formats.readers.cells import as_string
+from nearfit.formats.readers.table import at
 from nearfit.store import codec, teachers
 from nearfit.store import undo as undoing
 from nearfit.store.bases import read_bases, write_bases
 from nearfit.store.cache import Arrays
 from nearfit.store.examples import Store
 from nearfit.store.history import Author, Conflict, Entry
+from nearfit.training.renewal import drop_renewals, holds_erased, holds_undone, is_due
 
 log = logging.getLogger("nearfit")
 
@@ -35,21 +35,21 @@ _IN_THE_BASE = "The base was trained since. It keeps what it learnt until a refi
 TAUGHT, WITHDRAWN = "teacher", "withdraw"  # kinds of change
 
 
-def _change(live: Live, kind: str, by: Author, work: Work) -> Reply:
-    with live.folder.writing() as store:
+def _change(handle: ModelHandle, kind: str, by: Author, work: Work) -> Reply:
+    with handle.writing() as store:
         if (reply := store.history.replied(by)) is not None:
             return reply
         reply, serials = work(store, entry := store.history.begin(kind))
         reply["change"] = entry.close(by)
         store.history.remember(by, reply)
     for base in read_bases(store.db) if serials else ():
-        live.folder.cache(store, base).erase(serials)
+        handle.folder.cache(store, base).erase(serials)
     return reply
 
 
 def _new_labels(names: Collection[str], known: Collection[str]) -> Reply:
-    new = doubts.resemblances([name for name in names if name not in known], known)
-    return {"new_labels": new, "warnings": doubts.of_new_labels(new)} if new else {}
+    new = plausibility.resemblances([name for name in names if name not in known], known)
+    return {"new_labels": new, "warnings": plausibility.of_new_labels(new)} if new else {}
 
 
 def _not_outranked(
@@ -81,7 +81,7 @@ def _owned(store: Store, examples: Sequence[Example]) -> list[Example]:
 
 
 def add(
-    live: Live,
+    handle: ModelHandle,
     examples: Sequence[Example],
     by: Author = NOBODY,
     check: Callable[[Store], Example | None] | None = None,
@@ -94,7 +94,7 @@ def add(
     The kind "edit" goes by the examples' ids, and not by their keys. The kind TAUGHT leaves out
     the inputs that have been stored meanwhile, and the labels that have gone.
     """
-    before, ready = live.state(), dict[int, Arrays]()
+    before, ready = handle.snapshot(), dict[int, Arrays]()
     order = in_time_order(before.store.schema, examples)
     examples = [examples[number] for number in order]
     # Most examples with known keys come back unchanged. The others are encoded afterwards.
@@ -104,7 +104,7 @@ def add(
 
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
         if store.schema != before.store.schema:
-            raise StoreError(f"The model in {live.folder.path} was replaced. Try again.")
+            raise StoreError(f"The model in {handle.folder.path} was replaced. Try again.")
         if stored := check and check(store):
             version = store.history.version(stored.id)
             return {"ids": [stored.id], "added": 0, "updated": 0, "version": version}, ()
@@ -122,16 +122,16 @@ def add(
         counts |= {"version": store.history.version(ids[0])} if check and ids else {}
         return {"ids": ids, **counts, **_new_labels(names, known)}, replaced
 
-    reply, record = _change(live, kind, by, work), live.record()
+    reply, record = _change(handle, kind, by, work), handle.record()
     due = is_due(before.store, record)
     if ready and record.name == before.name:
-        soon = due and live.renewer == live.keep_up
+        soon = due and handle.renewer == handle.keep_up
         (before.memory.fill_cache if soon else before.memory.view)(max(ready), ready)
     if due:
         ready.clear()
         encoded.clear()
         before = None  # type: ignore[assignment]  # The renewal needs their memory.
-        live.renewer()
+        handle.renewer()
     return reply
 
 
@@ -139,7 +139,7 @@ def check_version(store: Store, number: int, version: int) -> None:
     store.history.check_version(store.by_id(number).id, version)
 
 
-def confirm(live: Live, number: int, version: int, by: Author) -> Reply:
+def confirm(handle: ModelHandle, number: int, version: int, by: Author) -> Reply:
     """Note that a person has checked an example, so that it is no suspect until it changes."""
 
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
@@ -149,10 +149,12 @@ def confirm(live: Live, number: int, version: int, by: Author) -> Reply:
         store.set_meta(as_a_persons(store.by_id(number)))
         return {"ids": [number], "version": entry.number}, ()
 
-    return _change(live, "confirm", by, work)
+    return _change(handle, "confirm", by, work)
 
 
-def remove(live: Live, ids: Sequence[int], keys: Sequence[str] = (), by: Author = NOBODY) -> Reply:
+def remove(
+    handle: ModelHandle, ids: Sequence[int], keys: Sequence[str] = (), by: Author = NOBODY
+) -> Reply:
     """Erase examples for good: from the log, the cache and the renewals too."""
 
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
@@ -162,10 +164,10 @@ def remove(live: Live, ids: Sequence[int], keys: Sequence[str] = (), by: Author 
         traces = {n for clock in clocks for n in store.history.gone_but_seen(entry.number, clock)}
         return {"in_base": len(traces)}, serials
 
-    in_use = live.record().latest.name
-    reply = _change(live, "remove", by, work)
-    if live.record().latest.name != in_use:
-        live.renewer()
+    in_use = handle.record().latest.name
+    reply = _change(handle, "remove", by, work)
+    if handle.record().latest.name != in_use:
+        handle.renewer()
     if reply["in_base"]:
         log.warning(
             "The base model was trained on %d of the removed examples, so they still live in "
@@ -175,7 +177,7 @@ def remove(live: Live, ids: Sequence[int], keys: Sequence[str] = (), by: Author 
     return reply
 
 
-def undo(live: Live, number: int | None, by: Author = NOBODY) -> Reply:
+def undo(handle: ModelHandle, number: int | None, by: Author = NOBODY) -> Reply:
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
         if number is None and not store.history.last:
             raise InputError("There is nothing to undo: the model's log is empty.")
@@ -184,7 +186,7 @@ def undo(live: Live, number: int | None, by: Author = NOBODY) -> Reply:
         drop_renewals(store, lambda base, own: not own.tuned and holds_undone(base, own, change))
         base = read_bases(store.db)[0]
         if "now_in_use" in change.details:
-            live.folder.base_files(store, base)
+            handle.folder.base_files(store, base)
         counts = {name: entry.counts[name] for name in ("added", "updated", "removed")}
         reply: Reply = {"undoes": change.number, **counts}
         if change.size and base.holds_traces and base.clock >= change.clock:
@@ -193,13 +195,13 @@ def undo(live: Live, number: int | None, by: Author = NOBODY) -> Reply:
             reply["warnings"] = ["The model was tuned since. Tune it again, so that it forgets."]
         return reply, serials
 
-    reply = _change(live, "undo", by, work)
-    if live.record().renewals or reply["added"] or reply["updated"] or reply["removed"]:
-        live.renewer()
+    reply = _change(handle, "undo", by, work)
+    if handle.record().renewals or reply["added"] or reply["updated"] or reply["removed"]:
+        handle.renewer()
     return reply
 
 
-def withdraw(live: Live, teacher: str | None, by: Author = NOBODY) -> Reply:
+def withdraw(handle: ModelHandle, teacher: str | None, by: Author = NOBODY) -> Reply:
     """Take back what one teacher labelled, or all of them. The log keeps the examples."""
 
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
@@ -214,27 +216,27 @@ def withdraw(live: Live, teacher: str | None, by: Author = NOBODY) -> Reply:
             reply["warnings"] = [_IN_THE_BASE]
         return reply, serials
 
-    reply = _change(live, WITHDRAWN, by, work)
-    live.renewer()
+    reply = _change(handle, WITHDRAWN, by, work)
+    handle.renewer()
     return reply
 
 
-def roll_back(live: Live, by: Author) -> Reply:
+def roll_back(handle: ModelHandle, by: Author) -> Reply:
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
         bases = read_bases(store.db)
         if len(bases) < 2:
             raise InputError("There is no earlier base to go back to. A refit keeps one.")
-        live.folder.base_files(store, bases[1])
+        handle.folder.base_files(store, bases[1])
         write_bases(store.db, bases[::-1])
         undoing.record_swap(entry, *bases)
         return {}, ()
 
-    reply = _change(live, "roll back", by, work)
-    live.renewer()
+    reply = _change(handle, "roll back", by, work)
+    handle.renewer()
     return reply
 
 
-def _of_labels(live: Live, kind: str, by: Author, work: Work) -> Reply:
+def _of_labels(handle: ModelHandle, kind: str, by: Author, work: Work) -> Reply:
     def logged(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
         old, done = store.labels.rows(), work(store, entry)
         for number, row in store.labels.rows().items():
@@ -242,7 +244,7 @@ def _of_labels(live: Live, kind: str, by: Author, work: Work) -> Reply:
                 entry.label(number, old.get(number))
         return done
 
-    return _change(live, kind, by, logged)
+    return _change(handle, kind, by, logged)
 
 
 def describe(store: Store, name: str, description: str | None) -> None:
@@ -255,17 +257,19 @@ def describe(store: Store, name: str, description: str | None) -> None:
     store.labels.describe(label_name(name), description)
 
 
-def add_label(live: Live, name: str, description: str | None, by: Author = NOBODY) -> Reply:
+def add_label(
+    handle: ModelHandle, name: str, description: str | None, by: Author = NOBODY
+) -> Reply:
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
         known = store.labels.read().ids
         describe(store, name, description)
         entry.details["label"] = label_name(name)
         return _new_labels([label_name(name)], known), ()
 
-    return _of_labels(live, "add label", by, work)
+    return _of_labels(handle, "add label", by, work)
 
 
-def relabel(live: Live, verb: str, name: str, new: str | None, by: Author) -> Reply:
+def relabel(handle: ModelHandle, verb: str, name: str, new: str | None, by: Author) -> Reply:
     """The verb is "rename", "merge" or "remove"."""
     new = None if verb == "remove" else label_name(new or "")
 
@@ -287,14 +291,16 @@ def relabel(live: Live, verb: str, name: str, new: str | None, by: Author) -> Re
             store.rename(number, name, str(new))
         return {"removed": len(serials)}, serials
 
-    return _of_labels(live, f"{verb} label", by, work)
+    return _of_labels(handle, f"{verb} label", by, work)
 
 
-def edit(live: Live, example: Example, version: int, by: Author) -> Reply:
-    return add(live, [example], by, lambda store: check_version(store, example.id, version), "edit")
+def edit(handle: ModelHandle, example: Example, version: int, by: Author) -> Reply:
+    return add(
+        handle, [example], by, lambda store: check_version(store, example.id, version), "edit"
+    )
 
 
-def accept(live: Live, suspects: Sequence[Suspect], by: Author) -> Reply:
+def accept(handle: ModelHandle, suspects: Sequence[Suspect], by: Author) -> Reply:
     """Give examples the answers that `check` suggests for them, as one change."""
 
     def unchanged(store: Store) -> None:
@@ -312,7 +318,7 @@ def accept(live: Live, suspects: Sequence[Suspect], by: Author) -> Reply:
     relabelled = [
         replace(example, target=target) for example, target in targets if target is not None
     ]
-    return add(live, relabelled, by, unchanged, "edit")
+    return add(handle, relabelled, by, unchanged, "edit")
 
 
 def _checked_text(value: Any, what: str) -> str:

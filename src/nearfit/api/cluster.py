@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from nearfit.api import bulk
-from nearfit.api.live import Live
-from nearfit.errors import InputError, NearfitError, require
-from nearfit.plan import Plan
-from nearfit.predictions import Prediction
-from nearfit.progress import progress
-from nearfit.readers import InputRow
-from nearfit.records import Schema
-from nearfit.state import State
+from nearfit.api.handle import ModelHandle
+from nearfit.core.errors import InputError, NearfitError, require
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.progress import progress
+from nearfit.core.records import Schema
+from nearfit.formats.readers import InputRow
+from nearfit.model.snapshot import Snapshot
 from nearfit.store.folder import Folder
 from nearfit.store.scratch import Scratch
 
@@ -31,7 +31,7 @@ WORKER_BYTES = 700_000_000  # of memory, before the model is loaded
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class ModelFiles:
     """A model's files at one moment, in Ray's object store."""
 
     name: str
@@ -39,29 +39,29 @@ class Snapshot:
     size: int
 
 
-class Unpacked(Live):
-    """A worker's own copy of a snapshot.
+class Unpacked(ModelHandle):
+    """A worker's own copy of a model.
 
     Its files are deleted once they are open, so a worker that is killed leaves no examples behind.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, files: ModelFiles) -> None:
         import ray
 
         with Scratch() as path:
-            for name, part in snapshot.parts:
+            for name, part in files.parts:
                 file = Path(path, name)
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with file.open("ab") as stream:
                     stream.write(ray.get(part))
             super().__init__(Folder(Path(path), durable=False))
-            self._fixed = super().state()
+            self._fixed = super().snapshot()
 
     @property
     def schema(self) -> Schema:
         return self._fixed.store.schema
 
-    def state(self, *_: Any, **__: Any) -> State:
+    def snapshot(self, *_: Any, **__: Any) -> Snapshot:
         return self._fixed
 
 
@@ -69,29 +69,29 @@ _unpacked: dict[str, Unpacked] = {}  # Ray keeps a worker's process from one lot
 
 
 def _answer_lot(
-    lot: dict[str, Any], snapshot: Snapshot, plan: Plan, budget: float
+    lot: dict[str, Any], files: ModelFiles, plan: Plan, budget: float
 ) -> dict[str, Any]:
-    if snapshot.name not in _unpacked:
+    if files.name not in _unpacked:
         _unpacked.clear()
-        _unpacked[snapshot.name] = Unpacked(snapshot)
+        _unpacked[files.name] = Unpacked(files)
     rows = (InputRow(value, {}) for value in pickle.loads(lot["inputs"]))
-    answers = [answer for _, answer in bulk.answered(_unpacked[snapshot.name], rows, plan, budget)]
+    answers = [answer for _, answer in bulk.answered(_unpacked[files.name], rows, plan, budget)]
     return {"number": lot["number"], "answers": pickle.dumps(answers)}
 
 
-def _snapshot(ray: Any, live: Live, plan: Plan) -> Snapshot:
+def _model_files(ray: Any, handle: ModelHandle, plan: Plan) -> ModelFiles:
     with Scratch() as scratch:
         path = Path(scratch, "model")
-        live.folder.copy_to(path, overwrite=False)
+        handle.folder.copy_to(path, overwrite=False)
         # This checks the plan, and completes the cache, which every worker would otherwise do.
-        Live(Folder(path, durable=False)).predict([], plan)
+        ModelHandle(Folder(path, durable=False)).predict([], plan)
         files, parts = [file for file in path.rglob("*") if file.is_file()], []
         for file in files:
             with file.open("rb") as stream:
                 for _ in range(0, max(1, file.stat().st_size), PART_BYTES):
                     content = stream.read(PART_BYTES)
                     parts.append((file.relative_to(path).as_posix(), ray.put(content)))
-        return Snapshot(secrets.token_hex(8), parts, sum(file.stat().st_size for file in files))
+        return ModelFiles(secrets.token_hex(8), parts, sum(file.stat().st_size for file in files))
 
 
 @contextmanager
@@ -143,14 +143,14 @@ def _connected(address: str) -> Iterator[Any]:
         yield ray
 
 
-def _needs(ray: Any, snapshot: Snapshot) -> tuple[int, dict[str, Any]]:
+def _needs(ray: Any, files: ModelFiles) -> tuple[int, dict[str, Any]]:
     """Give the number of workers that may run at once, and what each asks of Ray."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     kind = "GPU" if any(node.get("GPU") for node in nodes) else "CPU"
     nodes = [node for node in nodes if node.get(kind)]
     # A request that no node can meet would wait for ever.
     room = max((node.get("memory", 0) for node in nodes), default=0)
-    needs = {"memory": int(min(room, WORKER_BYTES + snapshot.size))}
+    needs = {"memory": int(min(room, WORKER_BYTES + files.size))}
     if kind == "GPU":  # Ray would end such a worker after each lot.
         needs |= {"num_gpus": 1, "max_calls": 0}
     return max(1, int(sum(node[kind] for node in nodes))), needs
@@ -180,7 +180,7 @@ def _in_order(results: Iterable[dict[str, Any]]) -> Iterator[list[Prediction]]:
 
 
 def answered(
-    live: Live, rows: Iterable[InputRow], plan: Plan, budget: float, address: str
+    handle: ModelHandle, rows: Iterable[InputRow], plan: Plan, budget: float, address: str
 ) -> Iterator[tuple[InputRow, Prediction]]:
     """Do as `bulk.answered` does, with the model as it is at the start."""
     if plan.method == "full":
@@ -191,11 +191,11 @@ def answered(
     if (first := next(lots, None)) is None:  # A mistake in the file is told before Ray starts.
         return
     with _connected(address) as ray, progress("Predicting", 0, "inputs") as bar:
-        snapshot = _snapshot(ray, live, plan)
-        work = partial(_answer_lot, snapshot=snapshot, plan=plan, budget=budget)
+        files = _model_files(ray, handle, plan)
+        work = partial(_answer_lot, files=files, plan=plan, budget=budget)
         # Ray Data reads no stream from the caller, so each round is a data set of its own.
         while first:
-            workers, needs = _needs(ray, snapshot)
+            workers, needs = _needs(ray, files)
             waiting, sent = _round(first, lots, LOTS_PER_WORKER * workers)
             results = ray.data.from_items(sent, override_num_blocks=len(sent)).map(work, **needs)
             try:

@@ -8,23 +8,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearfit import metrics
-from nearfit.api.live import Live
+from nearfit.api.handle import ModelHandle
 from nearfit.api.results import Evaluation
-from nearfit.errors import InputError, check_count
-from nearfit.plan import Plan
-from nearfit.predict import are_sure
-from nearfit.predictions import Prediction
-from nearfit.progress import progress
-from nearfit.readers.table import listing
-from nearfit.records import Example, Partial, Task, labels_of
-from nearfit.state import State
+from nearfit.core import metrics
+from nearfit.core.errors import InputError, check_count
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.progress import progress
+from nearfit.core.records import Example, Partial, Task, labels_of
+from nearfit.formats.readers.table import listing
+from nearfit.model.predict import are_sure
+from nearfit.model.snapshot import Snapshot
 
 log = logging.getLogger("nearfit")
 
 T = TypeVar("T")
 
-USUAL_METHODS = ("base", "vote", "single")
+DEFAULT_METHODS = ("base", "vote", "single")
 AT_ONCE = {"paper": 1, "full": 10**9}  # `full` pools the neighbours of all its inputs.
 MAX_ERRORS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
 
@@ -47,20 +47,20 @@ def sample(examples: Sequence[T], limit: int | None) -> list[T]:
     return [examples[number] for number in np.sort(chosen)]
 
 
-def run(live: Live, examples: Sequence[Example], plan: Plan) -> Run:
+def run(handle: ModelHandle, examples: Sequence[Example], plan: Plan) -> Run:
     inputs, answers = [example.input for example in examples], []
     # The first call also loads the model and prepares the memory, which is not timed.
-    live.predict(inputs[:1], replace(plan, k=1))
+    handle.predict(inputs[:1], replace(plan, k=1))
     began, step = time.perf_counter(), AT_ONCE.get(plan.method, 256)
     with progress(plan.method, len(inputs), "inputs") as bar:
         for start in range(0, len(inputs), step):
-            answers += live.predict(inputs[start : start + step], plan)
+            answers += handle.predict(inputs[start : start + step], plan)
             bar.update(len(inputs[start : start + step]))
     seconds = time.perf_counter() - began
     # Gains are measured against the base, which `fast` leaves out where it can.
     skipped = [n for n, answer in enumerate(answers) if answer.base and answer.base.no_answer]
     for number, base in zip(
-        skipped, live.predict([inputs[n] for n in skipped], Plan("base")), strict=True
+        skipped, handle.predict([inputs[n] for n in skipped], Plan("base")), strict=True
     ):
         answers[number] = replace(answers[number], base=base)
     return Run(answers, seconds)
@@ -101,11 +101,11 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
 
 
 def coverage(
-    state: State, gold: Sequence[Any], answers: Sequence[Prediction]
+    snapshot: Snapshot, gold: Sequence[Any], answers: Sequence[Prediction]
 ) -> list[dict[str, float | None]]:
     """For some values of `max_error`: the share that is answered, and the error among those."""
     wrong = ~np.array([*map(_is_right, gold, (answer.target for answer in answers))])
-    given = {error: wrong[are_sure(state, answers, error)] for error in MAX_ERRORS}
+    given = {error: wrong[are_sure(snapshot, answers, error)] for error in MAX_ERRORS}
     return [
         {
             "max_error": error,
@@ -116,9 +116,9 @@ def coverage(
     ]
 
 
-def warn_of_oddities(live: Live, examples: Sequence[Example]) -> int:
+def warn_of_oddities(handle: ModelHandle, examples: Sequence[Example]) -> int:
     """Give the number of test inputs that are in the memory too."""
-    store = live.folder.store()
+    store = handle.store()
     with store.db.reading():
         known, clock = store.labels.read().ids, store.clock
         stored = len(store.identical([example.input for example in examples], clock))
@@ -130,16 +130,16 @@ def warn_of_oddities(live: Live, examples: Sequence[Example]) -> int:
 
 
 def evaluate(
-    live: Live, examples: Sequence[Example], methods: Sequence[str], k: int | None
+    handle: ModelHandle, examples: Sequence[Example], methods: Sequence[str], k: int | None
 ) -> Evaluation:
     if not methods:
-        raise InputError(f"No method is named. The usual ones are {', '.join(USUAL_METHODS)}.")
+        raise InputError(f"No method is named. The usual ones are {', '.join(DEFAULT_METHODS)}.")
     plans = [Plan(method, k, evidence=0) for method in dict.fromkeys(methods)]
-    warn_of_oddities(live, examples)
-    task, runs = live.schema.task, {plan.method: run(live, examples, plan) for plan in plans}
+    warn_of_oddities(handle, examples)
+    task, runs = handle.schema.task, {plan.method: run(handle, examples, plan) for plan in plans}
     found, gold = summary(task, examples, runs), [example.target for example in examples]
     answers = {method: own.answers for method, own in runs.items()}
     for method in runs.keys() - {"vote"} if task != "score" else ():
-        curve = coverage(live.state(), gold, answers[method])
+        curve = coverage(handle.snapshot(), gold, answers[method])
         found["methods"][method]["coverage"] = curve
     return Evaluation(found, task, [example.input for example in examples], gold, answers)

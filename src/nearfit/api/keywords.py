@@ -7,9 +7,9 @@ from dataclasses import fields
 from functools import wraps
 from typing import Any, TypedDict, TypeVar, cast
 
-from nearfit.errors import InputError
-from nearfit.readers.options import Column, ReadOptions
-from nearfit.records import Task
+from nearfit.core.errors import InputError
+from nearfit.core.records import Task
+from nearfit.formats.readers.options import Column, ReadOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 

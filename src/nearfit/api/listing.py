@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nearfit.errors import InputError, check_count
-from nearfit.records import MODEL_LABELLED, Example, example_json
+from nearfit.core.errors import InputError, check_count
+from nearfit.core.records import MODEL_LABELLED, Example, example_json
 from nearfit.store.examples import Store
 from nearfit.store.history import Change, Step, Unknown
 
-USUAL_LIMIT, EXAMPLES_SHOWN = 100, 10
+DEFAULT_LIMIT, EXAMPLES_SHOWN = 100, 10
 _SHOWN = ("added", "updated", "removed", "label", "to", "undoes")
 
 
@@ -42,7 +42,7 @@ def changes(
     key: str | None = None,
     change: int | None = None,
     before: int | None = None,
-    limit: int = USUAL_LIMIT,
+    limit: int = DEFAULT_LIMIT,
 ) -> list[dict[str, Any]]:
     """List changes with their first examples, or one with all, or those of one example."""
     numbers = {"id": example, "change": change, "before": before, "limit": limit}

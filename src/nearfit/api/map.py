@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfit.errors import InputError, check_count
-from nearfit.mapping import fitted, intake
-from nearfit.mapping.answers import Answer
-from nearfit.mapping.metrics import Evaluation
-from nearfit.mapping.settings import checked
-from nearfit.mapping.space import Space
-from nearfit.readers.pairs import Pairs, read_pairs
-from nearfit.readers.vectors import File, NamedRows, Vectors, read_vectors
-from nearfit.store import map_folder
-from nearfit.writers.maps import write_pairs, write_vectors
+from nearfit.core.errors import InputError, check_count
+from nearfit.formats.readers.pairs import Pairs, read_pairs
+from nearfit.formats.readers.vectors import File, NamedRows, Vectors, read_vectors
+from nearfit.formats.writers.maps import write_pairs, write_vectors
+from nearfit.maps import fitted, intake
+from nearfit.maps import folder as map_folder
+from nearfit.maps.answers import Answer
+from nearfit.maps.metrics import Evaluation
+from nearfit.maps.settings import checked
+from nearfit.maps.space import Space
 
 log = logging.getLogger("nearfit")
 

@@ -14,26 +14,26 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
 from nearfit.api import changes, evaluation, listing, preview
+from nearfit.api.checking import suspects
+from nearfit.api.handle import ModelHandle
 from nearfit.api.keywords import Reading, with_keywords
-from nearfit.api.live import Live
+from nearfit.api.picking import picks
 from nearfit.api.results import Added, Evaluation, Picks, Predictions, index_of
-from nearfit.api.teaching import teaching
-from nearfit.base import FUNCTION, no_function
-from nearfit.checking import suspects
+from nearfit.api.teaching.answering import teaching
+from nearfit.api.teaching.ledger import summaries
+from nearfit.api.teaching.teacher import Ask
+from nearfit.core.errors import InputError, check_count
+from nearfit.core.limits import DEFAULT_PICKS
+from nearfit.core.plan import Plan, deadline_for, scope
+from nearfit.core.predictions import Suspect
+from nearfit.core.records import Example, Input, Schema, example_json, labels_of
 from nearfit.encoders.function import Embed
-from nearfit.errors import InputError, check_count
-from nearfit.limits import USUAL_PICKS
-from nearfit.picking import picks
-from nearfit.plan import Plan, deadline_for, scope
-from nearfit.predictions import Suspect
-from nearfit.readers import ReadOptions, as_inputs, read_examples, read_inputs
-from nearfit.readers.doubts import whole_numbers_alike
-from nearfit.records import Example, Input, Schema, example_json, labels_of
+from nearfit.formats.readers import ReadOptions, as_inputs, read_examples, read_inputs
+from nearfit.formats.readers.plausibility import whole_numbers_alike
+from nearfit.formats.writers import write_examples
+from nearfit.model.base import FUNCTION, no_function
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
-from nearfit.teaching.ledger import summaries
-from nearfit.teaching.teacher import Ask
-from nearfit.writers import write_examples
 
 log = logging.getLogger("nearfit")
 
@@ -85,15 +85,15 @@ def load(path: PathLike, *, encoder: Embed | None = None) -> "Model":
 
     A model that was fitted with a function needs that function again, as `encoder`.
     """
-    live = Live(Folder(Path(path)), encoder)
-    name = live.record().encoder
+    handle = ModelHandle(Folder(Path(path)), encoder)
+    name = handle.record().encoder
     if name == FUNCTION and not callable(encoder):
         raise no_function()
     if encoder is not None:
         if name != FUNCTION:
             raise InputError(f"This model holds its own encoder, {name}. Leave out `encoder`.")
-        live.state()  # A wrong function is told at once.
-    return Model(live)
+        handle.snapshot()  # A wrong function is told at once.
+    return Model(handle)
 
 
 def _source(encoder: PathLike | Embed | None) -> str | Embed:
@@ -145,8 +145,8 @@ def _warned(reply: changes.Reply) -> changes.Reply:
 class Model:
     """A base model and its memory of examples. `fit` and `load` make one. Threads may share it."""
 
-    def __init__(self, live: Live) -> None:
-        self._live = live
+    def __init__(self, handle: ModelHandle) -> None:
+        self._handle = handle
 
     def __repr__(self) -> str:
         info = self.info()
@@ -156,7 +156,7 @@ class Model:
         raise TypeError("A model is not pickled or copied. Use its `save`, and `nearfit.load`.")
 
     def _examples(self, data: Any, labels: Any, reading: Mapping[str, Any]) -> list[Example]:
-        store = self._live.folder.store()
+        store = self._handle.store()
         examples = read_examples(data, labels, ReadOptions(**reading), store.schema)[1]
         numbers = any(n[-1:].isdigit() for e in examples for n in labels_of(e.target))
         return whole_numbers_alike(examples, store.labels.read().ids) if numbers else examples
@@ -189,29 +189,31 @@ class Model:
         A `teacher` is asked instead of withholding, and its answers are stored. It is a function
         that gives an answer for each input in a list, or the URL of an OpenAI-compatible server.
         """
-        schema = self._live.schema
+        schema = self._handle.schema
         if budget is not None:
-            self._live.ready(method)
+            self._handle.ready(method)
         plan = Plan(
             method, k, deadline_for(budget), evidence, max_error, idf, **scope(where, labels)
         )
         values = _inputs(inputs, schema, reading)
-        taught = teaching(self._live, teacher, plan, teacher_model, max_calls, teacher_timeout)
-        found = taught.predict(values, evidence) if taught else self._live.predict(values, plan)
+        taught = teaching(self._handle, teacher, plan, teacher_model, max_calls, teacher_timeout)
+        found = taught.predict(values, evidence) if taught else self._handle.predict(values, plan)
         answers = (a.having(input=value) for a, value in zip(found, values, strict=True))
         index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught))
         return Predictions(answers, schema.task, index, extra)
 
     @with_keywords
-    def next(self, pool: Any, limit: int = USUAL_PICKS, **reading: Unpack[Reading]) -> Picks:
+    def next(self, pool: Any, limit: int = DEFAULT_PICKS, **reading: Unpack[Reading]) -> Picks:
         """Pick the inputs that are most worth labelling: unsure ones, and unfamiliar groups."""
         check_count("limit", limit)
-        schema = self._live.schema
+        schema = self._handle.schema
         if isinstance(pool, str | os.PathLike):
             values = [row.input for row in read_inputs(pool, schema, ReadOptions(**reading))]
         else:
             values = _inputs(pool, schema, reading)
-        return Picks(picks(self._live.state(), values, limit), index_of(pool, rows=len(values)))
+        return Picks(
+            picks(self._handle.snapshot(), values, limit), index_of(pool, rows=len(values))
+        )
 
     @overload
     def add(
@@ -257,11 +259,11 @@ class Model:
         author, examples = Author.local(by), self._examples(data, labels, reading)
         if dry_run:
             held = whole_numbers_alike(
-                _dev(test, ReadOptions(**_for_a_test(reading)), self._live.schema),
+                _dev(test, ReadOptions(**_for_a_test(reading)), self._handle.schema),
                 self.info()["labels"],
             )
-            return preview.dry_run(self._live, examples, held)
-        reply = _warned(changes.add(self._live, examples, author))
+            return preview.dry_run(self._handle, examples, held)
+        reply = _warned(changes.add(self._handle, examples, author))
         return Added(reply["ids"], reply)
 
     def remove(
@@ -279,7 +281,7 @@ class Model:
                     f"The id {number!r} is no whole number. Give your own ids as keys."
                 )
         named = [str(key) for key in _several(keys)]
-        changes.remove(self._live, [*map(int, numbers)], named, Author.local(by))
+        changes.remove(self._handle, [*map(int, numbers)], named, Author.local(by))
 
     def log(
         self,
@@ -288,13 +290,13 @@ class Model:
         key: str | None = None,
         change: int | None = None,
         before: int | None = None,
-        limit: int = listing.USUAL_LIMIT,
+        limit: int = listing.DEFAULT_LIMIT,
     ) -> list[dict[str, Any]]:
         """List the changes below the number `before`, newest first, each with its first examples.
 
         `id` or `key` gives one example's history. `change` gives one change, with all its examples.
         """
-        store = self._live.folder.store()
+        store = self._handle.store()
         return listing.changes(store, id, key=key, change=change, before=before, limit=limit)
 
     def undo(
@@ -316,28 +318,28 @@ class Model:
                     "--model-labelled takes a teacher's name or nothing, and no change."
                 )
             name = None if model_labelled is True else model_labelled
-            return _warned(changes.withdraw(self._live, name, Author.local(by)))
+            return _warned(changes.withdraw(self._handle, name, Author.local(by)))
         if change is not None:
             check_count("change", change)
-        return _warned(changes.undo(self._live, change and int(change), Author.local(by)))
+        return _warned(changes.undo(self._handle, change and int(change), Author.local(by)))
 
     def add_label(
         self, name: str, description: str | None = None, *, by: str | None = None
     ) -> None:
         """Add a label that has no example yet, or change a label's description."""
-        reply = changes.add_label(self._live, name, description, Author.local(by))
+        reply = changes.add_label(self._handle, name, description, Author.local(by))
         if any(reply.get("new_labels", {}).values()):
             _warned(reply)
 
     def rename_label(self, name: str, new: str, *, by: str | None = None) -> None:
-        changes.relabel(self._live, "rename", name, new, Author.local(by))
+        changes.relabel(self._handle, "rename", name, new, Author.local(by))
 
     def merge_label(self, name: str, into: str, *, by: str | None = None) -> None:
-        changes.relabel(self._live, "merge", name, into, Author.local(by))
+        changes.relabel(self._handle, "merge", name, into, Author.local(by))
 
     def remove_label(self, name: str, *, by: str | None = None) -> None:
         """Remove a label. The examples of a class go with it, and stay in the log."""
-        changes.relabel(self._live, "remove", name, None, Author.local(by))
+        changes.relabel(self._handle, "remove", name, None, Author.local(by))
 
     @with_keywords
     def refit(
@@ -358,13 +360,13 @@ class Model:
         """Train a new base on the memory. With `backup`, `roll_back` can bring back the old one."""
         from nearfit.api import training
 
-        held = _dev(dev, ReadOptions(**reading), self._live.schema)
+        held = _dev(dev, ReadOptions(**reading), self._handle.schema)
         how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
-        training.refit(self._live, replace(how, by=Author.local(by)), backup)
+        training.refit(self._handle, replace(how, by=Author.local(by)), backup)
 
     def roll_back(self, *, by: str | None = None) -> None:
         """Swap the base for the one before the last refit. The memory stays as it is."""
-        changes.roll_back(self._live, Author.local(by))
+        changes.roll_back(self._handle, Author.local(by))
 
     @with_keywords
     def tune(
@@ -373,8 +375,8 @@ class Model:
         """Renew now, with weights from held-out examples or from `dev`. Gives the settings."""
         from nearfit.api import training
 
-        held = _dev(dev, ReadOptions(**reading), self._live.schema)
-        training.tune(self._live, held, seed, Author.local(by))
+        held = _dev(dev, ReadOptions(**reading), self._handle.schema)
+        training.tune(self._handle, held, seed, Author.local(by))
         return self.info()["settings"]
 
     @with_keywords
@@ -383,7 +385,7 @@ class Model:
         data: Any,
         labels: Any = None,
         *,
-        methods: Sequence[str] = evaluation.USUAL_METHODS,
+        methods: Sequence[str] = evaluation.DEFAULT_METHODS,
         limit: int | None = None,
         k: int | None = None,
         **reading: Unpack[Reading],
@@ -392,7 +394,7 @@ class Model:
         examples = self._examples(data, labels, reading)
         index = index_of(data, labels, rows=len(examples))
         rows = evaluation.sample(range(len(examples)), limit)
-        found = evaluation.evaluate(self._live, [examples[n] for n in rows], _several(methods), k)
+        found = evaluation.evaluate(self._handle, [examples[n] for n in rows], _several(methods), k)
         found.index = index[rows] if index is not None else rows
         return found
 
@@ -400,28 +402,28 @@ class Model:
         """List the stored examples whose labels are probably wrong, the most doubtful first."""
         if limit is not None:
             check_count("limit", limit)
-        return suspects(self._live.state(), limit)
+        return suspects(self._handle.snapshot(), limit)
 
     def relabel(self, suspects: Iterable[Suspect], *, by: str | None = None) -> Added:
         """Give examples the answers that `check` suggests, as one change that can be undone."""
         suspects = _several(suspects)
         if not all(isinstance(suspect, Suspect) for suspect in suspects):
             raise InputError("`relabel` takes what `check` gives. Give that list, or a part of it.")
-        reply = changes.accept(self._live, suspects, Author.local(by))
+        reply = changes.accept(self._handle, suspects, Author.local(by))
         return Added(reply["ids"], reply)
 
     def info(self) -> dict[str, Any]:
-        teachers = summaries(self._live.folder.store())
-        return self._live.info() | ({"teachers": teachers} if teachers else {})
+        teachers = summaries(self._handle.store())
+        return self._handle.info() | ({"teachers": teachers} if teachers else {})
 
     def examples(self) -> Iterator[dict[str, Any]]:
         """Yield the stored examples, in the form that evidence has."""
-        store = self._live.folder.store()
+        store = self._handle.store()
         return (example_json(store.schema.task, example) for example in store)
 
     def export(self, path: PathLike) -> None:
         """Write the examples to a file that `fit` reads back."""
-        store = self._live.folder.store()
+        store = self._handle.store()
         write_examples(path, store.schema, store)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -429,4 +431,4 @@ class Model:
 
         It replaces an earlier copy, but one that has since been changed only with `overwrite`.
         """
-        self._live.folder.save(Path(path), overwrite)
+        self._handle.folder.save(Path(path), overwrite)

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from nearfit import metrics, threads
 from nearfit.api import changes, evaluation, listing
-from nearfit.api.live import Live
-from nearfit.plan import Plan
-from nearfit.predict import predict
-from nearfit.predictions import Prediction
-from nearfit.progress import progress
-from nearfit.records import Example, example_json, labels_of, target_json
-from nearfit.state import State
+from nearfit.api.handle import ModelHandle
+from nearfit.core import metrics, threads
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.progress import progress
+from nearfit.core.records import Example, example_json, labels_of, target_json
+from nearfit.model.predict import predict
+from nearfit.model.snapshot import Snapshot
 from nearfit.store.folder import Folder
 from nearfit.store.scratch import Scratch
 
@@ -21,33 +21,35 @@ SURE = 0.7  # the score from which the neighbours contradict a row
 APART, MOVED = 1.0, 0.25  # for scores, in standard deviations of the stored ones
 
 
-def _answers(state: State, examples: Sequence[Example], evidence: int = 0) -> list[Prediction]:
+def _answers(
+    snapshot: Snapshot, examples: Sequence[Example], evidence: int = 0
+) -> list[Prediction]:
     plan = Plan("local", evidence=evidence)
-    return predict(state, [example.input for example in examples], plan)
+    return predict(snapshot, [example.input for example in examples], plan)
 
 
-def _differ(state: State, first: Any, second: Any, deviations: float) -> bool:
+def _differ(snapshot: Snapshot, first: Any, second: Any, deviations: float) -> bool:
     if isinstance(first, float) and isinstance(second, float):
-        units = state.view.units
-        spread = state.view.derived("spread", lambda: units.values[units.visible].std())
+        units = snapshot.view.units
+        spread = snapshot.view.derived("spread", lambda: units.values[units.visible].std())
         return bool(abs(first - second) > deviations * spread)
     return first != second
 
 
-def _target(state: State, target: Any) -> Any:
-    return next(iter(target_json(state.base.output.task, target).values()))
+def _target(snapshot: Snapshot, target: Any) -> Any:
+    return next(iter(target_json(snapshot.base.output.task, target).values()))
 
 
 class Effect:
     """It is begun before the change, while the examples that it replaces can still be read."""
 
-    def __init__(self, before: State, examples: Sequence[Example]) -> None:
+    def __init__(self, before: Snapshot, examples: Sequence[Example]) -> None:
         self._before, self._examples = before, examples
         self._own = before.store.serials_of([e.id for e in examples], [e.key for e in examples])
 
     def _contradictions(self, answers: Sequence[Prediction], new: Any) -> list[dict[str, Any]]:
-        state, found = self._before, []
-        twins = state.store.identical([e.input for e in self._examples], state.view.clock)
+        snapshot, found = self._before, []
+        twins = snapshot.store.identical([e.input for e in self._examples], snapshot.view.clock)
         for row, (example, answer) in enumerate(zip(self._examples, answers, strict=True)):
             twin = twins.get(row)
             if twin and (twin.id == example.id or (twin.key and twin.key == example.key)):
@@ -55,21 +57,23 @@ class Effect:
             said = twin.target if twin else evaluation.where_marked(example.target, answer.target)
             sure = twin or answer.score is None or answer.score >= SURE
             known = not any(name in new for name in labels_of(example.target))
-            if sure and known and _differ(state, example.target, said, APART):
+            if sure and known and _differ(snapshot, example.target, said, APART):
                 shown = example_json(answer.task, example)
                 near = [twin.id] if twin else [item.id for item in answer.evidence[:3]]
                 del shown["id"]
-                found.append(shown | {"row": row + 1, "said": _target(state, said), "near": near})
+                found.append(
+                    shown | {"row": row + 1, "said": _target(snapshot, said), "near": near}
+                )
         return found
 
-    def _nearby(self, answers: Sequence[Prediction], after: State) -> dict[int, Example]:
+    def _nearby(self, answers: Sequence[Prediction], after: Snapshot) -> dict[int, Example]:
         nearest: dict[int, float] = {}
         for item in (item for answer in answers for item in answer.evidence):
             nearest[item.id] = max(item.similarity, nearest.get(item.id, -1))
         ids = sorted(nearest, key=nearest.__getitem__, reverse=True)[:MOST_NEARBY]
         return after.store.by_serial(after.store.serials_of(ids, []))
 
-    def of(self, after: State, reply: changes.Reply, test: Sequence[Example]) -> dict[str, Any]:
+    def of(self, after: Snapshot, reply: changes.Reply, test: Sequence[Example]) -> dict[str, Any]:
         """With no test examples, stored ones are asked about, each without itself."""
         before, new, task = self._before, reply.get("new_labels", {}), after.base.output.task
         if not before.view.columns.count:
@@ -119,17 +123,19 @@ def _outcome(right: Any, before: Any, after: Any) -> str:
     return ("changed", "fixed", "broken")[sign]
 
 
-def dry_run(live: Live, examples: Sequence[Example], test: Sequence[Example]) -> dict[str, Any]:
+def dry_run(
+    handle: ModelHandle, examples: Sequence[Example], test: Sequence[Example]
+) -> dict[str, Any]:
     """Add to a copy of the model, so that a renewal which the change brings is in the preview."""
     with Scratch() as scratch:
-        before = live.state()
-        live.folder.copy_to(scratch, overwrite=False)
-        copy = Live(Folder(scratch, durable=False), live.function)
+        before = handle.snapshot()
+        handle.folder.copy_to(scratch, overwrite=False)
+        copy = ModelHandle(Folder(scratch, durable=False), handle.function)
         effect, reply = Effect(before, examples), changes.add(copy, examples)
         counts = {name: reply[name] for name in ("added", "updated")}
         counts["unchanged"] = len(examples) - sum(counts.values())
         store = copy.folder.store()
         steps = store.history.steps(reply["change"]) if reply["change"] else []
         updates = listing.examples_json(store, [step for step in steps if step.before])
-        found = effect.of(copy.state(), reply, test)
+        found = effect.of(copy.snapshot(), reply, test)
         return {"dry_run": True, **counts, "updates": updates, **found}

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from nearfit import markup
-from nearfit.errors import require
-from nearfit.predictions import Pick, Prediction
-from nearfit.records import TARGET_FIELDS, Input, Target, Task, input_json, target_value
+from nearfit.core import markup
+from nearfit.core.errors import require
+from nearfit.core.predictions import Pick, Prediction
+from nearfit.core.records import TARGET_FIELDS, Input, Target, Task, input_json, target_value
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -4,33 +4,27 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from nearfit import devices
 from nearfit.api import changes
-from nearfit.api.live import Live
-from nearfit.base import Base, has_names
+from nearfit.api.handle import ModelHandle
+from nearfit.core import devices
+from nearfit.core.errors import InputError, StoreError, check_choice, check_count, require_torch
+from nearfit.core.records import Example, Schema, in_time_order, labels_of
 from nearfit.encoders.encoder import LAST, Encoder
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
-from nearfit.errors import (
-    InputError,
-    StoreError,
-    check_choice,
-    check_count,
-    require_torch,
-)
-from nearfit.estimators.head import Head
-from nearfit.estimators.settings import Scorer, Settings
-from nearfit.fitting import held_out, start
-from nearfit.fitting.fit import Fitting
-from nearfit.fitting.renewal import Renewed, Renewing, agreement_of
-from nearfit.fitting.start import Start
-from nearfit.records import Example, Schema, in_time_order, labels_of
+from nearfit.model.base import Base, has_names
+from nearfit.model.estimator.head import Head
+from nearfit.model.estimator.settings import Scorer, Settings
+from nearfit.model.tasks import OUTPUTS
+from nearfit.model.tasks.columns import Columns, all_codes
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
 from nearfit.store.labels import Labels
-from nearfit.tasks import OUTPUTS
-from nearfit.tasks.columns import Columns, all_codes
+from nearfit.training import held_out, start
+from nearfit.training.fit import Fitting
+from nearfit.training.renewal import Renewed, Renewing, agreement_of
+from nearfit.training.start import Start
 
 log = logging.getLogger("nearfit")
 
@@ -65,57 +59,61 @@ class Training:
 
 def fit(
     schema: Schema, examples: Sequence[Example], named: Mapping[str, str | None], how: Training
-) -> Live:
+) -> ModelHandle:
     """Make a model in a temporary folder. `named` has labels to add by name, with descriptions."""
     origin = start.pretrained(schema, how.encoder, examples, how.prompt, how.pooling)
-    live = _holding(schema, [examples[number] for number in in_time_order(schema, examples)])
-    with live.folder.writing() as store:
+    handle = _holding(schema, [examples[number] for number in in_time_order(schema, examples)])
+    with handle.writing() as store:
         for label, description in named.items():
             changes.describe(store, label, description)
-    _make_base(live, origin, how, keep=False)
-    return live
+    _make_base(handle, origin, how, keep=False)
+    return handle
 
 
-def refit(live: Live, how: Training, backup: bool) -> None:
+def refit(handle: ModelHandle, how: Training, backup: bool) -> None:
     """Train a new base from the pretrained weights, so that nothing removed lives on in it."""
-    store = live.folder.store()
+    store = handle.store()
     store.db.snapshot().check()
     old, own = read_bases(store.db)[0], None
     if how.encoder:
         origin = start.pretrained(store.schema, how.encoder, list(store), how.prompt, how.pooling)
     else:
-        base = _before_training(live, old)
+        base = _before_training(handle, old)
         origin = Start(old.encoder, start.overridden(base.encoder, how.prompt, how.pooling))
         own = None if old.trained else (base.head, old.labels)
     frozen = old.frozen if how.frozen is None else how.frozen
     how = replace(how, frozen=frozen, head=how.head or old.head, epochs=how.epochs or old.epochs)
-    _make_base(live, origin, how, backup, own)
-    live.keep_up()
+    _make_base(handle, origin, how, backup, own)
+    handle.keep_up()
 
 
-def _before_training(live: Live, record: BaseRecord) -> Base:
-    store = live.folder.store()
-    return Base.read(live.folder.base_files(store, record), store.schema, live.function, True)
+def _before_training(handle: ModelHandle, record: BaseRecord) -> Base:
+    store = handle.store()
+    return Base.read(handle.folder.base_files(store, record), store.schema, handle.function, True)
 
 
-def _holding(schema: Schema, examples: Sequence[Example]) -> Live:
-    live = Live(Folder.scratch(schema))
-    with live.folder.writing() as store:
+def _holding(schema: Schema, examples: Sequence[Example]) -> ModelHandle:
+    handle = ModelHandle(Folder.scratch(schema))
+    with handle.writing() as store:
         store.add(examples)
-    return live
+    return handle
 
 
 @devices.or_on_cpu
 def _make_base(
-    live: Live, origin: Start, how: Training, keep: bool, own: tuple[Head, list[int]] | None = None
+    handle: ModelHandle,
+    origin: Start,
+    how: Training,
+    keep: bool,
+    own: tuple[Head, list[int]] | None = None,
 ) -> None:
     """`own` is a checkpoint's head that the last base had kept, and the ids of its labels."""
-    kind, kept, output = how.head or "linear", origin.kept, OUTPUTS[live.schema.task]
+    kind, kept, output = how.head or "linear", origin.kept, OUTPUTS[handle.schema.task]
     if kind != "linear":
         if not output.by_word:
             raise InputError(f"The head {kind} tags entities. For this task, leave out --head.")
         kept = own = None
-    with live.folder.writing() as store:
+    with handle.writing() as store:
         clock = store.clock
         stored, hidden = store.between(0, clock), store.repeated()
         usable = [number for number, serial in enumerate(stored) if serial not in hidden]
@@ -150,14 +148,14 @@ def _make_base(
         settings=asdict(replace(fitted.settings, repeats=repeats)),
         runtime=encoder.runtime,
     )
-    live.install(store, base, fitted, slice(int(keep)), how.by)
+    handle.install(store, base, fitted, slice(int(keep)), how.by)
 
 
 def _new_head(kind: str, encoder: Encoder, codes: list[int], seed: int) -> Head:
     if kind == "linear":
         return Head(codes)
     require_torch(f"The head {kind}")
-    from nearfit.reference.tagger import TaggerHead
+    from nearfit.model.tagger.head import TaggerHead
 
     return TaggerHead.untrained(encoder.encode([])[LAST].shape[1], codes, seed)
 
@@ -174,11 +172,11 @@ def _usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Exa
     return usable
 
 
-def tune(live: Live, dev: Sequence[Example], seed: int, by: Author) -> None:
+def tune(handle: ModelHandle, dev: Sequence[Example], seed: int, by: Author) -> None:
     """Renew now, and fit the weights to `dev` if it is given."""
     check_count("seed", seed, 0)
-    dev, state = _usable_dev(list(live.folder.store()), dev) if dev else [], live.state()
-    if not live.renew(state, _tuned(live, dev, seed), by):
+    dev, snapshot = _usable_dev(list(handle.store()), dev) if dev else [], handle.snapshot()
+    if not handle.renew(snapshot, _tuned(handle, dev, seed), by):
         raise StoreError("The base or its examples changed while it was being tuned. Try again.")
 
 
@@ -186,21 +184,23 @@ def _too_few() -> InputError:
     return InputError("The model has too few examples to hold some out. Add more, or give --dev.")
 
 
-def _tuned(live: Live, dev: Sequence[Example], seed: int) -> Renewed:
-    state, record = live.state(), live.record()
+def _tuned(handle: ModelHandle, dev: Sequence[Example], seed: int) -> Renewed:
+    snapshot, record = handle.snapshot(), handle.record()
     renewing = Renewing(
-        state.base, record, state.settings, state.store, state.memory.cache, dev, seed
+        snapshot.base, record, snapshot.settings, snapshot.store, snapshot.memory.cache, dev, seed
     )
     if splits := [(renewing.usable, renewing.dev)] if dev else renewing.splits():
         return renewing.run(splits)
-    if state.settings.origin != "trained":
+    if snapshot.settings.origin != "trained":
         raise _too_few()
-    settings = _from_a_stand_in(live, record, renewing, seed)
-    renewed = renewing.run([], replace(settings, base=state.settings.base))
+    settings = _from_a_stand_in(handle, record, renewing, seed)
+    renewed = renewing.run([], replace(settings, base=snapshot.settings.base))
     return replace(renewed, record=replace(renewed.record, on_dev=False))
 
 
-def _from_a_stand_in(live: Live, base: BaseRecord, renewing: Renewing, seed: int) -> Settings:
+def _from_a_stand_in(
+    handle: ModelHandle, base: BaseRecord, renewing: Renewing, seed: int
+) -> Settings:
     corpus = renewing.corpus
     size = held_out.fold_size(len(renewing.usable), corpus.output.by_word)
     if not (
@@ -209,14 +209,14 @@ def _from_a_stand_in(live: Live, base: BaseRecord, renewing: Renewing, seed: int
         raise _too_few()
     learn, held = ([corpus.examples[number] for number in part] for part in splits[0])
     log.info("The base has seen nearly all examples, so a stand-in is trained without some.")
-    origin = Start(base.encoder, _before_training(live, base).encoder)
-    other = _holding(live.schema, learn)
+    origin = Start(base.encoder, _before_training(handle, base).encoder)
+    other = _holding(handle.schema, learn)
     _make_base(
         other, origin, Training(None, base.frozen, base.epochs, seed, held, base.head), False
     )
     settings = Settings.from_json(_tuned(other, held, seed).record.settings)
     # Each label has another id there.
-    ids, theirs = corpus.columns.labels.ids, other.state().view.columns.labels.ids
+    ids, theirs = corpus.columns.labels.ids, other.snapshot().view.columns.labels.ids
     renumbered = {str(number): str(ids[name]) for name, number in theirs.items()}
 
     def ours(scorer: Scorer) -> Scorer:

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from typing import NoReturn, TextIO
 
 from nearfit.cli import answering, history, maps, memory, serving, teaching, training
-from nearfit.errors import NearfitError, escaped
+from nearfit.core.errors import NearfitError, escaped
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +37,7 @@ class _Output(io.TextIOBase):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from nearfit.installed import version  # Slow to import.
+        from nearfit.core.installed import version  # Slow to import.
 
         print(f"nearfit {version()}")
         parser.exit()

@@ -10,12 +10,12 @@ from nearfit.cli import showing
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, summed_up, teacher_options
-from nearfit.errors import InputError
-from nearfit.plan import METHODS, Plan, scope, seconds
+from nearfit.core.errors import InputError
+from nearfit.core.plan import METHODS, Plan, scope, seconds
 
 if TYPE_CHECKING:
-    from nearfit.readers import InputRow
-    from nearfit.records import Schema
+    from nearfit.core.records import Schema
+    from nearfit.formats.readers import InputRow
 
 
 def register(commands: Commands) -> None:
@@ -85,7 +85,7 @@ def register(commands: Commands) -> None:
 
 
 def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow"]:
-    from nearfit.readers import ReadOptions, read_inputs
+    from nearfit.formats.readers import ReadOptions, read_inputs
 
     values = arguments.input
     if not values:
@@ -113,13 +113,16 @@ def _where(conditions: Iterable[str]) -> dict[str, list[str]]:
 
 def _predict(arguments: argparse.Namespace) -> None:
     from nearfit.api import bulk
-    from nearfit.api.live import Live
-    from nearfit.api.teaching import taught_rows, teaching
-    from nearfit.readers.containers.textfile import is_pipe
+    from nearfit.api.handle import ModelHandle
+    from nearfit.api.teaching.answering import taught_rows, teaching
+    from nearfit.formats.readers.containers.textfile import is_pipe
+    from nearfit.formats.writers import write_answers
     from nearfit.store.folder import Folder
-    from nearfit.writers import write_answers
 
-    live, for_eyes = Live(Folder(Path(arguments.model))), not (arguments.json or arguments.output)
+    handle, for_eyes = (
+        ModelHandle(Folder(Path(arguments.model))),
+        not (arguments.json or arguments.output),
+    )
     evidence = (3 if for_eyes else 5) if arguments.evidence is None else arguments.evidence
     plan = Plan(
         arguments.method,
@@ -131,8 +134,8 @@ def _predict(arguments: argparse.Namespace) -> None:
     )
     if arguments.teacher is not None and (arguments.budget or arguments.ray is not None):
         raise InputError("A teacher takes no --budget or --ray. Leave one of them out.")
-    taught = teaching(live, plan=plan, **teacher_options(arguments))
-    job = live, _rows(arguments, live.schema), plan, seconds(arguments.budget)
+    taught = teaching(handle, plan=plan, **teacher_options(arguments))
+    job = handle, _rows(arguments, handle.schema), plan, seconds(arguments.budget)
     files = () if arguments.input or arguments.output else arguments.files or ["-"]
     if taught:
         pairs = summed_up(taught, taught_rows(taught, job[1], evidence, any(map(is_pipe, files))))
@@ -145,7 +148,7 @@ def _predict(arguments: argparse.Namespace) -> None:
 
         pairs = cluster.answered(*job, arguments.ray or cluster.LOCAL)
     if arguments.output:
-        write_answers(arguments.output, live.schema, pairs, plan.extra_columns(bool(taught)))
+        write_answers(arguments.output, handle.schema, pairs, plan.extra_columns(bool(taught)))
         return
     for row, answer in pairs:
         if arguments.json:

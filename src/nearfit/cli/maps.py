@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import nearfit
-from nearfit.errors import InputError
-from nearfit.mapping.settings import EXTRAS, METHODS, RETRIEVALS
+from nearfit.core.errors import InputError
+from nearfit.maps.settings import EXTRAS, METHODS, RETRIEVALS
 
 if TYPE_CHECKING:
-    from nearfit.mapping.metrics import Evaluation
+    from nearfit.maps.metrics import Evaluation
 
 _VECTORS = "word2vec or fastText text, word2vec binary, or NAME.npy beside NAME.words.txt"
 _PAIRS = "a source name and a target name on each line"
@@ -77,7 +77,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
 
 
 def _fit(arguments: argparse.Namespace) -> None:
-    from nearfit.store.map_folder import check_destination
+    from nearfit.maps.folder import check_destination
 
     check_destination(Path(arguments.output))  # Before the work, not after it.
     source, target = (
@@ -107,7 +107,7 @@ def _in_use(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _apply(arguments: argparse.Namespace) -> None:
-    from nearfit.readers.pairs import read_words
+    from nearfit.formats.readers.pairs import read_words
 
     words = arguments.words or None
     loaded = nearfit.Map.load(arguments.map)

@@ -8,7 +8,7 @@ from pathlib import Path
 from nearfit.cli import history, showing
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
-from nearfit.errors import InputError
+from nearfit.core.errors import InputError
 
 log = logging.getLogger("nearfit")
 
@@ -87,8 +87,8 @@ def _remove(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
+    from nearfit.formats.writers import write_examples
     from nearfit.store.folder import rescue
-    from nearfit.writers import write_examples
 
     store = rescue(Path(arguments.model))
     write_examples(arguments.output, store.schema, store.in_order())

@@ -36,13 +36,13 @@ def model_command(
 
 def open_model(arguments: argparse.Namespace) -> "Model":
     """Unlike `nearfit.load`, ask for a model's function only once it has to encode."""
-    from nearfit.api.live import Live
+    from nearfit.api.handle import ModelHandle
     from nearfit.api.model import Model
     from nearfit.store.folder import Folder
 
     folder = Folder(Path(arguments.model))
     folder.store()
-    return Model(Live(folder))
+    return Model(ModelHandle(folder))
 
 
 def print_json(value: Any) -> None:

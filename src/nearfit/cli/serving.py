@@ -6,8 +6,8 @@ from pathlib import Path
 from nearfit.cli.options import Commands, model_command
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, teacher_options
-from nearfit.errors import require
-from nearfit.limits import USUAL_MEGABYTES
+from nearfit.core.errors import require
+from nearfit.core.limits import DEFAULT_MEGABYTES
 
 
 def register(commands: Commands) -> None:
@@ -19,7 +19,7 @@ def register(commands: Commands) -> None:
     serve.add_argument(
         "--max-memory",
         type=float,
-        default=USUAL_MEGABYTES,
+        default=DEFAULT_MEGABYTES,
         metavar="MB",
         help="for the loaded models, if MODEL is a folder of them (default: %(default)s)",
     )

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from nearfit.predictions import Evidence, Pick, Prediction, Suspect
+    from nearfit.core.predictions import Evidence, Pick, Prediction, Suspect
 
 WIDTH = 72  # of a quoted text
 MOST_LABELS = 30
@@ -108,7 +108,7 @@ def prediction_text(value: Any, answer: "Prediction") -> str:
 
 
 def suspect_text(suspect: "Suspect") -> str:
-    from nearfit.records import teacher_of  # Slow to import.
+    from nearfit.core.records import teacher_of  # Slow to import.
 
     example, value = suspect.example, suspect.example.input
     sources = {"contradiction": "a newer copy says", "superseded": "newer examples say"}

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from nearfit.cli import showing
 from nearfit.cli.options import Commands, model_command, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
-from nearfit.errors import check_count
-from nearfit.limits import USUAL_CALLS, USUAL_PICKS, USUAL_TIMEOUT
+from nearfit.core.errors import check_count
+from nearfit.core.limits import DEFAULT_CALLS, DEFAULT_PICKS, DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
-    from nearfit.api.teaching import Teaching
-    from nearfit.predictions import Prediction
-    from nearfit.readers import InputRow
+    from nearfit.api.teaching.answering import Teaching
+    from nearfit.core.predictions import Prediction
+    from nearfit.formats.readers import InputRow
 
 log = logging.getLogger("nearfit")
 
@@ -26,7 +26,7 @@ def register(commands: Commands) -> None:
     picker = model_command(commands, "next", _next, purpose, json=True)
     picker.add_argument("pool", metavar="POOL", help="unlabelled inputs; - for standard input")
     picker.add_argument(
-        "--limit", type=int, default=USUAL_PICKS, metavar="N", help="(default: %(default)s)"
+        "--limit", type=int, default=DEFAULT_PICKS, metavar="N", help="(default: %(default)s)"
     )
     picker.add_argument(
         "-o",
@@ -51,13 +51,13 @@ def add_teacher_flags(parser: argparse.ArgumentParser, period: str) -> None:
         "--teacher-timeout",
         type=float,
         metavar="SECONDS",
-        help=f"for each reply (default: {USUAL_TIMEOUT})",
+        help=f"for each reply (default: {DEFAULT_TIMEOUT})",
     )
     group.add_argument(
         "--max-calls",
         type=int,
         metavar="N",
-        help=f"ask about at most this many inputs {period} (default: {USUAL_CALLS:,})",
+        help=f"ask about at most this many inputs {period} (default: {DEFAULT_CALLS:,})",
     )
 
 
@@ -87,19 +87,22 @@ def summed_up(
 
 
 def _next(arguments: argparse.Namespace) -> None:
-    from nearfit.api.live import Live
-    from nearfit.picking import picks
-    from nearfit.readers import ReadOptions, read_inputs
+    from nearfit.api.handle import ModelHandle
+    from nearfit.api.picking import picks
+    from nearfit.formats.readers import ReadOptions, read_inputs
+    from nearfit.formats.writers import write_picks
     from nearfit.store.folder import Folder
-    from nearfit.writers import write_picks
 
     check_count("--limit", arguments.limit)
-    live, options = Live(Folder(Path(arguments.model))), ReadOptions(**reading_options(arguments))
-    rows = list(read_inputs(arguments.pool, live.schema, options))
-    found = picks(live.state(), [row.input for row in rows], arguments.limit)
+    handle, options = (
+        ModelHandle(Folder(Path(arguments.model))),
+        ReadOptions(**reading_options(arguments)),
+    )
+    rows = list(read_inputs(arguments.pool, handle.schema, options))
+    found = picks(handle.snapshot(), [row.input for row in rows], arguments.limit)
     if arguments.output:
         pairs = [(rows[pick.row], pick) for pick in found]
-        write_picks(arguments.output, live.schema, pairs, Path(arguments.pool))
+        write_picks(arguments.output, handle.schema, pairs, Path(arguments.pool))
     for pick in () if arguments.output else found:
         if arguments.json:
             print_json(pick.to_dict())

@@ -9,7 +9,7 @@ import nearfit
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.showing import settings_line
-from nearfit.errors import InputError
+from nearfit.core.errors import InputError
 
 log = logging.getLogger("nearfit")
 

@@ -19,10 +19,10 @@ import numpy as np
 from safetensors.numpy import load_file, save
 from tokenizers import Tokenizer
 
-from nearfit import devices
-from nearfit.arrays import Floats, Weights
+from nearfit.core import devices
+from nearfit.core.arrays import Floats, Weights
+from nearfit.core.errors import require_torch
 from nearfit.encoders.tokens import Tokens
-from nearfit.errors import require_torch
 
 TOKENIZER, WEIGHTS, GRAPH = "tokenizer.json", "encoder.safetensors", "encoder.onnx"
 MARK_TABLE = "mark_embeddings"  # It lets an uncased encoder learn from capitals.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Ints, Weights
+from nearfit.core.arrays import Ints, Weights
 from nearfit.encoders.encoder import DEPTHS, at_depth, layer_name
 from nearfit.encoders.tokens import Tokens
 

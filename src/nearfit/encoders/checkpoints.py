@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer, normalizers
 
-from nearfit.arrays import under
+from nearfit.core.arrays import under
+from nearfit.core.errors import has_torch, require_torch
 from nearfit.encoders import bert, graphs
 from nearfit.encoders.backbone import MARK_TABLE, TOKENIZER, Backbone, plain
 from nearfit.encoders.classifiers import TrainedHead, head_task
@@ -20,7 +21,6 @@ from nearfit.encoders.runtime import Session
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.tokens import MARKS, Tokens
 from nearfit.encoders.unknown import unknown_token
-from nearfit.errors import has_torch, require_torch
 
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 

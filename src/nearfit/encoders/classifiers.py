@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nearfit.arrays import Weights, under
+from nearfit.core.arrays import Weights, under
 from nearfit.encoders.hub import Source
 from nearfit.encoders.layers import Layer
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints, Weights
+from nearfit.core.arrays import Floats, Ints, Weights
 
 T = TypeVar("T")
 

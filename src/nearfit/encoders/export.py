@@ -9,7 +9,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from nearfit.arrays import to_numpy
+from nearfit.core.arrays import to_numpy
 from nearfit.encoders.encoder import DEPTHS, Window, layer_name
 from nearfit.encoders.graphs import OPSET, declared
 from nearfit.encoders.runtime import Session, padded_inputs

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nearfit.arrays import Floats, Weights, normalize, to_numpy
+from nearfit.core.arrays import Floats, Weights, normalize, to_numpy
+from nearfit.core.errors import InputError
 from nearfit.encoders.encoder import Item
 from nearfit.encoders.vectors import VectorEncoder
-from nearfit.errors import InputError
 
 Embed: TypeAlias = Callable[[list[str]], Any]
 TEXTS_AT_ONCE = 256

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nearfit.arrays import Weights
-from nearfit.errors import InputError
+from nearfit.core.arrays import Weights
+from nearfit.core.errors import InputError
 
 OPSET, IR_VERSION = 17, 8
 KNOWN_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from nearfit.errors import InputError, NearfitError
+from nearfit.core.errors import InputError, NearfitError
 
 SAFETENSORS = "model.safetensors"
 

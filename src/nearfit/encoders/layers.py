@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Values, Weights, library, like, normalize, prefixed, under
+from nearfit.core.arrays import Values, Weights, library, like, normalize, prefixed, under
 
 
 def _erf(values: Values) -> Values:

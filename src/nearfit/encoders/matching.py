@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit import devices
-from nearfit.arrays import Floats, normalize, to_numpy
+from nearfit.core import devices
+from nearfit.core.arrays import Floats, normalize, to_numpy
 from nearfit.encoders.encoder import Item
 from nearfit.encoders.pooling import Pool
 from nearfit.encoders.text import TextEncoder

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from nearfit.arrays import Weights
+from nearfit.core.arrays import Weights
 from nearfit.encoders.hub import Source
 from nearfit.encoders.layers import ACTIVATIONS, Layer
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.arrays import Ints, runs
+from nearfit.core.arrays import Ints, runs
 from nearfit.encoders.encoder import Item
 
 # A word, or one character of a script that has no spaces, or a mark.

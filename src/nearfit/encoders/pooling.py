@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit.arrays import Floats, Values, add_at, library, like, max_at
+from nearfit.core.arrays import Floats, Values, add_at, library, like, max_at
 from nearfit.encoders.encoder import NO_UNIT
 from nearfit.encoders.tokens import SECOND, Tokens
 

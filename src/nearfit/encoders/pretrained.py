@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from nearfit.arrays import to_numpy
+from nearfit.core.arrays import to_numpy
 from nearfit.encoders import bert
 from nearfit.encoders.backbone import TOKENIZER, Backbone, plain
 from nearfit.encoders.classifiers import TrainedHead, candidates

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from nearfit import threads
-from nearfit.arrays import Floats, Weights
+from nearfit.core import threads
+from nearfit.core.arrays import Floats, Weights
 from nearfit.encoders import bert
 from nearfit.encoders.encoder import DEPTH, layer_name
 from nearfit.encoders.tokens import Tokens

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nearfit.arrays import Ints
+from nearfit.core.arrays import Ints
 
 SHORTEST_DOCUMENT = 300  # characters; a shorter text is read whole
 WRAPPED = 60  # characters, from which a line that ends in a letter was cut only to fit

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from nearfit import devices, threads
-from nearfit.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
+from nearfit.core import devices, threads
+from nearfit.core.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
 from nearfit.encoders.backbone import Backbone
 from nearfit.encoders.encoder import (
     DEPTH,

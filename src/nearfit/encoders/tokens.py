@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints, runs
+from nearfit.core.arrays import Floats, Ints, runs
 from nearfit.encoders.encoder import NO_UNIT, Item, Window
 
 MARKS = 8  # that a token can have: its spelling, its part in a pair, or its text's length

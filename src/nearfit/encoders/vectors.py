@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearfit.arrays import Floats, Weights
+from nearfit.core.arrays import Floats, Weights
 from nearfit.encoders.encoder import LAST, Blocks, Encoder, Item
 
 ENOUGH = 20  # vectors to judge each coordinate's mean and spread by

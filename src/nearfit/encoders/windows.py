@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from nearfit.arrays import Ints
+from nearfit.core.arrays import Ints
+from nearfit.core.errors import InputError
 from nearfit.encoders.encoder import NO_UNIT, Item, Window
 from nearfit.encoders.sentences import sentence_starts
 from nearfit.encoders.tokens import MARKS, SECOND, SHARED
-from nearfit.errors import InputError
 
 ID, SEGMENT, MARK, UNIT, LEAD = range(5)  # the columns of a window
 CONTEXT = 32  # tokens that a tagged window reads on each side of those it answers for

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from nearfit.mapping.metrics import HUB_COUNT, HUB_DEPTH, Evaluation
+from nearfit.maps.metrics import HUB_COUNT, HUB_DEPTH, Evaluation
 from nearfit.report.rendering import render
 
 BANDS = (0, 1, 2, 3, 4, 5, 6, 11, 21, 51, 101)  # the least count in each

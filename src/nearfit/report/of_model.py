@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from nearfit import metrics
 from nearfit.api import evaluation
 from nearfit.api.evaluation import Run
-from nearfit.api.live import Live
-from nearfit.plan import Plan
-from nearfit.records import Example
+from nearfit.api.handle import ModelHandle
+from nearfit.core import metrics
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example
 from nearfit.report import outcomes, sweeps
 from nearfit.report.charts import Chart, Line, scale, steps
 from nearfit.report.outcomes import Outcome
@@ -37,13 +37,13 @@ def _sweep_chart(
     )
 
 
-def _sweeps(live: Live, metric: str, all_: Sequence[Outcome]) -> dict[str, Any]:
+def _sweeps(handle: ModelHandle, metric: str, all_: Sequence[Outcome]) -> dict[str, Any]:
     before = {own.example: own.before for own in all_}
 
     def swept(sweep: Callable[..., Any], most: int) -> tuple[Any, float | None, int]:
         some = evaluation.sample(list(before), most)
         base = metrics.score(metric, [e.target for e in some], [before[e] for e in some])
-        return sweep(live, some, metric), base, len(some)
+        return sweep(handle, some, metric), base, len(some)
 
     by_k, base, size = swept(sweeps.by_neighbours, SWEPT)
     chart = _sweep_chart(metric, "K", "local fit", {f"{k}": s for k, s in by_k.items()}, base)
@@ -74,11 +74,11 @@ def _calibration(task: str, examples: Sequence[Example], runs: Mapping[str, Run]
     return {"chart": Chart(x, y, lines), "errors": errors, "bands": bands}
 
 
-def model_report(live: Live, examples: Sequence[Example], name: str, test: str) -> str:
-    task = live.schema.task
-    stored = evaluation.warn_of_oddities(live, examples)
+def model_report(handle: ModelHandle, examples: Sequence[Example], name: str, test: str) -> str:
+    task = handle.schema.task
+    stored = evaluation.warn_of_oddities(handle, examples)
     runs = {
-        method: evaluation.run(live, examples, Plan(method, evidence=NEIGHBOURS_SHOWN * shown))
+        method: evaluation.run(handle, examples, Plan(method, evidence=NEIGHBOURS_SHOWN * shown))
         for method, shown in (("base", False), ("vote", False), ("single", True))
     }
     summary = evaluation.summary(task, examples, runs)
@@ -91,7 +91,7 @@ def model_report(live: Live, examples: Sequence[Example], name: str, test: str) 
         "model.html",
         name=name,
         test=test,
-        info=live.info(),
+        info=handle.info(),
         summary=summary,
         metric=TITLES[metric],
         stored=stored,
@@ -101,5 +101,5 @@ def model_report(live: Live, examples: Sequence[Example], name: str, test: str) 
         by_label=outcomes.changes_by_label(changed),
         confusions=outcomes.confusions(found).most_common(CONFUSIONS_SHOWN),
         calibration=_calibration(task, examples, runs),
-        **_sweeps(live, metric, found),
+        **_sweeps(handle, metric, found),
     )

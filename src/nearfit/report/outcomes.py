@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nearfit import metrics
 from nearfit.api.evaluation import where_marked
-from nearfit.predictions import Entity, Evidence, Prediction
-from nearfit.records import Example, Span, labels_of
+from nearfit.core import metrics
+from nearfit.core.predictions import Entity, Evidence, Prediction
+from nearfit.core.records import Example, Span, labels_of
 
 BANDS = 10  # of values
 

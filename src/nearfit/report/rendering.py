@@ -6,8 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearfit.installed import version
-from nearfit.records import Picture, Span
+from nearfit.core.installed import version
+from nearfit.core.records import Picture, Span
 from nearfit.report.pictures import thumbnail
 
 LONGEST_TEXT, CONTEXT = 1500, 150  # characters shown, and shown before a far mention

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit import metrics
 from nearfit.api import evaluation
-from nearfit.api.live import Live
-from nearfit.estimators.local import K
-from nearfit.plan import Plan
-from nearfit.predictions import Prediction
-from nearfit.progress import progress
-from nearfit.records import Example
+from nearfit.api.handle import ModelHandle
+from nearfit.core import metrics
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.progress import progress
+from nearfit.core.records import Example
+from nearfit.model.estimator.local import K
 
 NEIGHBOURS = (1, 4, 16, 64, 256)
 BUDGETS = 5
@@ -25,13 +25,15 @@ def _score(metric: str, examples: Sequence[Example], answers: Sequence[Predictio
     return metrics.score(metric, gold, [*map(evaluation.where_marked, gold, given)])
 
 
-def by_neighbours(live: Live, examples: Sequence[Example], metric: str) -> dict[int, float | None]:
+def by_neighbours(
+    handle: ModelHandle, examples: Sequence[Example], metric: str
+) -> dict[int, float | None]:
     """Give the local fit's score for each K, the model's own among them."""
-    state = live.state()
-    rows = max(1, len(state.view.units))
+    snapshot = handle.snapshot()
+    rows = max(1, len(snapshot.view.units))
     return {
         k: _score(
-            metric, examples, evaluation.run(live, examples, Plan("local", k, evidence=0)).answers
+            metric, examples, evaluation.run(handle, examples, Plan("local", k, evidence=0)).answers
         )
         for k in sorted({min(k, rows) for k in (*NEIGHBOURS, K)})
     }
@@ -49,12 +51,12 @@ class Timed:
     stopped_early: float
 
 
-def _timed(live: Live, examples: Sequence[Example], metric: str, budget: float) -> Timed:
+def _timed(handle: ModelHandle, examples: Sequence[Example], metric: str, budget: float) -> Timed:
     answers, times = [], []
     with progress("Timing", len(examples), "inputs") as bar:
         for example in examples:
             began = time.monotonic()
-            answers += live.predict([example.input], Plan(deadline=began + budget, evidence=0))
+            answers += handle.predict([example.input], Plan(deadline=began + budget, evidence=0))
             times.append(time.monotonic() - began)
             bar.update()
     return Timed(
@@ -67,11 +69,11 @@ def _timed(live: Live, examples: Sequence[Example], metric: str, budget: float) 
     )
 
 
-def by_budget(live: Live, examples: Sequence[Example], metric: str) -> list[Timed]:
+def by_budget(handle: ModelHandle, examples: Sequence[Example], metric: str) -> list[Timed]:
     """Try budgets from the time that the base takes to more than the slowest answers take."""
-    least = _timed(live, examples[:20], metric, 0).median
-    free = _timed(live, examples, metric, math.inf)
+    least = _timed(handle, examples[:20], metric, 0).median
+    free = _timed(handle, examples, metric, math.inf)
     steps = np.geomspace(least, 2 * max(least, free.slowest), BUDGETS)
     # The longest come first: the ladder learns a rung's cost only by climbing it.
     budgets = sorted({float(f"{step:.2g}") for step in steps}, reverse=True)
-    return [free, *(_timed(live, examples, metric, budget) for budget in budgets)][::-1]
+    return [free, *(_timed(handle, examples, metric, budget) for budget in budgets)][::-1]

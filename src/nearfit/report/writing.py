@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from nearfit.api import evaluation
-from nearfit.api.live import Live
+from nearfit.api.handle import ModelHandle
 from nearfit.api.map import Map
-from nearfit.errors import InputError
-from nearfit.readers import ReadOptions, read_examples
+from nearfit.core.errors import InputError
+from nearfit.formats.readers import ReadOptions, read_examples
+from nearfit.formats.writers.sinks import drafting, text_output
 from nearfit.report import is_map
 from nearfit.report.of_map import map_report
 from nearfit.report.of_model import model_report
 from nearfit.store.folder import Folder
-from nearfit.writers.sinks import drafting, text_output
 
 log = logging.getLogger("nearfit")
 
@@ -31,9 +31,9 @@ def _page(folder: Path, test: Path, options: dict[str, Any]) -> str:
         fitted = Map.load(folder)
         return map_report(fitted.info(), fitted.evaluate(test, **options), *names)
     _refuse(options.keys() & {"vectors"}, "a model")
-    live, limit = Live(Folder(folder)), options.pop("limit", None)
-    examples = read_examples(test, None, ReadOptions(**options), live.schema)[1]
-    return model_report(live, evaluation.sample(examples, limit), *names)
+    handle, limit = ModelHandle(Folder(folder)), options.pop("limit", None)
+    examples = read_examples(test, None, ReadOptions(**options), handle.schema)[1]
+    return model_report(handle, evaluation.sample(examples, limit), *names)
 
 
 def write_report(folder: Path, test: Path, output: Path, **options: Any) -> None:

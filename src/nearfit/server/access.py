@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 from starlette.exceptions import HTTPException
 
-from nearfit.errors import InputError
+from nearfit.core.errors import InputError
 
 FULL_TOKEN, READ_TOKEN = "NEARFIT_TOKEN", "NEARFIT_READ_TOKEN"
 # These hold nothing from the model. Any route that is in neither set needs the full token.

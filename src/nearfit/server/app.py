@@ -9,8 +9,8 @@ from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nearfit.installed import version
-from nearfit.records import Schema
+from nearfit.core.installed import version
+from nearfit.core.records import Schema
 from nearfit.server import access, bodies, identity, routes, shapes
 from nearfit.server.access import Tokens
 from nearfit.server.folder_service import FolderService

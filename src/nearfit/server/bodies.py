@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PlainValidator, create_model
 from pydantic_core import PydanticCustomError
 
-from nearfit.readers.names import INPUT_FIELDS
-from nearfit.records import TARGET_FIELDS, TIME, Kind, Schema, Task
+from nearfit.core.records import TARGET_FIELDS, TIME, Kind, Schema, Task
+from nearfit.formats.readers.names import INPUT_FIELDS
 from nearfit.server.limits import MAX_EVIDENCE, MAX_ITEMS, MAX_NEIGHBOURS
 
 

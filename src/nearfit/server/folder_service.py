@@ -10,8 +10,8 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from nearfit.api.live import Live
-from nearfit.errors import StoreError
+from nearfit.api.handle import ModelHandle
+from nearfit.core.errors import StoreError
 from nearfit.report import is_map
 from nearfit.server.guard import Caller
 from nearfit.server.map_service import MapService
@@ -26,7 +26,7 @@ from nearfit.store.manifest import MANIFEST
 def open_one(path: Path, monitor: Monitor) -> Answering:
     if is_map(path):
         return MapService(path, monitor)
-    return ModelService(Live(Folder(path)), monitor)
+    return ModelService(ModelHandle(Folder(path)), monitor)
 
 
 def can_be_served(path: Path) -> bool:

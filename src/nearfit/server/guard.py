@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from nearfit.limits import MAX_IMAGE_BYTES, MAX_LINE_CHARACTERS
+from nearfit.core.limits import MAX_IMAGE_BYTES, MAX_LINE_CHARACTERS
 from nearfit.server import access
 from nearfit.server.limits import Limits
 from nearfit.server.monitoring import Monitor

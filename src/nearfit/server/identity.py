@@ -5,7 +5,7 @@ from contextlib import suppress
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import Message, Scope, Send
 
-from nearfit.errors import NearfitError
+from nearfit.core.errors import NearfitError
 from nearfit.server.service import Service
 
 HEADER = "Nearfit-Model"

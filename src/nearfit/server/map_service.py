@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from nearfit.api.map import Map
-from nearfit.errors import InputError
-from nearfit.mapping.answers import Answer
+from nearfit.core.errors import InputError
+from nearfit.maps import folder as map_folder
+from nearfit.maps.answers import Answer
 from nearfit.server.batching import Job
 from nearfit.server.bodies import MapRequest
 from nearfit.server.guard import Caller
 from nearfit.server.monitoring import Monitor
 from nearfit.server.service import Answering
 from nearfit.server.workers import Worker
-from nearfit.store import map_folder
 
 
 class MapService(Answering):

@@ -10,13 +10,13 @@ from typing import Any
 
 from nearfit.api import changes, listing, preview
 from nearfit.api.changes import Reply
-from nearfit.api.live import Live
-from nearfit.checking import suspects
-from nearfit.errors import InputError, StoreError
-from nearfit.plan import Plan, scope, seconds
-from nearfit.predictions import Prediction
-from nearfit.readers import as_inputs, read_examples
-from nearfit.records import (
+from nearfit.api.checking import suspects
+from nearfit.api.handle import ModelHandle
+from nearfit.api.teaching.ledger import summaries
+from nearfit.core.errors import InputError, StoreError
+from nearfit.core.plan import Plan, scope, seconds
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import (
     TARGET_FIELDS,
     Example,
     Input,
@@ -26,6 +26,7 @@ from nearfit.records import (
     input_json,
     target_json,
 )
+from nearfit.formats.readers import as_inputs, read_examples
 from nearfit.server.batching import CHARACTERS_AT_ONCE, Job
 from nearfit.server.guard import Caller
 from nearfit.server.monitoring import Monitor
@@ -36,7 +37,6 @@ from nearfit.server.traffic import Traffic
 from nearfit.server.workers import Worker
 from nearfit.store.examples import Store
 from nearfit.store.history import Author
-from nearfit.teaching.ledger import summaries
 
 log = logging.getLogger("nearfit")
 
@@ -64,15 +64,15 @@ def _hide_texts(answer: dict[str, Any]) -> None:
 
 
 class ModelService(Answering):
-    def __init__(self, live: Live, monitor: Monitor) -> None:
+    def __init__(self, handle: ModelHandle, monitor: Monitor) -> None:
         super().__init__(monitor)
         self.effects: dict[int, Any] = {}  # of the page's last corrections, by their changes
         self._renewal: Future[None] | None = None
-        self.live, self.schema = live, live.schema
-        self.refitter, self.traffic, self.pools = Refitter(live), Traffic(), Pools()
+        self.handle, self.schema = handle, handle.schema
+        self.refitter, self.traffic, self.pools = Refitter(handle), Traffic(), Pools()
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
         self._checker, self._renewer = Worker("checker"), Worker("renewer")
-        live.renewer = self._renew_soon
+        handle.renewer = self._renew_soon
         self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
 
     def _renew_soon(self) -> None:
@@ -80,7 +80,7 @@ class ModelService(Answering):
 
         def renew() -> None:
             try:
-                self.live.keep_up()
+                self.handle.keep_up()
             except Exception:
                 log.exception("The global fit was not renewed.")
 
@@ -88,23 +88,23 @@ class ModelService(Answering):
 
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
-        self.live.ready("single")
-        _, newest = self.live.folder.store().search(None, None, 0, 1)
+        self.handle.ready("single")
+        _, newest = self.handle.store().search(None, None, 0, 1)
         if newest and _characters(newest[0].input) <= CHARACTERS_AT_ONCE:
-            self.live.predict([newest[0].input], Plan())
+            self.handle.predict([newest[0].input], Plan())
 
     def _check_unreplaced(self) -> None:
-        now, old = self.live.schema, self.schema
+        now, old = self.handle.schema, self.schema
         if (now.kind, now.task, now.width) != (old.kind, old.task, old.width):
             raise StoreError("The model was replaced by one for another task. Restart the server.")
 
     def check(self) -> None:
         self._check_unreplaced()
-        self.live.state()
+        self.handle.snapshot()
 
     def _answer(self, inputs: list[Input], options: Plan, deadline: float) -> Sequence[Prediction]:
         self._check_unreplaced()
-        answers = self.live.predict(inputs, replace(options, deadline=deadline))
+        answers = self.handle.predict(inputs, replace(options, deadline=deadline))
         for answer in answers:
             self.monitor.rungs.labels(answer.rung).inc()
             if answer.stopped_early:
@@ -145,19 +145,19 @@ class ModelService(Answering):
         return await self._batcher.answer(Job(inputs, plan, size, budget, deadline))
 
     def teachers(self) -> dict[str, dict[str, Any]]:
-        return summaries(self.live.folder.store())
+        return summaries(self.handle.store())
 
     async def figures(self) -> dict[str, dict[str, Any]]:
         def work() -> dict[str, Any]:
-            return self.traffic.summary(self.live) | {"teachers": self.teachers()}
+            return self.traffic.summary(self.handle) | {"teachers": self.teachers()}
 
         return {"": await self.reader(work)}
 
     async def info(self, caller: Caller) -> dict[str, Any]:
         refit = self.refitter.status  # First, so that "done" never comes with the old base's facts.
         # Before the facts, so that an old model's never come under a new one's identity.
-        identity = await self.reader(lambda: self.live.folder.store().history.identity)
-        info = await self.reader(self.live.info) | {"identity": identity}
+        identity = await self.reader(lambda: self.handle.store().history.identity)
+        info = await self.reader(self.handle.info) | {"identity": identity}
         info |= {"teachers": found} if (found := await self.reader(self.teachers)) else {}
         if caller.read_only:
             del info["descriptions"]
@@ -165,10 +165,10 @@ class ModelService(Answering):
         return info | {"refit": refit, "read_only": caller.read_only}
 
     async def revision(self, named: str) -> str:
-        return await self.reader(lambda: self.live.folder.store().history.revision(named))
+        return await self.reader(lambda: self.handle.store().history.revision(named))
 
     async def count(self) -> int:
-        return await self.reader(lambda: self.live.folder.store().count())
+        return await self.reader(lambda: self.handle.store().count())
 
     def examples_from(self, rows: Sequence[dict[str, Any]]) -> list[Example]:
         self._check_unreplaced()
@@ -190,45 +190,45 @@ class ModelService(Answering):
     async def change(self, by: Author, work: Callable[..., Reply], *arguments: Any) -> Reply:
         """Call `work(*arguments, by)` in its turn, unless this request was answered before."""
         return await self.writer(
-            lambda: self.live.folder.store().history.replied(by) or work(*arguments, by)
+            lambda: self.handle.store().history.replied(by) or work(*arguments, by)
         )
 
     async def add(self, body: Any, by: Author) -> Reply:
         examples = await self.writer(self.examples_from, list(map(dict, body.examples)))
         if body.dry_run:
-            return await self._checker(preview.dry_run, self.live, examples, ())
-        return await self.change(by, changes.add, self.live, examples)
+            return await self._checker(preview.dry_run, self.handle, examples, ())
+        return await self.change(by, changes.add, self.handle, examples)
 
     async def edit(self, number: int, version: int, fields: dict[str, Any], by: Author) -> Reply:
         def work(by: Author) -> Reply:
-            example = self.edited(self.live.folder.store().by_id(number), fields)
-            return changes.edit(self.live, example, version, by)
+            example = self.edited(self.handle.store().by_id(number), fields)
+            return changes.edit(self.handle, example, version, by)
 
         return await self.change(by, work)
 
     async def remove(self, number: int, by: Author) -> Reply:
-        done = await self.change(by, changes.remove, self.live, [number], ())
+        done = await self.change(by, changes.remove, self.handle, [number], ())
         return {"removed": number, "still_in_base": bool(done["in_base"]), "change": done["change"]}
 
     async def add_label(self, name: str, description: str | None, by: Author) -> Reply:
-        done = await self.change(by, changes.add_label, self.live, name, description)
-        return {"labels": (await self.reader(self.live.info))["labels"]} | done
+        done = await self.change(by, changes.add_label, self.handle, name, description)
+        return {"labels": (await self.reader(self.handle.info))["labels"]} | done
 
     async def undo(self, number: int, by: Author) -> Reply:
-        return await self.change(by, changes.undo, self.live, number)
+        return await self.change(by, changes.undo, self.handle, number)
 
     async def refit(self, backup: bool, by: Author) -> Reply:
         def begin(by: Author) -> Reply:
             begun = self.refitter.start(backup, Author(by.name))
             if by.terms.digests:
-                with self.live.folder.writing() as store:
+                with self.handle.writing() as store:
                     store.history.remember(by, begun)
             return begun
 
         return await self.change(by, begin)
 
     async def log(self, number: int | None, **options: Any) -> Reply:
-        store = await self.reader(self.live.folder.store)
+        store = await self.reader(self.handle.store)
         return {"changes": await self.reader(partial(listing.changes, store, number, **options))}
 
     def versioned(self, store: Store, example: Example) -> dict[str, Any]:
@@ -239,7 +239,7 @@ class ModelService(Answering):
         """An example and its version must be of one moment."""
 
         def work() -> Reply:
-            with (store := self.live.folder.store()).db.reading():
+            with (store := self.handle.store()).db.reading():
                 return read(store)
 
         return await self.reader(work)
@@ -255,7 +255,9 @@ class ModelService(Answering):
         return await self._reading(read)
 
     async def suspects(self, offset: int, limit: int) -> Reply:
-        found = (await self._checker(lambda: suspects(self.live.state(), offset + limit)))[offset:]
+        found = (await self._checker(lambda: suspects(self.handle.snapshot(), offset + limit)))[
+            offset:
+        ]
 
         def read(store: Store) -> Reply:
             pairs = ((own, store.find(own.example.id)) for own in found)
@@ -269,7 +271,7 @@ class ModelService(Answering):
         return await self._reading(read)
 
     def sizes(self) -> list[tuple[Hashable, int]]:
-        return [(id(self), OVERHEAD), *self.live.sizes()]
+        return [(id(self), OVERHEAD), *self.handle.sizes()]
 
     def is_busy(self) -> bool:
         renewing = self._renewal is not None and not self._renewal.done()

@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 from prometheus_client.registry import Collector
 
-from nearfit.teaching.ledger import OUTCOMES
+from nearfit.api.teaching.ledger import OUTCOMES
 
 SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 TRAFFIC = {

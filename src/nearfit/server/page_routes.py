@@ -72,7 +72,7 @@ async def likely(id: Id, model: Model) -> Response:
 async def rank(body: Lot, model: Model) -> Response:
     def work() -> dict[str, Any]:
         inputs = model.inputs_from(body.inputs)
-        return model.pools.add(model.live.state(), body.queue, inputs, body.first, body.total)
+        return model.pools.add(model.handle.snapshot(), body.queue, inputs, body.first, body.total)
 
     return reply(await model.slow(work))
 
@@ -85,12 +85,12 @@ async def traffic(model: Model) -> Response:
 @page.post("/withdrawals")
 async def withdraw(body: Withdrawal, model: Model, once: Once) -> Response:
     by = Author(body.by, once)
-    return reply(await model.change(by, changes.withdraw, model.live, body.teacher))
+    return reply(await model.change(by, changes.withdraw, model.handle, body.teacher))
 
 
 @page.get("/status")
 async def status(model: Model) -> Response:
-    clock = await model.reader(lambda: model.live.folder.store().clock)
+    clock = await model.reader(lambda: model.handle.store().clock)
     return reply({"clock": clock, "refit": model.refitter.status | model.refitter.progress})
 
 

@@ -7,17 +7,17 @@ from typing import Any
 from starlette.exceptions import HTTPException
 
 from nearfit.api import training
-from nearfit.api.live import Live
-from nearfit.errors import NearfitError
-from nearfit.progress import watcher
+from nearfit.api.handle import ModelHandle
+from nearfit.core.errors import NearfitError
+from nearfit.core.progress import watcher
 from nearfit.store.history import Author
 
 log = logging.getLogger("nearfit")
 
 
 class Refitter:
-    def __init__(self, live: Live) -> None:
-        self._live = live
+    def __init__(self, handle: ModelHandle) -> None:
+        self._handle = handle
         self._thread: threading.Thread | None = None
         self.status: dict[str, Any] = {"state": "idle"}
         self.progress: dict[str, Any] = {}
@@ -36,7 +36,7 @@ class Refitter:
             lambda doing, share: setattr(self, "progress", {"doing": doing, "share": share})
         )
         try:
-            training.refit(self._live, training.Training(by=by), backup)
+            training.refit(self._handle, training.Training(by=by), backup)
         except Exception as error:
             foreseen = isinstance(error, NearfitError | OSError)
             log.error("The refit failed: %s", error, exc_info=not foreseen)

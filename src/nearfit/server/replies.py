@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from nearfit.errors import InputError, NearfitError
-from nearfit.readers.table import brief
+from nearfit.core.errors import InputError, NearfitError
+from nearfit.formats.readers.table import brief
 from nearfit.store.history import Conflict, OtherModel, Unknown
 
 EXPLAINED = (HTTPException, RequestValidationError, NearfitError, OSError)

@@ -7,16 +7,16 @@ from typing import Any
 
 from nearfit.api import changes
 from nearfit.api.preview import Effect
+from nearfit.core.errors import InputError
+from nearfit.core.plan import Plan
+from nearfit.core.records import Example, Input, Picture, as_a_persons, labels_of, teacher_of
 from nearfit.encoders.matching import matched_words
 from nearfit.encoders.text import TextEncoder
-from nearfit.errors import InputError
-from nearfit.plan import Plan
-from nearfit.predict import predict
-from nearfit.records import Example, Input, Picture, as_a_persons, labels_of, teacher_of
+from nearfit.model.predict import predict
+from nearfit.model.snapshot import Snapshot
 from nearfit.report.pictures import thumbnail
 from nearfit.server.guard import Caller
 from nearfit.server.model_service import ModelService
-from nearfit.state import State
 from nearfit.store.codec import digest
 from nearfit.store.examples import Store
 from nearfit.store.history import Author, Conflict
@@ -36,27 +36,29 @@ async def answer(service: ModelService, value: Any, caller: Caller) -> dict[str,
 
 
 def _twin(service: ModelService, value: Input) -> dict[str, Any] | None:
-    with (store := service.live.folder.store()).db.reading():
+    with (store := service.handle.store()).db.reading():
         twin = store.identical([value], store.clock).get(0)
         return service.versioned(store, twin) if twin else None
 
 
 def are_stored(service: ModelService, values: list[Any]) -> list[bool]:
-    store = service.live.folder.store()
+    store = service.handle.store()
     twins = store.identical(service.inputs_from(values), store.clock)
     return [place in twins for place in range(len(values))]
 
 
 def scores_without(service: ModelService, number: int) -> dict[str, float]:
     """Score the labels for a stored example, as if it were not stored."""
-    state = service.live.state()
-    others = state.without(state.store.serials_of([number], []))
-    return predict(others, [state.store.by_id(number).input], Plan("local", evidence=0))[0].scores
+    snapshot = service.handle.snapshot()
+    others = snapshot.without(snapshot.store.serials_of([number], []))
+    return predict(others, [snapshot.store.by_id(number).input], Plan("local", evidence=0))[
+        0
+    ].scores
 
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
     """For each pair of texts, give the words that are each other's best match."""
-    encoder = service.live.state().base.encoder
+    encoder = service.handle.snapshot().base.encoder
     if not isinstance(encoder, TextEncoder):
         raise InputError("Words are matched in texts, and this model reads no words.")
     cut = ([text[:MATCHED_CHARACTERS] for text in pair] for pair in pairs)
@@ -64,7 +66,7 @@ def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[
 
 
 def picture(service: ModelService, number: int) -> str:
-    value = service.live.folder.store().by_id(number).input
+    value = service.handle.store().by_id(number).input
     if not isinstance(value, Picture):
         raise InputError(f"Example {number} is not an image.")
     return thumbnail(value)
@@ -72,7 +74,7 @@ def picture(service: ModelService, number: int) -> str:
 
 def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
     """Store a person's answer, unless it would overwrite, or repeat, what they have not seen."""
-    live, before = service.live, service.live.state()
+    handle, before = service.handle, service.handle.snapshot()
     old = before.store.by_id(body.id) if body.id else None
     (example,) = [service.edited(old, body.fields)] if old else service.examples_from([body.fields])
     if old and digest(old.input) != digest(example.input):
@@ -96,22 +98,22 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
         return None
 
     effect = Effect(before, [example])
-    reply = changes.add(live, [example], by, check, "edit" if old else "add")
+    reply = changes.add(handle, [example], by, check, "edit" if old else "add")
     if reply["change"]:
-        service.slow.submit(_keep_effect, service, effect, live.state(), reply)
+        service.slow.submit(_keep_effect, service, effect, handle.snapshot(), reply)
     return reply
 
 
 def confirm(service: ModelService, number: int, version: int, by: Author) -> dict[str, Any]:
     """Settle a suspect as it is. If a newer copy overrules it, it becomes the newest again."""
-    store = service.live.folder.store()
+    store = service.handle.store()
     example = store.by_id(number)
     if store.identical([example.input], store.clock).get(0, example).id != number:
-        return changes.edit(service.live, as_a_persons(example), version, by)
-    return changes.confirm(service.live, number, version, by)
+        return changes.edit(service.handle, as_a_persons(example), version, by)
+    return changes.confirm(service.handle, number, version, by)
 
 
-def _keep_effect(service: ModelService, effect: Effect, after: State, reply: Any) -> None:
+def _keep_effect(service: ModelService, effect: Effect, after: Snapshot, reply: Any) -> None:
     """Only counts are kept, so that no erased text stays behind."""
     if service.slow.waiting > EFFECTS_WAITING:
         return

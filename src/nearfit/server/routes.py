@@ -9,8 +9,8 @@ from fastapi import Depends, FastAPI, Header, Path, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse
 
-from nearfit.api.listing import USUAL_LIMIT
-from nearfit.records import Schema
+from nearfit.api.listing import DEFAULT_LIMIT
+from nearfit.core.records import Schema
 from nearfit.server import bodies, identity, shapes
 from nearfit.server.limits import MAX_ITEMS
 from nearfit.server.model_service import ModelService
@@ -154,7 +154,7 @@ def add_history_routes(app: FastAPI) -> None:
         key: str | None = None,
         change: Number = None,
         before: Number = None,
-        limit: Limit = USUAL_LIMIT,
+        limit: Limit = DEFAULT_LIMIT,
     ) -> Response:
         """List the changes, newest first, as `nearfit log` does; or those of one example."""
         return reply(await model.log(id, key=key, change=change, before=before, limit=limit))

@@ -14,9 +14,9 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from nearfit.api.live import Live
-from nearfit.errors import InputError
-from nearfit.limits import USUAL_MEGABYTES
+from nearfit.api.handle import ModelHandle
+from nearfit.core.errors import InputError
+from nearfit.core.limits import DEFAULT_MEGABYTES
 from nearfit.report import is_map
 from nearfit.server.access import Tokens, is_loopback
 from nearfit.server.app import create_app
@@ -36,7 +36,7 @@ M_ARENA_MAX = -8  # as in malloc.h
 
 
 def open_service(
-    path: Path, megabytes: float = USUAL_MEGABYTES, teacher: Mapping[str, Any] | None = None
+    path: Path, megabytes: float = DEFAULT_MEGABYTES, teacher: Mapping[str, Any] | None = None
 ) -> Service:
     """`teacher` has the keywords that `Model.predict` takes for one."""
     if not megabytes > 0:
@@ -45,7 +45,7 @@ def open_service(
     if teacher and any(value is not None for value in teacher.values()):
         if many or is_map(path):
             raise InputError("A teacher teaches one model, not a map or a folder of models.")
-        return TaughtService(Live(Folder(path)), Monitor(), **teacher)
+        return TaughtService(ModelHandle(Folder(path)), Monitor(), **teacher)
     if many:
         return FolderService(path.absolute(), 1e6 * megabytes, Monitor())
     return open_one(path, Monitor())

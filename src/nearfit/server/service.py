@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from nearfit.errors import NearfitError
+from nearfit.core.errors import NearfitError
 from nearfit.server.batching import Batcher
 from nearfit.server.guard import Caller
 from nearfit.server.monitoring import Monitor

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, create_model
 
-from nearfit.readers.names import INPUT_FIELDS
-from nearfit.records import TARGET_FIELDS, Schema, Task
+from nearfit.core.records import TARGET_FIELDS, Schema, Task
+from nearfit.formats.readers.names import INPUT_FIELDS
 from nearfit.server.bodies import Span
 
 _TARGETS: dict[Task, Any] = {

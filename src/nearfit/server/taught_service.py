@@ -9,18 +9,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from nearfit.api.live import Live
-from nearfit.api.teaching import AT_ONCE, is_plain, own_answer, teaching
-from nearfit.errors import InputError, StoreError
-from nearfit.plan import Plan
-from nearfit.predictions import Prediction
-from nearfit.records import Input
+from nearfit.api.handle import ModelHandle
+from nearfit.api.teaching.answering import AT_ONCE, is_plain, own_answer, teaching
+from nearfit.api.teaching.control import Control
+from nearfit.api.teaching.ledger import summary
+from nearfit.core.errors import InputError, StoreError
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import Input
 from nearfit.server.guard import Caller
 from nearfit.server.limits import Limits
 from nearfit.server.model_service import ModelService
 from nearfit.server.monitoring import Monitor
-from nearfit.teaching.control import Control
-from nearfit.teaching.ledger import summary
 
 DAY = 86_400  # seconds, for which the cap on calls counts
 RECENT = 20  # questions to the teacher, which show whether it is failing now
@@ -28,11 +28,11 @@ RECENT = 20  # questions to the teacher, which show whether it is failing now
 
 class TaughtService(ModelService):
     def __init__(
-        self, live: Live, monitor: Monitor, max_error: float | None, **teacher: Any
+        self, handle: ModelHandle, monitor: Monitor, max_error: float | None, **teacher: Any
     ) -> None:
-        if not (taught := teaching(live, plan=Plan(max_error=max_error), period=DAY, **teacher)):
+        if not (taught := teaching(handle, plan=Plan(max_error=max_error), period=DAY, **teacher)):
             raise InputError("Here, --max-error needs --teacher. A request can give its own.")
-        super().__init__(live, monitor)
+        super().__init__(handle, monitor)
         self._teaching = taught
         self._failed: deque[bool] = deque(maxlen=RECENT)
         # A thread for each request, so that no sure answer waits for the teacher.
@@ -41,7 +41,7 @@ class TaughtService(ModelService):
     async def _found(
         self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, spend: bool
     ) -> Sequence[Prediction]:
-        taught, alone, answers = self._teaching, super()._found, []
+        taught, alone, answers = self._teaching.of(self.handle), super()._found, []
         usual = replace(plan, max_error=None) if plan.max_error == taught.max_error else plan
         if math.isfinite(budget) or not is_plain(usual):
             found = await alone(inputs, plan, budget, caller, spend)

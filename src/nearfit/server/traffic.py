@@ -4,10 +4,10 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from nearfit.api.live import Live
-from nearfit.predictions import Prediction
-from nearfit.records import labels_of
-from nearfit.trust import familiar_from
+from nearfit.api.handle import ModelHandle
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import labels_of
+from nearfit.model.margins import familiar_from
 
 WINDOW, MOST_LABELS = 1000, 50
 MEASURED = ("local", "top", "all", "teacher", "memory")  # the rungs that search the memory
@@ -36,12 +36,12 @@ class Traffic:
             ]
         )
 
-    def summary(self, live: Live) -> dict[str, Any]:
+    def summary(self, handle: ModelHandle) -> dict[str, Any]:
         """A share is None while there is nothing to count."""
         seen, unfamiliar = self._seen.copy(), None
         labels = Counter(name for own in seen for name in own.labels).most_common(MOST_LABELS)
         if measured := [own.nearness for own in seen if own.nearness is not None]:
-            least = familiar_from(live.state())
+            least = familiar_from(handle.snapshot())
             unfamiliar = sum(own < least for own in measured) / len(measured)
         return {
             "answers": len(seen),

@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from nearfit.errors import InputError
-from nearfit.readers import ReadOptions, read_inputs
-from nearfit.readers.formats import file_table, format_of
-from nearfit.readers.images import read_picture
-from nearfit.readers.table import Request, at
-from nearfit.records import Picture, Schema, input_json
+from nearfit.core.errors import InputError
+from nearfit.core.records import Picture, Schema, input_json
+from nearfit.formats.readers import ReadOptions, read_inputs
+from nearfit.formats.readers.formats import file_table, format_of
+from nearfit.formats.readers.images import read_picture
+from nearfit.formats.readers.table import Request, at
 from nearfit.report.pictures import thumbnail
 from nearfit.server.limits import MAX_FILE_INPUTS
 from nearfit.store.codec import digest

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
+from nearfit.core.files import replacing
 from nearfit.store.connection import Connection
 from nearfit.store.database import DAMAGE, Database
-from nearfit.store.files import replacing
 
 log = logging.getLogger("nearfit")
 

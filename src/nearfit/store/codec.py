@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.records import Example, Input, Partial, Picture, Schema, Span, Target
+from nearfit.core.records import Example, Input, Partial, Picture, Schema, Span, Target
 
 CELLS = ("key", "target", "meta", "text", "text_pair", "data")
 COLUMNS = ", ".join(("id", *CELLS))
@@ -22,11 +22,16 @@ def input_cells(value: Input) -> tuple[str | None, str | None, bytes | None]:
     return None, None, value.astype("<f4").tobytes()
 
 
-def digest(value: Input) -> bytes:
-    """Name an input by its content, so that an identical one can be found."""
+def digest(value: Input, tenant: str | None = None) -> bytes:
+    """Name an input by its content, so that an identical one of the same customer can be found."""
     text, pair, data = input_cells(value)
     content = json.dumps([text, pair]).encode() if data is None else data
-    return hashlib.blake2b(content, digest_size=16).digest()
+    salt = b"" if tenant is None else tenant_digest(tenant)
+    return hashlib.blake2b(content, digest_size=16, salt=salt).digest()
+
+
+def tenant_digest(tenant: str) -> bytes:
+    return hashlib.blake2b(tenant.encode(), digest_size=16).digest()
 
 
 def target_cell(target: Target) -> str:

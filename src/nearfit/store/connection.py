@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from nearfit.errors import StoreError
+from nearfit.core.errors import StoreError
 
 OLDEST = (3, 28)
 TURN = 0.2  # seconds that SQLite waits at a time, deaf to Ctrl-C

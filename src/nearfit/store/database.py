@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import quote
 from weakref import WeakSet
 
-from nearfit.errors import StoreError
+from nearfit.core.errors import StoreError
 from nearfit.store import checksum, lineage
 from nearfit.store.connection import Connection, require_sqlite
 

@@ -5,8 +5,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from nearfit.core.files import is_in_use, patiently
 from nearfit.store.database import close_inside
-from nearfit.store.files import is_in_use, patiently
 
 
 def delete_tree(folder: Path) -> None:

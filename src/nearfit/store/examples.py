@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nearfit.records import Example, Input, labels_of, relabelled
+from nearfit.core.records import Example, Input, labels_of, relabelled
 from nearfit.store import codec
 from nearfit.store.database import AMONG
 from nearfit.store.history import Entry, Replaced, Unknown

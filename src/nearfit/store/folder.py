@@ -15,14 +15,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from nearfit.errors import StoreError
-from nearfit.records import Schema
+from nearfit.core.errors import StoreError
+from nearfit.core.files import flush, flush_tree
+from nearfit.core.records import Schema
 from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
 from nearfit.store.cache import Cache
 from nearfit.store.database import Database
 from nearfit.store.deleting import delete_tree
 from nearfit.store.examples import Store
-from nearfit.store.files import flush, flush_tree
 from nearfit.store.history import Author
 from nearfit.store.manifest import (
     DATA,

@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from nearfit.errors import InputError
-from nearfit.records import Example, Schema
+from nearfit.core.errors import InputError
+from nearfit.core.records import Example, Schema
 from nearfit.store import codec
 from nearfit.store.database import AMONG, Database
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from nearfit.errors import InputError
-from nearfit.limits import MAX_LABELS
+from nearfit.core.errors import InputError
+from nearfit.core.limits import MAX_LABELS
 from nearfit.store.bases import read_bases
 from nearfit.store.database import Database
 

@@ -6,8 +6,8 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from nearfit.errors import StoreError
-from nearfit.store.files import flush, patiently, replacing
+from nearfit.core.errors import StoreError
+from nearfit.core.files import flush, patiently, replacing
 
 FORMAT = 4
 CHECKSUMS_FROM = 3  # the first format that has them

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from nearfit.errors import StoreError
+from nearfit.core.errors import StoreError
 from nearfit.store.bases import stays_inside
 from nearfit.store.folder import LOCK, Folder
 from nearfit.store.scratch import Scratch

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any, get_args
 
-from nearfit.records import Example, Input, Kind, Schema, Task
+from nearfit.core.records import Example, Input, Kind, Schema, Task
 from nearfit.store import codec
 from nearfit.store.database import AMONG, Database
 from nearfit.store.history import History, Unknown

@@ -7,8 +7,8 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
+from nearfit.core.files import claim, is_abandoned
 from nearfit.store.deleting import delete_tree
-from nearfit.store.files import claim, is_abandoned
 
 _CLAIM, _FILES = "nearfit.claim", "files"
 

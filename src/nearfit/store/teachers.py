@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from nearfit.records import MODEL_LABELLED
+from nearfit.core.records import MODEL_LABELLED
 from nearfit.store.database import AMONG, Database
 
 _ROW = "teacher "

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nearfit.arrays import Floats, Ints
-from nearfit.records import TIME
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.records import TIME
 from nearfit.store.database import Database
 
 _SECONDS = "julianday({}) * 86400"  # They count from 4714 BC, so that none is negative.

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from nearfit.errors import InputError
-from nearfit.records import Example, Span, Target, teacher_of
+from nearfit.core.errors import InputError
+from nearfit.core.records import Example, Span, Target, teacher_of
 from nearfit.store import codec
 from nearfit.store.bases import BaseRecord, read_bases, write_bases
 from nearfit.store.examples import Store

@@ -5,7 +5,7 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from nearfit.errors import StoreError, escaped
+from nearfit.core.errors import StoreError, escaped
 from nearfit.store.database import Database
 from nearfit.store.queries import Queries
 from nearfit.store.scratch import Scratch

@@ -1,1 +1,1 @@
-"""Fine-tuning, in torch."""
+"""Fitting, renewing and fine-tuning a model, and the first paper's loop."""

@@ -1,0 +1,160 @@
+"""Find the stored labels that their neighbours disagree with, by leaving each example out."""
+
+from collections.abc import Container, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from nearfit.core import threads
+from nearfit.core.arrays import Floats, Ints, normalize, top
+from nearfit.core.predictions import Evidence, Suspect
+from nearfit.core.progress import progress
+from nearfit.core.records import Partial, teacher_of
+from nearfit.encoders.encoder import Item
+from nearfit.model.estimator.estimator import supersede
+from nearfit.model.estimator.knowledge import Knowledge
+from nearfit.model.estimator.local import Neighbours, local_fit
+from nearfit.model.estimator.superseding import SEARCHED
+from nearfit.model.evidence import evidence_of, with_mentions
+from nearfit.model.features import widening
+from nearfit.model.memory.clusters import cells
+from nearfit.model.memory.keys import units_of
+from nearfit.model.snapshot import Snapshot
+from nearfit.model.tasks.output import Calibration
+from nearfit.store import teachers
+
+EVIDENCE = 3
+ALL_BUT_UNSEEN = 10  # units for each coordinate, from which one label leaves no mark on a whitening
+UNITS_AT_ONCE = 512
+
+
+def _unbiased(snapshot: Snapshot) -> Knowledge:
+    """Give the memory in a space that has not seen its labels. A wrong one would confirm itself."""
+    known, features = snapshot.knowledge(), snapshot.base.features
+    if len(known.units) >= ALL_BUT_UNSEEN * features.width:
+        return known
+    vectors = features.unwhitened(known.units.vectors)
+    matrix = widening(vectors[known.units.visible])
+    units = known.units.placed(normalize(vectors @ matrix))
+    names = None if known.names is None else normalize(features.unwhitened(known.names) @ matrix)
+    return replace(known, units=units, memory=units, names=names)
+
+
+def _from_the_others(
+    known: Knowledge, units: Ints, pool: Ints | None = None
+) -> tuple[Neighbours, Floats, Floats]:
+    """Estimate stored units by the local fit, each without its own example, from `pool` or all.
+
+    The trained parts have seen them, and so have no say. Also gives the share of each estimate
+    that newer examples have superseded.
+    """
+    stored, output = known.units, known.columns.output
+    queries = stored.gather(units)
+    if pool is None:
+        cosines, found = stored.nearest(queries, SEARCHED + len(units))
+    else:
+        cosines, found = top(queries @ stored.gather(pool).T, min(SEARCHED, len(pool)))
+        found = pool[found]
+    own = stored.serials(found) == stored.serials(units)[:, None]
+    order = own.argsort(1, kind="stable")  # The last of the others takes the places of its own.
+    places = np.minimum(np.arange(own.shape[1] - 1), (~own).sum(1, keepdims=True) - 1)
+    order = np.take_along_axis(order, places, 1)
+    nearest = np.take_along_axis(cosines, order, 1), np.take_along_axis(found, order, 1)
+    names = None if known.names is None else (known.names, queries @ known.names.T)
+    near, local = local_fit(stored, known.columns, nearest, names)
+    if not output.per_label:
+        return near, local + (1 - near.weights.sum(1, keepdims=True)) * known.mean, 0 * local[:, 0]
+    estimates = output.calibrated(local, output.of_a_local_fit)
+    shares = supersede(estimates, known, queries, near, near_copies=False)
+    moved = shares.sum(1, keepdims=True)
+    return replace(near, weights=near.weights * (1 - moved) + shares), estimates, moved[:, 0]
+
+
+def _doubts(known: Knowledge) -> tuple[Ints, Floats]:
+    """Give the serials, and for each how much the memory prefers another answer, from 0 to 1."""
+    stored, output = known.units, known.columns.output
+    units, gaps = np.flatnonzero(stored.visible), np.zeros(len(stored.keys))
+
+    def check(cell: tuple[Ints, Ints]) -> int:
+        part, pool = cell
+        targets = known.columns.dense(stored.codes[part], stored.values[part])
+        gaps[part] = output.doubts(_from_the_others(known, part, pool)[1], targets)
+        return len(part)
+
+    coming = (
+        (group[start : start + UNITS_AT_ONCE], pool)
+        for group, pool in cells(stored.vectors, units)
+        for start in range(0, len(group), UNITS_AT_ONCE)
+    )
+    with progress("Checking", len(units), "words" if output.by_word else "examples") as bar:
+        while lot := list(islice(coming, 16 * threads.count())):
+            bar.update(sum(threads.in_parallel(check, lot)))
+    serials, firsts = np.unique(stored.serials(units), return_index=True)
+    return serials, np.maximum.reduceat(output.suspicions(gaps[units]), firsts)
+
+
+def _agree(first: Any, second: Any) -> bool:
+    pairs = (first, second), (second, first)
+    return first == second or any(isinstance(a, Partial) and {*a} <= {*b} for a, b in pairs)
+
+
+def _contradictions(snapshot: Snapshot) -> Iterator[Suspect]:
+    examples, view = list(snapshot.store.repeated().values()), snapshot.view
+    for number, newest in snapshot.store.identical([e.input for e in examples], view.clock).items():
+        old = examples[number]
+        if not (_agree(newest.target, old.target) or snapshot.store.history.is_confirmed(old.id)):
+            answer = snapshot.base.output.certain(
+                newest.target, newest.input, view.columns.labels.ids
+            )
+            answer = replace(
+                answer, evidence=(Evidence(newest, answer.task, 1.0, 1.0),), rung="memory"
+            )
+            yield Suspect(old, answer, 1.0, "contradiction")
+
+
+def suspects(snapshot: Snapshot, limit: int | None) -> list[Suspect]:
+    """The model-labelled examples come first. Among each sort, contradictions do."""
+    taught, contradictions = teachers.labelled(snapshot.store.db), list(_contradictions(snapshot))
+    found = (
+        chain(
+            (own for own in contradictions if bool(teacher_of(own.example)) == of_teachers),
+            _outvoted(snapshot, taught, of_teachers),
+        )
+        for of_teachers in (True, False)
+    )
+    return list(islice(chain.from_iterable(found), limit))
+
+
+def _outvoted(snapshot: Snapshot, taught: Container[int], of_teachers: bool) -> Iterator[Suspect]:
+    view = snapshot.view
+    if len(view.units) < 2 or not view.columns.count or (of_teachers and not taught):
+        return
+    known = view.derived("unbiased", lambda: _unbiased(snapshot))
+    serials, doubts = view.derived("doubts", lambda: _doubts(known))
+    calibration = snapshot.scaled(Calibration())
+    for place in np.argsort(-doubts, kind="stable").tolist():
+        if doubts[place] <= 0 or len(serials) < 2:
+            break
+        if (int(serials[place]) in taught) != of_teachers:
+            continue
+        for serial, example in snapshot.store.by_serial([int(serials[place])]).items():
+            if snapshot.store.history.is_confirmed(example.id):
+                continue
+            units = units_of(view.units.keys, [serial])
+            near, estimates, moved = _from_the_others(known, units)
+            items = [Item(spans=view.units.spans[units])]
+            (answer,) = view.columns.answers(estimates, [example.input], items, calibration)
+            if answer.target == example.target:
+                continue
+            if superseded := moved.max() > 0.5:  # The newer examples are the evidence.
+                near = near.by_weight()
+            if view.columns.output.by_word:
+                (answer,) = with_mentions(snapshot, [answer], items, near, estimates, EVIDENCE)
+            evidence = answer.evidence or evidence_of(snapshot, near, 1, EVIDENCE)[0]
+            others = tuple(item for item in evidence if item.id != example.id)
+            answer, reason = replace(answer, evidence=others, rung="local"), "neighbours"
+            yield Suspect(
+                example, answer, float(doubts[place]), "superseded" if superseded else reason
+            )

@@ -1,0 +1,1 @@
+"""Records, answers, options, errors and limits, and help with arrays, threads and devices."""

@@ -1,0 +1,236 @@
+"""Answers and their evidence, as plain typed data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from reprlib import repr as brief
+from typing import Any, ClassVar
+
+from nearfit.core import markup
+from nearfit.core.records import (
+    TARGET_FIELDS,
+    Example,
+    Input,
+    Span,
+    Target,
+    Task,
+    example_json,
+    input_json,
+    target_json,
+    target_value,
+)
+
+_PLACED = ("start", "end", "text", "label")
+_NOTES = ("no_answer", "guess", "answered_by")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A stored example behind an answer. `weight` is its part in that answer."""
+
+    example: Example
+    task: Task
+    similarity: float
+    weight: float
+    mention: Span | None = None  # for entities: the stored words that matched
+
+    @property
+    def id(self) -> int:
+        return self.example.id
+
+    @property
+    def text(self) -> str | None:
+        return input_json(self.example.input).get("text")
+
+    @property
+    def label(self) -> Target:
+        return self.mention.label if self.mention else self.example.target
+
+    def __repr__(self) -> str:
+        text = f", text={brief(self.text)}" * (self.text is not None)
+        own = f"id={self.id}, label={brief(self.label)}{text}"
+        return f"Evidence({own}, similarity={self.similarity:.2f}, weight={self.weight:.2f})"
+
+    def to_dict(self) -> dict[str, Any]:
+        found = example_json(self.task, self.example)
+        if self.mention:
+            del found["entities"]
+            found.pop("partial", None)
+            found |= {"start": self.mention.start, "end": self.mention.end, "label": self.label}
+        return found | {"similarity": self.similarity, "weight": self.weight}
+
+
+@dataclass(frozen=True)
+class Entity:
+    """A span that was found. `text` is always `input[start:end]`."""
+
+    start: int
+    end: int
+    text: str
+    label: str
+    score: float
+    evidence: tuple[Evidence, ...] = field(default=(), repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"evidence": [item.to_dict() for item in self.evidence]}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The answer for one input, in `label`, `labels`, `value` or `entities` by task."""
+
+    task: Task
+    label: str | None = None
+    labels: tuple[str, ...] = ()
+    value: float | None = None
+    entities: tuple[Entity, ...] = ()
+    score: float | None = None  # how sure the answer is, from 0 to 1
+    scores: dict[str, float] = field(default_factory=dict)
+    base: "Prediction | None" = None
+    evidence: tuple[Evidence, ...] = ()
+    rung: str = "base"  # the last step that shaped the answer
+    stopped_early: bool = False  # the budget ran out before the next rung
+    # "blank"; "unsure" when no label is likely enough; "skipped" for a base that `fast` did not run
+    no_answer: str | None = None
+    guess: str | None = None  # the likeliest class, if it is withheld or the teacher was asked
+    answered_by: str | None = None  # with a teacher: "nearfit", "teacher" or "memory"
+    margin: float = field(default=1.0, compare=False)  # trust.py describes these two.
+    nearness: float = field(default=1.0, compare=False)
+    input: Input | None = field(default=None, compare=False)  # in Python, to show it by
+
+    SHOWN: ClassVar = "input", "answer", "score", "nearest example"
+
+    def having(self, **changes: Any) -> "Prediction":
+        """Do as `dataclasses.replace` does, in a tenth of the time."""
+        changed = object.__new__(Prediction)
+        vars(changed).update(vars(self), **changes)
+        return changed
+
+    def withheld(self) -> "Prediction":
+        """Give it as an answer that is too unsure to be given."""
+        return self.having(label=None, labels=(), entities=(), guess=self.label, no_answer="unsure")
+
+    @property
+    def adapted(self) -> bool:
+        return self.rung != "base"
+
+    @property
+    def target(self) -> Target | None:
+        """The answer in the form of an example's target."""
+        if self.task == "entities":
+            return tuple(Span(e.start, e.end, e.label) for e in self.entities)
+        if self.task == "multilabel":
+            return self.labels
+        return self.label if self.task == "class" else self.value
+
+    def _answer(self) -> dict[str, Any]:
+        if self.task == "entities":
+            return {"entities": [e.to_dict() for e in self.entities], "score": self.score}
+        return target_json(self.task, self.target) | {"score": self.score}
+
+    def to_dict(self) -> dict[str, Any]:
+        found = self._answer()
+        if self.task in ("class", "multilabel"):
+            found["scores"] = self.scores
+        found |= {
+            "adapted": self.adapted,
+            "rung": self.rung,
+            "base": (self.base or self)._answer(),
+            "evidence": [item.to_dict() for item in self.evidence],
+        }
+        if self.stopped_early:
+            found["stopped_early"] = True
+        return found | {name: own for name in _NOTES if (own := getattr(self, name))}
+
+    def cells(self, extra: Iterable[str] = ()) -> dict[str, Any]:
+        """Give its row of a table. `extra` names the attributes that get a column too."""
+        value: Any = list(self.labels) if self.task == "multilabel" else self.target
+        if self.task == "entities":
+            value = [{k: v for k, v in vars(e).items() if k in _PLACED} for e in self.entities]
+        evidence = chain(self.evidence, *(entity.evidence for entity in self.entities))
+        return {
+            f"predicted_{TARGET_FIELDS[self.task]}": value,
+            "confidence": self.score,
+            "evidence_ids": " ".join(dict.fromkeys(str(item.id) for item in evidence)),
+            "no_answer": self.no_answer,
+        } | {name: getattr(self, name) for name in extra}
+
+    def __repr__(self) -> str:
+        value: Any = self.target
+        if self.task == "entities":
+            value = [(entity.text, entity.label) for entity in self.entities]
+        parts = [f"{TARGET_FIELDS[self.task]}={brief(value) if self.entities else repr(value)}"]
+        parts += [f"score={self.score:.2f}"] if self.score is not None else []
+        parts += [f"{name}={own!r}" for name in _NOTES if (own := getattr(self, name))]
+        return f"Prediction({', '.join(parts)})"
+
+    def shown(self) -> tuple[Any, ...]:
+        """Give what a notebook shows under the headings SHOWN."""
+        value, answer = _said(self.input), _said(self.target)
+        if self.task == "entities":
+            value = markup.highlighted(value, self.entities)
+            answer = ", ".join(dict.fromkeys(entity.label for entity in self.entities))
+        if self.no_answer:
+            answer = f"{self.no_answer}: {self.guess or answer}".removesuffix(": ")
+        nearest = (f"{_said(e.example.input)} ({_said(e.label)})" for e in self.evidence)
+        return value, answer, self.score, next(nearest, None)
+
+    def _repr_html_(self) -> str:
+        rows = ((e.id, _said(e.example.input), _said(e.label), e.similarity) for e in self.evidence)
+        evidence = markup.table(("id", "evidence", "label", "similarity"), rows)
+        return markup.table(self.SHOWN[:3], [self.shown()[:3]]) + evidence * bool(self.evidence)
+
+
+def _said(value: Any) -> str:
+    """Put an input or a target in words."""
+    if isinstance(value, tuple):
+        return " | ".join(map(_said, value))
+    if hasattr(value, "shape"):
+        return brief(value.astype(float).round(3).tolist())
+    return "" if value is None else str(getattr(value, "name", getattr(value, "label", value)))
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A stored example whose label is probably wrong, and what the rest of the memory says."""
+
+    example: Example
+    suggestion: Prediction
+    doubt: float  # from 0 to 1
+    reason: str  # "contradiction", "superseded" or "neighbours"; see docs/reference.md
+
+    def to_dict(self) -> dict[str, Any]:
+        suggestion = self.suggestion.to_dict()
+        for name in ("scores", "base", "adapted", "rung"):
+            suggestion.pop(name, None)
+        example = example_json(self.suggestion.task, self.example)
+        return example | {"doubt": self.doubt, "reason": self.reason, "suggestion": suggestion}
+
+
+@dataclass(frozen=True)
+class Pick:
+    """An input that is worth labelling."""
+
+    input: Input
+    row: int  # its place in the pool, from 0
+    reason: str  # "unfamiliar" if nothing stored is like it, or else "unsure" or "typical"
+    stands_for: int  # inputs of the pool, itself too, that are nearest to it once it is stored
+    guess: Prediction
+
+    SHOWN: ClassVar = "input", "reason", "stands for", "guess", "score"
+
+    def cells(self) -> dict[str, Any]:
+        guess = target_value(self.guess.task, self.guess.target)
+        own = {"reason": self.reason, "stands_for": self.stands_for}
+        return own | {"guess": guess, "score": self.guess.score}
+
+    def to_dict(self) -> dict[str, Any]:
+        return input_json(self.input) | {"row": self.row} | self.cells()
+
+    def __repr__(self) -> str:
+        own = f"reason={self.reason!r}, stands_for={self.stands_for}"
+        return f"Pick({brief(_said(self.input))}, {own}, guess={self.guess!r})"
+
+    def shown(self) -> tuple[Any, ...]:
+        value, guess, score, _ = replace(self.guess, input=self.input).shown()
+        return value, self.reason, self.stands_for, guess, score

@@ -1,0 +1,176 @@
+"""Examples and their parts, as plain typed data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kind: TypeAlias = Literal["text", "pair", "image", "vector"]
+Task: TypeAlias = Literal["class", "multilabel", "score", "entities"]
+TARGET_FIELDS: dict[Task, str] = {
+    "class": "label",
+    "multilabel": "labels",
+    "score": "value",
+    "entities": "entities",
+}
+MODEL_LABELLED = "model_labelled"  # the key in an example's metadata that names its teacher
+TIME = "time"  # the key in a dated model's metadata that holds an example's time: ISO 8601, in UTC
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A labelled stretch of a text, in code points, its end excluded."""
+
+    start: int
+    end: int
+    label: str
+
+
+class Partial(tuple[Span, ...]):
+    """The spans of a text that is only partly marked. Its other words teach nothing."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Partial) and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image file's bytes, and the name that it is shown by."""
+
+    name: str
+    data: bytes = field(repr=False)
+
+
+# By kind: a text, two texts, a picture, a vector.
+Input: TypeAlias = str | tuple[str, str] | Picture | NDArray[np.float32]
+# By task: a label, sorted distinct labels, a number, sorted spans that do not overlap.
+Target: TypeAlias = str | tuple[str, ...] | float | tuple[Span, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A labelled input. `key` and `meta` are the user's own; `id` is given by the store."""
+
+    input: Input
+    target: Target
+    key: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict)
+    id: int = 0
+    batch: int = 0  # in an export: examples that were stored later have a higher one
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model takes and gives, and the columns that its training file used."""
+
+    kind: Kind
+    task: Task
+    input_columns: tuple[str, ...] = ()
+    label_column: str | None = None
+    key_column: str | None = None
+    meta_columns: tuple[str, ...] = ()
+    label_separator: str | None = None
+    width: int | None = None  # of a vector
+    time_column: str | None = None
+    tenant_column: str | None = None  # the key in each example's metadata that names its customer
+
+
+def labels_of(target: Target) -> tuple[str, ...]:
+    """List the label names in a target, once for each use."""
+    if isinstance(target, str):
+        return (target,)
+    if isinstance(target, tuple):
+        return tuple(part.label if isinstance(part, Span) else part for part in target)
+    return ()
+
+
+def teacher_of(example: Example) -> str | None:
+    """Name the model that labelled an example, if no person did."""
+    return name if isinstance(name := example.meta.get(MODEL_LABELLED), str) else None
+
+
+def tenant_name(value: object) -> str | None:
+    """Give the customer that a cell names, if it names one. 7 and "7" are the same customer."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (str(value).strip() or None) if type(value) in (str, int) else None
+
+
+def tenant_of(schema: Schema, example: Example) -> str | None:
+    return tenant_name(example.meta.get(schema.tenant_column)) if schema.tenant_column else None
+
+
+def as_a_persons(example: Example) -> Example:
+    if not teacher_of(example):
+        return example
+    return replace(example, meta={k: v for k, v in example.meta.items() if k != MODEL_LABELLED})
+
+
+def in_time_order(schema: Schema, examples: Sequence[Example]) -> list[int]:
+    """Give the order in which to store examples. Of several with one input, the last one wins."""
+    times = [str(e.meta.get(TIME, "now")) if schema.time_column else "" for e in examples]
+    return sorted(range(len(examples)), key=times.__getitem__)
+
+
+def is_name(example: Example) -> bool:
+    """Say whether an example is one entity and nothing else, as from a list of names."""
+    spans: Any = example.target
+    if not (isinstance(spans, tuple) and len(spans) == 1 and isinstance(spans[0], Span)):
+        return False
+    text = str(example.input)
+    return text[spans[0].start : spans[0].end] == text.strip()
+
+
+def input_json(value: Input) -> dict[str, Any]:
+    """Give an input's fields as they appear in evidence and listings."""
+    if isinstance(value, str):
+        return {"text": value}
+    if isinstance(value, tuple):
+        return {"text": value[0], "text_pair": value[1]}
+    if isinstance(value, Picture):
+        return {"image": value.name}
+    return {"vector": value.tolist()}
+
+
+def target_json(task: Task, target: Any) -> dict[str, Any]:
+    """Give a target under its task's key: label, labels, value or entities."""
+    if task == "class":
+        return {"label": target}
+    if task == "multilabel":
+        return {"labels": list(target)}
+    if task == "score":
+        return {"value": target}
+    spans = [{"start": s.start, "end": s.end, "label": s.label} for s in target]
+    return {"entities": spans} | ({"partial": True} if isinstance(target, Partial) else {})
+
+
+def target_value(task: Task, target: Any) -> Any:
+    """Give a target as plain data, without its key."""
+    return target_json(task, target)[TARGET_FIELDS[task]]
+
+
+def relabelled(target: Target, old: str, new: str | None) -> Target | None:
+    """Replace a label in a target, or take it out. A class that is taken out leaves None."""
+    if not isinstance(target, tuple):
+        return new if target == old else target
+    parts: set[Any] = {part for part in target if labels_of((part,)) != (old,)}  # type: ignore[arg-type]
+    if new:
+        changed = set(target) - parts
+        parts |= {replace(p, label=new) if isinstance(p, Span) else new for p in changed}
+    return type(target)(sorted(parts))
+
+
+def example_json(task: Task, example: Example) -> dict[str, Any]:
+    """Give an example as it appears in evidence and listings. A vector is left out."""
+    found = {"id": example.id, **input_json(example.input), **target_json(task, example.target)}
+    found.pop("vector", None)
+    if example.key is not None:
+        found["key"] = example.key
+    return found | ({"meta": dict(example.meta)} if example.meta else {})

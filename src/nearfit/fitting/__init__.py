@@ -1,1 +1,0 @@
-"""Make a base from examples, and choose its settings on held-out ones."""

@@ -1,0 +1,1 @@
+"""Users' files and values to records, and back."""

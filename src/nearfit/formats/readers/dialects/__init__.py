@@ -1,0 +1,30 @@
+"""The ways in which particular tools write their records.
+
+A dialect is a module with `convert(table, request)`. It rewrites a table that it recognises into
+plain columns, and leaves any other as it is. Where examples are wanted, the rows are a list.
+"""
+
+from nearfit.formats.readers.columns import exported
+from nearfit.formats.readers.dialects import (
+    argilla,
+    azure,
+    chat,
+    gliner,
+    labelstudio,
+    prodigy,
+    rasa,
+    spacy,
+    spread,
+    tokens,
+)
+from nearfit.formats.readers.table import Request, Table, is_empty
+
+DIALECTS = (tokens, labelstudio, prodigy, argilla, rasa, azure, chat, spacy, gliner, spread)
+
+
+def convert(table: Table, request: Request) -> None:
+    for dialect in DIALECTS:
+        if not exported(table.columns) and table.peek(1):
+            dialect.convert(table, request)
+        if request.labelled and dialect is tokens:  # To it alone an empty row means something.
+            table.rows = [row for row in table.rows if table.input_column or not is_empty(row)]

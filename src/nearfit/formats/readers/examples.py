@@ -1,0 +1,154 @@
+"""Labelled examples, from any source."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from nearfit.core.records import TIME, Example, Partial, Schema, Task
+from nearfit.formats.readers import dialects, plausibility, targets
+from nearfit.formats.readers.cells import as_list, as_string, plain
+from nearfit.formats.readers.columns import Layout, choose_columns
+from nearfit.formats.readers.containers.values import labelled_table
+from nearfit.formats.readers.formats import open_table
+from nearfit.formats.readers.inputs import DEFAULTS, InputReader, cell
+from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, SPANS, fold
+from nearfit.formats.readers.options import ReadOptions
+from nearfit.formats.readers.spans import partly_marked
+from nearfit.formats.readers.table import (
+    Cells,
+    Fault,
+    Request,
+    Table,
+    at,
+    is_blank,
+    listing,
+    refusal,
+    tell,
+)
+from nearfit.formats.readers.times import read_time
+
+
+def read_examples(
+    source: Any,
+    labels: Any = None,
+    options: ReadOptions = DEFAULTS,
+    schema: Schema | None = None,
+    *,
+    paths: bool = True,
+) -> tuple[Schema, list[Example]]:
+    """Read every example, or raise InputError at the first that is bad.
+
+    With a model's `schema`, the examples are checked against it, and it is given back as it is.
+    With `paths=False`, no value can make it open a file.
+    """
+    request = Request(options, schema, paths=paths)
+    alone = labels is None
+    table = open_table(source, request) if alone else labelled_table(source, labels, request)
+    found, examples = table_examples(table, request)
+    if schema is None:
+        _report(table, found, examples, options)
+    return schema or found, examples
+
+
+def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example]]:
+    dialects.convert(table, request)
+    if not table.peek(1):
+        raise refusal(f"There are no examples in {table.name}. Give at least one.")
+    if not (layout := choose_columns(table, request)).task:
+        plausibility.row_of_totals(table, layout)
+        plausibility.withdrawn_rows(table, layout)
+    rows = table.peek(None)
+    cells, texts = ([row.cells.get(c) for row in rows] for c in (layout.label, layout.inputs[0]))
+    inputs, separator = InputReader(table, layout, request), request.separator
+    task = _task(table, layout, request, texts if layout.kind == "text" else [""], cells)
+    reader = targets.TargetReader(task, separator, cells, exported=bool(layout.task))
+    partial = partly_marked(table, request) if task == "entities" else [False] * len(rows)
+    if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
+        reader.names = True
+        tell(f"{table.name} is read as names of the types {listing(sorted({*cells}))}.")
+    settled = separator or layout.task or request.task == "class"
+    if task in ("class", "multilabel") and not settled:
+        plausibility.joined_labels(table, layout.label)
+    dated = layout.time or (request.schema and request.schema.time_column)
+    # Metadata keeps the spelling that the model knows, by which `where` finds it.
+    known = {fold(name): name for name in request.schema.meta_columns} if request.schema else {}
+    meta_names = {column: known.get(fold(column), column) for column in layout.meta}
+    examples, places = [], dict[str, str]()
+    for (place, own, _), partly in zip(rows, partial, strict=True):
+        with at(place):
+            value, tokens = inputs.read(own), inputs.tokens(own) if task == "entities" else None
+            if any(map(is_blank, value if isinstance(value, tuple) else [value])):
+                raise Fault("the text is empty. Fill it in, or remove the row.")
+            target: Any = reader.read(cell(own, layout.label), value, tokens)
+            key = as_string(cell(own, layout.key, needed=False), "the id").strip()
+            if table.delimiter and re.fullmatch(r"\d+\.0", key):  # as a data frame writes 12
+                key = key[:-2]
+            if key and key in places:
+                raise Fault(f"the id {key!r} is also at {places[key]}. Give each its own id.")
+            places[key], target = place, Partial(target) if partly else target
+            meta = _meta(own, meta_names)
+            meta = _with_time(meta, cell(own, layout.time, needed=False)) if dated else meta
+            examples.append(Example(value, target, key or None, meta))
+    if not layout.task:
+        plausibility.alike_labels(table.name, sorted(reader.spellings))
+        plausibility.odd_examples((row.place for row in rows), examples)
+    columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
+    roles = columns, layout.label, layout.key, layout.meta
+    return Schema(layout.kind, task, *roles, separator, inputs.width, layout.time), examples
+
+
+def _task(table: Table, layout: Layout, request: Request, texts: list, cells: list) -> Task:
+    options, schema = request.options, request.schema
+    task = options.task or layout.task
+    widened = not options.task and task == "class" and schema and schema.task == "multilabel"
+    if schema and task not in (None, schema.task) and not widened:
+        raise refusal(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
+    task = request.task or task or ("multilabel" if options.label_separator else table.task)
+    with at(f"{table.name}, column {listing([layout.label])}"):
+        task = task or targets.infer_task(cells, fold(layout.label), texts, table.delimiter == ";")
+    for flag, own in (("label_separator", "multilabel"), ("partial", "entities")):
+        if getattr(options, flag) and task != own:
+            raise refusal(f"--{flag.replace('_', '-')} is for the task {own}, not {task}.")
+    if task == "entities" and layout.kind != "text":
+        raise refusal(f"{table.name}: entities are found in one text, not in a {layout.kind}.")
+    return task
+
+
+def _meta(cells: Cells, names: Mapping[str, str]) -> dict[str, Any]:
+    values = {name: cell(cells, column, needed=False) for column, name in names.items()}
+    meta = {name: value for name, value in values.items() if not is_blank(value)}
+    for name in [name for name in meta if fold(name) == "meta"]:
+        if isinstance(whole := as_list(meta[name]), Mapping):
+            del meta[name]
+            meta |= whole
+    if meta:  # One level is left for the object that holds it in an export.
+        meta = plain(meta, depth=1)
+        as_string(json.dumps(meta, ensure_ascii=False), "the metadata")
+    return meta
+
+
+def _with_time(meta: dict[str, Any], cell: object) -> dict[str, Any]:
+    """The time may be in its own column, or in the metadata as a listing shows it."""
+    times = {read_time(cell), read_time(meta.pop(TIME, None))} - {None}
+    if len(times) > 1:
+        raise Fault(f"the time differs from {TIME!r} in the metadata. Rename that, or drop it.")
+    return meta | {TIME: times.pop()} if times else meta
+
+
+def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
+    used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
+    used |= {c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")}
+    unused = [c for c in table.columns if c not in {*used, schema.time_column, IMAGE_DATA}]
+    parts = [f"task {schema.task}", f"{schema.kind} input"]
+    if not table.input_column:
+        parts[1] += f" from {listing(schema.input_columns, 4)}"
+        parts.append(f"labels from {listing(table.gathered or [schema.label_column], 40)}")
+        parts += [f"ids from {schema.key_column!r}"] * any(e.key for e in examples)
+        parts += [f"times from {schema.time_column!r}"] * bool(schema.time_column)
+        parts += [f"not used: {listing(unused, 6)}"] * bool(unused)
+    count = f"{len(examples):,} example" + "s" * (len(examples) > 1)
+    tell(f"Read {count} from {table.name}: {'; '.join(parts)}.")
+    labels = {str(example.target) for example in examples if schema.task == "class"}
+    if not options.task and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):
+        tell("The labels are whole numbers, read as classes. For a scale: --task score.")

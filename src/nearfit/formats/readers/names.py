@@ -1,0 +1,112 @@
+"""The names that people give their columns."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from nearfit.core.records import Kind
+from nearfit.formats.readers.cells import as_items
+from nearfit.formats.readers.options import Column, as_columns
+from nearfit.formats.readers.table import Request, Table, grouped, is_blank, listing, refusal
+
+INPUT_FIELDS: dict[Kind, tuple[str, ...]] = {
+    "text": ("text",),
+    "pair": ("text", "text_pair"),
+    "image": ("image",),
+    "vector": ("vector",),
+}
+ANSWER_FIELDS = ("confidence", "evidence_ids", "no_answer")
+PARTIAL = "partial"  # This column says which rows have only some of their entities marked.
+IMAGE_DATA = "image_data"  # An export's `image` is only a name; this column holds the bytes.
+
+# The names below are in the form that `fold` gives.
+PAIRS = (
+    ("text", "textpair"),
+    *((f"{name}1", f"{name}2") for name in ("text", "sentence", "question")),
+    *((f"{name}a", f"{name}b") for name in ("text", "sentence")),
+    ("question", "sentence"),
+    ("premise", "hypothesis"),
+)
+# A name in an earlier group wins over any in a later one.
+INPUTS: tuple[dict[str, Kind], ...] = (
+    {"text": "text", "image": "image", "vector": "vector"},
+    {"tokens": "text", "words": "text", "tokenizedtext": "text"},
+    {
+        **dict.fromkeys(("sentence", "utterance", "message", "body", "content"), "text"),
+        **dict.fromkeys(("review", "essay", "tweet", "comment", "query", "question"), "text"),
+        **dict.fromkeys(("description", "document", "texts"), "text"),
+        **dict.fromkeys(("img", "imagepath", "photo", "picture"), "image"),
+        **dict.fromkeys(("embedding", "embeddings", "features"), "vector"),
+    },
+)
+LABELS = (
+    ("label", "labels", "entities", "spans", "nertags", "ents"),
+    ("category", "class", "intent", "target", "sentiment", "topic", "tag", "tags", "value"),
+    ("categories", "score", "rating", "grade", "ner"),
+)
+SPANS = ("entities", "spans", "nertags", "ents", "ner", "tags")  # never a bare name's type
+IDS = ("id", "idx", "index", "key", "meta", "unnamed0", "indexlevel0")
+
+TOKEN_NAMES = {"text", "token", "tokens", "word", "words"}
+INPUT_NAMES, LABEL_NAMES = set(chain(*INPUTS)), set(chain(*LABELS))
+# An object with one of these is a single record.
+WHOLE_FIELDS = {"nlu", "rasa_nlu_data", "tokenized_text", "projectFileVersion"}
+_KNOWN = {*chain(*PAIRS), *INPUT_NAMES, *LABEL_NAMES, *IDS}
+
+
+def fold(name: Any) -> str:
+    """Drop what people vary in a name: case, spaces, and the number that `distinct` adds."""
+    return re.sub(r" \(column \d+\)$|[\s_:\ufeff\u200b-]+", "", str(name)[:500]).casefold()
+
+
+@lru_cache(maxsize=4)
+def by_fold(columns: tuple[str, ...]) -> dict[str, list[str]]:
+    return grouped(columns, fold)
+
+
+def find_columns(table: Table, wanted: Column) -> list[str]:
+    """Give the column with this name or number; or all of them, if the name is repeated."""
+    columns = table.columns
+    matches = by_fold(columns).get(fold(wanted), []) if isinstance(wanted, str) else []
+    if wanted in matches and not any(m.startswith(f"{wanted} (column") for m in matches):
+        return [str(wanted)]
+    if matches or (str(wanted).isdecimal() and 1 <= int(wanted) <= len(columns)):
+        return matches or [columns[int(wanted) - 1]]
+    choices = f"Its columns are {listing(columns, 40)}; give a name, or a number from 1."
+    raise refusal(f"{table.name} has no column {wanted!r}. {choices}")
+
+
+def distinct(header: Iterable[Any]) -> tuple[str, ...]:
+    """Name columns by their header; a blank one by its number, and a repeated one by both."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = str(number) if is_blank(cell) else str(cell).strip()
+        names[f"{name} (column {number})" if name in names else name] = None
+    return tuple(names)
+
+
+def numbered(width: int) -> tuple[str, ...]:
+    return tuple(str(number) for number in range(1, width + 1))
+
+
+def asked_labels(request: Request) -> Sequence[Column]:
+    """Give the label columns that the user named, now or when the model was fitted."""
+    remembered = request.schema.label_column if request.schema else None
+    return as_columns(request.options.label) or as_items(remembered)
+
+
+def asked_names(request: Request) -> set[str]:
+    """Give the names of all columns that the user named, now or when the model was fitted."""
+    options, schema = request.options, request.schema
+    names = [*options.inputs, *asked_labels(request), options.id, options.time]
+    names += as_columns(options.meta)
+    if schema:
+        names += [*schema.input_columns, schema.label_column, schema.key_column, schema.time_column]
+    return {fold(name) for name in names if isinstance(name, str) and not name.isdecimal()}
+
+
+def known_names(request: Request) -> set[str]:
+    more = ("name", "type", *TOKEN_NAMES) if request.task == "entities" else ()
+    return _KNOWN.union(asked_names(request), more)

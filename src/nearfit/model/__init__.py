@@ -1,0 +1,1 @@
+"""What answers: tasks, the memory, the estimator, and one prediction."""

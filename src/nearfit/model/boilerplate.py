@@ -1,0 +1,77 @@
+"""Find the text that an input shares with stored ones and that is beside the point.
+
+A footer, a banner or a quoted reply can outweigh the message, and make any two texts that have it
+neighbours. But shared text may also be the message, as in a near copy or a template.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from nearfit.core.records import Input
+from nearfit.model.estimator.local import Neighbours
+from nearfit.model.estimator.superseding import SEARCHED
+from nearfit.model.snapshot import Snapshot
+
+_PIECE = re.compile(r"(?:[^\n.!?]|[.!?](?=\S))+[.!?]?")  # a sentence, or a line
+SHORTEST = 60  # characters that are shared; fewer cannot outweigh a message
+FEWEST_WORDS = 3  # of a message
+LOOKED_AT = 3  # nearest examples. If shared text matters, they are among those that have it.
+
+
+def _pieces(text: str) -> list[str]:
+    return [
+        piece for found in _PIECE.findall(text) if (piece := " ".join(found.lstrip("> ").split()))
+    ]
+
+
+def messages(
+    snapshot: Snapshot, inputs: Sequence[Input], near: Neighbours | None
+) -> dict[int, str]:
+    """Give the inputs that have boilerplate, without it, by their places."""
+    if not near or snapshot.store.schema.kind != "text" or snapshot.base.output.by_word:
+        return {}
+    long = {n: _pieces(t) for n, t in enumerate(inputs) if isinstance(t, str) and len(t) > SHORTEST}
+    if not (long := {number: pieces for number, pieces in long.items() if pieces[1:]}):
+        return {}
+    serials = snapshot.view.units.serials(near.units[list(long), :LOOKED_AT]).tolist()
+    stored = snapshot.store.by_serial({serial for row in serials for serial in row})
+    theirs = {serial: _pieces(str(example.input)) for serial, example in stored.items()}
+    found = {}
+    for (number, pieces), row in zip(long.items(), serials, strict=True):
+        others = [theirs.get(serial, []) for serial in row]
+        other = max(others, key=lambda other: sum(map(len, {*other} & {*pieces})))
+        shared = {*other} & {*pieces}
+        message, rest = (" ".join(p for p in own if p not in shared) for own in (pieces, other))
+        common = [piece for piece in pieces if piece in shared]
+        said = min(len(message.split()), len(rest.split())) >= FEWEST_WORDS
+        if (
+            said
+            and sum(map(len, common)) >= SHORTEST
+            and _is_boilerplate(snapshot, common, [message, rest])
+        ):
+            found[number] = message
+    return found
+
+
+def _is_boilerplate(snapshot: Snapshot, shared: Sequence[str], messages: Sequence[str]) -> bool:
+    """It is, if the examples that lack it are more like the rest of either text than like it."""
+    base, units, mark = snapshot.base, snapshot.view.units, max(shared, key=len)
+    blocks = base.encoder.encode(base.encoder.items([" ".join(shared), *messages]), every=False)
+    cosines, nearest = units.nearest(base.features.join(blocks), SEARCHED)
+    visible = np.flatnonzero(units.visible)
+    serials = [
+        units.serials(own).tolist()
+        for own in (nearest[0], visible[:: len(visible) // SEARCHED + 1])
+    ]
+    examples = snapshot.store.by_serial({*serials[0], *serials[1]})
+    holders = {s: e.target for s, e in examples.items() if mark in " ".join(str(e.input).split())}
+    if 2 * sum(serial in holders for serial in serials[1]) > len(serials[1]):
+        return False  # Most examples have it, and so the fits have learnt to pass over it.
+    agreeing = max(Counter(holders.values()).values(), default=0)
+    if agreeing > LOOKED_AT and 4 * agreeing > 3 * len(holders):
+        return False  # It is a template, which tells the answer.
+    lacking = cosines[0][[serial not in holders for serial in serials[0]]]
+    return bool(cosines[1:, 0].max() > lacking.max(initial=0))

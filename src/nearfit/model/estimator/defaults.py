@@ -1,0 +1,23 @@
+"""The weights that were fitted once, on public training sets, by `python -m benchmarks.defaults`.
+
+Those of the signals serve until held-out examples move them.
+"""
+
+from nearfit.model.tasks.output import Output
+
+FROZEN = {
+    "class": {"local": 2.31, "log_local": 0.5, "centre": 6.29, "global": 0.41, "rest": 0.61},
+    "multilabel": {"local": 8.1, "log_local": 0.24, "global": 0.35, "bias": -1.43},
+    "entities": {"local": 2.72, "global": 0.84},
+    "score": {"local": 0.4, "global": 0.2},  # Not fitted: a few scores are a noisy guide.
+}
+# Of `superseding.drift_terms`, in the log odds that a label's meaning has moved.
+DRIFT = (-21.05, 10.41, -3.36, -0.59, -2.27, -0.71, 3.5)
+# The base's share in the logits. A user's own model has seen far more than the memory holds.
+OF_THE_BASE = {"unused": 0.0, "trained": 0.3, "kept": 0.8}
+
+
+def default_weights(output: Output, origin: str) -> dict[str, float]:
+    share = OF_THE_BASE[origin]
+    weights = {name: weight * (1 - share) for name, weight in FROZEN[output.task].items()}
+    return weights | {"base": share, "rest": FROZEN[output.task].get("rest", 0.0)}

@@ -1,0 +1,121 @@
+"""The estimator, for every task: search, fit locally, rank, and let corrections supersede."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from nearfit.core import threads
+from nearfit.core.arrays import Floats, Ints
+from nearfit.model.estimator.knowledge import Knowledge
+from nearfit.model.estimator.local import K, Neighbours, local_fit
+from nearfit.model.estimator.ranking import Priors, Signals, signals
+from nearfit.model.estimator.settings import Scorer
+from nearfit.model.estimator.superseding import SEARCHED, Neighbourhood, superseded
+
+T = TypeVar("T")
+
+QUERIES_AT_ONCE = 256
+MOST_SMOOTHING = 0.12  # of a sure score. The default weights rest on other data than these few.
+FEWEST_TO_SPLIT = 16  # queries for each thread
+
+
+def in_blocks(count: int, work: Callable[[Ints], T]) -> Sequence[T]:
+    """Work on the numbers up to `count`, a block at a time, in as many threads as pay."""
+    parts = max(-(-count // QUERIES_AT_ONCE), 1)
+    if count >= 2 * FEWEST_TO_SPLIT:  # Each thread gets as many blocks.
+        parts = min(parts + -parts % threads.count(), count // FEWEST_TO_SPLIT)
+    if parts == 1:
+        return [work(np.arange(count))]
+    return threads.in_parallel(work, np.array_split(np.arange(count), parts))
+
+
+def measured(
+    known: Knowledge, queries: Floats, priors: Priors, k: int = K
+) -> tuple[Signals, Neighbours]:
+    """Give the signals for some queries, and their neighbours."""
+    nearest = known.units.nearest(queries, max(k + 1, SEARCHED))
+    of_names = None if known.names is None else queries @ known.names.T
+    names = None if known.names is None or of_names is None else (known.names, of_names)
+    near, local = local_fit(known.units, known.columns, nearest, names, k)
+    return signals(known, queries, priors, near, local, of_names), near
+
+
+def estimate(
+    known: Knowledge, queries: Floats, priors: Priors, scorer: Scorer, k: int = K
+) -> tuple[Floats, Neighbours]:
+    """Give the probabilities or numbers [U, C], and each neighbour's part in them."""
+
+    def of_block(block: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+        measures, near = measured(known, queries[block], priors.of(block), k)
+        estimates = measures.estimates(known.columns.output, scorer.weights, scorer.familiar)
+        estimates = _never_certain(estimates, known)
+        shares = supersede(estimates, known, queries[block], near)
+        parts = known.say * near.weights * (1 - shares.sum(1, keepdims=True)) + shares
+        near = replace(near, weights=parts).first(k)
+        return estimates, near.units, near.cosines, near.weights
+
+    blocks = in_blocks(len(queries), of_block)
+    estimates, *near = map(np.concatenate, zip(*blocks, strict=True)) if blocks[1:] else blocks[0]
+    return estimates, Neighbours(*near)
+
+
+def _never_certain(estimates: Floats, known: Knowledge) -> Floats:
+    """By Laplace's rule, n examples and names cannot support a score above (n + 1) / (n + 2)."""
+    output, count = known.columns.output, len(known.memory) + known.columns.count
+    if not output.per_label:
+        return estimates
+    # The fourth power leaves alone the scores that are far from 1.
+    tops = estimates.max(1, keepdims=True, initial=0) if output.exclusive else estimates
+    even = 1 / known.columns.count if output.exclusive else 0.5
+    return estimates + min(MOST_SMOOTHING, 2 / (count + 2)) * tops**4 * (even - estimates)
+
+
+def supersede(
+    estimates: Floats, known: Knowledge, queries: Floats, near: Neighbours, near_copies: bool = True
+) -> Floats:
+    """Move the estimates in place, and give each neighbour's share in that."""
+    stored, units = known.units, near.units
+
+    def plain(query: int, vectors: Floats) -> Floats | None:
+        if not known.unwhitened:
+            return None
+        points = known.unwhitened(np.vstack([queries[query], vectors]))
+        return 1 - points[1:] @ points[0]
+
+    if not known.filtered:
+        around = Neighbourhood(
+            1 - near.cosines,
+            stored.times(units),
+            stored.codes[units],
+            stored.values[units],
+            lambda query, places: stored.gather(units[query, places]),
+            plain,
+            known.count_before,
+        )
+        return superseded(estimates, around, known.columns, near_copies)
+    # Everybody else's examples count as older than the customer's. They only show where the
+    # customer departs from the shared meaning of a label.
+    memory, count = known.memory, units.shape[1]
+    cosines, shared = memory.nearest(queries, SEARCHED if count else 0)
+    cosines[np.isin(memory.keys[shared], stored.keys[units])] = -1
+    order = np.argsort(-np.hstack([near.cosines, cosines]), 1, kind="stable")[:, :SEARCHED]
+    order = order[:, : max(count, shared.shape[1])]
+
+    def merged(ours: Floats, theirs: Floats) -> Floats:
+        return np.concatenate([ours, theirs], 1)[np.arange(len(order))[:, None], order]
+
+    both = merged(memory.keys.searchsorted(stored.keys[units]), shared)
+    around = Neighbourhood(
+        1 - merged(near.cosines, cosines),
+        merged(stored.times(units), np.full(shared.shape, -1.0)),
+        memory.codes[both],
+        memory.values[both],
+        lambda query, places: memory.gather(both[query, places]),
+        plain,
+        lambda column, time: np.inf,
+    )
+    shares = np.zeros((len(order), count + shared.shape[1]), np.float32)
+    np.put_along_axis(shares, order, superseded(estimates, around, known.columns), 1)
+    return shares[:, :count]

@@ -1,0 +1,65 @@
+"""The stored examples' blocks: from the cache, and else from the encoder and into the cache."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from nearfit.core.arrays import Floats
+from nearfit.core.progress import progress
+from nearfit.model.memory.keys import keys_of
+from nearfit.model.tasks.columns import Columns, coded
+from nearfit.model.tasks.output import Output
+from nearfit.store.cache import Arrays, Cache
+from nearfit.store.examples import Store
+from nearfit.store.labels import Labels
+from nearfit.store.queries import PAGE
+
+
+class Encoding(Protocol):
+    """What a memory needs of its base."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def output(self) -> Output: ...
+
+    @property
+    def screens_words(self) -> bool: ...
+
+    def columns(self, labels: Labels) -> Columns: ...
+
+    def encoded(self, inputs: Sequence[Any], advance: Callable[[int], Any]) -> Iterator[Arrays]: ...
+
+    def vectors(self, cached: Arrays) -> Floats: ...
+
+
+def stored_blocks(
+    base: Encoding, store: Store, cache: Cache, low: int, clock: int, ready: Mapping[int, Arrays]
+) -> Iterator[tuple[int, Arrays]]:
+    """Yield the units of the serials above `low`, each lot with the serial that it reaches.
+
+    `ready` spares encoding some serials again.
+    """
+    if low + 1 not in ready:
+        for low, cached in cache.read(low, clock):  # noqa: B020  It goes on from there.
+            yield low, cached
+    if low >= clock:
+        return
+    with progress("Encoding", max(0, store.count(low) - len(ready)), "examples") as bar:
+        while low < clock:
+            with store.db.reading():
+                page, ids = store.between(low, clock, PAGE), store.labels.read().ids
+            if not page:
+                break
+            inputs = [example.input for serial, example in page.items() if serial not in ready]
+            fresh = base.encoded(inputs, bar.update)
+            parts = [ready.get(serial) or next(fresh) for serial in page]
+            spans, targets = [own["spans"] for own in parts], [e.target for e in page.values()]
+            new = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
+            new["keys"] = keys_of(list(page), [*map(len, spans)])
+            new["codes"], new["values"] = coded(base.output, targets, spans, ids)
+            cache.write(low, max(page), new)
+            low = max(page)
+            yield low, new

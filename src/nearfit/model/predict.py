@@ -1,0 +1,281 @@
+"""One prediction, from top to bottom: encode, estimate, decode."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from nearfit.core import threads
+from nearfit.core.arrays import Floats, normalize
+from nearfit.core.errors import InputError
+from nearfit.core.plan import Plan
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import Input, labels_of, relabelled
+from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
+from nearfit.model import boilerplate
+from nearfit.model import margins as trust
+from nearfit.model.base import INPUTS_AT_ONCE
+from nearfit.model.estimator import estimator, local, screening
+from nearfit.model.estimator.documents import across_sentences
+from nearfit.model.estimator.local import Neighbours
+from nearfit.model.estimator.ranking import Priors
+from nearfit.model.evidence import evidence_of, overridden, with_mentions
+from nearfit.model.snapshot import Snapshot
+from nearfit.model.tasks.output import Calibration
+
+log = logging.getLogger("nearfit")
+
+CHARACTERS_AT_ONCE = 200_000
+
+
+@dataclass
+class Estimates:
+    values: Floats  # [U, C]
+    rungs: list[str]  # for each input, the last step that shaped them
+    late: list[bool]  # for each input, whether its time ran out
+    near: Neighbours | None = None
+
+
+class GradientSteps(Protocol):
+    """The methods that train a copy of the base. They need torch, so the caller brings them."""
+
+    def answers(
+        self, snapshot: Snapshot, inputs: Sequence[Input], plan: Plan
+    ) -> Iterator[Prediction]: ...
+
+    def refine(
+        self,
+        snapshot: Snapshot,
+        values: Floats,
+        near: Neighbours,
+        items: Sequence[Item],
+        plan: Plan,
+    ) -> list[bool | None]: ...
+
+
+def require_labels(snapshot: Snapshot) -> None:
+    if not snapshot.view.columns.count:
+        raise InputError("The model has no labels left. Add an example or a label first.")
+
+
+def predict(
+    snapshot: Snapshot, inputs: Sequence[Input], plan: Plan, steps: GradientSteps | None = None
+) -> list[Prediction]:
+    require_labels(snapshot)
+    real = [value for value in inputs if not is_blank(value)]
+    if steps and plan.method in ("paper", "full") and len(snapshot.view.units) and real:
+        found = steps.answers(snapshot, real, plan)
+    else:
+        found = (a for chunk in chunks(real) for a in _answers(snapshot, chunk, plan, steps))
+    task = snapshot.store.schema.task
+    with threads.one_blas_thread:
+        answers = [
+            Prediction(task, no_answer="blank") if is_blank(value) else next(found)
+            for value in inputs
+        ]
+    if not plan.max_error:
+        return answers
+    sure = are_sure(snapshot, answers, plan.max_error)
+    return [answer if ok else answer.withheld() for answer, ok in zip(answers, sure, strict=True)]
+
+
+def are_sure(snapshot: Snapshot, answers: Sequence[Prediction], max_error: float) -> list[bool]:
+    """Each answer is held to the threshold of whatever gave it."""
+    least = {
+        rung: snapshot.scorer(rung).least_score(max_error) for rung in {a.rung for a in answers}
+    }
+    return [answer.score is None or answer.score >= least[answer.rung] for answer in answers]
+
+
+def _answers(
+    snapshot: Snapshot, inputs: Sequence[Input], plan: Plan, steps: GradientSteps | None
+) -> list[Prediction]:
+    encoder = snapshot.base.encoder
+    items = encoder.items(inputs)
+    found = _from_the_words(snapshot, inputs, items, plan) if plan.method == "fast" else {}
+    if rest := [number for number in range(len(items)) if number not in found]:
+        every = bool(snapshot.base.global_fit) and plan.method not in ("base", "vote")
+        blocks = encoder.encode(left := [items[n] for n in rest], every)
+        answers, estimates = from_blocks(
+            snapshot, asked := [inputs[n] for n in rest], left, blocks, plan, steps
+        )
+        if plan.method != "vote" and (
+            messages := boilerplate.messages(snapshot, asked, estimates.near)
+        ):
+            left = encoder.items(texts := list(messages.values()))
+            again = from_blocks(snapshot, texts, left, encoder.encode(left, every), plan, steps)[0]
+            for number, answer in zip(messages, again, strict=True):
+                answers[number] = answer.having(base=answers[number].base)
+        found |= zip(rest, answers, strict=True)
+    if plan.method not in ("base", "vote"):  # A stored example with the very same input wins.
+        view, ids = snapshot.view, snapshot.view.columns.labels.ids
+        for number, twin in snapshot.store.identical(inputs, view.clock, view.among).items():
+            target: Any = twin.target
+            for name in {*labels_of(target)} - {*ids} if plan.labels else ():
+                target = relabelled(target, name, None)
+            exact = snapshot.base.output.certain(target, twin.input, ids, snapshot.settings.repeats)
+            found[number] = overridden(exact, found[number], twin, plan.evidence)
+    return [found[number] for number in range(len(items))]
+
+
+def from_blocks(
+    snapshot: Snapshot,
+    inputs: Sequence[Input],
+    items: Sequence[Item],
+    blocks: Blocks,
+    plan: Plan,
+    steps: GradientSteps | None = None,
+) -> tuple[list[Prediction], Estimates]:
+    columns = snapshot.view.columns
+    base, found = estimate(snapshot, inputs, items, blocks, plan, steps)
+    answers = bases = columns.answers(base, inputs, items, snapshot.settings.base.calibration)
+    if (rung := found.rungs[0]) != "base":
+        calibration = snapshot.scorer(rung).calibration
+        calibration = Calibration(cut=calibration.cut) if rung == "vote" else calibration
+        answers = columns.answers(found.values, inputs, items, snapshot.scaled(calibration))
+    return _finished(snapshot, answers, bases, items, found, plan.evidence), found
+
+
+def _finished(
+    snapshot: Snapshot,
+    answers: Sequence[Prediction],
+    bases: Sequence[Prediction],
+    items: Sequence[Item],
+    found: Estimates,
+    count: int,
+) -> list[Prediction]:
+    """Add to each answer its evidence, and what else is known of it."""
+    if snapshot.base.output.by_word:
+        answers = with_mentions(snapshot, answers, items, found.near, found.values, count)
+        evidence = [answer.evidence for answer in answers]
+    else:
+        evidence = evidence_of(snapshot, found.near, len(answers), count)
+    margins = trust.margins(snapshot, answers, found.values, found.near)
+    rows = (
+        answers,
+        bases,
+        evidence,
+        found.rungs,
+        found.late,
+        margins,
+        trust.nearness(items, found.near),
+    )
+    return [
+        answer.having(
+            base=base,
+            evidence=shown,
+            rung=rung,
+            stopped_early=late,
+            margin=margin,
+            nearness=nearness,
+        )
+        for answer, base, shown, rung, late, margin, nearness in zip(*rows, strict=True)
+    ]
+
+
+def estimate(
+    snapshot: Snapshot,
+    inputs: Sequence[Input],
+    items: Sequence[Item],
+    blocks: Blocks,
+    plan: Plan,
+    steps: GradientSteps | None = None,
+) -> tuple[Floats, Estimates]:
+    """Give the base's estimate, and that of the method, as far as there is time for it."""
+    model, view, count = snapshot.base, snapshot.view, len(items)
+    base = view.columns.from_head(model.head.logits(blocks, items))
+    found = Estimates(base, ["base"] * count, [False] * count)
+    if plan.method == "vote" and len(view.units):
+        stored = snapshot.in_last_layer()
+        near = local.vote(stored, normalize(blocks[LAST]), plan.k or local.VOTERS)
+        votes = local.weighted_targets(stored, view.columns, near.units, near.weights)
+        return base, Estimates(votes, ["vote"] * count, found.late, near)
+    if plan.method in ("base", "vote", "paper", "full"):
+        return base, found
+    if not (len((known := snapshot.knowledge()).memory) or view.columns.labels.descriptions):
+        return base, found
+    if not snapshot.pace.allows(len(base), plan.deadline):
+        return base, replace(found, late=[True] * count)
+
+    began, queries = time.monotonic(), model.features.join(blocks)
+    priors = Priors(None if snapshot.settings.origin == "unused" else base)
+    if model.global_fit:
+        fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
+        priors = Priors(priors.base, view.columns.from_global(fitted))
+    scorer, k = snapshot.scorer("local"), plan.k or local.K
+    if model.output.by_word and priors.global_fit is not None:
+        unseen = view.derived("unseen", lambda: screening.unseen_entities(view.units))
+        shares = screening.shares(items, priors.global_fit, queries, unseen)
+        asked = np.flatnonzero(shares)
+        values, near = estimator.estimate(known, queries[asked], priors.of(asked), scorer, k)
+        values = across_sentences(screening.blended(priors.global_fit, shares, values), items)
+        near = near.spread(asked, shares)
+    else:
+        values, near = estimator.estimate(known, queries, priors, scorer, k)
+    found = Estimates(values, ["local"] * count, found.late, near if len(view.units) else None)
+    snapshot.pace.record(len(base), began)
+    if steps and plan.method in ("top", "all") and found.near and model.tunable:
+        tuned = steps.refine(snapshot, values, near, items, plan)
+        found.rungs = [plan.method if done else "local" for done in tuned]
+        found.late = [done is None for done in tuned]
+    return base, found
+
+
+@cache
+def _warn_of_no_words(base: str, has_words: bool) -> None:
+    log.warning(
+        "`fast` answers as `single` does here, since %s",
+        "no held-out examples have set its threshold. With 80 examples, `nearfit tune` sets it."
+        if has_words
+        else "this model has no quicker way to read its inputs.",
+    )
+
+
+def _from_the_words(
+    snapshot: Snapshot, inputs: Sequence[Input], items: Sequence[Item], plan: Plan
+) -> dict[int, Prediction]:
+    """Run the estimator on the words out of context, with no layer, and keep its sure answers."""
+    base, settings = snapshot.base, snapshot.settings
+    if not settings.words:
+        _warn_of_no_words(snapshot.name, WORDS in base.features.shares)
+    if not settings.words or not len(snapshot.view.units) or snapshot.view.shared is not None:
+        return {}
+    queries = base.features.only(WORDS).join(base.encoder.words(items))
+    values, near = estimator.estimate(
+        snapshot.knowledge(WORDS), queries, Priors(), settings.words, plan.k or local.K
+    )
+    calibration = snapshot.scaled(settings.words.calibration)
+    answers = snapshot.view.columns.answers(values, inputs, items, calibration)
+    least = max(settings.words_from, settings.words.least_score(plan.max_error or 1))
+    padded = boilerplate.messages(snapshot, inputs, near)
+    if not (
+        safe := [n for n, a in enumerate(answers) if (a.score or 0) > least and n not in padded]
+    ):
+        return {}
+    found = Estimates(values[safe], ["words"] * len(safe), [False] * len(safe), near.of(safe))
+    skipped = [Prediction(base.output.task, no_answer="skipped")] * len(safe)
+    answers, items = [answers[n] for n in safe], [items[n] for n in safe]
+    return dict(
+        zip(safe, _finished(snapshot, answers, skipped, items, found, plan.evidence), strict=True)
+    )
+
+
+def _texts(value: Input) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value if isinstance(value, tuple) else ()
+
+
+def is_blank(value: Input) -> bool:
+    return bool(texts := _texts(value)) and not any(text.strip() for text in texts)
+
+
+def chunks(inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
+    first = size = 0
+    for number, value in enumerate(inputs, 1):
+        size += sum(map(len, _texts(value)))
+        if number - first == INPUTS_AT_ONCE or size > CHARACTERS_AT_ONCE or number == len(inputs):
+            yield inputs[first:number]
+            first, size = number, 0

@@ -1,0 +1,1 @@
+"""The published tagger's head, which runs on torch."""

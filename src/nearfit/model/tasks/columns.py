@@ -1,0 +1,129 @@
+"""Line up stored targets and the base's head with the labels that a model has now."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints, sigmoid
+from nearfit.core.predictions import Prediction
+from nearfit.encoders.encoder import Item
+from nearfit.model.tasks.output import Calibration, Output, confidence_terms
+from nearfit.store.labels import Labels
+
+PADDING = -1
+
+
+def coded(
+    output: Output, targets: Sequence[Any], spans: Sequence[Ints], ids: Mapping[str, int]
+) -> tuple[Ints, Floats]:
+    """Give the targets of examples' units, by label id: codes [U, W] and their value [U]."""
+    rows, values = [], []
+    for target, places in zip(targets, spans, strict=True):
+        rows += (own := output.codes(target, places, ids))
+        values += output.values(target, own)
+    width = max([1, *map(len, rows)])
+    codes = np.array([row + [PADDING] * (width - len(row)) for row in rows], dtype=np.int32)
+    return codes.reshape(-1, width), np.array(values, dtype=np.float32)
+
+
+def all_codes(output: Output, labels: Labels) -> list[int]:
+    parts = range(output.per_label)
+    own = [output.code(number, part) for number in labels.ids.values() for part in parts]
+    return [*range(output.leading), *own]
+
+
+class Columns:
+    def __init__(
+        self, output: Output, labels: Labels, head: Sequence[int], fitted: Sequence[int] = ()
+    ) -> None:
+        """`head` and `fitted` are the codes of the base's columns, and of the global fit's."""
+        self.output, self.labels = output, labels
+        codes = all_codes(output, labels)
+        self.count = len(codes)
+        # A removed label's units go to a spare last column, or for words to "outside".
+        highest = max([0, *labels.ids.values(), *labels.merged])
+        self._table = np.full(output.code(highest + 1) + 1, 0 if output.by_word else self.count)
+        self._table[codes] = range(self.count)
+        for old, new in labels.merged.items():
+            for part in range(output.per_label):
+                self._table[output.code(old, part)] = self._table[output.code(new, part)]
+        self._head, self._fitted = (
+            self.of(np.array(own, dtype=int)[:, None])[:, 0] for own in (head, fitted)
+        )
+        self.novel = ~np.isin(np.arange(self.count), self._head)  # to the base
+        self.in_global = np.isin(np.arange(self.count), self._fitted)
+
+    def of(self, codes: Ints) -> Ints:
+        # [..., W] -> [..., W]
+        columns = self._table[np.minimum(codes, len(self._table) - 1)]
+        if codes.shape[-1] > 1:  # Two labels of one unit may have been merged.
+            columns.sort()
+            columns[..., 1:][columns[..., 1:] == columns[..., :-1]] = self.count
+        return columns
+
+    def scale(self, codes: Ints, values: Floats) -> Sequence[float]:
+        """Give what these targets say of the range that answers must keep to."""
+        return self.output.scale((self.of(codes) < self.count).sum(1), values)
+
+    def among(self, chosen: Ints, codes: Ints) -> Ints:
+        """Say which units have one of the chosen columns."""
+        return np.asarray(np.append(chosen, False)[self.of(codes)].any(-1))
+
+    def _sums(self, columns: Ints, amounts: Floats) -> Floats:
+        # [Q, N], [Q, N] -> [Q, C]
+        count, width = len(amounts), self.count + 1
+        places = columns + np.arange(0, count * width, width)[:, None]
+        sums = np.bincount(places.ravel(), amounts.ravel(), count * width)
+        return sums.reshape(count, width)[:, :-1].astype(np.float32)
+
+    def weighted(self, codes: Ints, amounts: Floats) -> Floats:
+        """Sum the targets of each query's neighbours."""
+        # [Q, K, W], [Q, K] -> [Q, C]
+        queries, k, width = codes.shape
+        return self._sums(self.of(codes).reshape(queries, k * width), amounts.repeat(width, 1))
+
+    def dense(self, codes: Ints, values: Floats) -> Floats:
+        return self.weighted(codes[:, None], values[:, None])
+
+    def targets(self, targets: Sequence[Any], items: Sequence[Item]) -> Floats:
+        return self.dense(*coded(self.output, targets, [i.spans for i in items], self.labels.ids))
+
+    def from_head(self, logits: Floats) -> Floats:
+        """Give the base's estimate. It is zero for the labels that the base does not know."""
+        # [U, H] -> [U, C]
+        if self.output.exclusive and self.count and self.novel.all():  # Then it prefers none.
+            return np.full((len(logits), self.count), 1 / self.count, np.float32)
+        return self._lined_up(self._head, self.output.activate(logits))
+
+    def from_global(self, estimates: Floats) -> Floats:
+        return self._lined_up(self._fitted, estimates)
+
+    def _lined_up(self, columns: Ints, estimates: Floats) -> Floats:
+        sums = self._sums(columns, estimates)
+        if self.output.exclusive:
+            return sums / np.maximum(sums.sum(1, keepdims=True), 1e-30)
+        return np.minimum(sums, 1) if self.output.per_label else sums
+
+    def to_head(self, targets: Floats) -> Floats:
+        # [U, C] -> [U, H]
+        return np.pad(targets, ((0, 0), (0, 1)))[:, self._head]
+
+    def answers(
+        self,
+        estimates: Floats,
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        calibration: Calibration,
+    ) -> list[Prediction]:
+        """Calibrate the estimates, and decode them into an answer for each input."""
+        probabilities, first, found = self.output.calibrated(estimates, calibration), 0, []
+        for value, item in zip(inputs, items, strict=True):
+            own = probabilities[first : (first := first + len(item))]
+            found.append(self.output.answer(own, value, item.spans, self.labels.ids, calibration))
+        if not calibration.confidence:
+            return found
+        scores = np.array([answer.score for answer in found])
+        terms = confidence_terms(scores, np.array([*map(len, items)]))
+        chances = sigmoid(terms @ calibration.confidence).tolist()
+        return [answer.having(score=chance) for answer, chance in zip(found, chances, strict=True)]

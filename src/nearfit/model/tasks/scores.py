@@ -1,0 +1,84 @@
+"""A number for an input: a grade on a scale, or any real amount."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints
+from nearfit.core.predictions import Prediction
+from nearfit.model.tasks.output import Calibration, Output
+
+MOST_STRETCH = 1.25
+
+
+class Scores(Output):
+    task = "score"
+    exclusive = False
+    leading, per_label = 1, 0
+    head_penalty = 0.5
+
+    def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
+        return [[0]]
+
+    def values(self, target: Any, codes: list[list[int]]) -> list[float]:
+        return [target]
+
+    def scale(self, sizes: Ints, values: Floats) -> Sequence[float]:
+        if not len(values):
+            return ()
+        return float(values.min()), float(values.max()), float((values == values.round()).all())
+
+    def activate(self, logits: Floats) -> Floats:
+        return logits
+
+    def losses(self, logits: Floats, targets: Floats) -> tuple[Floats, Floats]:
+        return np.square(logits - targets).sum(1) / 2, logits - targets
+
+    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+        return 0, estimates, 1
+
+    def calibrate(self, estimates: Floats, targets: Floats) -> Calibration:
+        return Calibration()
+
+    def decide(
+        self, estimates: Floats, targets: Floats, calibration: Calibration, ids: Sequence[int]
+    ) -> Calibration:
+        """Stretch grades to the spread of real ones: least squares avoids a scale's ends."""
+        if (targets != targets.round()).any() or not estimates.std() > 0:
+            return calibration
+        stretch = float((targets.std() / estimates.std()).clip(1, MOST_STRETCH))
+        return replace(calibration, power=stretch, bias=(1 - stretch) * float(estimates.mean()))
+
+    def certainty(self, probabilities: Floats) -> Floats:
+        return np.zeros(len(probabilities))
+
+    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+        return np.abs(probabilities - targets)[:, 0]
+
+    def suspicions(self, doubts: Floats) -> Floats:
+        """Give the chance that ten usual errors are all smaller, where that is over a half."""
+        usual = max(1e-30, math.sqrt(2 * np.square(doubts).mean()))
+        chances = np.array([math.erf(doubt / usual) ** 10 for doubt in doubts.tolist()])
+        return chances * (chances > 0.5)
+
+    def answer(
+        self,
+        probabilities: Floats,
+        value: Any,
+        spans: Ints,
+        ids: Mapping[str, int],
+        calibration: Calibration,
+    ) -> Prediction:
+        number = float(probabilities[0, 0])
+        if calibration.scale:
+            lowest, highest, whole = calibration.scale
+            number = min(max(float(round(number)) if whole else number, lowest), highest)
+        return Prediction(self.task, value=number)
+
+    def certain(
+        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+    ) -> Prediction:
+        return Prediction(self.task, value=target)

@@ -1,0 +1,173 @@
+"""Fit the signals' weights and the calibration to held-out examples, and count their errors."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearfit.core.arrays import Floats, Ints, sigmoid
+from nearfit.core.optimize import minimize
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import Example
+from nearfit.encoders.encoder import Item
+from nearfit.model.estimator.ranking import SIGNALS, Signals
+from nearfit.model.estimator.screening import blended
+from nearfit.model.estimator.settings import Scorer
+from nearfit.model.tasks.columns import Columns
+from nearfit.model.tasks.output import Calibration, Output, confidence_terms
+
+DOUBT = 0.4  # of a default weight: by how much it may be off, in logits for its signal's spread
+RARE = 0.01  # a share of inputs
+ALLOWED_LOSS = 0.002  # of accuracy, for `fast` against `single`
+LEAST_FOR_WORDS = 0.9  # so that one correction is enough to send its like to the encoder
+
+
+def fitted_weights(
+    output: Output,
+    signals: Signals,
+    targets: Floats,
+    start: Mapping[str, float],
+    names: Sequence[str],
+) -> dict[str, float]:
+    """Fit these signals' weights by likelihood, pulled toward `start` while units are few."""
+    places, targets = [SIGNALS.index(name) for name in names], signals.targets(targets)
+    scale = 1.0 if output.per_label else float((targets - signals.offsets).std()) or 1.0
+    values, offsets = signals.values[..., places] / scale, signals.offsets / scale
+    if output.exclusive:  # A softmax sees only differences.
+        values = values - values.mean(1, keepdims=True)
+    flat = values.reshape(-1, len(places))
+    spreads = np.sqrt(np.square(flat).mean(0)) if not output.per_label else flat.std(0)
+    # Labels with equal counts say nothing of how a far smaller one is to be weighed.
+    spreads = np.maximum(spreads, [name == "count" for name in names])
+    steps = DOUBT / np.where(spreads > 1e-4, spreads, 1)
+    prior = np.array([start.get(name, 0.0) for name in names])
+    # More evidence for a label never counts against it, and the neighbours always have a say.
+    floors = {"bias": -np.inf, "rest": -np.inf, "local": 0.1 * start.get("local", 0)}
+    lowest = np.array([floors.get(name, 0.0) for name in names])
+
+    weights, free = prior, np.ones(len(names), bool)
+
+    def loss(moves: Floats) -> tuple[float, Floats]:
+        trial = np.where(free, prior + moves * steps, lowest).astype(np.float32)
+        logits = (flat @ trial).reshape(offsets.shape) + offsets
+        losses, gradients = output.losses(logits, targets / scale)
+        gradient = gradients.ravel().astype(np.float32) @ flat * steps * free + moves
+        return (losses.sum(dtype=float) + moves @ moves / 2) / len(targets), gradient / len(targets)
+
+    while True:  # The weight that lies furthest below its floor is held there, until none does.
+        weights = np.where(
+            free, prior + minimize(loss, (weights - prior) / steps, 40) * steps, lowest
+        )
+        if (weights >= lowest).all():
+            return dict(zip(names, weights.tolist(), strict=True))
+        free[((weights - lowest) / steps).argmin()] = False
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Examples that nothing in their estimates has seen."""
+
+    examples: Sequence[Example]
+    items: Sequence[Item]
+    columns: Columns
+    targets: Floats  # [U, C]
+    scale: Sequence[float]  # that the stored answers keep to
+
+    def answers(self, estimates: Floats, calibration: Calibration) -> list[Prediction]:
+        inputs = [example.input for example in self.examples]
+        return self.columns.answers(estimates, inputs, self.items, calibration)
+
+    def loss(self, estimates: Floats) -> float:
+        """Give the mean loss of the base's estimates, once they are calibrated."""
+        output = self.columns.output
+        logits = output.logits(estimates, output.calibrate(estimates, self.targets))
+        return float(output.losses(logits, self.targets)[0].mean())
+
+    def ranked(
+        self,
+        signals: Signals,
+        start: Mapping[str, float],
+        names: Sequence[str],
+        screened: tuple[Floats, Floats] | None = None,
+    ) -> tuple[Scorer, Floats]:
+        """Give a scorer and its estimates. `screened` has a tagger's prior and its shares."""
+        output = self.columns.output
+        asked: Ints | slice = slice(None) if screened is None else np.flatnonzero(screened[1])
+        weights = dict(start)
+        if len(signals.values):
+            weights = fitted_weights(output, signals, self.targets[asked], start, names)
+        tempered = output.task == "class" and "nearest" in names
+        familiar = float(np.quantile(signals.nearness(), RARE)) if tempered else 0.0
+        estimates = signals.estimates(output, weights, familiar)
+        estimates = estimates if screened is None else blended(*screened, estimates)
+        return replace(
+            self.scorer(estimates, replace(output.default, scale=self.scale), True),
+            weights=weights,
+            familiar=familiar,
+        ), estimates
+
+    def of_the_base(self, estimates: Floats, calibrate: bool) -> Scorer:
+        if not calibrate:
+            return Scorer(
+                {}, Calibration(), self.scorer(estimates, Calibration(), False, False).errors
+            )
+        return self.scorer(estimates, self.columns.output.calibrate(estimates, self.targets), False)
+
+    def scorer(
+        self, estimates: Floats, calibration: Calibration, confidence: bool, cuts: bool = True
+    ) -> Scorer:
+        """Choose what turns estimates into answers, and count how often those are wrong."""
+        output, ids = self.columns.output, list(self.columns.labels.ids.values())
+        if cuts:
+            calibration = output.decide(estimates, self.targets, calibration, ids)
+        if not output.per_label:
+            return Scorer(calibration=calibration)
+        answers = self.answers(estimates, calibration)
+        right = np.array(
+            [a.target == e.target for a, e in zip(answers, self.examples, strict=True)]
+        )
+        scores = np.array([answer.score for answer in answers])
+        if confidence and output.task != "class":
+            terms = confidence_terms(scores, np.array([*map(len, self.items)]))
+            calibration = replace(calibration, confidence=_logistic(terms, right))
+            scores = sigmoid(terms @ calibration.confidence)
+        return Scorer({}, calibration, counted_errors(scores, right))
+
+
+def _logistic(terms: Floats, right: Ints) -> list[float]:
+    """Fit the chance that a whole answer is right. It starts as the score itself."""
+    prior = np.eye(terms.shape[1])[0]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logits, pull = terms @ weights, weights - prior
+        total = (np.logaddexp(0, logits) - logits * right).sum() + pull @ pull / DOUBT
+        return total / len(right), ((sigmoid(logits) - right) @ terms + 2 * pull / DOUBT) / len(
+            right
+        )
+
+    return minimize(loss, prior, 40).tolist()
+
+
+def counted_errors(scores: Floats, right: Ints) -> list[list[float]]:
+    """Give the rows of `Scorer.errors`: all answers, and those before some of the wrong ones."""
+    order = np.argsort(-scores, kind="stable")
+    wrong, counts = np.cumsum(~right[order]), np.flatnonzero(~right[order])
+    if len(counts):
+        counts = counts[np.geomspace(1, len(counts), 40).astype(int) - 1]
+    counts = np.union1d(counts[counts > 0], [len(order)]).tolist()
+    return [[round(float(scores[order[n - 1]]), 6), n, int(wrong[n - 1])] for n in counts]
+
+
+def least_for_words(
+    held: HeldOut, words: Sequence[Prediction], single: Floats, settled: Scorer
+) -> float:
+    """Give the score from which answers from the words lose `ALLOWED_LOSS` against `single`."""
+    ours, theirs = (
+        held.columns.targets([answer.target for answer in answers], held.items)
+        for answers in (words, held.answers(single, settled.calibration))
+    )
+    # What `single` expects to lose is far less noisy than what the labels say was lost.
+    losses, scores = np.abs((single * (theirs - ours)).sum(1)), np.array([a.score for a in words])
+    order = np.argsort(-scores, kind="stable")
+    beyond = scores[order][losses[order].cumsum() > ALLOWED_LOSS * len(losses) / 2]
+    return float(beyond.max(initial=LEAST_FOR_WORDS))
