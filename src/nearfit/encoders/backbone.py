@@ -25,7 +25,6 @@ from nearfit.core.errors import require_torch
 from nearfit.encoders.tokens import Tokens
 
 TOKENIZER, WEIGHTS, GRAPH = "tokenizer.json", "encoder.safetensors", "encoder.onnx"
-MARK_TABLE = "mark_embeddings"  # It lets an uncased encoder learn from capitals.
 
 _shared: "WeakValueDictionary[str, Backbone]" = WeakValueDictionary()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearfit.core.arrays import Ints, Weights
 from nearfit.encoders.encoder import DEPTHS, at_depth, layer_name
-from nearfit.encoders.tokens import Tokens
+from nearfit.encoders.tokens import MARK_TABLE, Tokens
 
 Config = dict[str, Any]
 
@@ -98,7 +98,6 @@ def inputs(config: Config, tokens: Tokens) -> dict[str, Any]:
 
 def graph(config: Config, weights: Weights) -> tuple[bytes, Weights]:
     """Give the graph, and those of the weights that it takes. A missing one raises KeyError."""
-    from nearfit.encoders.backbone import MARK_TABLE
     from nearfit.encoders.graphs import Builder
 
     family, build = config["model_type"], Builder(weights)

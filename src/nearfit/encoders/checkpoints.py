@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, normalizers
 from nearfit.core.arrays import under
 from nearfit.core.errors import has_torch, require_torch
 from nearfit.encoders import bert, graphs
-from nearfit.encoders.backbone import MARK_TABLE, TOKENIZER, Backbone, plain
+from nearfit.encoders.backbone import TOKENIZER, Backbone, plain
 from nearfit.encoders.classifiers import TrainedHead, head_task
 from nearfit.encoders.encoder import Window
 from nearfit.encoders.hub import Source, loading
@@ -19,7 +19,7 @@ from nearfit.encoders.lengths import DEFAULT_WINDOW, LONGEST_WINDOW, declared_le
 from nearfit.encoders.modules import read_modules, read_transformer, read_weights
 from nearfit.encoders.runtime import Session
 from nearfit.encoders.text import TextEncoder
-from nearfit.encoders.tokens import MARKS, Tokens
+from nearfit.encoders.tokens import MARK_TABLE, MARKS, Tokens
 from nearfit.encoders.unknown import unknown_token
 
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")

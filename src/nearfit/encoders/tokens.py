@@ -9,6 +9,7 @@ from nearfit.core.arrays import Floats, Ints, runs
 from nearfit.encoders.encoder import NO_UNIT, Item, Window
 
 MARKS = 8  # that a token can have: its spelling, its part in a pair, or its text's length
+MARK_TABLE = "mark_embeddings"  # the marks' vectors, by which an uncased encoder learns capitals
 SECOND, SHARED = 1, 2  # marks on a pair's tokens: of the second text, and found in both
 HIDDEN = np.float32(-1e9)  # added to the attention between places that must not see each other
 

@@ -14,10 +14,9 @@ from nearfit.core import devices, threads
 from nearfit.core.arrays import Weights, like, to_numpy
 from nearfit.core.errors import InputError
 from nearfit.encoders import bert
-from nearfit.encoders.backbone import MARK_TABLE
 from nearfit.encoders.encoder import DEPTH, at_depth
 from nearfit.encoders.runtime import padded_inputs
-from nearfit.encoders.tokens import MARKS, Tokens
+from nearfit.encoders.tokens import MARK_TABLE, MARKS, Tokens
 
 SAFELY = {"trust_remote_code": False, "use_safetensors": True, "dtype": torch.float32}
 ATTENTION_DROPOUT = ("attention_probs_dropout_prob", "attention_dropout")  # It is slow on a CPU.

@@ -16,9 +16,10 @@ from tokenizers import Tokenizer
 from nearfit.core.arrays import Weights, prefixed, under
 from nearfit.core.records import Schema
 from nearfit.encoders import bert
-from nearfit.encoders.backbone import MARK_TABLE, TOKENIZER, Backbone, plain
+from nearfit.encoders.backbone import TOKENIZER, Backbone, plain
 from nearfit.encoders.encoder import HEAD, LAST, WORDS
 from nearfit.encoders.layers import Layer, write_layers
+from nearfit.encoders.tokens import MARK_TABLE
 from nearfit.model.estimator.settings import Scorer, Settings, origin_of
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.output import Calibration
