@@ -10,7 +10,7 @@ import pytest
 
 from nearfit.core.errors import InputError
 from nearfit.core.records import Example, Picture, Schema, Span
-from nearfit.formats.readers import read_examples
+from nearfit.formats.readers import read_dataset, read_examples
 from nearfit.formats.writers import write_examples
 
 TEXTS = ['to "Oslo"_x000A_,\r\n\t🚲 ', "=1+1", "'=007", "text", "[1, 2]"]
@@ -91,6 +91,47 @@ def test_a_format_that_would_lose_something_is_refused_and_nothing_changes(file,
 def test_a_path_that_cannot_be_written_is_refused(tmp_path, name):
     with pytest.raises(InputError, match="cannot"):
         write_examples(tmp_path / name, Schema("text", "class"), [Example("a", "b")])
+
+
+SUFFIXES = ["jsonl", "json", "csv", "tsv", "xlsx"]
+NAMES = {"=spam": "", "1": 'Money "back",\nplease'}
+OWNED = [
+    Example("a", "x", "1", {"Org": "acme"}, id=7),
+    Example("b", "y", "1", {"Org": 12, "n": 1}, id=3, batch=2),
+]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("examples", [OWNED, []], ids=["examples", "only names"])
+def test_an_export_keeps_ids_batches_customers_and_named_labels(tmp_path, suffix, examples):
+    path = tmp_path / f"a.{suffix}"
+    write_examples(path, Schema("text", "class", tenant_column="Org"), iter(examples), NAMES)
+    schema, again, names = read_dataset(path)
+    assert (schema.kind, schema.task, schema.tenant_column) == ("text", "class", "Org")
+    assert (facts(again), names) == (facts(examples), NAMES)
+    assert [(e.id, e.batch) for e in again] == [(e.id, e.batch) for e in examples]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl"])
+def test_joined_exports_keep_all_names_and_lose_ids_that_clash(tmp_path, suffix):
+    parts, schema = [tmp_path / f"{n}.{suffix}" for n in "abc"], Schema("text", "class")
+    write_examples(parts[0], schema, [Example("a", "x", id=1)])
+    write_examples(parts[1], schema, [Example("b", "y", id=1, batch=4)], {"z": "Zed"})
+    write_examples(parts[2], schema, [], {"z": "", "w": ""})
+    (joined := tmp_path / f"all.{suffix}").write_bytes(b"".join(p.read_bytes() for p in parts))
+    _, examples, names = read_dataset(joined)
+    assert [(e.input, e.id, e.batch) for e in examples] == [("a", 0, 0), ("b", 0, 4)]
+    assert names == {"z": "Zed", "w": ""}
+
+
+def test_conll_may_lose_ids_but_no_names_or_customers(tmp_path):
+    path, schema = tmp_path / "a.conll", Schema("text", "entities")
+    examples = [Example("to Oslo", (Span(3, 7, "LOC"),), id=4, batch=2)]
+    write_examples(path, schema, examples)
+    with pytest.raises(InputError, match="added by name"):
+        write_examples(path, schema, examples, {"PER": ""})
+    with pytest.raises(InputError, match="customers"):
+        write_examples(path, replace(schema, tenant_column="org"), examples)
 
 
 FULL_DISK = """

@@ -33,6 +33,7 @@ class Reading(TypedDict, total=False):
     sheet: str | int | None
     partial: bool
     time: Column | None
+    tenant: Column | None
 
 
 class UnknownKeyword(InputError, TypeError):

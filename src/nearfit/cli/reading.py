@@ -21,6 +21,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "id": {"metavar": "COL", "help": "the column of your own ids; a known id is updated"},
     "meta": {"action": "append", "metavar": "COL", "help": "a column to keep with each example"},
     "time": {"metavar": "COL", "help": "the column of each example's date, such as 2026-03-01"},
+    "tenant": {"metavar": "COL", "help": "the column of customers, who are then kept apart"},
     "partial": {
         "action": "store_const",
         "const": True,
@@ -43,7 +44,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook, or the list in a JSON object"},
 }
-_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta", "time", "partial")
+_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta", "time", "tenant", "partial")
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:

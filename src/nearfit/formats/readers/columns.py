@@ -11,8 +11,9 @@ from nearfit.formats.readers import names
 from nearfit.formats.readers.cells import as_list, is_number
 from nearfit.formats.readers.images import is_image, names_image
 from nearfit.formats.readers.names import by_fold, find_columns, fold
-from nearfit.formats.readers.options import Column, as_columns
+from nearfit.formats.readers.options import Column, ReadOptions, as_columns
 from nearfit.formats.readers.table import Request, Table, is_blank, is_list, listing, refusal
+from nearfit.formats.readers.tenants import TenantReader
 
 _FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
 
@@ -35,18 +36,27 @@ def choose_columns(table: Table, request: Request) -> Layout:
             "--time is for a model that was fitted with it, and this one was not. Fit it again "
             "with --time, or keep the column with --meta."
         )
-    layout = None if options.inputs or options.label else exported(table.columns)
-    if not layout or options.time not in (None, layout.time):
-        layout = _Chooser(table, request).layout()
+    layout, tenant = exported(table.columns), TenantReader(table, request).column
+    if not layout or not _agrees(layout, options):
+        layout = _Chooser(table, request, tenant).layout()
+    if tenant in (*layout.inputs, layout.label, *table.gathered):
+        cause = f"column {tenant!r} names the customer, so it cannot be the input or the label"
+        raise refusal(f"{table.name}: {cause}. Name another with --tenant, --text or --label.")
     if schema and layout.kind != schema.kind:
         cause = f"gives {layout.kind} inputs, but the model takes {schema.kind} inputs"
         raise refusal(f"{table.name} {cause}. Name their columns with {_FLAGS[schema.kind]}.")
     return layout
 
 
+def _agrees(layout: Layout, options: ReadOptions) -> bool:
+    inputs = options.inputs in ((), layout.inputs) and options.time in (None, layout.time)
+    return inputs and as_columns(options.label) in ((), (layout.label,))
+
+
 def exported(columns: Sequence[str]) -> Layout | None:
     """Recognise the columns of nearfit's own export."""
     present = set(columns) - {names.IMAGE_DATA, names.PARTIAL, TIME}
+    present -= {names.BATCH, names.TENANT_KEY, names.NAMED_LABELS}
     time = TIME if TIME in columns else None
     for kind, inputs in names.INPUT_FIELDS.items():
         for task, label in TARGET_FIELDS.items():
@@ -56,13 +66,16 @@ def exported(columns: Sequence[str]) -> Layout | None:
 
 
 class _Chooser:
-    def __init__(self, table: Table, request: Request) -> None:
+    def __init__(self, table: Table, request: Request, tenant: str | None) -> None:
         self.table, self.options, self.schema = table, request.options, request.schema
         self.labelled, self.kind = request.labelled, self.schema.kind if self.schema else None
         self.task, self.sample = request.task, table.peek(200 if request.labelled else 1)
         self.free, self.by_fold = dict.fromkeys(table.columns), by_fold(table.columns)
         if table.columns[:1] == ("1",) and table.columns[1:2] not in ((), ("2",)):
             del self.free["1"]  # a frame's index, which is saved with no name
+        remembered = self.schema.tenant_column if self.schema else None
+        for column in (tenant, *(self._called([fold(remembered)]) if remembered else ())):
+            self.free.pop(column or "", None)
 
     def layout(self) -> Layout:
         table, options, schema = self.table, self.options, self.schema

@@ -3,16 +3,26 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from nearfit.core.records import TIME, Example, Partial, Schema, Task
-from nearfit.formats.readers import dialects, plausibility, targets
+from nearfit.core.records import TIME, Example, Partial, Schema, Task, tenant_name
+from nearfit.formats.readers import dialects, exports, plausibility, targets
 from nearfit.formats.readers.cells import as_list, as_string, plain
-from nearfit.formats.readers.columns import Layout, choose_columns
+from nearfit.formats.readers.columns import Layout, choose_columns, exported
 from nearfit.formats.readers.containers.values import labelled_table
 from nearfit.formats.readers.formats import open_table
-from nearfit.formats.readers.inputs import DEFAULTS, InputReader, cell
-from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, SPANS, fold
+from nearfit.formats.readers.inputs import DEFAULTS, InputReader
+from nearfit.formats.readers.names import (
+    BATCH,
+    IMAGE_DATA,
+    INPUT_FIELDS,
+    NAMED_LABELS,
+    PARTIAL,
+    SPANS,
+    TENANT_KEY,
+    cell,
+    fold,
+)
 from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.spans import partly_marked
 from nearfit.formats.readers.table import (
@@ -26,7 +36,14 @@ from nearfit.formats.readers.table import (
     refusal,
     tell,
 )
+from nearfit.formats.readers.tenants import TenantReader
 from nearfit.formats.readers.times import read_time
+
+
+class Dataset(NamedTuple):
+    schema: Schema
+    examples: list[Example]
+    names: dict[str, str]  # of an export: the labels that were added by name, and descriptions
 
 
 def read_examples(
@@ -37,6 +54,18 @@ def read_examples(
     *,
     paths: bool = True,
 ) -> tuple[Schema, list[Example]]:
+    """Give the schema and the examples of `read_dataset`."""
+    return read_dataset(source, labels, options, schema, paths=paths)[:2]
+
+
+def read_dataset(
+    source: Any,
+    labels: Any = None,
+    options: ReadOptions = DEFAULTS,
+    schema: Schema | None = None,
+    *,
+    paths: bool = True,
+) -> Dataset:
     """Read every example, or raise InputError at the first that is bad.
 
     With a model's `schema`, the examples are checked against it, and it is given back as it is.
@@ -45,17 +74,21 @@ def read_examples(
     request = Request(options, schema, paths=paths)
     alone = labels is None
     table = open_table(source, request) if alone else labelled_table(source, labels, request)
-    found, examples = table_examples(table, request)
+    dataset = table_examples(table, request)
     if schema is None:
-        _report(table, found, examples, options)
-    return schema or found, examples
+        _report(table, dataset.schema, dataset.examples, options)
+    return dataset._replace(schema=schema or dataset.schema)
 
 
-def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example]]:
+def table_examples(table: Table, request: Request) -> Dataset:
     dialects.convert(table, request)
     if not table.peek(1):
         raise refusal(f"There are no examples in {table.name}. Give at least one.")
-    if not (layout := choose_columns(table, request)).task:
+    tenants, names = TenantReader(table, request), {}
+    if (layout := choose_columns(table, request)).task:
+        names = exports.named_labels(table.peek(None))
+        table.rows = [row for row in table.rows if not exports.holds_only_names(row, layout)]
+    else:
         plausibility.row_of_totals(table, layout)
         plausibility.withdrawn_rows(table, layout)
     rows = table.peek(None)
@@ -74,7 +107,8 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
     # Metadata keeps the spelling that the model knows, by which `where` finds it.
     known = {fold(name): name for name in request.schema.meta_columns} if request.schema else {}
     meta_names = {column: known.get(fold(column), column) for column in layout.meta}
-    examples, places = [], dict[str, str]()
+    meta_names.pop(tenants.column or "", None)
+    examples, places = [], dict[tuple[str | None, str], str]()
     for (place, own, _), partly in zip(rows, partial, strict=True):
         with at(place):
             value, tokens = inputs.read(own), inputs.tokens(own) if task == "entities" else None
@@ -84,18 +118,24 @@ def table_examples(table: Table, request: Request) -> tuple[Schema, list[Example
             key = as_string(cell(own, layout.key, needed=False), "the id").strip()
             if table.delimiter and re.fullmatch(r"\d+\.0", key):  # as a data frame writes 12
                 key = key[:-2]
-            if key and key in places:
-                raise Fault(f"the id {key!r} is also at {places[key]}. Give each its own id.")
-            places[key], target = place, Partial(target) if partly else target
-            meta = _meta(own, meta_names)
+            tenant = tenants.read(own)
+            owned = tenant_name(tenant.get(tenants.key or "")), key
+            if key and owned in places:
+                raise Fault(f"the id {key!r} is also at {places[owned]}. Give each its own id.")
+            places[owned], target = place, Partial(target) if partly else target
+            meta = _meta(own, meta_names) | tenant
             meta = _with_time(meta, cell(own, layout.time, needed=False)) if dated else meta
             examples.append(Example(value, target, key or None, meta))
-    if not layout.task:
+    if layout.task:
+        examples = exports.as_stored(rows, examples)
+    else:
         plausibility.alike_labels(table.name, sorted(reader.spellings))
         plausibility.odd_examples((row.place for row in rows), examples)
     columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
-    roles = columns, layout.label, layout.key, layout.meta
-    return Schema(layout.kind, task, *roles, separator, inputs.width, layout.time), examples
+    kept = (*layout.meta, tenants.key) if tenants.key else layout.meta
+    roles = columns, layout.label, layout.key, tuple(dict.fromkeys(kept))
+    schema = Schema(layout.kind, task, *roles, separator, inputs.width, layout.time, tenants.key)
+    return Dataset(schema, examples, names)
 
 
 def _task(table: Table, layout: Layout, request: Request, texts: list, cells: list) -> Task:
@@ -139,6 +179,7 @@ def _with_time(meta: dict[str, Any], cell: object) -> dict[str, Any]:
 def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
     used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
     used |= {c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")}
+    used |= {BATCH, TENANT_KEY, NAMED_LABELS, "id"} if exported(table.columns) else set()
     unused = [c for c in table.columns if c not in {*used, schema.time_column, IMAGE_DATA}]
     parts = [f"task {schema.task}", f"{schema.kind} input"]
     if not table.input_column:
@@ -146,8 +187,9 @@ def _report(table: Table, schema: Schema, examples: list[Example], options: Read
         parts.append(f"labels from {listing(table.gathered or [schema.label_column], 40)}")
         parts += [f"ids from {schema.key_column!r}"] * any(e.key for e in examples)
         parts += [f"times from {schema.time_column!r}"] * bool(schema.time_column)
+        parts += [f"customers from {schema.tenant_column!r}"] * bool(schema.tenant_column)
         parts += [f"not used: {listing(unused, 6)}"] * bool(unused)
-    count = f"{len(examples):,} example" + "s" * (len(examples) > 1)
+    count = f"{len(examples):,} example" + "s" * (len(examples) != 1)
     tell(f"Read {count} from {table.name}: {'; '.join(parts)}.")
     labels = {str(example.target) for example in examples if schema.task == "class"}
     if not options.task and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):

@@ -17,7 +17,7 @@ from nearfit.formats.readers.columns import Layout, choose_columns
 from nearfit.formats.readers.containers.values import is_one_input, values_table
 from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.images import read_picture
-from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, INPUTS, fold
+from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, INPUTS, cell, fold
 from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.table import Cells, Fault, Request, Table, at, brief, is_blank, is_list
 
@@ -123,15 +123,3 @@ class InputReader:
             cause = f"the vector has {len(vector)} numbers, but the others have {self.width}"
             raise Fault(f"{cause}. Make all vectors with the same encoder.")
         return vector
-
-
-def cell(cells: Cells, column: str | None, *, needed: bool = True) -> Any:
-    """Give a row's value. Objects of one file may spell a name in different ways."""
-    if column is not None and column in cells:
-        return cells[column]
-    for name in cells if column else ():
-        if fold(name) == fold(column):
-            return cells[name]
-    if needed:
-        raise Fault(f"there is no value for {column!r}. Fill it in, or remove the row.")
-    return None

@@ -9,7 +9,16 @@ from typing import Any
 from nearfit.core.records import Kind
 from nearfit.formats.readers.cells import as_items
 from nearfit.formats.readers.options import Column, as_columns
-from nearfit.formats.readers.table import Request, Table, grouped, is_blank, listing, refusal
+from nearfit.formats.readers.table import (
+    Cells,
+    Fault,
+    Request,
+    Table,
+    grouped,
+    is_blank,
+    listing,
+    refusal,
+)
 
 INPUT_FIELDS: dict[Kind, tuple[str, ...]] = {
     "text": ("text",),
@@ -20,6 +29,8 @@ INPUT_FIELDS: dict[Kind, tuple[str, ...]] = {
 ANSWER_FIELDS = ("confidence", "evidence_ids", "no_answer")
 PARTIAL = "partial"  # This column says which rows have only some of their entities marked.
 IMAGE_DATA = "image_data"  # An export's `image` is only a name; this column holds the bytes.
+# An export has these fields where it needs them.
+BATCH, TENANT_KEY, NAMED_LABELS = "batch", "tenant_key", "named_labels"
 
 # The names below are in the form that `fold` gives.
 PAIRS = (
@@ -78,6 +89,18 @@ def find_columns(table: Table, wanted: Column) -> list[str]:
     raise refusal(f"{table.name} has no column {wanted!r}. {choices}")
 
 
+def cell(cells: Cells, column: str | None, *, needed: bool = True) -> Any:
+    """Give a row's value. Objects of one file may spell a name in different ways."""
+    if column is not None and column in cells:
+        return cells[column]
+    for name in cells if column else ():
+        if fold(name) == fold(column):
+            return cells[name]
+    if needed:
+        raise Fault(f"there is no value for {column!r}. Fill it in, or remove the row.")
+    return None
+
+
 def distinct(header: Iterable[Any]) -> tuple[str, ...]:
     """Name columns by their header; a blank one by its number, and a repeated one by both."""
     names: dict[str, None] = {}
@@ -100,10 +123,11 @@ def asked_labels(request: Request) -> Sequence[Column]:
 def asked_names(request: Request) -> set[str]:
     """Give the names of all columns that the user named, now or when the model was fitted."""
     options, schema = request.options, request.schema
-    names = [*options.inputs, *asked_labels(request), options.id, options.time]
+    names = [*options.inputs, *asked_labels(request), options.id, options.time, options.tenant]
     names += as_columns(options.meta)
     if schema:
         names += [*schema.input_columns, schema.label_column, schema.key_column, schema.time_column]
+        names += [schema.tenant_column]
     return {fold(name) for name in names if isinstance(name, str) and not name.isdecimal()}
 
 

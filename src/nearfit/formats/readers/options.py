@@ -34,6 +34,7 @@ class ReadOptions:
     sheet: str | int | None = None
     partial: bool = False
     time: Column | None = None
+    tenant: Column | None = None
 
     def __post_init__(self) -> None:
         for name in ("text", "label", "meta", "vector"):

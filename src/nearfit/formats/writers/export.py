@@ -1,8 +1,7 @@
 """Write examples so that reading the file gives the same examples back."""
 
 import os
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from nearfit.core.records import (
     TARGET_FIELDS,
     TIME,
     Example,
-    Partial,
     Picture,
     Schema,
     input_json,
@@ -20,28 +18,56 @@ from nearfit.core.records import (
 from nearfit.formats.readers.examples import table_examples
 from nearfit.formats.readers.formats import file_table
 from nearfit.formats.readers.images import data_url
-from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL
+from nearfit.formats.readers.names import (
+    BATCH,
+    IMAGE_DATA,
+    INPUT_FIELDS,
+    NAMED_LABELS,
+    PARTIAL,
+    TENANT_KEY,
+)
 from nearfit.formats.readers.table import Request
 from nearfit.formats.writers import sinks
 
 
 def write_examples(
-    path: str | os.PathLike[str], schema: Schema, examples: Iterable[Example]
+    path: str | os.PathLike[str],
+    schema: Schema,
+    examples: Iterable[Example],
+    names: Mapping[str, str] = {},
 ) -> None:
-    """Write the format that the suffix names, or refuse if that format would lose anything."""
+    """Write the format that the suffix names, or refuse if that format would lose anything.
+
+    `names` has the labels that were added by name, each with its description or "".
+    """
     path = Path(path)
     name = sinks.output_format(path, ("jsonl", "json", "csv", "tsv", "xlsx", "conll"))
     with sinks.drafting(path) as draft:
         if name == "jsonl":
-            sinks.write_jsonl(draft, (_record(schema, example) for example in examples))
+            sinks.write_jsonl(draft, _records(schema, examples, names))
             return
         examples = list(examples)
+        records = list(_records(schema, examples, names))
         if name == "conll":
             sinks.write_conll(draft, schema, ((str(e.input), e.target, True) for e in examples))
+        elif name == "json":
+            sinks.write_json(draft, records)
         else:
-            _write_records(draft, name, schema, examples)
-        if lost := _first_loss(draft, schema, examples):
+            sinks.write_grid(draft, name, _grid(schema, records))
+        if lost := _first_loss(draft, name, schema, records):
             raise InputError(f"{path}: .{name} would lose {lost}. Export to .jsonl instead.")
+
+
+def _records(
+    schema: Schema, examples: Iterable[Example], names: Mapping[str, str]
+) -> Iterator[dict[str, Any]]:
+    tenant = {TENANT_KEY: schema.tenant_column} if schema.tenant_column else {}
+    pending = {NAMED_LABELS: dict(names)} if names else {}
+    for example in examples:
+        yield _record(schema, example) | tenant | pending
+        pending = {}
+    if pending:
+        yield dict.fromkeys(_fields(schema)) | tenant | pending
 
 
 def _record(schema: Schema, example: Example) -> dict[str, Any]:
@@ -52,35 +78,41 @@ def _record(schema: Schema, example: Example) -> dict[str, Any]:
         record[TIME] = record["meta"].pop(TIME, None)
     if isinstance(example.input, Picture):
         record[IMAGE_DATA] = data_url(example.input)
-    return record
+    return record | ({BATCH: example.batch} if example.batch else {})
 
 
-def _write_records(path: Path, name: str, schema: Schema, examples: Sequence[Example]) -> None:
-    records = (_record(schema, example) for example in examples)
-    if name == "json":
-        sinks.write_json(path, records)
-        return
-    header = ["id", *INPUT_FIELDS[schema.kind], TARGET_FIELDS[schema.task], "key", "meta"]
-    header += [TIME] * bool(schema.time_column)
-    header += [IMAGE_DATA] * (schema.kind == "image")
-    header += [PARTIAL] * any(isinstance(example.target, Partial) for example in examples)
-    rows = ([None if record.get(c) == {} else record.get(c) for c in header] for record in records)
-    sinks.write_grid(path, name, chain([header], rows))
+def _fields(schema: Schema) -> list[str]:
+    fields = ["id", *INPUT_FIELDS[schema.kind], TARGET_FIELDS[schema.task], "key", "meta"]
+    return fields + [TIME] * bool(schema.time_column) + [IMAGE_DATA] * (schema.kind == "image")
 
 
-def _first_loss(path: Path, schema: Schema, examples: Sequence[Example]) -> str | None:
+def _grid(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
+    optional = (PARTIAL, BATCH, TENANT_KEY, NAMED_LABELS)
+    header = _fields(schema) + [c for c in optional if any(c in record for record in records)]
+    yield header
+    for record in records:
+        yield [None if record.get(column) == {} else record.get(column) for column in header]
+
+
+def _first_loss(
+    path: Path, name: str, schema: Schema, records: Sequence[Mapping[str, Any]]
+) -> str | None:
     """Read a draft back, and name the first thing that did not survive."""
-    if not examples:
+    if not records:
         return None
+    if name == "conll" and (schema.tenant_column or NAMED_LABELS in records[0]):
+        return "the customers" if schema.tenant_column else "the labels that were added by name"
     try:
-        found, again = table_examples(file_table(path, Request()), Request())
+        again = table_examples(file_table(path, Request()), Request())
     except InputError:
         return "examples that it cannot hold"
-    if (found.kind, found.task, len(again)) != (schema.kind, schema.task, len(examples)):
+    copies = list(_records(schema, again.examples, again.names))
+    shape = again.schema.kind, again.schema.task, again.schema.tenant_column, len(copies)
+    if shape != (schema.kind, schema.task, schema.tenant_column, len(records)):
         return "the task or some examples"
-    for example, copy in zip(examples, again, strict=True):
-        before, after = _record(schema, example), _record(schema, copy)
-        if changed := [key for key in before if key != "id" and before[key] != after.get(key)]:
+    spared = ("id", BATCH) if name == "conll" else ("id",)
+    for before, after in zip(records, copies, strict=True):
+        if changed := [k for k in before if k not in spared and before[k] != after.get(k)]:
             what = "mark `partial`" if changed[0] == PARTIAL else f"exact {changed[0]}"
-            return f"the {what} of example {example.id}"
+            return f"the {what} of example {before['id']}"
     return None

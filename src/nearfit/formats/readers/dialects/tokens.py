@@ -67,7 +67,7 @@ def convert(table: Table, request: Request) -> None:
         cause = f"column {tag!r} has the tag {UNKNOWN}, which means unknown, and no O"
         raise refusal(f"{table.name}: {cause}. Tag the words that are in no entity with O.")
     wanted = request.labelled and (
-        options.meta or options.id or options.time or not table.tokenized
+        options.meta or options.id or options.time or options.tenant or not table.tokenized
     )
     noted = [c for c in columns if wanted and c not in (token, tag)]
 
