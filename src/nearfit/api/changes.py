@@ -17,7 +17,7 @@ from nearfit.core.records import Example, as_a_persons, in_time_order, labels_of
 from nearfit.formats.readers import plausibility
 from nearfit.formats.readers.cells import as_string
 from nearfit.formats.readers.table import at
-from nearfit.store import codec, teachers
+from nearfit.store import codec
 from nearfit.store import undo as undoing
 from nearfit.store.bases import read_bases, write_bases
 from nearfit.store.cache import Arrays
@@ -205,11 +205,11 @@ def withdraw(handle: ModelHandle, teacher: str | None, by: Author = NOBODY) -> R
     """Take back what one teacher labelled, or all of them. The log keeps the examples."""
 
     def work(store: Store, entry: Entry) -> tuple[Reply, Sequence[int]]:
-        if not (ids := teachers.labelled(store.db, teacher)):
+        if not (ids := store.teachers.labelled(teacher)):
             whose = f"is labelled by {teacher!r}" if teacher else "is model-labelled"
             raise InputError(f"No example {whose}. `nearfit info` lists the teachers.")
         serials = store.take_out([*ids.values()], entry)
-        teachers.forget(store.db, teacher)
+        store.teachers.forget(teacher)
         drop_renewals(store, partial(holds_erased, store, erasure=entry.number))
         reply: Reply = {"added": 0, "updated": 0, "removed": len(serials)}
         if (base := read_bases(store.db)[0]).holds_traces and base.clock >= min(serials):

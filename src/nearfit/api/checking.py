@@ -23,7 +23,6 @@ from nearfit.model.memory.clusters import cells
 from nearfit.model.memory.keys import units_of
 from nearfit.model.snapshot import Snapshot
 from nearfit.model.tasks.output import Calibration
-from nearfit.store import teachers
 
 EVIDENCE = 3
 ALL_BUT_UNSEEN = 10  # units for each coordinate, from which one label leaves no mark on a whitening
@@ -116,7 +115,7 @@ def _contradictions(snapshot: Snapshot) -> Iterator[Suspect]:
 
 def suspects(snapshot: Snapshot, limit: int | None) -> list[Suspect]:
     """The model-labelled examples come first. Among each sort, contradictions do."""
-    taught, contradictions = teachers.labelled(snapshot.store.db), list(_contradictions(snapshot))
+    taught, contradictions = snapshot.store.teachers.labelled(), list(_contradictions(snapshot))
     found = (
         chain(
             (own for own in contradictions if bool(teacher_of(own.example)) == of_teachers),

@@ -11,6 +11,7 @@ from nearfit.store import codec
 from nearfit.store.database import AMONG, Database
 from nearfit.store.history import History, Unknown
 from nearfit.store.labels import LabelTable
+from nearfit.store.teachers import TeacherTable
 from nearfit.store.timeline import WHEN
 
 # Of several examples with one input, only the newest is visible to the search.
@@ -43,6 +44,7 @@ class Queries:
                 db.set("schema", asdict(schema))
         self.schema = _read_schema(db)
         self.db, self.labels, self.history = db, LabelTable(db), History(db, self.schema)
+        self.teachers = TeacherTable(db)
 
     @property
     def clock(self) -> int:

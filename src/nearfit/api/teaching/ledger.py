@@ -11,7 +11,6 @@ import numpy as np
 from nearfit.api.teaching.calls import Pending
 from nearfit.api.teaching.control import ALLOWANCE, MOST_BALANCE, Control
 from nearfit.api.teaching.risk import Risk
-from nearfit.store import teachers
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 
@@ -48,7 +47,7 @@ def summary(control: Control) -> dict[str, Any]:
 
 
 def summaries(store: Store) -> dict[str, dict[str, Any]]:
-    records = teachers.read_records(store.db)
+    records = {name: store.teachers.read(name) for name in store.teachers.names()}
     return {name: summary(_control(own, own["max_error"])) for name, own in records.items()}
 
 
@@ -59,14 +58,14 @@ class Ledger:
         self.lock, self.warned = threading.Lock(), dict[str, float]()
         self.pending: Pending = {}
         self._folder, self._name, self._saved_at = folder, name, -math.inf
-        self._take(teachers.read_record(folder.store().db, name), max_error)
+        self._take(folder.store().teachers.read(name), max_error)
 
     def _take(self, record: dict[str, Any], max_error: float) -> None:
         self.control, self._saved = _control(record, max_error), _control(record, max_error)
         self._exists = bool(record)
 
     def save_if_due(self) -> None:
-        withdrawn = self._exists and not teachers.read_record(self._folder.store().db, self._name)
+        withdrawn = self._exists and not self._folder.store().teachers.read(self._name)
         if withdrawn or time.monotonic() - self._saved_at >= BETWEEN_SAVES:
             self.save()
 
@@ -77,7 +76,7 @@ class Ledger:
     def save(self) -> None:
         own, error = self.control, self.control.max_error
         with self._folder.writing() as store:
-            record = teachers.read_record(store.db, self._name)
+            record = store.teachers.read(self._name)
             stored = _control(record, error)
             if record or not self._exists:  # Or else its examples were taken back.
                 stored.counts.update(own.counts - self._saved.counts)
@@ -91,6 +90,6 @@ class Ledger:
                 "counts": stored.counts,
                 "risk": {name: values.tolist() for name, values in vars(stored.risk).items()},
             }
-            teachers.write_record(store.db, self._name, record)
+            store.teachers.write(self._name, record)
         self._take(record, error)
         self._saved_at = time.monotonic()
