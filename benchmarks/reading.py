@@ -83,8 +83,8 @@ def counts(data: Path) -> Iterator[tuple[bool, str]]:
         start = time.process_time()
         schema, examples = read_examples(data / name, options=ReadOptions(**options))
         spent = time.process_time() - start
-        found = f"{len(examples):6} of {rows:6}  {schema.kind:4} {schema.task:10} {spent:5.2f} s"
-        yield len(examples) == rows, f"{name:32} {found}"
+        line = f"{len(examples):6} of {rows:6}  {schema.kind:4} {schema.task:10} {spent:5.2f} s"
+        yield len(examples) == rows, f"{name:32} {line}"
 
 
 def write_sample(path: Path, rows: int, words: int) -> None:
@@ -128,8 +128,8 @@ def growth(folder: Path) -> Iterator[tuple[bool, str]]:
                 write_sample(path, *size)
             small, large = costs(paths)
             slower, larger = large[0] / small[0], large[1] / small[1]
-            found = f"{suffix:8} 10x the {what:7} time {slower:4.1f}x  memory {larger:4.1f}x"
-            yield max(slower, larger) <= MOST_GROWTH, found
+            line = f"{suffix:8} 10x the {what:7} time {slower:4.1f}x  memory {larger:4.1f}x"
+            yield max(slower, larger) <= MOST_GROWTH, line
 
 
 def oversized(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -12,18 +12,18 @@ WORDS = ["\ufeff", "tea", "\ufefftea"]
 
 
 @pytest.mark.parametrize("name", ["a.vec", "a.bin", "a.npy"])
-def test_it_can_be_a_word_with_a_vector(tmp_path, name):
+def test_a_byte_order_mark_can_be_a_word_with_a_vector(tmp_path, name):
     write_vectors(tmp_path / name, WORDS, np.eye(3, dtype=np.float32))
     _, names, rows = read_vectors(tmp_path / name, "source")
     assert (names, rows.tolist()) == (WORDS, np.eye(3).tolist())
 
 
-def test_it_can_be_a_word_in_a_dictionary(tmp_path):
+def test_a_byte_order_mark_can_be_a_word_in_a_dictionary(tmp_path):
     write_pairs(tmp_path / "a.tsv", [(word, "x", 0.5) for word in WORDS])
     assert read_pairs(tmp_path / "a.tsv")[1] == [(word, "x") for word in WORDS]
 
 
-def test_it_can_be_a_token(read):
+def test_a_byte_order_mark_can_be_a_token(read):
     content = "\ufeffto O\n\ufeff O\nOslo B-LOC\n"
     assert read("a.conll", content) == [("to \ufeff Oslo", (Span(5, 9, "LOC"),))]
 

@@ -250,7 +250,7 @@ def test_label_studios_annotation_wins_over_an_imported_label(read, refusal):
 
 
 def studio(text, **values):
-    result = [{"from_name": name, "value": v} for name, own in values.items() for v in own]
+    result = [{"from_name": name, "value": v} for name, answers in values.items() for v in answers]
     return json.dumps([{"data": {"text": text}, "annotations": [{"result": result}]}])
 
 
@@ -314,7 +314,6 @@ def test_no_column_of_a_plain_table_drops_a_row(learnt, warned, field, good, bad
     rows = [{"text": "a", "label": "x", field: good}, {"text": "b", "label": "y", field: bad}]
     assert learnt(*rows, meta=field) == [("a", "x"), ("b", "y")] and not warned()
     assert learnt(*rows) == [("a", "x"), ("b", "y")]
-    assert f"{field!r} may withdraw this row (1 in all)" in warned()
 
 
 def test_a_status_that_is_the_label_is_learnt(learnt, warned):

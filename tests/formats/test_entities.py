@@ -16,7 +16,7 @@ def line(text, entities):
 
 @pytest.mark.parametrize("gap", [" ", "\t"])
 @pytest.mark.parametrize("name", ["a.conll", "a.txt", "train"])
-def test_f07_a_hash_is_a_token(read, name, gap):
+def test_a_hash_is_a_token(read, name, gap):
     content = "#oslo B-LOC\nis O\n# O\n1 O\n\n# O\n".replace(" ", gap)
     assert read(name, content) == [("#oslo is # 1", (Span(0, 5, "LOC"),)), ("#", ())]
 
@@ -54,7 +54,7 @@ def test_every_tag_scheme_gives_the_same_spans(read, tags):
 
 
 @pytest.mark.parametrize("token", ["\u200b", "\u00a0", "\u3000", " "])
-def test_f15_an_invisible_token_keeps_its_place(read, token):
+def test_an_invisible_token_keeps_its_place(read, token):
     expected = [(f"to {token} Oslo", (Span(5, 9, "LOC"),))]
     assert read("a.conll", f"to\tO\n{token}\tO\nOslo\tB-LOC\n") == expected
     tagged = {"tokens": ["to", token, "Oslo"], "tags": ["O", "O", "B-LOC"]}
@@ -99,7 +99,7 @@ def test_spacys_pairs_are_read():
     assert [(example.input, example.target)] == OSLO
 
 
-def test_f08_offsets_count_code_points_and_are_never_clipped(read, refusal):
+def test_offsets_count_code_points_and_are_never_clipped(read, refusal):
     assert read("a.jsonl", line("🚲 to Oslo", [[5, 9, "LOC"]]))[0][1] == (Span(5, 9, "LOC"),)
     message = refusal("a.jsonl", line("🚲 to Oslo", [[6, 10, "LOC"]]))
     assert "line 1" in message and "9 characters" in message and "UTF-16" in message
@@ -127,7 +127,7 @@ def test_text_without_spaces_gets_no_warning(read, warned):
 
 
 @pytest.mark.parametrize("other", [[0, 12], [4, 12], [0, 8]])
-def test_f09_overlapping_entities_are_refused_and_both_named(refusal, other):
+def test_overlapping_entities_are_refused_and_both_named(refusal, other):
     message = refusal("a.jsonl", line("New York Zoo", [[0, 8, "LOC"], [*other, "ORG"]]))
     assert "LOC [0, 8)" in message and f"ORG [{other[0]}, {other[1]})" in message
 

@@ -44,8 +44,8 @@ def test_export_then_read_gives_the_same_examples(tmp_path, png, kind, task, suf
     examples[1] = replace(examples[1], key="007", meta={"meta": {"tags": [1, None]}, "": "é"})
     path, schema = tmp_path / f"out.{suffix}", Schema(kind, task)
     write_examples(path, schema, iter(examples))
-    found, again = read_examples(path)
-    assert (found.kind, found.task) == (kind, task)
+    inferred, again = read_examples(path)
+    assert (inferred.kind, inferred.task) == (kind, task)
     assert facts(again) == facts(read_examples(path, schema=schema)[1]) == facts(examples)
 
 
@@ -112,7 +112,7 @@ def test_an_export_keeps_ids_batches_customers_and_named_labels(tmp_path, suffix
     assert [(e.id, e.batch) for e in again] == [(e.id, e.batch) for e in examples]
 
 
-@pytest.mark.parametrize("suffix", ["jsonl"])
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "tsv"])
 def test_joined_exports_keep_all_names_and_lose_ids_that_clash(tmp_path, suffix):
     parts, schema = [tmp_path / f"{n}.{suffix}" for n in "abc"], Schema("text", "class")
     write_examples(parts[0], schema, [Example("a", "x", id=1)])

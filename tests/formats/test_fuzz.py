@@ -60,11 +60,11 @@ def read_or_refuse(path, schema, options):
         list(read_inputs(path, schema, options))
     for model in (None, schema):
         try:
-            found, examples = read_examples(path, None, options, model)
+            inferred, examples = read_examples(path, None, options, model)
         except InputError as error:
             assert path.name in str(error)
             continue
-        write_examples(copy := path.with_name("copy.jsonl"), found, examples)
+        write_examples(copy := path.with_name("copy.jsonl"), inferred, examples)
         for example, again in zip(examples, read_examples(copy)[1], strict=True):
             assert np.array_equal(example.input, again.input)
             assert (example.target, example.meta) == (again.target, again.meta)

@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 from nearfit.core.errors import InputError
+from nearfit.core.pictures import open_picture
 from nearfit.core.records import Picture, Schema
 from nearfit.formats.readers import as_inputs, read_examples, read_inputs
-from nearfit.formats.readers.images import open_picture
 
 SCHEMA = Schema("image", "class")
 
 
-def test_f23_one_grey_square_has_the_same_pixels_in_every_form(png):
+def test_one_grey_square_has_the_same_pixels_in_every_form(png):
     forms = [png(mode=mode) for mode in ("RGB", "RGBA", "P", "L", "LA")]
     forms += [png(format="BMP"), png(format="GIF"), png(mode="CMYK", format="TIFF")]
     forms += [Image.fromarray(np.full((8, 8), 128 * 257, np.uint16)), np.full((8, 8, 3), 128, "u1")]
@@ -44,8 +44,8 @@ def test_a_folder_its_zip_and_a_table_of_paths_give_the_same_examples(file, png,
     table = file("a.csv", "file,label\nset/red/a.PNG,red\nset\\tan\\more\\b.png,tan\n")
     archive = shutil.make_archive(tmp_path / "set", "zip", tmp_path, "set")
     for source in (tmp_path / "set", archive, table):
-        found = [(e.input.data, e.target) for e in read_examples(source)[1]]
-        assert found == [(png("red"), "red"), (png("tan"), "tan")]
+        pairs = [(e.input.data, e.target) for e in read_examples(source)[1]]
+        assert pairs == [(png("red"), "red"), (png("tan"), "tan")]
     assert "notes.txt" in warned() and "DS_Store" not in warned()
 
 
@@ -119,8 +119,8 @@ def test_a_folder_of_texts_and_its_zip_give_labelled_texts(file, png, warned, tm
         file(f"news/{stray}", "x")
     texts = ["a loan", "café shares", "a goal\nlate on"]
     for source in (tmp_path / "news", shutil.make_archive(tmp_path / "a", "zip", tmp_path, "news")):
-        found = [(e.input, e.target) for e in read_examples(source)[1]]
-        assert found == list(zip(texts, ["money", "money", "sport"], strict=True))
+        pairs = [(e.input, e.target) for e in read_examples(source)[1]]
+        assert pairs == list(zip(texts, ["money", "money", "sport"], strict=True))
     assert "notes.txt" in warned()
     rows = read_inputs(tmp_path / "news/money", Schema("text", "class"))
     assert next((row.columns["file"], row.input) for row in rows) == ("2.txt", "a loan")
@@ -131,6 +131,6 @@ def test_a_folder_of_texts_and_its_zip_give_labelled_texts(file, png, warned, tm
 
 def test_a_terminals_escape_in_a_name_is_never_printed_raw(file, tmp_path):
     for source in (file("set/red/\x1b[2J.png", "x").parents[1], file("\x1b[2J.csv", "text,label")):
-        with pytest.raises(InputError, match=r"\\x1b\[2J") as caught:
+        with pytest.raises(InputError, match=r"\\u001b\[2J") as caught:
             read_examples(source)
         assert "\x1b" not in str(caught.value)

@@ -49,7 +49,7 @@ def stdin(monkeypatch):
 
 
 @pytest.mark.parametrize("name", BLANKS)
-def test_f14_blank_inputs_keep_their_places(file, name):
+def test_blank_inputs_keep_their_places(file, name):
     assert [text.strip() for text in inputs(file(name, BLANKS[name]))] == ["good", "", "", "bad"]
 
 
@@ -111,9 +111,9 @@ def test_a_column_that_only_a_later_row_has_is_kept(file, tmp_path):
 
 def test_entities_are_written_as_json(file, tmp_path):
     schema = Schema("text", "entities")
-    found = Prediction("entities", entities=(Entity(0, 4, "Oslo", "LOC", 0.9),))
+    answer = Prediction("entities", entities=(Entity(0, 4, "Oslo", "LOC", 0.9),))
     rows = read_inputs(file("a.txt", "Oslo\n"), schema)
-    write_answers(tmp_path / "out.csv", schema, ((row, found) for row in rows))
+    write_answers(tmp_path / "out.csv", schema, ((row, answer) for row in rows))
     (entity,) = json.loads(cells(tmp_path / "out.csv")[1][1])
     assert entity == {"start": 0, "end": 4, "text": "Oslo", "label": "LOC"}
 

@@ -145,8 +145,8 @@ def test_a_failed_formula_gets_a_warning(targets, warned):
 def test_several_columns_of_labels_are_one_set_and_are_remembered(file, header, options):
     path = file("a.csv", f"Summary,id,{header}\na,1,y,x\nb,2,,x\nc,3,,\n")
     schema, examples = read_examples(path, None, ReadOptions(**options))
-    for found in (examples, read_examples(path, schema=schema)[1]):
-        assert [example.target for example in found] == [("x", "y"), ("x",), ()]
+    for again in (examples, read_examples(path, schema=schema)[1]):
+        assert [example.target for example in again] == [("x", "y"), ("x",), ()]
 
 
 def test_columns_of_marks_can_be_chosen_and_the_summary_names_them(read, caplog, warned):

@@ -25,13 +25,13 @@ from nearfit.formats.readers import as_inputs, read_examples
         ("a.txt", "__label__x {}"),
     ],
 )
-def test_the_length_of_a_text(read, refusal, name, form):
+def test_the_length_of_a_text_is_limited(read, refusal, name, form):
     text = "a" * limits.MAX_TEXT_CHARACTERS
     assert read(name, form.format(text))[0][0] == text
     assert f"{limits.MAX_TEXT_CHARACTERS:,}" in refusal(name, form.format(text + "a"))
 
 
-def test_the_depth_of_json(read, refusal):
+def test_the_depth_of_json_is_limited(read, refusal):
     def nested(depth):
         return '{"text": "a", "label": "x", "more": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
 
@@ -40,7 +40,7 @@ def test_the_depth_of_json(read, refusal):
         assert "line 1: the data is nested deeper" in refusal("a.jsonl", nested(depth))
 
 
-def test_the_number_of_labels():
+def test_the_number_of_labels_is_limited():
     names = [f"n{number}" for number in range(limits.MAX_LABELS + 1)]
     assert len(read_examples(["a"], [names[1:]])[1][0].target) == limits.MAX_LABELS
     with pytest.raises(InputError, match="more different labels than the limit of 10,000"):
@@ -48,24 +48,24 @@ def test_the_number_of_labels():
 
 
 @pytest.mark.parametrize("height", [8_001, 20_000])  # The second is past Pillow's own limit too.
-def test_the_pixels_of_an_image(height):
+def test_the_pixels_of_an_image_is_limited(height):
     buffer = io.BytesIO()
     Image.new("1", (10_000, height)).save(buffer, "PNG", compress_level=1)
     with pytest.raises(InputError, match=f"{limits.MAX_PIXELS:,} pixels"):
         as_inputs(buffer.getvalue(), Schema("image", "class"))
 
 
-def test_the_bytes_of_an_image():
+def test_the_bytes_of_an_image_is_limited():
     with pytest.raises(InputError, match=f"{limits.MAX_IMAGE_BYTES:,} bytes"):
         as_inputs(bytes(limits.MAX_IMAGE_BYTES + 1), Schema("image", "class"))
 
 
-def test_the_length_of_a_line(refusal, monkeypatch):
+def test_the_length_of_a_line_is_limited(refusal, monkeypatch):
     monkeypatch.setattr("nearfit.formats.readers.containers.textfile.MAX_LINE_CHARACTERS", 20)
     assert "line 2 is longer" in refusal("a.jsonl", "\n" + json.dumps({"text": "a" * 20}))
 
 
-def test_the_unpacked_size(refusal, monkeypatch):
+def test_the_unpacked_size_is_limited(refusal, monkeypatch):
     monkeypatch.setattr("nearfit.formats.readers.table.MAX_UNPACKED_BYTES", 10_000)
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as writer:

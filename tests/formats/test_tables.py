@@ -47,7 +47,7 @@ def test_a_skipped_title_is_named(read, warned):
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
-def test_f02_cells_are_strings_as_written(read, delimiter):
+def test_cells_are_strings_as_written(read, delimiter):
     content = "text,label\nnull,None\nNA,N/A\nnan,007\n1e3,true".replace(",", delimiter)
     assert read("a.csv", content) == [
         ("null", "None"),
@@ -59,7 +59,7 @@ def test_f02_cells_are_strings_as_written(read, delimiter):
 
 @pytest.mark.parametrize("last", ['a 9" pan', 'a 9"', "a pan", '"big" pan'])
 @pytest.mark.parametrize("name", ["a.tsv", "a.csv"])
-def test_f03_stray_quotes_between_tabs_never_merge_rows(read, name, last):
+def test_stray_quotes_between_tabs_never_merge_rows(read, name, last):
     rows = [('"so slow', "bad"), ("fine", "good"), (last, "good")]
     assert read(name, "text\tlabel\n" + "".join(f"{t}\t{x}\n" for t, x in rows)) == rows
     assert read(name, "label\ttext\n" + "".join(f"{x}\t{t}\n" for t, x in rows)) == rows

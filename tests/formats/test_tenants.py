@@ -37,6 +37,7 @@ def test_one_customer_cannot_have_an_id_twice():
         ({"ORG": "acme", "n": 1}, {"meta": "n"}, {"Org": "acme", "n": 1}),
         ({"meta": {"Org": "acme"}, "n": 1}, {"meta": "n"}, {"Org": "acme", "n": 1}),
         ({"org": "other", "firm": "acme"}, {"tenant": "firm"}, {"Org": "acme"}),
+        ({"org": "acme", "meta": {"n": 1}}, {}, {"Org": "acme", "n": 1}),
         ({}, {}, {}),
     ],
 )
@@ -76,3 +77,28 @@ def test_the_column_is_never_the_input_or_the_label(file):
     assert [row.input for row in read_inputs(path, MODEL)] == ["hi"]
     with pytest.raises(InputError, match="names the customer"):
         metadata(file("b.csv", "text,org\nhi,acme\n"), tenant="org", label="org")
+
+
+@pytest.mark.parametrize("key", ["id", "batch", "meta"])
+def test_an_export_is_added_back_though_its_customers_key_is_one_of_its_fields(tmp_path, key):
+    schema = Schema("text", "class", tenant_column=key)
+    write_examples(tmp_path / "a.csv", schema, [Example("hi", "a", None, {key: "acme"}, 1, 2)])
+    assert metadata(tmp_path / "a.csv", schema) == [{key: "acme"}]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"answer": "accept"}, {"id": 1, "annotation_id": 1, "annotator": 1}],
+    ids=["prodigy", "label studio"],
+)
+def test_two_customers_annotations_of_one_text_stay_apart(fields):
+    rows = [fields | {"text": "hi", "label": label, "org": org} for org, label in ("ax", "by")]
+    examples = read_examples(rows, None, ReadOptions(tenant="org"))[1]
+    assert [(e.target, e.meta) for e in examples] == [("x", {"org": "a"}), ("y", {"org": "b"})]
+
+
+@pytest.mark.parametrize("orgs", [("acme", "bolt"), ("acme", "ACME")])
+def test_a_sentence_of_tokens_ends_with_its_customer(file, orgs):
+    rows = "".join(f"1,to,O,{org}\n1,Oslo,B-LOC,{org}\n" for org in orgs)
+    path = file("a.csv", "sentence_id,word,tag,org\n" + rows)
+    assert metadata(path, tenant="org") == [{"org": org} for org in orgs]

@@ -43,12 +43,12 @@ class UnknownKeyword(InputError, TypeError):
 def with_keywords(function: F) -> F:
     """Spell out `**reading` in the signature, for notebooks and `help`, and refuse any other."""
     signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
-    own += [
-        inspect.Parameter(f.name, own[0].KEYWORD_ONLY, default=f.default, annotation=f.type)
+    *parameters, _ = signature.parameters.values()
+    parameters += [
+        inspect.Parameter(f.name, parameters[0].KEYWORD_ONLY, default=f.default, annotation=f.type)
         for f in fields(ReadOptions)
     ]
-    known = {parameter.name for parameter in own} - {"self"}
+    known = {parameter.name for parameter in parameters} - {"self"}
 
     @wraps(function)
     def checked(*arguments: Any, **keywords: Any) -> Any:
@@ -58,5 +58,5 @@ def with_keywords(function: F) -> F:
             raise UnknownKeyword(f"`{function.__name__}` has no keyword `{name}`. {advice}")
         return function(*arguments, **keywords)
 
-    checked.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+    checked.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return cast(F, checked)

@@ -13,12 +13,12 @@ import transformers
 
 from nearfit.core import devices
 from nearfit.core.arrays import Weights, to_numpy
+from nearfit.core.pictures import open_picture
 from nearfit.core.records import Picture
 from nearfit.encoders.encoder import Item
 from nearfit.encoders.hub import loading
 from nearfit.encoders.torch_model import load_whole, quiet
 from nearfit.encoders.vectors import VectorEncoder
-from nearfit.formats.readers.images import open_picture
 
 DEFAULT = "facebook/dinov2-small"
 BACKBONE = "backbone"

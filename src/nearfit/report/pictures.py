@@ -3,8 +3,8 @@
 import base64
 import io
 
+from nearfit.core.pictures import open_picture
 from nearfit.core.records import Picture
-from nearfit.formats.readers.images import open_picture
 
 
 def thumbnail(picture: Picture, side: int = 160, quality: int = 80) -> str:

@@ -10,9 +10,9 @@ from nearfit.core.records import TARGET_FIELDS, TIME, Kind, Task
 from nearfit.formats.readers import names
 from nearfit.formats.readers.cells import as_list, is_number
 from nearfit.formats.readers.images import is_image, names_image
-from nearfit.formats.readers.names import by_fold, find_columns, fold
+from nearfit.formats.readers.names import by_fold, find_columns, fold, only_column
 from nearfit.formats.readers.options import Column, ReadOptions, as_columns
-from nearfit.formats.readers.table import Request, Table, is_blank, is_list, listing, refusal
+from nearfit.formats.readers.table import Request, Table, is_blank, is_list, listing
 from nearfit.formats.readers.tenants import TenantReader
 
 _FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
@@ -32,7 +32,7 @@ def choose_columns(table: Table, request: Request) -> Layout:
     """Take what the user named, then what the model remembers, then the only sensible reading."""
     options, schema = request.options, request.schema
     if options.time is not None and schema and not schema.time_column:
-        raise refusal(
+        raise InputError(
             "--time is for a model that was fitted with it, and this one was not. Fit it again "
             "with --time, or keep the column with --meta."
         )
@@ -41,10 +41,10 @@ def choose_columns(table: Table, request: Request) -> Layout:
         layout = _Chooser(table, request, tenant).layout()
     if tenant in (*layout.inputs, layout.label, *table.gathered):
         cause = f"column {tenant!r} names the customer, so it cannot be the input or the label"
-        raise refusal(f"{table.name}: {cause}. Name another with --tenant, --text or --label.")
+        raise InputError(f"{table.name}: {cause}. Name another with --tenant, --text or --label.")
     if schema and layout.kind != schema.kind:
         cause = f"gives {layout.kind} inputs, but the model takes {schema.kind} inputs"
-        raise refusal(f"{table.name} {cause}. Name their columns with {_FLAGS[schema.kind]}.")
+        raise InputError(f"{table.name} {cause}. Name their columns with {_FLAGS[schema.kind]}.")
     return layout
 
 
@@ -83,7 +83,7 @@ class _Chooser:
         inputs = self._take([table.input_column] if table.input_column else options.inputs)
         label = self._take(as_columns(table.label_column or options.label))
         if set(inputs) & set(label):
-            raise refusal(f"{table.name}: column {label[0]!r} cannot be both input and label.")
+            raise InputError(f"{table.name}: column {label[0]!r} cannot be both input and label.")
         key, meta = self._take(as_columns(options.id)), self._take(as_columns(options.meta))
         time = self._take(as_columns(options.time))
         if schema:
@@ -94,7 +94,8 @@ class _Chooser:
             if schema.time_column and self.labelled:
                 time = time or self._take(self._recalled(schema.time_column, table.columns))
                 time = time or self._take(self._called([TIME]))
-            meta = meta or self._take(m for m in schema.meta_columns if fold(m) in self.by_fold)
+            kept = (m for m in schema.meta_columns if m != schema.tenant_column)
+            meta = meta or self._take(m for m in kept if fold(m) in self.by_fold)
         if self.labelled:
             key, meta = key or self._default("key"), meta or self._default("meta")
         inputs = inputs or self._take(self._named_inputs())
@@ -112,7 +113,7 @@ class _Chooser:
         groups = [find_columns(self.table, column) for column in wanted]
         for column in chain(*groups):
             self.free.pop(column, None)
-        return tuple(g[0] if spare else self._only(g, "its number") for g in groups)
+        return tuple(g[0] if spare else only_column(self.table, g, "its number") for g in groups)
 
     def _default(self, name: str) -> tuple[str, ...]:
         called = self._called([name])
@@ -120,14 +121,12 @@ class _Chooser:
 
     def _recalled(self, remembered: Any, pool: Container[str]) -> tuple[Column, ...]:
         """Give the model's columns if all are among these."""
-        found = (self.by_fold.get(fold(column), ()) for column in as_columns(remembered))
-        return as_columns(remembered) if all(any(c in pool for c in own) for own in found) else ()
-
-    def _only(self, candidates: Sequence[str], flag: str) -> str:
-        if len(candidates) > 1:
-            cause = f"more than one column fits: {listing(candidates)}"
-            raise refusal(f"{self.table.name}: {cause}. Choose with {flag}.")
-        return candidates[0]
+        matches = (self.by_fold.get(fold(column), ()) for column in as_columns(remembered))
+        return (
+            as_columns(remembered)
+            if all(any(c in pool for c in group) for group in matches)
+            else ()
+        )
 
     def _called(self, group: Iterable[str]) -> list[str]:
         return [c for name in group for c in self.by_fold.get(name, ()) if c in self.free]
@@ -136,19 +135,23 @@ class _Chooser:
         kind = self.kind
         for pair in names.PAIRS if kind in (None, "pair") else ():
             if all(self._called([name]) for name in pair):
-                return [self._only(self._called([name]), "--text") for name in pair]
+                return [only_column(self.table, self._called([name]), "--text") for name in pair]
         groups = list(names.INPUTS)
         if any(self._holds_tags(column) for column in self._called(("nertags", "tags", "labels"))):
             groups.insert(0, groups[1])  # Tags belong to the tokens, even beside a text.
         for group in groups:
-            if found := self._called(name for name in group if kind in (None, group[name])):
-                return [self._only(found, _FLAGS[kind] if kind else "--text, --image or --vector")]
+            if columns := self._called(name for name in group if kind in (None, group[name])):
+                return [
+                    only_column(
+                        self.table, columns, _FLAGS[kind] if kind else "--text, --image or --vector"
+                    )
+                ]
         return ()
 
     def _named_label(self) -> Sequence[str]:
         for group in ([TARGET_FIELDS[self.task]] if self.task else [], *names.LABELS):
-            if found := self._called(group):
-                return [self._only(found, "--label")] if self.labelled else found
+            if columns := self._called(group):
+                return [only_column(self.table, columns, "--label")] if self.labelled else columns
         return ()
 
     def _others(self) -> list[str]:
@@ -160,8 +163,8 @@ class _Chooser:
     def _other_inputs(self, *, label_found: bool) -> Sequence[str]:
         others, kind = self._others(), self.kind
         if self.labelled and not label_found:
-            if len(others) == 2 and kind != "pair" and (found := self._input_of_two(others)):
-                return [found]
+            if len(others) == 2 and kind != "pair" and (column := self._input_of_two(others)):
+                return [column]
         elif len(others) == (2 if kind == "pair" else 1) or (
             kind in (None, "vector") and others and all(map(self._holds_numbers, others))
         ):
@@ -197,8 +200,8 @@ class _Chooser:
     def _undecided(self, role: str, advice: str) -> InputError:
         if len(self.table.columns) == 1 and not self.table.input_column:
             advice += " If the file has more columns, check --delimiter and --format."
-        found = f"holds the {role}; the columns are {listing(self.table.columns, 40)}"
-        return refusal(f"{self.table.name}: cannot tell which column {found}. {advice}")
+        cause = f"holds the {role}; the columns are {listing(self.table.columns, 40)}"
+        return InputError(f"{self.table.name}: cannot tell which column {cause}. {advice}")
 
     def _values(self, column: str) -> list[Any]:
         return [row.cells[column] for row in self.sample if not is_blank(row.cells.get(column))]

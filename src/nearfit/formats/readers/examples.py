@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import TIME, Example, Partial, Schema, Task, tenant_name
 from nearfit.formats.readers import dialects, exports, plausibility, targets
 from nearfit.formats.readers.cells import as_list, as_string, plain
@@ -25,17 +26,7 @@ from nearfit.formats.readers.names import (
 )
 from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.spans import partly_marked
-from nearfit.formats.readers.table import (
-    Cells,
-    Fault,
-    Request,
-    Table,
-    at,
-    is_blank,
-    listing,
-    refusal,
-    tell,
-)
+from nearfit.formats.readers.table import Cells, Fault, Request, Table, at, is_blank, listing, log
 from nearfit.formats.readers.tenants import TenantReader
 from nearfit.formats.readers.times import read_time
 
@@ -83,14 +74,13 @@ def read_dataset(
 def table_examples(table: Table, request: Request) -> Dataset:
     dialects.convert(table, request)
     if not table.peek(1):
-        raise refusal(f"There are no examples in {table.name}. Give at least one.")
+        raise InputError(f"There are no examples in {table.name}. Give at least one.")
     tenants, names = TenantReader(table, request), {}
     if (layout := choose_columns(table, request)).task:
         names = exports.named_labels(table.peek(None))
         table.rows = [row for row in table.rows if not exports.holds_only_names(row, layout)]
     else:
         plausibility.row_of_totals(table, layout)
-        plausibility.withdrawn_rows(table, layout)
     rows = table.peek(None)
     cells, texts = ([row.cells.get(c) for row in rows] for c in (layout.label, layout.inputs[0]))
     inputs, separator = InputReader(table, layout, request), request.separator
@@ -99,7 +89,7 @@ def table_examples(table: Table, request: Request) -> Dataset:
     partial = partly_marked(table, request) if task == "entities" else [False] * len(rows)
     if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
         reader.names = True
-        tell(f"{table.name} is read as names of the types {listing(sorted({*cells}))}.")
+        log.info(f"{table.name} is read as names of the types {listing(sorted({*cells}))}.")
     settled = separator or layout.task or request.task == "class"
     if task in ("class", "multilabel") and not settled:
         plausibility.joined_labels(table, layout.label)
@@ -109,22 +99,25 @@ def table_examples(table: Table, request: Request) -> Dataset:
     meta_names = {column: known.get(fold(column), column) for column in layout.meta}
     meta_names.pop(tenants.column or "", None)
     examples, places = [], dict[tuple[str | None, str], str]()
-    for (place, own, _), partly in zip(rows, partial, strict=True):
+    for (place, fields, _), partly in zip(rows, partial, strict=True):
         with at(place):
-            value, tokens = inputs.read(own), inputs.tokens(own) if task == "entities" else None
+            value, tokens = (
+                inputs.read(fields),
+                inputs.tokens(fields) if task == "entities" else None,
+            )
             if any(map(is_blank, value if isinstance(value, tuple) else [value])):
                 raise Fault("the text is empty. Fill it in, or remove the row.")
-            target: Any = reader.read(cell(own, layout.label), value, tokens)
-            key = as_string(cell(own, layout.key, needed=False), "the id").strip()
+            target: Any = reader.read(cell(fields, layout.label), value, tokens)
+            key = as_string(cell(fields, layout.key, needed=False), "the id").strip()
             if table.delimiter and re.fullmatch(r"\d+\.0", key):  # as a data frame writes 12
                 key = key[:-2]
-            tenant = tenants.read(own)
+            tenant = tenants.read(fields)
             owned = tenant_name(tenant.get(tenants.key or "")), key
             if key and owned in places:
                 raise Fault(f"the id {key!r} is also at {places[owned]}. Give each its own id.")
             places[owned], target = place, Partial(target) if partly else target
-            meta = _meta(own, meta_names) | tenant
-            meta = _with_time(meta, cell(own, layout.time, needed=False)) if dated else meta
+            meta = _meta(fields, meta_names) | tenant
+            meta = _with_time(meta, cell(fields, layout.time, needed=False)) if dated else meta
             examples.append(Example(value, target, key or None, meta))
     if layout.task:
         examples = exports.as_stored(rows, examples)
@@ -143,15 +136,15 @@ def _task(table: Table, layout: Layout, request: Request, texts: list, cells: li
     task = options.task or layout.task
     widened = not options.task and task == "class" and schema and schema.task == "multilabel"
     if schema and task not in (None, schema.task) and not widened:
-        raise refusal(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
+        raise InputError(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
     task = request.task or task or ("multilabel" if options.label_separator else table.task)
     with at(f"{table.name}, column {listing([layout.label])}"):
         task = task or targets.infer_task(cells, fold(layout.label), texts, table.delimiter == ";")
-    for flag, own in (("label_separator", "multilabel"), ("partial", "entities")):
-        if getattr(options, flag) and task != own:
-            raise refusal(f"--{flag.replace('_', '-')} is for the task {own}, not {task}.")
+    for flag, its_task in (("label_separator", "multilabel"), ("partial", "entities")):
+        if getattr(options, flag) and task != its_task:
+            raise InputError(f"--{flag.replace('_', '-')} is for the task {its_task}, not {task}.")
     if task == "entities" and layout.kind != "text":
-        raise refusal(f"{table.name}: entities are found in one text, not in a {layout.kind}.")
+        raise InputError(f"{table.name}: entities are found in one text, not in a {layout.kind}.")
     return task
 
 
@@ -190,7 +183,7 @@ def _report(table: Table, schema: Schema, examples: list[Example], options: Read
         parts += [f"customers from {schema.tenant_column!r}"] * bool(schema.tenant_column)
         parts += [f"not used: {listing(unused, 6)}"] * bool(unused)
     count = f"{len(examples):,} example" + "s" * (len(examples) != 1)
-    tell(f"Read {count} from {table.name}: {'; '.join(parts)}.")
+    log.info(f"Read {count} from {table.name}: {'; '.join(parts)}.")
     labels = {str(example.target) for example in examples if schema.task == "class"}
     if not options.task and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):
-        tell("The labels are whole numbers, read as classes. For a scale: --task score.")
+        log.info("The labels are whole numbers, read as classes. For a scale: --task score.")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers import images
 from nearfit.formats.readers.containers import (
     arrays,
@@ -20,7 +21,7 @@ from nearfit.formats.readers.containers import (
 )
 from nearfit.formats.readers.containers.textfile import TextFile, open_text, reading
 from nearfit.formats.readers.containers.values import values_table
-from nearfit.formats.readers.table import Request, Row, Table, refusal
+from nearfit.formats.readers.table import Request, Row, Table
 
 _BINARY: dict[str, Callable[[Path, Request], Table]] = {
     "xlsx": excel.read_excel,
@@ -29,8 +30,8 @@ _BINARY: dict[str, Callable[[Path, Request], Table]] = {
     "zip": folders.read_folder,
 }
 _TEXT: dict[str, Callable[[TextFile, Request], Table]] = {
-    "csv": partial(delimited.read_delimited, usual=","),
-    "tsv": partial(delimited.read_delimited, usual="\t"),
+    "csv": partial(delimited.read_delimited, default=","),
+    "tsv": partial(delimited.read_delimited, default="\t"),
     "jsonl": documents.read_jsonl,
     "json": documents.read_json,
     "yaml": documents.read_yaml,
@@ -57,9 +58,9 @@ def open_table(source: Any, request: Request) -> Table:
     if not isinstance(source, str | os.PathLike):
         return values_table(source, request)
     if not request.paths:
-        raise refusal("Expected a list of examples, but got a string. No file is opened here.")
+        raise InputError("Expected a list of examples, but got a string. No file is opened here.")
     if not os.fspath(source):
-        raise refusal("The path is empty. Give a file, or - for standard input.")
+        raise InputError("The path is empty. Give a file, or - for standard input.")
     return file_table(Path(source), request)
 
 
@@ -77,10 +78,10 @@ def _read(path: Path, request: Request) -> Table:
     name = request.options.format or format_of(path)
     if name in _BINARY:
         if not stat.S_ISREG(path.stat().st_mode) or path.suffix.lower() == ".gz":
-            raise refusal(f"{path}: {name} is read only from a plain file. Save it as one.")
+            raise InputError(f"{path}: {name} is read only from a plain file. Save it as one.")
         return _BINARY[name](path, request)
     if name in _UNREAD:
-        raise refusal(f"{path}: .{name} is not read. {_UNREAD[name]}")
+        raise InputError(f"{path}: .{name} is not read. {_UNREAD[name]}")
     if f".{name}" in images.SUFFIXES:
         return Table(str(path), ("image",), [Row(str(path), {"image": path.name})], "image")
     file = open_text(path, request.options.encoding)
@@ -99,7 +100,7 @@ def _sniff(file: TextFile, suffix: str, request: Request) -> str:
     if re.fullmatch(r"nlu:|version: [\"']?[23]\.\d[\"']?", first):  # Rasa's, as from a pipe
         return "yaml"
     if first.startswith("## intent:"):
-        raise refusal(f"{file.name} is Rasa's old Markdown. Convert it: rasa data convert nlu.")
+        raise InputError(f"{file.name} is Rasa's old Markdown. Convert it: rasa data convert nlu.")
     if suffix == "csv" and not re.match(r"__label__[^\s,;]+\s", first):
         return suffix
     if first.startswith("{") and documents.is_json(first):

@@ -19,7 +19,16 @@ from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.images import read_picture
 from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, INPUTS, cell, fold
 from nearfit.formats.readers.options import ReadOptions
-from nearfit.formats.readers.table import Cells, Fault, Request, Table, at, brief, is_blank, is_list
+from nearfit.formats.readers.table import (
+    Cells,
+    Fault,
+    Request,
+    Table,
+    at,
+    brief,
+    is_blank,
+    is_list,
+)
 
 DEFAULTS = ReadOptions()
 

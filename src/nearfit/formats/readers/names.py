@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import Kind
 from nearfit.formats.readers.cells import as_items
 from nearfit.formats.readers.options import Column, as_columns
@@ -17,7 +18,6 @@ from nearfit.formats.readers.table import (
     grouped,
     is_blank,
     listing,
-    refusal,
 )
 
 INPUT_FIELDS: dict[Kind, tuple[str, ...]] = {
@@ -86,7 +86,14 @@ def find_columns(table: Table, wanted: Column) -> list[str]:
     if matches or (str(wanted).isdecimal() and 1 <= int(wanted) <= len(columns)):
         return matches or [columns[int(wanted) - 1]]
     choices = f"Its columns are {listing(columns, 40)}; give a name, or a number from 1."
-    raise refusal(f"{table.name} has no column {wanted!r}. {choices}")
+    raise InputError(f"{table.name} has no column {wanted!r}. {choices}")
+
+
+def only_column(table: Table, candidates: Sequence[str], flag: str) -> str:
+    if len(candidates) > 1:
+        cause = f"more than one column fits: {listing(candidates)}"
+        raise InputError(f"{table.name}: {cause}. Choose with {flag}.")
+    return candidates[0]
 
 
 def cell(cells: Cells, column: str | None, *, needed: bool = True) -> Any:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.containers.textfile import open_text, reading
 from nearfit.formats.readers.options import ReadOptions
-from nearfit.formats.readers.table import refusal
 from nearfit.formats.readers.vectors import File
 
 Pairs: TypeAlias = File | Iterable[Sequence[str]] | Mapping[str, str]
@@ -28,7 +28,7 @@ def read_pairs(given: Pairs, encoding: str | None = None) -> tuple[str, list[tup
         origin = "the list of pairs"
         pairs = [_from_value(item, number) for number, item in enumerate(items, 1)]
     if not pairs:
-        raise refusal(f"There are no pairs in {origin}. Give a source and its target a line.")
+        raise InputError(f"There are no pairs in {origin}. Give a source and its target a line.")
     return origin, list(dict.fromkeys(pairs))
 
 
@@ -40,7 +40,7 @@ def read_words(path: Path, encoding: str | None = None) -> list[str]:
 def _from_value(item: Any, number: int) -> tuple[str, str]:
     parts = list(item) if isinstance(item, Iterable) and not isinstance(item, str) else []
     if len(parts) != 2 or not all(isinstance(part, str) for part in parts):
-        raise refusal(f"Pair {number} is {item!r}. Give two strings: a source and its target.")
+        raise InputError(f"Pair {number} is {item!r}. Give two strings: a source and its target.")
     return str(parts[0]), str(parts[1])
 
 
@@ -57,7 +57,7 @@ def _from_file(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
         if len(cells) == 3 and "\t" in line and _SCORE.fullmatch(cells[2]):
             cells.pop()  # An exported dictionary has a score.
         if len(cells) != 2 or not all(cells):
-            raise refusal(
+            raise InputError(
                 f"{place} is not one source and one target: {line[:60]!r}. Put a tab "
                 "between the two (or a comma, in a .csv file), and each pair on a line of its own."
             )
@@ -73,7 +73,7 @@ def _cells(line: str, is_csv: bool) -> list[str]:
     for delimiter in ",;\t":
         with suppress(csv.Error):
             reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
-            readings += [own for own in map(_trimmed, reader) if len(own) in (0, 2)]
+            readings += [row for row in map(_trimmed, reader) if len(row) in (0, 2)]
     return readings[0] if len(readings) == 1 else [line.strip(" ")]
 
 

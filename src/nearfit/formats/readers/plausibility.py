@@ -7,22 +7,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import Example, Span, labels_of, relabelled
 from nearfit.formats.readers.cells import as_items, as_list, mark
 from nearfit.formats.readers.columns import Layout
 from nearfit.formats.readers.names import fold
 from nearfit.formats.readers.spans import COUNTING, cuts_word
-from nearfit.formats.readers.table import Table, brief, grouped, is_list, listing, refusal, warn
+from nearfit.formats.readers.table import Table, brief, grouped, is_list, listing, log
 
 MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
 _IN_NAMES = "/+ "
 _SEPARATORS = "\n\t,;|#" + _IN_NAMES
 _TOTAL = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)\s*:?((?: [-+]?\d\S*)*)(?: rows)?")
-_GONE = "rejected|skipped|ignored|discarded|deleted|superseded|excluded|obsolete"
-_WITHDRAWN = re.compile(  # matched to `name=value`
-    f".*=({_GONE})|(is)?(accepted|approved|latest)=(0|no?)|(is)?({_GONE})(by|at)?=(yes|[1-9].*)"
-)
 
 
 def row_of_totals(table: Table, layout: Layout) -> None:
@@ -35,17 +32,7 @@ def row_of_totals(table: Table, layout: Layout) -> None:
     if set(total[1].split()) == {str(len(others))}:
         table.leave_out(lambda row: row is last and "that counts the other rows")
     elif mark(last.cells.get(layout.label)) not in labels:
-        raise refusal(f"{last.place} looks like a total. Remove it, or move it up to learn it.")
-
-
-def withdrawn_rows(table: Table, layout: Layout) -> None:
-    used = {*layout.inputs, layout.label, layout.key, *layout.meta, *table.gathered}
-    for column in (column for column in table.columns if column not in used):
-        name = fold(column)
-        marks = ((row.place, mark(row.cells.get(column))[:40]) for row in table.rows)
-        if places := [place for place, word in marks if _WITHDRAWN.fullmatch(f"{name}={word}")]:
-            doubt = f"{column!r} may withdraw this row ({len(places):,} in all)"
-            warn(f"{places[0]}: {doubt}. Every row is learnt, so remove any that should not be.")
+        raise InputError(f"{last.place} looks like a total. Remove it, or move it up to learn it.")
 
 
 def joined_labels(table: Table, column: str) -> None:
@@ -60,7 +47,7 @@ def joined_labels(table: Table, column: str) -> None:
         enough = all if separator in _IN_NAMES and fold(column) != "tags" else any
         for label in sorted(label for label in labels if len(parts[label]) > 1):
             if orders[frozenset(parts[label])] > 1 or enough(p in labels for p in parts[label]):
-                raise refusal(
+                raise InputError(
                     f"{places[label]}: {brief(label)} could be one label or several. To split it, "
                     f"pass --label-separator {separator!r}. To keep it whole, pass --task class, "
                     'or write each set of labels as a list such as ["a"].'
@@ -86,25 +73,27 @@ def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[s
         close = difflib.get_close_matches(name, spelt, 2, 0.75) or cut_short[:2]
         # Labels that are numbered differ by design.
         digits = re.findall(r"\d+", name)
-        return [own for c in close if re.findall(r"\d+", c) == digits for own in spelt[c]]
+        return [label for c in close if re.findall(r"\d+", c) == digits for label in spelt[c]]
 
     return {name: alike(_whole(_bare(name))) for name in new}
 
 
 def of_new_labels(new: Mapping[str, Sequence[str]]) -> list[str]:
     meant = {name: " or ".join(map(brief, alike)) for name, alike in new.items() if alike}
-    found = [f"The label {brief(name)} is new. Did you mean {own}?" for name, own in meant.items()]
+    warnings = [
+        f"The label {brief(name)} is new. Did you mean {guess}?" for name, guess in meant.items()
+    ]
     others = [name for name in new if name not in meant]
-    return found + [f"New label{'s' * (len(others) > 1)}: {listing(others)}."] * bool(others)
+    return warnings + [f"New label{'s' * (len(others) > 1)}: {listing(others)}."] * bool(others)
 
 
 def whole_numbers_alike(examples: list[Example], known: Collection[str] = ()) -> list[Example]:
     """Read 1.0 as 1 where both occur, as when a column has passed through a data frame."""
     names = {name for example in examples for name in labels_of(example.target)}
-    usual = {_whole(name): name for name in (*sorted(names, key=len, reverse=True), *known)}
+    preferred = {_whole(name): name for name in (*sorted(names, key=len, reverse=True), *known)}
     for name in sorted(names - {*known}):
-        if (same := usual[_whole(name)]) != name:
-            warn(f"The label {brief(name)} is read as {brief(same)}.")
+        if (same := preferred[_whole(name)]) != name:
+            log.warning(f"The label {brief(name)} is read as {brief(same)}.")
             examples = [replace(e, target=relabelled(e.target, name, same)) for e in examples]  # type: ignore[arg-type]
     return examples
 
@@ -114,8 +103,8 @@ def alike_labels(name: str, labels: Iterable[str]) -> None:
         if len(group) > 1:
             same = len({label.strip() for label in group}) == 1
             outcome = "read as one" if same else "kept apart; make them alike if they are one"
-            doubt = f"the labels {listing(group)} differ only in case, spaces or Unicode form"
-            warn(f"{name}: {doubt}. They are {outcome}.")
+            cause = f"the labels {listing(group)} differ only in case, spaces or Unicode form"
+            log.warning(f"{name}: {cause}. They are {outcome}.")
 
 
 def odd_examples(places: Iterable[str], examples: Iterable[Example]) -> None:
@@ -127,11 +116,13 @@ def odd_examples(places: Iterable[str], examples: Iterable[Example]) -> None:
         parts = example.target if isinstance(example.target, tuple) else ()
         spans += [(place, text, span) for span in parts if isinstance(span, Span)]
     for place, value in failed[:1]:
-        warn(f"{place}: {value} may be a failed formula ({len(failed)} in all), but is read as is.")
+        log.warning(
+            f"{place}: {value} may be a failed formula ({len(failed)} in all), but is read as is."
+        )
     cut = [(place, text, s) for place, text, s in spans if cuts_word(text, s.start, s.end)]
     for place, text, span in cut[:1]:
-        doubt = f"{place}: the entity {brief(text[span.start : span.end])} is cut inside a word"
+        cause = f"{place}: the entity {brief(text[span.start : span.end])} is cut inside a word"
         short = sum(not cuts_word(text, s.start, s.end + 1) for _, text, s in cut)
         if short > max(len(spans) / 2, 2):
-            raise refusal(f"{doubt}, and most entities end one letter early. {COUNTING}")
-        warn(f"{doubt} ({len(cut)} in all), and is learnt so.")
+            raise InputError(f"{cause}, and most entities end one letter early. {COUNTING}")
+        log.warning(f"{cause} ({len(cut)} in all), and is learnt so.")

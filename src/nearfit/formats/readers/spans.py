@@ -6,10 +6,11 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import Partial, Span
 from nearfit.formats.readers.cells import as_string, is_number, mark
 from nearfit.formats.readers.names import PARTIAL, fold
-from nearfit.formats.readers.table import Fault, Request, Table, brief, is_list, refusal, tell
+from nearfit.formats.readers.table import Fault, Request, Table, brief, is_list, log
 
 TAG = re.compile(r"O|([BIESLUM])[-_](\S.*)", re.IGNORECASE)
 UNKNOWN = "-"  # spaCy's tag for a token that may or may not be in an entity
@@ -39,10 +40,10 @@ def partly_marked(table: Table, request: Request) -> list[bool]:
     odd = [row for row, word in zip(table.rows, marks, strict=True) if word not in _YES | _NO]
     if odd:
         cause = f"{column!r} is {brief(odd[0].cells[column])}"
-        raise refusal(f"{odd[0].place}: {cause}. Write true or false, or rename the column.")
+        raise InputError(f"{odd[0].place}: {cause}. Write true or false, or rename the column.")
     if count := sum(partial := [word in _YES for word in marks]):
-        tell(f"{table.name}: by {column!r}, {count} examples are only partly marked.")
-    return [request.options.partial or own for own in partial]
+        log.info(f"{table.name}: by {column!r}, {count} examples are only partly marked.")
+    return [request.options.partial or marked for marked in partial]
 
 
 def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...]:
@@ -103,17 +104,17 @@ def _read_span(text: str, item: Any, foreign: bool) -> Span:
     if not label or len(offsets) < 2 or not all(re.fullmatch(r"\d{1,9}", n) for n in offsets):
         raise Fault(f"{brief(item)} is not an entity. {_FORM}")
     start, end = map(int, offsets)
-    found = text[start:end]
+    covered = text[start:end]
     fault = ""
     if end > len(text):
         fault = f"ends too late: the text has {len(text)} characters"
-    elif isinstance(words, str) and _BLANK.sub("", words) != _BLANK.sub("", found):
-        fault = f"should be {brief(words)}, but is {brief(found)}"
+    elif isinstance(words, str) and _BLANK.sub("", words) != _BLANK.sub("", covered):
+        fault = f"should be {brief(words)}, but is {brief(covered)}"
     elif foreign and words is None and (meant := _in_other_units(text, start, end)):
-        fault = f'is {brief(found)}, but seems meant for {brief(meant)} (its "text" would tell)'
-    if fault or not found.strip():
+        fault = f'is {brief(covered)}, but seems meant for {brief(meant)} (its "text" would tell)'
+    if fault or not covered.strip():
         raise Fault(f"{label!r} at [{start}, {end}) {fault or 'covers no word'}. {COUNTING}")
-    return Span(end - len(found.lstrip()), start + len(found.rstrip()), label)
+    return Span(end - len(covered.lstrip()), start + len(covered.rstrip()), label)
 
 
 def _in_other_units(text: str, start: int, end: int) -> str | None:

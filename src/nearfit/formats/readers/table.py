@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -21,7 +20,7 @@ from nearfit.formats.readers.options import ReadOptions
 
 Cells: TypeAlias = Mapping[str, Any]
 
-_CONTROL = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+log = logging.getLogger("nearfit")
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
 brief = _brief.repr
@@ -72,6 +71,11 @@ class Table:
         self.rows = self.rows if isinstance(self.rows, list) else chain(head, rest)
         return head
 
+    def set_rows(self, rows: Iterable[Row]) -> None:
+        """Take these rows, and every column that one of them has."""
+        self.rows = list(rows)
+        self.columns = tuple(dict.fromkeys(column for row in self.rows for column in row.cells))
+
     def fill(self, column: str, make: Callable[[Cells], Any], what: str) -> None:
         """Compute a column from each row's cells. `what` is what a row has to be."""
 
@@ -95,24 +99,7 @@ class Table:
         if counts := Counter(reason for _, reason in judged if reason):
             first = next(row.place for row, reason in judged if reason)
             told = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
-            warn(f"{self.name}: left out {told}; the first at {first}.{advice}")
-
-
-def _printable(message: str) -> str:
-    """Messages quote files and their names, which may hold a terminal's escapes."""
-    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], message)
-
-
-def refusal(message: str) -> InputError:
-    return InputError(_printable(message))
-
-
-def warn(message: str) -> None:
-    logging.getLogger("nearfit").warning(_printable(message))
-
-
-def tell(message: str) -> None:
-    logging.getLogger("nearfit").info(_printable(message))
+            log.warning(f"{self.name}: left out {told}; the first at {first}.{advice}")
 
 
 class Fault(Exception):
@@ -124,7 +111,7 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        raise refusal(f"{place}: {fault}") from None
+        raise InputError(f"{place}: {fault}") from None
 
 
 @contextmanager
@@ -137,13 +124,13 @@ def damaged(name: object, what: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
-        raise refusal(f"{name} is damaged, or is not {what} ({cause}). Mend it.") from error
+        raise InputError(f"{name} is damaged, or is not {what} ({cause}). Mend it.") from error
 
 
 def check_unpacked(name: object, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         limit = f"the limit of {MAX_UNPACKED_BYTES:,} bytes"
-        raise refusal(f"{name} unpacks to more than {limit}. Unpack it, or save it as CSV.")
+        raise InputError(f"{name} unpacks to more than {limit}. Unpack it, or save it as CSV.")
 
 
 def is_blank(cell: Any) -> bool:

@@ -49,7 +49,7 @@ def infer_task(cells: Sequence[Any], column: str, texts: list[Any], decimal_comm
 def _task_of_lists(lists: list[Any], column: str, tokens: list[Any]) -> Task:
     parts = [part for value in lists for part in value]
     spans = any(isinstance(part, Mapping | Span) or is_list(part) for part in parts)
-    aligned = [len(as_items(own)) for own in tokens] == [*map(len, lists)]
+    aligned = [len(as_items(sentence)) for sentence in tokens] == [*map(len, lists)]
     numbered = aligned and (column == "tags" or all(map(is_number, parts)))
     tags = numbered or column == "nertags" or all(TAG.fullmatch(str(part)) for part in parts)
     if spans or (tokens and tags) or (column in SPANS[:4] and not parts):
@@ -79,7 +79,7 @@ def _tags(cell: Any) -> list[str]:
 
 def are_names(texts: Sequence[Any], cells: Sequence[Any]) -> bool:
     """Tell bare names and their types from tags, from damaged lists, and from texts' classes."""
-    if not all(isinstance(own, str) and own.strip() for own in (*texts, *cells)):
+    if not all(isinstance(value, str) and value.strip() for value in (*texts, *cells)):
         return False
     words = sorted(len(text.split()) for text in texts)
     short = words[-1] <= LONGEST_NAME and words[(len(words) - 1) // 2] <= USUAL_NAME

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import tenant_name
 from nearfit.formats.readers.cells import as_list, as_string, plain
-from nearfit.formats.readers.names import TENANT_KEY, cell, find_columns, fold
-from nearfit.formats.readers.table import Cells, Fault, Request, Table, brief, listing, refusal
+from nearfit.formats.readers.names import TENANT_KEY, cell, find_columns, fold, only_column
+from nearfit.formats.readers.options import Column
+from nearfit.formats.readers.table import Cells, Fault, Request, Row, Table, at, brief, listing
 
 
 class TenantReader:
@@ -14,28 +16,22 @@ class TenantReader:
 
     def __init__(self, table: Table, request: Request) -> None:
         asked, schema = request.options.tenant, request.schema
-        self.exported = request.labelled and {"id", "key", "meta", TENANT_KEY} <= {*table.columns}
-        keys = (row.cells.get(TENANT_KEY) for row in (table.rows if self.exported else ()))
-        stated = next((key for key in keys if key and isinstance(key, str)), None)
-        remembered = schema.tenant_column if schema else None
+        remembered, stated = schema.tenant_column if schema else None, _stated_key(table, request)
         if schema and not remembered and (asked is not None or stated):
-            cause = f"{table.name} is of a model that keeps customers apart"
-            cause = cause if asked is None else "--tenant is for a model that keeps customers apart"
-            raise refusal(f"{cause}, and this one does not. Convert it: nearfit refit --tenant COL")
-        self.source, self.column = stated or remembered, None
-        if asked is not None:
-            self.source, self.exported = str(asked), False
-        wanted = remembered if asked is None else asked
-        present = fold(wanted) in map(fold, table.columns)
-        in_meta = not present and any(_inside(r.cells, str(asked)) for r in table.peek(1))
-        if wanted is not None and (present or (asked is not None and not in_meta)):
-            self.source, *others = find_columns(table, wanted)
-            self.column = self.source
-            if others:
-                cause = f"more than one column fits: {listing([self.column, *others])}"
-                raise refusal(f"{table.name}: {cause}. Choose one by its number with --tenant.")
+            cause = f"{table.name} is the export of" if asked is None else "--tenant is for"
+            raise InputError(
+                f"{cause} a model that keeps customers apart, and this one does not. Convert it "
+                "with `nearfit refit --tenant COL`."
+            )
+        self.column = None if stated and asked is None else _column(table, asked, remembered)
+        self.source = self.column or (stated or remembered if asked is None else str(asked))
         self.key = remembered or self.source  # in each example's metadata
+        self.exported = bool(stated) and asked is None  # Each record then states its own key.
         self.required = bool(self.column or stated or asked is not None)
+
+    def name(self, row: Row) -> str | None:
+        with at(row.place):
+            return tenant_name(self.read(row.cells).get(self.key or ""))
 
     def read(self, cells: Cells) -> dict[str, Any]:
         """Give the metadata that names the row's customer. It is empty if the file names none."""
@@ -54,6 +50,23 @@ class TenantReader:
             raise Fault(f"the row names the customers {listing(values)}. Keep one.")
         as_string(next(iter(names), None), "the customer")
         return {self.key: plain(values[0])} if values else {}
+
+
+def _stated_key(table: Table, request: Request) -> str | None:
+    """Give the key that names the customers of an export, even if columns were added to it."""
+    if not (request.labelled and {"id", "key", "meta", TENANT_KEY} <= {*table.columns}):
+        return None
+    keys = (row.cells.get(TENANT_KEY) for row in table.peek(None))
+    return next((key for key in keys if key and isinstance(key, str)), None)
+
+
+def _column(table: Table, asked: Column | None, remembered: str | None) -> str | None:
+    if (wanted := remembered if asked is None else asked) is None:
+        return None
+    absent = fold(wanted) not in map(fold, table.columns)
+    if absent and (asked is None or any(_inside(row.cells, str(asked)) for row in table.peek(1))):
+        return None
+    return only_column(table, find_columns(table, wanted), "its number")
 
 
 def _inside(cells: Cells, key: str) -> list[Any]:

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.cells import FLOATS, as_float32
 from nearfit.formats.readers.containers.textfile import decoded, reading
-from nearfit.formats.readers.table import damaged, refusal, warn
+from nearfit.formats.readers.table import damaged, log
 
 File: TypeAlias = str | os.PathLike[str]
 # A file, names with their rows (either may be a file), or a vector for each name.
@@ -60,7 +61,7 @@ def read_vectors(
         return _join(names, given[1], role, limit)  # type: ignore[index]
     if numbered:
         return _join(None, given, role, limit)
-    raise refusal(f"Give {role} as a file, as (names, rows), or as a dict of vectors by name.")
+    raise InputError(f"Give {role} as a file, as (names, rows), or as a dict of vectors by name.")
 
 
 def _join(words: Any, array: Any, role: str, limit: int | None) -> NamedRows:
@@ -68,16 +69,16 @@ def _join(words: Any, array: Any, role: str, limit: int | None) -> NamedRows:
     with damaged(origin, "saved as a .npy file of numbers" if is_file else "rows of equal width"):
         rows = np.lib.format.open_memmap(array, mode="r") if is_file else np.asarray(array)
     if rows.ndim != 2 or not rows.size or rows.dtype.kind not in "fiub":
-        found = f"an array of shape {rows.shape} and type {rows.dtype} in {origin}"
-        raise refusal(f"Found {found}. Give numbers, with one vector in each row.")
+        cause = f"an array of shape {rows.shape} and type {rows.dtype} in {origin}"
+        raise InputError(f"Found {cause}. Give numbers, with one vector in each row.")
     if isinstance(words, str | os.PathLike):
         names, list_name = _word_list(Path(words), origin), str(words)
     else:
         names = list(map(str, range(1, len(rows) + 1) if words is None else words))
         list_name = "the list of names"
     if len(names) != len(rows):
-        found = f"{len(rows):,} rows in {origin}, but {len(names):,} names in {list_name}"
-        raise refusal(f"There are {found}. Give one name for each row, in the same order.")
+        cause = f"{len(rows):,} rows in {origin}, but {len(names):,} names in {list_name}"
+        raise InputError(f"There are {cause}. Give one name for each row, in the same order.")
     names, rows = names[:limit], rows[:limit]
     _check_finite(rows, lambda row: f"{origin}, row {row + 1} ({names[row]!r})")
     return NamedRows(origin, names, rows)
@@ -85,12 +86,12 @@ def _join(words: Any, array: Any, role: str, limit: int | None) -> NamedRows:
 
 def _word_list(path: Path, origin: str) -> list[str]:
     if not path.exists():
-        raise refusal(f"{origin} needs a list of its words, one a line. Save that as {path}.")
+        raise InputError(f"{origin} needs a list of its words, one a line. Save that as {path}.")
     with _opened(path) as stream:
         lines = list(_lines(stream, path))
     for row, (number, _) in enumerate(lines, 1):
         if row != number:
-            raise refusal(f"{path}, line {row} is blank. Give every row of {origin} a name.")
+            raise InputError(f"{path}, line {row} is blank. Give every row of {origin} a name.")
     return [word for _, word in lines]
 
 
@@ -99,7 +100,7 @@ def _check_finite(rows: NDArray[Any], place: Callable[[int], str]) -> None:
         finite = np.isfinite(rows[start : start + _BLOCK]).all(axis=1)
         if not finite.all():
             where = place(start + int(finite.argmin()))
-            raise refusal(f"{where} holds NaN or an infinite or tiny value. Give {FLOATS}.")
+            raise InputError(f"{where} holds NaN or an infinite or tiny value. Give {FLOATS}.")
 
 
 @contextmanager
@@ -112,16 +113,16 @@ def _opened(path: Path) -> Iterator[Any]:
 def _lines(stream: io.BufferedReader, path: Path) -> Iterator[tuple[int, str]]:
     """The numbers and trimmed text of the lines that are not blank."""
     lines = decoded(stream, path, None, "give word2vec's binary format or a .npy file")
-    return ((n, own) for n, line in enumerate(lines, 1) if (own := line.strip(" \t\r\n")))
+    return ((n, text) for n, line in enumerate(lines, 1) if (text := line.strip(" \t\r\n")))
 
 
 def _read_file(path: Path, limit: int | None) -> NamedRows:
     with _opened(path) as stream:
         if (head := stream.peek(_HEAD)).startswith(_FASTTEXT_MODEL):
-            raise refusal(f"{path} is a whole fastText model. Give its .vec file instead.")
+            raise InputError(f"{path} is a whole fastText model. Give its .vec file instead.")
         blocks = [_binary(stream, path, limit)] if _is_binary(head) else _text(stream, path, limit)
-    if not (names := [name for own, _ in blocks for name in own]):
-        raise refusal(f"{path} holds no vectors. Write a word and its numbers on each line.")
+    if not (names := [name for block, _ in blocks for name in block]):
+        raise InputError(f"{path} holds no vectors. Write a word and its numbers on each line.")
     return NamedRows(str(path), names, np.concatenate([rows for _, rows in blocks]))
 
 
@@ -142,9 +143,9 @@ def _binary(stream: io.BufferedReader, path: Path, limit: int | None) -> Block:
         names.append(word.lstrip(b"\n").decode(errors="replace"))
         data += stream.read(4 * width)
         if len(data) < 4 * width * number or not width:
-            raise refusal(f"{path} ends in vector {number:,} of {promised}. Copy it again.")
+            raise InputError(f"{path} ends in vector {number:,} of {promised}. Copy it again.")
     if len(names) == count and stream.read(_HEAD).strip():
-        raise refusal(f"{path} goes on after {promised}. Mend that, or save 32-bit floats.")
+        raise InputError(f"{path} goes on after {promised}. Mend that, or save 32-bit floats.")
     rows = np.frombuffer(data, "<f4").reshape(len(names), width)
     _check_finite(rows, lambda row: f"{path}, vector {row + 1} ({names[row]!r})")
     return names, rows
@@ -155,7 +156,7 @@ def _text(stream: io.BufferedReader, path: Path, limit: int | None) -> list[Bloc
         return []
     header = _HEADER.fullmatch(first[1])
     if not (width := int(header[2]) if header else len(split_line(first[1])[1])):
-        raise refusal(
+        raise InputError(
             f"{path}, line {first[0]} is neither a header (count and width) nor a word followed "
             f"by numbers with spaces between them: {first[1][:60]!r}."
         )
@@ -163,27 +164,27 @@ def _text(stream: io.BufferedReader, path: Path, limit: int | None) -> list[Bloc
     parts = iter(lambda: list(islice(lines, _BLOCK)), [])
     blocks = [_parse(part, width, path, first[0]) for part in parts]
     if header and (count := sum(len(rows) for _, rows in blocks)) not in (0, int(header[1]), limit):
-        warn(f"{path} holds {count:,} vectors, but its header says {int(header[1]):,}.")
+        log.warning(f"{path} holds {count:,} vectors, but its header says {int(header[1]):,}.")
     return blocks
 
 
 def _parse(block: list[tuple[int, str]], width: int, path: Path, width_line: int) -> Block:
-    usual = False
+    parsed = False
     with suppress(ValueError):  # One-word names and single spaces are parsed all at once.
         names, numbers = map(list, zip(*(line.split(" ", 1) for _, line in block), strict=True))
         rows = as_float32(np.loadtxt(numbers, comments=None, delimiter=" ", ndmin=2))
-        usual = rows.shape == (len(block), width) and not any("\t" in line for _, line in block)
-    if not usual:
+        parsed = rows.shape == (len(block), width) and not any("\t" in line for _, line in block)
+    if not parsed:
         names, values = map(list, zip(*(split_line(line) for _, line in block), strict=True))
-        for (number, line), found in zip(block, values, strict=True):
-            if (odd := next(filterfalse(_NUMBER.fullmatch, found), None)) is not None:
-                raise refusal(
+        for (number, line), fields in zip(block, values, strict=True):
+            if (odd := next(filterfalse(_NUMBER.fullmatch, fields), None)) is not None:
+                raise InputError(
                     f"{path}, line {number} has {odd[:30]!r} where a number belongs. Write plain "
                     "numbers such as -0.25 after the name, with no quotes and no column titles."
                 )
-            if len(found) != width:
-                raise refusal(
-                    f"{path}, line {number} ({line[:30]!r}) ends in {len(found)} numbers, but "
+            if len(fields) != width:
+                raise InputError(
+                    f"{path}, line {number} ({line[:30]!r}) ends in {len(fields)} numbers, but "
                     f"line {width_line} sets the width at {width}. Mend or remove the line; "
                     "after a name that ends in a number, put a tab."
                 )

@@ -47,7 +47,7 @@ def write_picks(
     folder = pool if pool.is_dir() else pool.parent
 
     def with_reason(row: InputRow, pick: Pick) -> InputRow:
-        cells = _own(row)
+        cells = _user_cells(row)
         if isinstance(row.input, Picture) and (folder / (name := row.input.name)).is_file():
             moved = Path(os.path.relpath(folder / name, Path(path).parent)).as_posix()
             cells = {key: moved if cell == name else cell for key, cell in cells.items()}
@@ -57,7 +57,7 @@ def write_picks(
     write_answers(path, schema, ((with_reason(row, pick), pick.guess) for row, pick in pairs))
 
 
-def _own(row: InputRow) -> dict[str, Any]:
+def _user_cells(row: InputRow) -> dict[str, Any]:
     return {k: v.name if isinstance(v, Picture) else plain(v) for k, v in row.columns.items()}
 
 
@@ -69,7 +69,7 @@ def _free(name: str, taken: Mapping[str, Any]) -> str:
 
 
 def _record(row: InputRow, answer: Prediction) -> dict[str, Any]:
-    return _own(row) | {_free("prediction", row.columns): answer.to_dict()}
+    return _user_cells(row) | {_free("prediction", row.columns): answer.to_dict()}
 
 
 def _label_studio_task(row: InputRow, answer: Prediction) -> dict[str, Any]:
@@ -89,8 +89,10 @@ def _label_studio_task(row: InputRow, answer: Prediction) -> dict[str, Any]:
         for number, (kind, value, score) in enumerate(values)
     ]
     prediction = {"model_version": "nearfit", "result": results, **_scored(answer.score)}
-    own = {_free(name, data): cell for name, cell in _own(row).items() if data.get(name) != cell}
-    return {"data": data | own, "predictions": [] if answer.no_answer else [prediction]}
+    cells = {
+        _free(name, data): cell for name, cell in _user_cells(row).items() if data.get(name) != cell
+    }
+    return {"data": data | cells, "predictions": [] if answer.no_answer else [prediction]}
 
 
 def _scored(score: float | None) -> dict[str, float]:
@@ -108,8 +110,8 @@ def _table(
             cells = [*answer.cells(extra).values()]
             if answer.task == "multilabel" and schema.label_separator:
                 cells[0] = schema.label_separator.join(answer.labels)
-            print(json.dumps([_own(row), cells]), file=waiting)
+            print(json.dumps([_user_cells(row), cells]), file=waiting)
         waiting.seek(0)
         yield [*(columns or INPUT_FIELDS[schema.kind]), *(_free(name, columns) for name in added)]
-        for own, cells in map(json.loads, waiting):
-            yield [*map(own.get, columns), *cells]
+        for given, cells in map(json.loads, waiting):
+            yield [*map(given.get, columns), *cells]

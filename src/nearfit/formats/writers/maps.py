@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfit.core.errors import InputError
 from nearfit.core.files import replacing
-from nearfit.formats.readers.table import refusal
 from nearfit.formats.readers.vectors import WORD_LISTS, split_line
 
 
@@ -19,7 +19,7 @@ def write_vectors(path: Path, names: Sequence[str], rows: NDArray[np.floating]) 
     packed = path.suffix.lower() == ".gz"
     suffix = Path(path.stem if packed else path.name).suffix.lower()
     if packed and suffix == ".npy":
-        raise refusal(f"A .npy file cannot be gzipped, so name it {path.stem}.")
+        raise InputError(f"A .npy file cannot be gzipped, so name it {path.stem}.")
     _check_writable(names, path, " " if suffix == ".bin" else "")
     if suffix == ".npy":
         with replacing(path) as draft, replacing(path.with_suffix(WORD_LISTS[0])) as words:
@@ -43,7 +43,7 @@ def write_pairs(path: Path, scored: Sequence[tuple[str, str, float]]) -> None:
     """Write each source, target and score, with tabs between them."""
     _check_writable((name for source, target, _ in scored for name in (source, target)), path)
     if path.suffix.lower() in (".csv", ".gz"):
-        raise refusal(f"A dictionary is plain text with tabs, so name it {path.stem}.tsv.")
+        raise InputError(f"A dictionary is plain text with tabs, so name it {path.stem}.tsv.")
     lines = (f"{source}\t{target}\t{score:.4f}\n" for source, target, score in scored)
     with replacing(path) as draft:
         draft.write_bytes(_encoded("".join(lines)))
@@ -57,8 +57,8 @@ def _encoded(text: str) -> bytes:
 def _check_writable(names: Iterable[str], path: Path, also_barred: str = "") -> None:
     """Refuse a name that would not read back as it is."""
     if not path.parent.is_dir() or path.is_dir():
-        raise refusal(f"Cannot write {path}. Name a file in a folder that exists.")
+        raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
     barred = re.compile(f"[\t\r\n{also_barred}]|^ | $|^$")
     if (name := next(filter(barred.search, names), None)) is not None:
         cause = "where its white space would be read as a separator"
-        raise refusal(f"The name {name!r} cannot be written to {path}, {cause}. Rename it.")
+        raise InputError(f"The name {name!r} cannot be written to {path}, {cause}. Rename it.")

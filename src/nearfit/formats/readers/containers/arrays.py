@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.errors import require
+from nearfit.core.errors import InputError, require
 from nearfit.formats.readers.containers.values import counted, items_table, named_table
-from nearfit.formats.readers.table import Request, Table, check_unpacked, damaged, refusal
+from nearfit.formats.readers.table import Request, Table, check_unpacked, damaged
 
 
 def read_parquet(path: Path, request: Request) -> Table:
@@ -39,5 +39,5 @@ def read_npy(path: Path, request: Request) -> Table:
     with damaged(path, "a NumPy array of numbers"):
         array = np.lib.format.open_memmap(path, mode="r")
     if array.ndim != 2:
-        raise refusal(f"{path} has the shape {array.shape}. Save one vector in each row.")
+        raise InputError(f"{path} has the shape {array.shape}. Save one vector in each row.")
     return items_table(str(path), counted(f"{path}, row", array), request)

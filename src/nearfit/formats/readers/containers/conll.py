@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import chain, starmap
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.containers.textfile import TextFile
 from nearfit.formats.readers.names import TOKEN_NAMES, distinct, fold, numbered
 from nearfit.formats.readers.spans import TAG, are_tags, is_tag
-from nearfit.formats.readers.table import Request, Row, Table, listing, refusal
+from nearfit.formats.readers.table import Request, Row, Table, listing
 
 # A `#` is also a token, so only these forms are comments.
 _COMMENT = re.compile(r"# ?[\w.-]+(?: \w+)? = |# (?:id|newdoc|newpar)\b|# .* [a-z]{2,}$")
@@ -30,7 +31,7 @@ def looks_like_conll(head: list[str], *, expected: bool) -> bool:
 
 
 def read_conll(file: TextFile, request: Request) -> Table:
-    head = [_fields(own) for own in file.head(100) if own.strip() and not _NO_WORD.match(own)]
+    head = [_fields(line) for line in file.head(100) if line.strip() and not _NO_WORD.match(line)]
     counted = bool(head) and all(len(row) > 2 and row[0].isdecimal() for row in head)
     # A treebank with no entities must not pass for sentences that have none.
     misc = counted and len(head[0]) == 10 and any(map(_IN_MISC.search, file.lines()))
@@ -43,8 +44,8 @@ def read_conll(file: TextFile, request: Request) -> Table:
 
     def row(place: str, fields: list[str], after_gap: bool) -> Row:
         if len(fields) != len(columns):
-            found = f"{len(fields)} columns ({listing(fields)}), but the first has {len(columns)}"
-            raise refusal(f"{place} has {found}. Part them by tabs if a token holds a space.")
+            cause = f"{len(fields)} columns ({listing(fields)}), but the first has {len(columns)}"
+            raise InputError(f"{place} has {cause}. Part them by tabs if a token holds a space.")
         return Row(place, dict(zip(columns, fields, strict=True)), after_gap)
 
     rows = starmap(row, chain([first], lines) if columns and not header else lines)
@@ -58,7 +59,9 @@ def _lines(file: TextFile, counted: bool, misc: bool) -> Iterator[tuple[str, lis
             gap = True
         elif _BARRED.fullmatch(line):
             words = enumerate(word.split("|") for word in line.split())
-            yield from ((place, [own[0] or "|", own[-1]], not number) for number, own in words)
+            yield from (
+                (place, [parts[0] or "|", parts[-1]], not number) for number, parts in words
+            )
         elif not (_NO_WORD.match(line) if counted else gap and _COMMENT.match(line)):
             yield place, _fields(line, misc), gap
             gap = False
@@ -71,5 +74,5 @@ def _fields(line: str, misc: bool = False) -> list[str]:
     parts = line.rstrip(" \t\r\n").split("\t" if "\t" in line else " ", most)
     fields = [""] * line.startswith("\t") + [part.strip(" ") or " " for part in parts if part]
     if misc and len(fields) == 10 and ("=" in fields[9] or fields[9] == "_"):
-        fields[9] = found[1] if (found := _IN_MISC.search(fields[9])) else "O"
+        fields[9] = match[1] if (match := _IN_MISC.search(fields[9])) else "O"
     return fields

@@ -22,7 +22,7 @@ from nearfit.formats.readers.names import (
     fold,
     known_names,
 )
-from nearfit.formats.readers.table import Request, Row, Table, refusal, tell, warn
+from nearfit.formats.readers.table import Request, Row, Table, log
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: texts and scores hold commas far more often.
 _ONE_COLUMN = "\0"  # No line holds it.
@@ -30,13 +30,13 @@ _GUARD = re.compile(f"^'(?={FORMULA.pattern})")  # keeps a spreadsheet from runn
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
-def read_delimited(file: TextFile, request: Request, usual: str) -> Table:
-    """`usual` is the delimiter that the file's name suggests."""
+def read_delimited(file: TextFile, request: Request, default: str) -> Table:
+    """`default` is the delimiter that the file's name suggests."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     headed = _need_not_wait(file, request)
     head = file.head(1 if headed else 100)
     hint = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None  # a first line for Excel
-    delimiter = request.options.delimiter or (hint[1] if hint else _sniff(head, request, usual))
+    delimiter = request.options.delimiter or (hint[1] if hint else _sniff(head, request, default))
     first = next((line for line in head if delimiter in line), "")
     padded = delimiter != " " and 0 < first.count(delimiter) == first.count(delimiter + " ")
     parser = _Parser(file, delimiter, padded)
@@ -71,7 +71,7 @@ def _need_not_wait(file: TextFile, request: Request) -> bool:
     return bool(cells and clear) and not any(map(is_number, cells))
 
 
-def _sniff(head: list[str], request: Request, usual: str) -> str:
+def _sniff(head: list[str], request: Request, default: str) -> str:
     """Choose the delimiter that gives the most rows the same number of cells."""
     known = known_names(request)
     lines = [line[:MAX_TEXT_CHARACTERS] for line in head if line.strip()]
@@ -89,7 +89,7 @@ def _sniff(head: list[str], request: Request, usual: str) -> str:
     named, share = merits[best]
     if not named and lines and fold(lines[0].replace('"', "")) in known:
         return _ONE_COLUMN
-    return best if named or share >= 0.5 else usual
+    return best if named or share >= 0.5 else default
 
 
 @dataclass
@@ -108,7 +108,7 @@ class _Parser:
             yield Line(self.file.place(done), self._split(line))
         if next(islice(self.file.lines(), done, None), None):
             place = self.file.place(done + 1)
-            tell(f"{place} has a quote, so answers wait for the input's end (see --quoting).")
+            log.info(f"{place} has a quote, so answers wait for the input's end (see --quoting).")
             yield from islice(self.read(self.guess_quoting()), done, None)
 
     def guess_quoting(self) -> str:
@@ -117,11 +117,13 @@ class _Parser:
             return "none"
         with suppress(InputError):
             records = self._records(self.file.lines())
-            spanning = [self._looks_merged(own, cells) for _, own, cells in records if len(own) > 1]
+            spanning = [
+                self._looks_merged(part, cells) for _, part, cells in records if len(part) > 1
+            ]
             if spanning and not any(spanning):
                 return "csv"
             if spanning:
-                warn(
+                log.warning(
                     f"{self.file.name}: quotes could join lines into one row, but each line is "
                     "read as a row of its own. If cells hold line breaks, pass --quoting csv."
                 )
@@ -130,9 +132,11 @@ class _Parser:
         lines = (line for line in self.file.lines() if self.delimiter in line)
         widths = {(len(self._split(line)), len(self._unquote(line) or ())) for line in lines}
         # Most quotes wrap a cell, or the rows are of one length only if they do.
-        if wrapped[True] > wrapped[False] or len({own for _, own in widths}) == 1 < len(widths):
+        if wrapped[True] > wrapped[False] or len({quoted for _, quoted in widths}) == 1 < len(
+            widths
+        ):
             return "line"
-        tell(f"{self.file.name}: quotes are read as text (--quoting csv says otherwise).")
+        log.info(f"{self.file.name}: quotes are read as text (--quoting csv says otherwise).")
         return "none"
 
     def _quoted(self, wary: bool) -> Iterator[Line]:
@@ -145,7 +149,7 @@ class _Parser:
                 hidden.update(dict.fromkeys(self._hidden_cells(lines, cells), place))
             yield Line(place, cells)
         if places := [place for cell, place in hidden.items() if cell in seen]:
-            raise refusal(
+            raise InputError(
                 f"{places[0]}: quotes join several lines into one row, though each could be a row "
                 "of its own. Pass --quoting none if quotes are text here, and else --quoting csv."
             )
@@ -165,7 +169,7 @@ class _Parser:
                 first, odd = first or place, odd + 1
             yield Line(place, cells or self._split(line))
         if odd:
-            warn(
+            log.warning(
                 f"{first}: the quotes do not pair up as in other rows ({odd} in all), so such a "
                 "row's quotes are kept as text. --quoting none keeps them in all rows."
             )
@@ -179,7 +183,7 @@ class _Parser:
                 yield self.file.place(done + 1), [*islice(lines, reader.line_num - done)], cells
                 done = reader.line_num
         except csv.Error as error:
-            raise refusal(
+            raise InputError(
                 f"{self.file.place(done + 1)}: a quote opens a cell, but does not close at the "
                 f'cell\'s end ({error}). Write a quote inside quotes as "", or pass '
                 "--quoting none if quotes are text in this file."

@@ -4,21 +4,13 @@ import json
 from types import NoneType
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_JSON_DEPTH
 from nearfit.formats.readers.cells import TOO_DEEP
 from nearfit.formats.readers.containers.textfile import TextFile
 from nearfit.formats.readers.containers.values import counted, items_table, mapping_items
 from nearfit.formats.readers.names import WHOLE_FIELDS
-from nearfit.formats.readers.table import (
-    Fault,
-    Request,
-    Table,
-    at,
-    brief,
-    damaged,
-    listing,
-    refusal,
-)
+from nearfit.formats.readers.table import Fault, Request, Table, at, brief, damaged, listing
 
 MAX_YAML_VALUES = 500_000  # The loader needs several hundred bytes for each.
 _TOO_MANY = f"it holds more than the limit of {MAX_YAML_VALUES:,} values. Save it as JSON."
@@ -65,7 +57,7 @@ def is_json(line: str) -> bool:
 def _table(name: str, document: Any, request: Request) -> Table:
     document = _list_in(document, name, request) if isinstance(document, dict) else document
     if not isinstance(document, list):
-        raise refusal(f"{name} holds {brief(document)}, not a list of examples.")
+        raise InputError(f"{name} holds {brief(document)}, not a list of examples.")
     return items_table(name, counted(f"{name}, item", document), request)
 
 
@@ -73,14 +65,14 @@ def _list_in(document: dict[str, Any], name: str, request: Request) -> Any:
     """Find the examples in an object: under one of its keys, as its columns, or as itself."""
     if (sheet := request.options.sheet) is not None:
         if sheet not in document:
-            raise refusal(f"{name} has no list {sheet!r}. Its keys are {listing(document)}.")
+            raise InputError(f"{name} has no list {sheet!r}. Its keys are {listing(document)}.")
         return document[str(sheet)]
     lists = [key for key, value in document.items() if isinstance(value, list) and value]
     lists = [k for k in lists if {*map(type, document[k])} - {NoneType} in ({dict}, {list})]
     if not lists or {"text", "tokens", "image", "vector", *WHOLE_FIELDS} & document.keys():
         return mapping_items(name, document, request)
     if len(lists) > 1:
-        raise refusal(f"{name} holds the lists {listing(lists)}. Choose one with --sheet.")
+        raise InputError(f"{name} holds the lists {listing(lists)}. Choose one with --sheet.")
     records = [record for record in document[lists[0]] if record is not None]  # a skipped text
     if isinstance(columns := document.get("columns"), list):  # pandas, with orient="split"
         return [dict(zip(map(str, columns), record, strict=False)) for record in records]
@@ -93,14 +85,18 @@ def _parse(text: str, file: TextFile, line: int) -> Any:
             value = json.loads(text.rstrip() or "[]", object_pairs_hook=_object)
         except json.JSONDecodeError as error:
             place, cause = file.place(line + error.lineno - 1), f"{error.colno}: {error.msg}"
-            raise refusal(f"{place} is not valid JSON at character {cause}. Correct it.") from None
+            raise InputError(
+                f"{place} is not valid JSON at character {cause}. Correct it."
+            ) from None
         except RecursionError:
             raise Fault(TOO_DEEP) from None
         except ValueError:
             raise Fault("a number has too many digits. Put it in quotes.") from None
         level = [[value]] if text.count("[") + text.count("{") > MAX_JSON_DEPTH else []
         for _ in range(MAX_JSON_DEPTH + 1 if level else 0):
-            inner = (v for own in level for v in (own.values() if isinstance(own, dict) else own))
+            inner = (
+                v for node in level for v in (node.values() if isinstance(node, dict) else node)
+            )
             level = [item for item in inner if type(item) in (dict, list)]
         if level:
             raise Fault(TOO_DEEP)
@@ -108,8 +104,8 @@ def _parse(text: str, file: TextFile, line: int) -> Any:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) is not value and found[key] != value:
+        if fields.setdefault(key, value) is not value and fields[key] != value:
             raise Fault(f"an object has two values for {brief(key)}. Keep one.")
-    return found
+    return fields

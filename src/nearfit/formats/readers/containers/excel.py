@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nearfit.core.errors import require
+from nearfit.core.errors import InputError, require
 from nearfit.formats.readers.containers.grid import Line, grid_table, has_known_header
 from nearfit.formats.readers.containers.textfile import members
 from nearfit.formats.readers.names import fold
-from nearfit.formats.readers.table import Request, Table, damaged, listing, refusal, warn
+from nearfit.formats.readers.table import Request, Table, damaged, listing, log
 
 ESCAPED = re.compile("_x([0-9A-Fa-f]{4})_")  # how a workbook holds a line break, for example
 _UNESCAPE = partial(ESCAPED.sub, lambda code: chr(int(code[1], 16)))
@@ -36,18 +36,18 @@ def _choose_sheet(path: Path, sheets: list[Any], request: Request) -> Any:
         by_number = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
         choices = by_number | {fold(sheet.title): sheet for sheet in sheets}
         if fold(wanted) not in choices:
-            raise refusal(f"{path} has no sheet {wanted!r}. Its sheets are {titles}.")
+            raise InputError(f"{path} has no sheet {wanted!r}. Its sheets are {titles}.")
         return choices[fold(wanted)]
     visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
     filled = [sheet for sheet in visible if any(line.filled for line in _lines(path, sheet))]
     if not filled:
-        raise refusal(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
     if len(filled) == 1:
         return filled[0]
     tables = [sheet for sheet in filled if has_known_header(_lines(path, sheet), request)]
     if len(tables) != 1:
-        raise refusal(f"{path} has the sheets {titles}. Choose one with --sheet.")
-    warn(f"{path}: read only {tables[0].title!r} of the sheets {titles}; see --sheet.")
+        raise InputError(f"{path} has the sheets {titles}. Choose one with --sheet.")
+    log.warning(f"{path}: read only {tables[0].title!r} of the sheets {titles}; see --sheet.")
     return tables[0]
 
 
@@ -65,4 +65,6 @@ def _lines(path: Path, sheet: Any) -> Iterator[Line]:
             cells = [_UNESCAPE(cell) if isinstance(cell, str) else cell for cell in cells]
             yield Line(f"{path}, row {number}", cells + [""] * (width - len(cells)))
     if strays:
-        warn(f"{path}: left out the cells far from the table ({len(strays)}), as in {strays[0]}.")
+        log.warning(
+            f"{path}: left out the cells far from the table ({len(strays)}), as in {strays[0]}."
+        )

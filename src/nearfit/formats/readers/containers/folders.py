@@ -8,12 +8,13 @@ from contextlib import nullcontext
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_IMAGE_BYTES
 from nearfit.core.records import Picture
 from nearfit.formats.readers.containers import brat
 from nearfit.formats.readers.containers.textfile import decoded, members
 from nearfit.formats.readers.images import SUFFIXES, check_size
-from nearfit.formats.readers.table import Request, Row, Table, damaged, listing, refusal, warn
+from nearfit.formats.readers.table import Request, Row, Table, damaged, listing, log
 
 _HIDDEN = re.compile(r"(^|/)(\.[^/]|__MACOSX)")
 _TEXT = re.compile(r"(.*/)?(?!readme|licen[cs]e)([^/]*\.(txt|text|md|\d+)|[^/.]+)", re.IGNORECASE)
@@ -32,13 +33,15 @@ def read_folder(source: Path, request: Request) -> Table:
     texts = [n for n in names if _TEXT.fullmatch(n) and ("/" in n or not request.labelled)]
     # Images often have a caption each, or a few notes beside them.
     of_texts = request.schema.kind == "text" if request.schema else len(texts) > 2 * len(images)
-    kind, found = ("text", texts) if of_texts else ("image", images)
-    if not found:
+    kind, chosen = ("text", texts) if of_texts else ("image", images)
+    if not chosen:
         wanted = "texts" if of_texts else "images" if request.schema else "images or texts"
-        raise refusal(f"{source} holds no {wanted} to read. Give a folder of them for each label.")
-    labels = _labels(source, found, not of_texts) if request.labelled else dict.fromkeys(found)
+        raise InputError(
+            f"{source} holds no {wanted} to read. Give a folder of them for each label."
+        )
+    labels = _labels(source, chosen, not of_texts) if request.labelled else dict.fromkeys(chosen)
     if others := [name for name in names if name not in labels]:
-        warn(f"{source}: left out {len(others)} as no {kind} to read: {listing(others)}")
+        log.warning(f"{source}: left out {len(others)} as no {kind} to read: {listing(others)}")
 
     def rows() -> Iterator[Row]:
         for name, (place, data) in zip(labels, _files(source, labels), strict=True):
@@ -56,9 +59,9 @@ def _read_brat(source: Path, names: list[str], stems: list[str], request: Reques
         _refuse_splits(source, folders)
     paired = dict.fromkeys(stem + suffix for stem in stems for suffix in (".txt", ".ann"))
     if missing := sorted(paired.keys() - set(names)):
-        raise refusal(f"{source}: {missing[0]} is missing. Put it beside its .ann file.")
+        raise InputError(f"{source}: {missing[0]} is missing. Put it beside its .ann file.")
     if others := [name for name in names if name.endswith(".txt") and name not in paired]:
-        warn(f"{source}: left out {len(others)} with no .ann file: {listing(others)}")
+        log.warning(f"{source}: left out {len(others)} with no .ann file: {listing(others)}")
     # brat counts every character of the file, so line endings and outer spaces stay.
     files = [(place, _text(place, data, request)) for place, data in _files(source, paired)]
     rows = [
@@ -85,11 +88,11 @@ def _text(place: str, data: bytes, request: Request) -> str:
 def _labels(source: Path, names: list[str], strict: bool) -> dict[str, Any]:
     # One folder around all the others, as zipping a folder makes, is not a label.
     parts = {name: PurePosixPath(name).parts for name in names}
-    wrapped = len({own[0] for own in parts.values()}) == 1
-    depth = int(wrapped and 2 * sum(len(own) > 2 for own in parts.values()) > len(names))
-    labels = {name: own[depth] for name, own in parts.items() if len(own) > depth + 1}
+    wrapped = len({steps[0] for steps in parts.values()}) == 1
+    depth = int(wrapped and 2 * sum(len(steps) > 2 for steps in parts.values()) > len(names))
+    labels = {name: steps[depth] for name, steps in parts.items() if len(steps) > depth + 1}
     if strict and (loose := [name for name in names if name not in labels]):
-        raise refusal(f"{source}: {loose[0]} has no label. Move it into its label's folder.")
+        raise InputError(f"{source}: {loose[0]} has no label. Move it into its label's folder.")
     _refuse_splits(source, labels.values())
     return labels
 
@@ -97,4 +100,4 @@ def _labels(source: Path, names: list[str], strict: bool) -> dict[str, Any]:
 def _refuse_splits(source: Path, folders: Iterable[str]) -> None:
     tops = sorted({folder.lower() for folder in folders})
     if len({split[1] for split in map(_SPLIT.fullmatch, tops) if split}) > 1 or tops == ["train"]:
-        raise refusal(f"{source} holds the splits {listing(tops)}. Give one of them.")
+        raise InputError(f"{source} holds the splits {listing(tops)}. Give one of them.")

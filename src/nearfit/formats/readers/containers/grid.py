@@ -4,19 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.cells import is_number
+from nearfit.formats.readers.columns import exported
 from nearfit.formats.readers.names import asked_names, distinct, fold, known_names, numbered
-from nearfit.formats.readers.table import (
-    Request,
-    Row,
-    Table,
-    brief,
-    is_blank,
-    listing,
-    refusal,
-    tell,
-    warn,
-)
+from nearfit.formats.readers.table import Request, Row, Table, brief, is_blank, listing, log
 
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 20
@@ -43,15 +35,19 @@ def grid_table(
     sample = [line for line in head if line.filled]
     if not sample:
         return Table(name, (), [])
+    headed = headed or (request.options.header is None and _heads_export(sample[0].cells))
     header = sample[0] if headed else _find_header(sample, request)
     if header is None:
         width = max(len(line.cells) for line in sample) if ragged else len(sample[0].cells)
         columns = numbered(width)
         return Table(name, columns, _rows(chain(head, rest), columns, None, ragged))
     for line in sample[: sample.index(header)]:
-        warn(f"{line.place}: skipped as a title above the header: {listing(line.filled)}")
+        log.warning(f"{line.place}: skipped as a title above the header: {listing(line.filled)}")
     columns, body = distinct(header.cells), chain(head[head.index(header) + 1 :], rest)
-    return Table(name, columns, _rows(body, columns, header, ragged=False))
+    table = Table(name, columns, _rows(body, columns, header, ragged=False))
+    if request.labelled and exported(columns):  # Of joined exports, a later one may have more.
+        table.set_rows(table.rows)
+    return table
 
 
 def has_known_header(lines: Iterable[Line], request: Request) -> bool:
@@ -80,15 +76,15 @@ def _find_header(sample: list[Line], request: Request) -> Line | None:
     if not counts_columns:
         cells = enumerate(first.cells)
         if any(is_number(c) or (not is_blank(c) and _recurs(first, i, below)) for i, c in cells):
-            tell(f"{first.place} is data, not a header (--header says otherwise).")
+            log.info(f"{first.place} is data, not a header (--header says otherwise).")
             return None
         if _stands_out(first, below):
-            tell(f"{first.place} is the header (--no-header says otherwise).")
+            log.info(f"{first.place} is the header (--no-header says otherwise).")
             return first
         if remembered and all(name.isdecimal() for name in remembered):
             return None
-    doubt = f"{first.place} could be a header or data: {listing(first.cells)}"
-    raise refusal(f"{doubt}. Say which, with --header or --no-header.")
+    cause = f"{first.place} could be a header or data: {listing(first.cells)}"
+    raise InputError(f"{cause}. Say which, with --header or --no-header.")
 
 
 def _named(line: Line, sample: list[Line], request: Request) -> int:
@@ -113,8 +109,16 @@ def _recurs(line: Line, index: int, others: list[Line]) -> bool:
 def _stands_out(line: Line, below: list[Line]) -> bool:
     """Say whether short names stand above a column of numbers, or of a few repeated values."""
     columns = ([o.cells[n] for o in below if len(o.cells) > n] for n in range(len(line.cells)))
-    plain = (all(map(is_number, own)) or 3 * len(set(own)) <= len(own) for own in columns if own)
+    plain = (
+        all(map(is_number, column)) or 3 * len(set(column)) <= len(column)
+        for column in columns
+        if column
+    )
     return all(map(_could_be_name, line.filled)) and any(plain)
+
+
+def _heads_export(cells: Sequence[object]) -> bool:
+    return cells[0] == "id" and exported(distinct(cells)) is not None
 
 
 def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
@@ -126,7 +130,7 @@ def _rows(
     lines: Iterable[Line], columns: tuple[str, ...], header: Line | None, ragged: bool
 ) -> Iterator[Row]:
     blanks: list[str] = []
-    gap = False
+    gap, of_export = False, exported(columns)
     for line in lines:
         place, cells = line
         if all(map(is_blank, cells)):
@@ -135,14 +139,16 @@ def _rows(
             gap = True
             continue
         yield from (Row(blank, {columns[0]: ""}) for blank in blanks)
-        if header and len(columns) > 1 and _repeats(cells, header.cells):
-            warn(f"{place}: skipped, as it repeats the header.")
+        if of_export and _heads_export(cells):
+            columns = distinct(cells)
+        elif header and len(columns) > 1 and _repeats(cells, header.cells):
+            log.warning(f"{place}: skipped, as it repeats the header.")
         elif all(map(is_blank, cells[len(columns) :])):
             yield Row(place, dict(zip(columns, cells, strict=False)), gap)
         elif ragged:
             yield Row(place, dict(zip(numbered(len(cells)), cells, strict=True)), gap)
         else:
-            raise refusal(
+            raise InputError(
                 f"{place} has {len(cells)} cells, but the table has {len(columns)} columns; the "
                 f"last cell is {brief(line.filled[-1])}. Put quotes around a cell that holds the "
                 "delimiter, or check --delimiter and --quoting."

@@ -2,8 +2,9 @@
 
 import re
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.containers.textfile import TextFile
-from nearfit.formats.readers.table import Request, Row, Table, refusal
+from nearfit.formats.readers.table import Request, Row, Table
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)\ufeff?__label__(\S+)\s*")
 
@@ -16,7 +17,7 @@ def read_lines(file: TextFile, request: Request) -> Table:
 def read_fasttext(file: TextFile, request: Request) -> Table:
     def row(place: str, line: str) -> Row:
         if not (labels := FASTTEXT_LABEL.findall(line)) and request.labelled:
-            raise refusal(f"{place} has no label. Begin it with __label__NAME, or drop it.")
+            raise InputError(f"{place} has no label. Begin it with __label__NAME, or drop it.")
         return Row(place, {"text": FASTTEXT_LABEL.sub("", line).strip(), "label": labels})
 
     rows = (row(place, line) for place, line in file.placed() if line.strip())
@@ -25,5 +26,5 @@ def read_fasttext(file: TextFile, request: Request) -> Table:
 
 def read_label_first(file: TextFile, request: Request) -> Table:
     parts = ((place, line.strip().split(maxsplit=1)) for place, line in file.placed())
-    rows = (Row(p, dict(zip(("label", "text"), own, strict=False))) for p, own in parts if own)
+    rows = (Row(p, dict(zip(("label", "text"), pair, strict=False))) for p, pair in parts if pair)
     return Table(file.name, ("label", "text"), rows, "text", "label")

@@ -14,9 +14,10 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 from weakref import finalize
 
+from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_LINE_CHARACTERS, MAX_UNPACKED_BYTES
 from nearfit.formats.readers.cells import SURROGATE
-from nearfit.formats.readers.table import check_unpacked, damaged, refusal
+from nearfit.formats.readers.table import check_unpacked, damaged
 
 _HEAD_CHARACTERS = 1_000_000
 _NAME_IT = "name the encoding, such as --encoding cp1252 or --encoding utf-16"
@@ -44,14 +45,14 @@ class TextFile:
 
     def head(self, count: int) -> list[str]:
         """Give the lines up to the `count`th that is not blank; fewer if they are very long."""
-        found, size = [], 0
+        lines, size = [], 0
         for line in self.lines():
-            found.append(line)
+            lines.append(line)
             size += len(line)
             count -= not line.isspace()
             if not count or size > _HEAD_CHARACTERS:
                 break
-        return found
+        return lines
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
@@ -84,14 +85,14 @@ def decoded(stream: Any, name: Any, encoding: str | None, remedy: str = _NAME_IT
         while line := text.readline(MAX_LINE_CHARACTERS + 1):
             if len(line) > MAX_LINE_CHARACTERS:
                 limit = f"is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
-                raise refusal(f"{name}, line {number} {limit}. Put one example on each line.")
+                raise InputError(f"{name}, line {number} {limit}. Put one example on each line.")
             if "\0" in line or (not line.isascii() and SURROGATE.search(line)):
                 raise UnicodeError
             yield line.removeprefix("\ufeff") if number == 1 else line
             number += 1
     except UnicodeError:
         cause = f"is not {text.encoding.upper()} text, or holds a NUL"
-        raise refusal(f"{name}, line {number} {cause}. Save it as UTF-8, or {remedy}.") from None
+        raise InputError(f"{name}, line {number} {cause}. Save it as UTF-8, or {remedy}.") from None
     finally:
         if not text.closed:
             text.detach()  # The stream is its opener's to close.
@@ -103,14 +104,14 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise refusal(f"Cannot read {path}: {cause}. Check the path and the file.") from None
+        raise InputError(f"Cannot read {path}: {cause}. Check the path and the file.") from None
 
 
 def members(path: Path, what: str) -> set[str]:
     """Name the files in a folder, or in an archive that is not too large to unpack."""
     if path.is_dir():  # Unlike rglob alone, this follows a label's folder that is a link.
-        paths = (own for top in path.iterdir() for own in (top, *top.rglob("*")))
-        return {own.relative_to(path).as_posix() for own in paths if own.is_file()}
+        paths = (entry for top in path.iterdir() for entry in (top, *top.rglob("*")))
+        return {entry.relative_to(path).as_posix() for entry in paths if entry.is_file()}
     with damaged(path, what), zipfile.ZipFile(path) as archive:
         # zipfile never unpacks more than the size that a member declares.
         check_unpacked(path, sum(member.file_size for member in archive.infolist()))

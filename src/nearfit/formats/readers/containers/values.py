@@ -8,20 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import Schema
 from nearfit.formats.readers.cells import as_list, is_number
 from nearfit.formats.readers.images import is_image
 from nearfit.formats.readers.names import INPUT_NAMES, WHOLE_FIELDS, distinct, fold, numbered
-from nearfit.formats.readers.table import (
-    Cells,
-    Request,
-    Row,
-    Table,
-    brief,
-    is_list,
-    listing,
-    refusal,
-)
+from nearfit.formats.readers.table import Cells, Request, Row, Table, brief, is_list, listing
 
 
 def values_table(source: Any, request: Request) -> Table:
@@ -38,7 +30,7 @@ def values_table(source: Any, request: Request) -> Table:
         return named_table("the data set", source, source.features or {}, request)
     if isinstance(source, Mapping):
         if any(hasattr(split, "features") for split in source.values()):
-            raise refusal(f"The data set has the splits {listing(source)}. Pass one of them.")
+            raise InputError(f"The data set has the splits {listing(source)}. Pass one of them.")
         source = mapping_items("the data", source, request)
     return items_table("the data", counted("item", _sequence(source)), request)
 
@@ -52,8 +44,11 @@ def labelled_table(inputs: Any, labels: Any, request: Request) -> Table:
     table = values_table(inputs, replace(request, labelled=False))
     rows, targets = list(table.rows), _targets(labels)
     if len(rows) != len(targets):
-        raise refusal(f"There are {len(rows)} inputs but {len(targets)} labels. Give one for each.")
-    table.rows, each = rows, iter(targets)
+        raise InputError(
+            f"There are {len(rows)} inputs but {len(targets)} labels. Give one for each."
+        )
+    table.set_rows(rows)
+    each = iter(targets)
     table.fill("labels", lambda _: next(each), "an input")
     table.label_column = "labels"
     return table
@@ -101,7 +96,7 @@ def _sequence(values: Any) -> Iterable[Any]:
     unordered = isinstance(values, set | frozenset | Mapping)
     scalar = isinstance(values, str | bytes) or getattr(values, "ndim", 1) == 0
     if unordered or scalar or not isinstance(values, Iterable):
-        raise refusal(f"Expected a list of values, but got {brief(values)}.")
+        raise InputError(f"Expected a list of values, but got {brief(values)}.")
     return values
 
 
@@ -140,7 +135,7 @@ def items_table(name: str, items: Iterable[tuple[str, Any]], request: Request) -
         if listed and isinstance(item, list | tuple) and len(item) == len(like):
             return Row(place, dict(zip(numbered(len(like)), item, strict=True)))
         wanted = "named fields" if named else f"{len(like)} values"
-        raise refusal(f"{place} is {brief(item)}, but should have {wanted} like the first.")
+        raise InputError(f"{place} is {brief(item)}, but should have {wanted} like the first.")
 
     # Examples are all held anyway, and some may have fields that the first lacks. Inputs stream.
     table = Table(name, (), starmap(row, items))
@@ -153,11 +148,11 @@ def mapping_items(name: str, mapping: Mapping[Any, Any], request: Request) -> li
     """Read a mapping as lists of names, as columns, as records by their ids, or as one record."""
     values = list(mapping.values())
     # One example's list of tokens or numbers is no column.
-    own = (mapping[key] for key in ("tokens", "vector") if is_list(mapping.get(key)))
-    if WHOLE_FIELDS & mapping.keys() or any(not any(map(is_list, cell)) for cell in own):
+    cells = (mapping[key] for key in ("tokens", "vector") if is_list(mapping.get(key)))
+    if WHOLE_FIELDS & mapping.keys() or any(not any(map(is_list, cell)) for cell in cells):
         return [mapping]
     if _holds_names(mapping, request):
-        return [{"text": text, "label": key} for key, own in mapping.items() for text in own]
+        return [{"text": text, "label": key} for key, names in mapping.items() for text in names]
     if values and all(isinstance(value, Mapping) for value in values):
         if not all(str(key).isdecimal() for key in values[0]):
             return [{"id": key, **value} for key, value in mapping.items()]
@@ -168,7 +163,7 @@ def mapping_items(name: str, mapping: Mapping[Any, Any], request: Request) -> li
         return [mapping]
     if len({len(value) for value in values}) > 1:
         sizes = ", ".join(f"{key!r} has {len(value)}" for key, value in mapping.items())
-        raise refusal(f"{name}: the columns must be of one length, but {sizes}.")
+        raise InputError(f"{name}: the columns must be of one length, but {sizes}.")
     return [dict(zip(mapping, row, strict=True)) for row in zip(*values, strict=True)]
 
 
@@ -180,5 +175,5 @@ def _holds_names(mapping: Mapping[Any, Any], request: Request) -> bool:
     asked = *request.options.inputs, *(schema.input_columns if schema else ())
     if {*map(fold, asked), *INPUT_NAMES} & {*map(fold, mapping)}:
         return False
-    cells = (cell for own in mapping.values() for cell in own)
+    cells = (cell for names in mapping.values() for cell in names)
     return all(isinstance(cell, str) and not is_list(as_list(cell)) for cell in cells)

@@ -16,8 +16,7 @@ def convert(table: Table, request: Request) -> None:
         if (unit := project.get("stringIndexType", "Utf16CodeUnit")) != "Utf16CodeUnit":
             raise Fault(f"its offsets are in {unit}. Export it with Utf16CodeUnit.")
         utterances = enumerate(project["assets"]["utterances"], 1)
-        table.rows = [Row(f"{table.name}, utterance {n}", {**cells}) for n, cells in utterances]
-    table.columns = tuple(dict.fromkeys(name for row in table.rows for name in row.cells))
+        table.set_rows(Row(f"{table.name}, utterance {n}", {**cells}) for n, cells in utterances)
     of_entities = request.task == "entities" or "entities" in map(fold, asked_labels(request))
     if request.labelled and of_entities:
         table.fill("entities", _entities, _WHAT)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.cells import as_items, mark
 from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.names import INPUT_NAMES, LABEL_NAMES, asked_labels, fold
-from nearfit.formats.readers.table import Cells, Fault, Request, Row, Table, brief, listing, refusal
+from nearfit.formats.readers.table import Cells, Fault, Request, Row, Table, brief, listing
+from nearfit.formats.readers.tenants import TenantReader
 
 _WHAT, _UNDONE = "a Label Studio task", "with no annotation"
 _NAMES, _NUMBERS = ("labels", "choices", "taxonomy"), ("rating", "number")
@@ -35,7 +37,7 @@ def _refuse_addresses(table: Table, request: Request) -> None:
     for column in layout.inputs if layout.kind in ("text", "pair") else ():
         if all(_ADDRESS.fullmatch(str(row.cells.get(column))) for row in table.rows):
             place, cells, _ = table.peek(1)[0]
-            raise refusal(
+            raise InputError(
                 f"{place}: {brief(cells[column])} is the address of a text, which is not fetched. "
                 f"Put each text in its place, or pass --text {column!r} to take the addresses."
             )
@@ -46,10 +48,12 @@ def _from_full(table: Table, request: Request) -> None:
     table.fill("data", lambda task: {"id": task.get("id"), **task["data"]}, _WHAT)
     table.fill("answers", lambda task: _answers(task) if request.labelled else {}, _WHAT)
     table.leave_out(lambda row: row.cells["answers"] is None and _UNDONE)
-    found = [item for row in table.rows for item in row.cells["answers"].items()]
-    several = len(dict(found)) > 1
+    answered = [item for row in table.rows for item in row.cells["answers"].items()]
+    several = len(dict(answered)) > 1
     # A text with no entity has no result at all.
-    empty: dict[str, Any] = {control: [] for control, answer in found if isinstance(answer, list)}
+    empty: dict[str, Any] = {
+        control: [] for control, answer in answered if isinstance(answer, list)
+    }
     rows = []
     for place, task, _ in table.rows:
         data, answers = task["data"], empty | task["answers"]
@@ -58,9 +62,9 @@ def _from_full(table: Table, request: Request) -> None:
         elif request.labelled:
             answers = {"label": next(iter(answers.values()), [])}
         rows.append(Row(place, data | answers))
-    table.rows, table.columns = rows, tuple(dict.fromkeys(c for row in rows for c in row.cells))
+    table.set_rows(rows)
     # Beside the spans that a Labels control marks, those of other controls only describe them.
-    kinds = {c: {s["kind"] for s in _spans(table, c)} for c in dict(found) if several}
+    kinds = {c: {s["kind"] for s in _spans(table, c)} for c in dict(answered) if several}
     marking = [c for c in kinds if "labels" in kinds[c]] or [c for c in kinds if kinds[c]]
     wanted = request.task == "entities" or all(kinds.values())
     if wanted and len(marking) == 1 and not {*asked_labels(request)} & {*kinds}:
@@ -74,16 +78,18 @@ def _from_flat(table: Table, request: Request) -> None:
     for column in table.columns:  # A text with no entity has no such field at all.
         table.fill(column, lambda cells: _unwrapped(cells.get(column)), _WHAT)  # noqa: B023
     table.ignored = _RECORD_KEEPING
+    tenants = TenantReader(table, request)
     recalled = {*asked_labels(request)} & {*table.columns} - {"label"}
     if not (request.options.label or recalled or table.label_column):
-        table.label_column = _control(table, undone, request)
+        table.label_column = _control(table, undone, request, tenants.column)
     if not table.rows:
         return
     layout, tasks = choose_columns(table, request), dict[str, Row]()
     for row in table.rows:
-        task = str([row.cells.get("id", row.place), *map(row.cells.get, layout.inputs)])
+        inputs = [*map(row.cells.get, layout.inputs)]
+        task = str([tenants.name(row), row.cells.get("id", row.place), inputs])
         if (first := tasks.setdefault(task, row)).cells[layout.label] != row.cells[layout.label]:
-            raise refusal(
+            raise InputError(
                 f"{row.place}: the annotation disagrees with the one at {first.place}. Keep one, "
                 "or make one ground truth and export as JSON."
             )
@@ -95,9 +101,9 @@ def _spans(table: Table, column: str) -> list[Cells]:
     return [part for part in parts if isinstance(part, dict) and "start" in part]
 
 
-def _control(table: Table, undone: list[Cells], request: Request) -> str | None:
+def _control(table: Table, undone: list[Cells], request: Request, tenant: str | None) -> str | None:
     """Tell the annotation from the columns that were imported with the text."""
-    columns = list(table.columns)
+    columns = [column for column in table.columns if column != tenant]
     if "id" in columns and columns != sorted(columns):  # JSON-MIN has the data before the id.
         columns = columns[columns.index("id") :]
     columns = [c for c in columns if c not in _RECORD_KEEPING and fold(c) not in INPUT_NAMES]
@@ -107,8 +113,8 @@ def _control(table: Table, undone: list[Cells], request: Request) -> str | None:
     rivals = [c for c in columns if fold(c) in {*LABEL_NAMES, "choice"} or values[c] & old]
     rivals = marking if request.task == "entities" else [*dict.fromkeys(rivals + marking)]
     if len(rivals) > 1:
-        doubt = f"{table.name}: the annotation could be in any of {listing(rivals)}"
-        raise refusal(f"{doubt}. Choose with --label, or export as JSON.")
+        cause = f"{table.name}: the annotation could be in any of {listing(rivals)}"
+        raise InputError(f"{cause}. Choose with --label, or export as JSON.")
     if rivals and rivals == marking:
         return rivals[0]
     return columns[0] if len(columns) == 1 and "label" in table.columns else None
@@ -129,10 +135,10 @@ def _answers(task: Cells) -> dict[str, Any] | None:
     done = [n for n in task.get("annotations", ()) if n.get("last_action") != "rejected"]
     done = [note for note in done if not (note.get("was_cancelled") or note.get("skipped"))]
     done = [note for note in done if note.get("ground_truth")] or done
-    found = [_results(note["result"]) for note in done]
-    if any(other != found[0] for other in found[1:]):
-        raise Fault(f"its {len(found)} annotations disagree. Keep one, or make one ground truth.")
-    return found[0] if found else None
+    answers = [_results(note["result"]) for note in done]
+    if any(other != answers[0] for other in answers[1:]):
+        raise Fault(f"its {len(answers)} annotations disagree. Keep one, or make one ground truth.")
+    return answers[0] if answers else None
 
 
 def _results(results: list[dict[str, Any]]) -> dict[str, Any]:

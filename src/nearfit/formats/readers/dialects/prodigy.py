@@ -3,14 +3,17 @@
 import re
 from typing import Any
 
+from nearfit.core.errors import InputError
 from nearfit.core.records import Task
 from nearfit.formats.readers.cells import as_items, mark
 from nearfit.formats.readers.names import PARTIAL, asked_labels
-from nearfit.formats.readers.table import Cells, Request, Row, Table, grouped, is_blank, refusal
+from nearfit.formats.readers.table import Cells, Request, Row, Table, grouped, is_blank
+from nearfit.formats.readers.tenants import TenantReader
 
 _REASONS = {"accept": "", "reject": "rejected", "ignore": "ignored", "": "unanswered"}
 _STARTED = re.compile(r"\d{4}-\d\d-\d\d_\d\d-\d\d-\d\d")
-_REDONE = "answered again in a later row"
+_WHAT, _REDONE = "a Prodigy task", "answered again in a later row"
+_TENANT = "_nearfit_tenant"  # The same question is another one for another customer.
 
 
 def convert(table: Table, request: Request) -> None:
@@ -22,6 +25,8 @@ def convert(table: Table, request: Request) -> None:
         return
     if "answer" in asked_labels(request):  # Accepted and rejected are then the two classes.
         return table.leave_out(lambda row: _answer(row) == "ignore" and "ignored")
+    table.fill(_TENANT, TenantReader(table, request).read, _WHAT)
+    table.columns = table.columns[:-1]
     answered = [row for row in table.rows if _answer(row) in ("accept", "reject")]
     _refuse_disagreement(answered)
     latest = {_question(row): row for row in answered}
@@ -29,7 +34,7 @@ def convert(table: Table, request: Request) -> None:
     views = {str(row.cells.get("_view_id")) for row in table.rows}
     of_spans = request.task == "entities" or views <= {"ner", "ner_manual", "spans_manual"}
     column = "spans" if of_spans or fields[0] == "tokens" else fields[0]
-    table.fill(column, lambda cells: _accepted(cells, column), "a Prodigy task")
+    table.fill(column, lambda cells: _accepted(cells, column), _WHAT)
     # Each yes to a question about one input adds a label, or a span, to one example.
     by_input = grouped(table.rows, lambda row: _question(row)[0])
     table.rows = [_merged(rows, column) for rows in by_input.values()]
@@ -46,7 +51,7 @@ def _refuse_disagreement(answered: list[Row]) -> None:
     for (question, _), row in latest.items():
         if _verdict(other := first.setdefault(question, row)) != _verdict(row):
             cause = f"{_annotator(row)!r} disagrees with {_annotator(other)!r} at {other.place}"
-            raise refusal(f"{row.place}: {cause}. Keep one answer, as with `prodigy review`.")
+            raise InputError(f"{row.place}: {cause}. Keep one answer, as with `prodigy review`.")
 
 
 def _annotator(row: Row) -> str:
@@ -72,16 +77,16 @@ def _question(row: Row) -> tuple[str, str]:
     cells = row.cells
     asked = cells.get("label"), cells.get("options"), _is_binary(cells) and cells.get("spans")
     given = cells.get("_input_hash"), cells.get("text", row.place), cells.get("text_pair")
-    return str(given), str(asked)
+    return str((cells[_TENANT], given)), str(asked)
 
 
 def _accepted(cells: Cells, column: str) -> list[Any]:
-    found = as_items(cells.get(column))
+    items = as_items(cells.get(column))
     if column == "spans":  # A span may have an answer of its own.
-        return [s for s in found if "answer" not in s or s["answer"] in ("accept", None)]
+        return [s for s in items if "answer" not in s or s["answer"] in ("accept", None)]
     options = [option for option in as_items(cells.get("options")) if isinstance(option, dict)]
     names = {o["id"]: o.get("text") for o in options if not isinstance(o["id"], str)}
-    return [names.get(label) or label for label in found]
+    return [names.get(label) or label for label in items]
 
 
 def _merged(rows: list[Row], column: str) -> Row:

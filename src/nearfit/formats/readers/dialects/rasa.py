@@ -32,7 +32,7 @@ def _rows(name: str, document: Cells) -> Iterator[Row]:
         if isinstance(given, str):
             lines = [line.strip() for line in given.split("\n") if line.strip()]
         else:
-            lines = ["-" + (own if isinstance(own, str) else own["text"]) for own in given]
+            lines = ["-" + (item if isinstance(item, str) else item["text"]) for item in given]
         for number, line in enumerate(lines, 1):
             place = f"{name}, intent {brief(block['intent'])}, example {number}"
             with damaged(place, _WHAT):
@@ -42,10 +42,10 @@ def _rows(name: str, document: Cells) -> Iterator[Row]:
 
 def _unmarked(example: str) -> dict[str, Any]:
     entities, removed = [], 0
-    for found in _MARK.finditer(example):
-        notes = [{"entity": found[2]}] if found[2] else json.loads(found[3])
-        start = found.start() - removed
+    for match in _MARK.finditer(example):
+        notes = [{"entity": match[2]}] if match[2] else json.loads(match[3])
+        start = match.start() - removed
         for note in notes if isinstance(notes, list) else [notes]:
-            entities.append({"start": start, "end": start + len(found[1]), "label": note["entity"]})
-        removed += len(found[0]) - len(found[1])
+            entities.append({"start": start, "end": start + len(match[1]), "label": note["entity"]})
+        removed += len(match[0]) - len(match[1])
     return {"text": _MARK.sub(r"\1", example), "entities": entities}

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.cells import as_items, as_list, is_number, mark
 from nearfit.formats.readers.names import asked_labels
-from nearfit.formats.readers.table import Cells, Fault, Request, Row, Table, brief, listing, refusal
+from nearfit.formats.readers.table import Cells, Fault, Request, Row, Table, brief, listing
 
 _WHAT = "a spaCy example"
 
@@ -13,14 +14,13 @@ def convert(table: Table, request: Request) -> None:
     first = table.peek(1)[0].cells
     if isinstance(first.get("paragraphs"), list) and "'orth':" in str(first["paragraphs"]):
         table.fill("all", lambda doc: [_paragraph(p, request) for p in doc["paragraphs"]], _WHAT)
-        table.rows = [Row(row.place, cells) for row in table.rows for cells in row.cells["all"]]
-        table.columns = tuple(dict.fromkeys(name for row in table.rows for name in row.cells))
-    usual = [c for c in ("cats", "2", "label", "labels", "annotations") if c in table.columns]
+        table.set_rows(Row(row.place, cells) for row in table.rows for cells in row.cells["all"])
+    candidates = [c for c in ("cats", "2", "label", "labels", "annotations") if c in table.columns]
     head = table.peek(200) if request.labelled and request.task != "entities" else []
-    if column := next((c for c in usual if any(_cats(row.cells, c) for row in head)), ""):
+    if column := next((c for c in candidates if any(_cats(row.cells, c) for row in head)), ""):
         table.fill(column, lambda cells: _chosen(_cats(cells, column)), _WHAT)
-        found = {tuple(row.cells[column]) for row in table.rows}
-        exclusive = len(found) > 1 and all(len(own) == 1 for own in found)
+        label_sets = {tuple(row.cells[column]) for row in table.rows}
+        exclusive = len(label_sets) > 1 and all(len(labels) == 1 for labels in label_sets)
         table.suggest(column, request, "class" if exclusive else "multilabel")
     elif request.labelled:
         _entities(table, request)
@@ -46,7 +46,7 @@ def _entities(table: Table, request: Request) -> None:
         table.suggest("spans", request, "entities")
     else:
         groups = listing(f"spans.{key}" for key in keys)
-        raise refusal(f"{table.name} has the groups of spans {groups}. Choose one with --label.")
+        raise InputError(f"{table.name} has the groups of spans {groups}. Choose one with --label.")
 
 
 def _groups(document: Cells) -> Cells:

@@ -3,9 +3,10 @@
 import json
 import re
 
+from nearfit.core.errors import InputError
 from nearfit.formats.readers.cells import as_items, mark
 from nearfit.formats.readers.names import IDS, asked_labels, asked_names, find_columns, fold
-from nearfit.formats.readers.table import Cells, Request, Table, listing, refusal
+from nearfit.formats.readers.table import Cells, Request, Table, listing
 
 _BITS = {"", "0", "1"}
 
@@ -15,18 +16,18 @@ def convert(table: Table, request: Request) -> None:
         return
     options, here, asked = request.options, {*map(fold, table.columns)}, asked_labels(request)
     asked = asked if options.label or here.issuperset(map(fold, asked)) else ()
-    usual = [name for name in ("label", "labels", "tags", "categories") if name in here][:1]
-    columns = list({c: c for name in asked or usual for c in find_columns(table, name)})
-    if len(columns) == 1 and usual == ["labels"] and not options.label:  # as pandas repeats it
+    default = [name for name in ("label", "labels", "tags", "categories") if name in here][:1]
+    columns = list({c: c for name in asked or default for c in find_columns(table, name)})
+    if len(columns) == 1 and default == ["labels"] and not options.label:  # as pandas repeats it
         columns += [c for c in table.columns if re.fullmatch(re.escape(columns[0]) + r"\.\d+", c)]
     said = options.label or len(columns) > 1 or here & {"label", "labels"}
     if request.task == "multilabel" and not said:
         free = (c for c in table.columns if fold(c) not in asked_names(request).union(IDS))
         columns = [c for c in free if not c.isdecimal() and {""} != _marks(table, c) <= _BITS]
     # Two columns called "label" may as well be two opinions.
-    doubtful = usual == ["label"] and not (asked or request.task)
-    if len(columns) > 1 and (doubtful or request.task not in (None, "multilabel")):
-        raise refusal(
+    ambiguous = default == ["label"] and not (asked or request.task)
+    if len(columns) > 1 and (ambiguous or request.task not in (None, "multilabel")):
+        raise InputError(
             f"{table.name}: more than one column fits: {listing(columns)}. Choose one by its "
             "number with --label, or take them all with --task multilabel."
         )

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise, takewhile
 from numbers import Number
 
+from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_TEXT_CHARACTERS
 from nearfit.formats.readers.cells import as_string, mark
 from nearfit.formats.readers.names import INPUT_NAMES, TOKEN_NAMES, asked_labels, find_columns, fold
 from nearfit.formats.readers.spans import TAG, UNKNOWN, are_tags, is_tag, spans_of_tags
-from nearfit.formats.readers.table import Request, Row, Table, at, is_blank, is_empty, refusal, tell
+from nearfit.formats.readers.table import Request, Row, Table, at, is_blank, is_empty, log
+from nearfit.formats.readers.tenants import TenantReader
 
 _WORDS = TOKEN_NAMES - {"text"}
 _WHOLE = "(text|review|tweet|message|utterance|example|sample|seq|sequence)id"
@@ -51,25 +53,27 @@ def convert(table: Table, request: Request) -> None:
     if not (table.tokenized or shown or stated or request.task):
         if not all(is_tag(word) for word in cells[begun[-1]]):
             return
-        raise refusal(
+        raise InputError(
             f"{table.name}: column {begun[-1]!r} could hold classes, or the tags of entities. Say "
             "which, with --task class or --task entities."
         )
     if len(chosen) > 1 or (options.label and len(asked_labels(request)) > 1):
-        raise refusal(f"{table.name} has a token in each row. Give --text and --label once each.")
+        raise InputError(
+            f"{table.name} has a token in each row. Give --text and --label once each."
+        )
     usable = (*tagged, *map(str, range(2, len(columns) + 1)))
     asked = [c for c in asked_labels(request) if options.label or c in usable]
     tag = find_columns(table, asked[0])[0] if asked else _tag_column(tagged, cells)
     label = tag if asked else "entities"  # A model remembers the column only if it was chosen.
     if request.labelled and (len(columns) > 2 or not table.tokenized):
-        tell(f"{table.name}: tokens are in column {token!r}, tags in column {tag!r}.")
+        log.info(f"{table.name}: tokens are in column {token!r}, tags in column {tag!r}.")
     if request.labelled and UNKNOWN in cells.get(tag, ()) and "O" not in cells[tag]:
         cause = f"column {tag!r} has the tag {UNKNOWN}, which means unknown, and no O"
-        raise refusal(f"{table.name}: {cause}. Tag the words that are in no entity with O.")
-    wanted = request.labelled and (
-        options.meta or options.id or options.time or options.tenant or not table.tokenized
-    )
-    noted = [c for c in columns if wanted and c not in (token, tag)]
+        raise InputError(f"{table.name}: {cause}. Tag the words that are in no entity with O.")
+    wanted = options.meta or options.id or options.time or not table.tokenized
+    noted = [c for c in columns if request.labelled and wanted and c not in (token, tag)]
+    tenant = TenantReader(table, request).column
+    owners = [tenant] if tenant else []  # No sentence runs on into another customer's rows.
 
     def joined(sentence: list[Row]) -> Row:
         tags = [row.cells.get(tag) if request.labelled else "O" for row in sentence]
@@ -78,11 +82,11 @@ def convert(table: Table, request: Request) -> None:
         with at(next(odd, sentence[0]).place):
             words = [as_string(row.cells.get(token), "a token") for row in sentence]
             more = {label: spans_of_tags(words, tags)} if request.labelled else {}
-        notes = {c: _shared(sentence, c) for c in noted}
+        notes = {c: _shared(sentence, c) for c in noted + owners}
         return Row(sentence[0].place, notes | more | {"text": " ".join(words)})
 
     rows = (Row(*row[:2]) for row in table.rows if not is_empty(row)) if stated else table.rows
-    table.rows = map(joined, _sentences(rows, token, marks, places))
+    table.rows = map(joined, _sentences(rows, token, marks + owners, places))
     table.columns = tuple(dict.fromkeys((*table.columns, "text", label)))
     table.input_column, table.label_column, table.tokenized = "text", label, True
     table.task = "entities"
@@ -99,7 +103,7 @@ def _shared(sentence: list[Row], column: str) -> object:
 
 
 def _step(before: Row, row: Row, column: str) -> str:
-    old, new = ((len(own := mark(r.cells.get(column))), own) for r in (before, row))
+    old, new = ((len(number := mark(r.cells.get(column))), number) for r in (before, row))
     return "stays" if new in (old, (0, "")) else "rises" if new > old else "falls"
 
 
@@ -114,7 +118,8 @@ def _tag_column(tagged: list[str], cells: dict[str, list[str]]) -> str:
 def _sentences(rows: Iterable[Row], token: str, marks: list, places: list) -> Iterator[list[Row]]:
     sentence, size, last = list[Row](), 0, dict[str, str]()
     for row in rows:
-        now = last | {column: own for column in marks if (own := mark(row.cells.get(column)))}
+        words = {column: _word(row.cells.get(column)).removesuffix(".0") for column in marks}
+        now = last | {column: word for column, word in words.items() if word}
         anew = sentence and any(_step(sentence[-1], row, c) != "rises" for c in places)
         if ((empty := is_empty(row)) or row.after_gap or now != last or anew) and sentence:
             yield sentence
@@ -123,5 +128,5 @@ def _sentences(rows: Iterable[Row], token: str, marks: list, places: list) -> It
         size, last = size + len(str(row.cells.get(token))) + 1, now
         if size > MAX_TEXT_CHARACTERS + 1:
             limit = f"the sentence passes the limit of {MAX_TEXT_CHARACTERS:,} characters"
-            raise refusal(f"{sentence[0].place}: {limit}. Put a blank line after each sentence.")
+            raise InputError(f"{sentence[0].place}: {limit}. Put a blank line after each sentence.")
     yield from [sentence] * bool(sentence)
