@@ -20,8 +20,8 @@ from nearfit.api.keywords import Reading, with_keywords
 from nearfit.api.picking import picks
 from nearfit.api.results import Added, Evaluation, Picks, Predictions, index_of
 from nearfit.api.teaching.answering import teaching
+from nearfit.api.teaching.function import Ask
 from nearfit.api.teaching.ledger import summaries
-from nearfit.api.teaching.teacher import Ask
 from nearfit.core.errors import InputError, check_count
 from nearfit.core.limits import DEFAULT_PICKS
 from nearfit.core.plan import Plan, deadline_for, scope

@@ -1,6 +1,7 @@
 """An OpenAI-compatible server on loopback that answers by rule, or fails as it is told to."""
 
 import json
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -9,12 +10,25 @@ def by_keyword(text):
     return {"label": "rain" if any(w in text for w in ("rain", "wet", "umbrella")) else "sun"}
 
 
+def completion(content, finish_reason="stop", usage=None, **message):
+    """Give a status and a body, as a rule may."""
+    content = json.dumps(content) if isinstance(content, dict) else content
+    message |= {"role": "assistant", "content": content}
+    return 200, {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+
+
 class StandIn(ThreadingHTTPServer):
     """`rule` gives a reply's content for a text, or else a status and a body."""
 
-    def __init__(self):
+    def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+            self.url = self.url.replace("http:", "https:")
+        self.error_headers = {"Retry-After-Ms": "1"}
         self.rule, self.requests, self.keys = by_keyword, [], set()
         self.released = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -38,14 +52,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(body)
         self.server.keys.add(self.headers["Authorization"])
         said = self.server.rule(json.loads(body["messages"][-1]["content"])["text"])
-        if not isinstance(said, tuple):
-            content = json.dumps(said) if isinstance(said, dict) else said
-            said = 200, {"choices": [{"message": {"role": "assistant", "content": content}}]}
+        said = said if isinstance(said, tuple) else completion(said)
         data = json.dumps(said[1]).encode()
         self.send_response(said[0] if self.path == "/v1/chat/completions" else 404)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data)))
-        self.send_header("Retry-After-Ms", "1")
+        for name, value in self.server.error_headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
 

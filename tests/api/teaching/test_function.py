@@ -1,5 +1,6 @@
 """A Python function as the teacher."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,7 +22,7 @@ class Oracle:
 
     def __call__(self, vectors):
         self.asked += len(vectors)
-        return ["abc"[own[:3].argmax()] for own in vectors]
+        return ["abc"[vector[:3].argmax()] for vector in vectors]
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def stream(count, seed=1):
 
 
 def taught(model):
-    return [own for own in model.examples() if "model_labelled" in own.get("meta", {})]
+    return [row for row in model.examples() if "model_labelled" in row.get("meta", {})]
 
 
 def test_it_asks_less_and_less_and_goes_on_after_a_restart(model, oracle, tmp_path):
@@ -72,8 +73,8 @@ def test_an_input_is_paid_for_once(model, oracle):
 
 def test_where_the_error_cannot_be_met_it_goes_on_asking_and_says_so(model, caplog):
     random = np.random.default_rng(0)
-    how = {"teacher": lambda own: random.choice([*"abc"], len(own)), "max_error": 0.05}
-    answers = [a for lot in np.split(stream(500), 5) for a in model.predict(lot, **how)]
+    how = {"teacher": lambda inputs: random.choice([*"abc"], len(inputs)), "max_error": 0.05}
+    answers = [a for batch in np.split(stream(500), 5) for a in model.predict(batch, **how)]
     assert sum(answer.answered_by == "teacher" for answer in answers) > 480
     assert caplog.text.count("goes on asking") == 1
     assert model.info()["teachers"]["<lambda>"]["out_of_reach"]
@@ -87,11 +88,11 @@ def _raises(_):
     ("teacher", "cause"),
     [
         (_raises, "raised RuntimeError"),
-        (lambda own: ["d"] * len(own), "a label that the model lacks"),
-        (lambda own: [" "] * len(own), "empty"),
-        (lambda own: [None] * len(own), "empty"),
-        (lambda own: ["a"], "one answer for each"),
-        (lambda own: "abc", "one answer for each"),
+        (lambda inputs: ["d"] * len(inputs), "a label that the model lacks"),
+        (lambda inputs: [" "] * len(inputs), "empty"),
+        (lambda inputs: [None] * len(inputs), "empty"),
+        (lambda inputs: ["a"], "one answer for each"),
+        (lambda inputs: "abc", "one answer for each"),
     ],
 )
 def test_a_failure_stores_nothing_and_loses_no_input(model, caplog, teacher, cause):
@@ -125,7 +126,7 @@ def test_its_examples_are_marked_and_are_taken_back_at_once(model, oracle):
     vectors = stream(9)
     model.predict(vectors[:6], teacher=oracle, max_error=0.01)
     model.predict(vectors[6:], teacher=oracle, teacher_model="other", max_error=0.01)
-    logged = [(own["by"], own["model_labelled"], own["added"]) for own in model.log(limit=2)]
+    logged = [(row["by"], row["model_labelled"], row["added"]) for row in model.log(limit=2)]
     assert logged == [("other", True, 3), ("oracle", True, 6)]
     model.add(vectors[:2], ["a", "c"])  # One agrees with the teacher, and one corrects it.
 
@@ -153,7 +154,7 @@ def test_a_correction_in_an_export_becomes_a_persons(model, oracle, tmp_path):
     path.write_text(f"{kept}\n" + last.replace('"label": "b"', '"label": "c"'))
     model.add(path)
     model.undo(model_labelled=True)
-    assert [own["label"] for own in model.examples()] == [*"abc", "c"]
+    assert [row["label"] for row in model.examples()] == [*"abc", "c"]
 
 
 def test_an_old_export_does_not_overrule_a_person(model, oracle, tmp_path, caplog):
@@ -175,7 +176,7 @@ def test_it_starts_afresh_once_its_examples_are_taken_back(model, oracle):
 
 def test_a_teacher_that_turns_to_an_unknown_label_is_not_trusted_on(model, oracle):
     model.predict(stream(300), teacher=oracle, max_error=0.05)
-    how = {"teacher": lambda own: ["d"] * len(own), "teacher_model": "oracle"}
+    how = {"teacher": lambda inputs: ["d"] * len(inputs), "teacher_model": "oracle"}
     answers = model.predict(stream(1500, 2), max_error=0.05, **how)
     assert {answer.no_answer for answer in answers[-300:]} == {"unsure"}
 
@@ -188,6 +189,45 @@ def test_what_was_paid_for_before_an_exception_is_kept(model):
     answers = model.predict(stream(3), teacher=teacher, max_error=0.05)
     assert [answer.no_answer for answer in answers] == [None, None, "unsure"]
     assert len(taught(model)) == 2
+
+
+def test_an_async_function_keeps_one_loop_and_may_be_called_from_another(model, oracle):
+    loops = set()
+
+    async def teacher(vectors):
+        loops.add(asyncio.get_running_loop())
+        await asyncio.sleep(0)
+        return oracle(vectors)
+
+    async def in_a_notebook():
+        return model.predict(stream(3, 2), teacher=teacher, max_error=0.01)
+
+    answers = model.predict(stream(3), teacher=teacher, max_error=0.01)
+    answers = [*answers, *asyncio.run(in_a_notebook())]
+    assert [(a.label, a.answered_by) for a in answers] == [(x, "teacher") for x in "abcabc"]
+    assert len(loops) == 1
+
+
+def test_an_async_generator_keeps_what_it_gave_before_an_exception(model, caplog):
+    async def teacher(vectors):
+        yield "a"
+        raise ConnectionError
+
+    answers = model.predict(stream(2), teacher=teacher, max_error=0.05)
+    assert [answer.no_answer for answer in answers] == [None, "unsure"]
+    assert f"ConnectionError in line {teacher.__code__.co_firstlineno + 2}" in caplog.text
+
+
+@pytest.mark.parametrize(("answer", "calls"), [("d", 32), (None, 100)])
+def test_a_function_is_left_alone_if_it_keeps_failing_but_not_if_it_declines(model, answer, calls):
+    asked = []
+
+    def teacher(vectors):
+        asked.extend(vectors)
+        return [answer] * len(vectors)
+
+    model.predict(stream(100), teacher=teacher, max_error=0.01)
+    assert len(asked) == calls
 
 
 def test_threads_that_wait_for_one_input_share_a_call(model, oracle):
@@ -228,16 +268,18 @@ def test_check_puts_the_teachers_mistakes_first(model):
     between = (vectors[1:2] + 0.8 * vectors[2:3]) / 1.8  # It is in less doubt than the person's.
     model.predict(between, teacher=lambda _: ["a"], teacher_model="t", max_error=0.01)
     suspects = model.check()
-    assert [own.example.meta for own in suspects[:2]] == [{"model_labelled": "t"}, {}]
+    assert [suspect.example.meta for suspect in suspects[:2]] == [{"model_labelled": "t"}, {}]
 
 
 def test_label_sets_from_names_alone(encoder):
     model = nearfit.fit(names=["rain", "sun", "coast"], task="multilabel", encoder=encoder)
     said = {"wet by the sea": ["Rain", "coast"], "a plain day": [], "so bright": "sun"}
-    answers = model.predict([*said, ""], teacher=lambda own: map(said.get, own), max_error=0.05)
+    answers = model.predict(
+        [*said, ""], teacher=lambda inputs: map(said.get, inputs), max_error=0.05
+    )
     assert [answer.labels for answer in answers] == [("coast", "rain"), (), ("sun",), ()]
     assert [answer.answered_by for answer in answers[:3]] == ["teacher"] * 3
-    assert [own["labels"] for own in model.examples()] == [["coast", "rain"], [], ["sun"]]
+    assert [row["labels"] for row in model.examples()] == [["coast", "rain"], [], ["sun"]]
 
 
 def test_entities_by_their_offsets_or_their_words(encoder):
@@ -250,12 +292,12 @@ def test_entities_by_their_offsets_or_their_words(encoder):
         "Eva is here": [{"text": "Adam", "label": "PER"}],
         "Ida is here": [(0, 3, "PER"), (1, 6, "LOC")],
     }
-    answers = model.predict([*said], teacher=lambda own: map(said.get, own), max_error=0.01)
-    assert [[(e.start, e.text, e.label) for e in own.entities] for own in answers[:3]] == [
+    answers = model.predict([*said], teacher=lambda inputs: map(said.get, inputs), max_error=0.01)
+    assert [[(e.start, e.text, e.label) for e in a.entities] for a in answers[:3]] == [
         [(0, "Paris", "PER"), (11, "Paris", "LOC")], [(11, "Ana", "PER")], [(0, "Bo", "PER")],
     ]  # fmt: skip
     assert [answer.no_answer for answer in answers[3:]] == ["unsure"] * 2
-    assert [own["text"] for own in taught(model)] == [*said][:3]
+    assert [row["text"] for row in taught(model)] == [*said][:3]
 
 
 @pytest.mark.parametrize(

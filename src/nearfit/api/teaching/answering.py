@@ -1,7 +1,6 @@
 """Answer what the model is sure of, ask a teacher about the rest, and store what it says."""
 
 import copy
-import inspect
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,17 +12,12 @@ import numpy as np
 
 from nearfit.api import bulk, changes
 from nearfit.api.handle import ModelHandle
-from nearfit.api.teaching.calls import Calls, Replies, warn
+from nearfit.api.teaching.calls import Batch, Calls, warn
 from nearfit.api.teaching.control import Decision
+from nearfit.api.teaching.failures import Failure, NoneOfThese, UnknownLabel
+from nearfit.api.teaching.function import Ask, FunctionTeacher
 from nearfit.api.teaching.ledger import Ledger, is_out_of_reach, summary
-from nearfit.api.teaching.teacher import (
-    Ask,
-    Failure,
-    FunctionTeacher,
-    Question,
-    Teacher,
-    UnknownLabel,
-)
+from nearfit.api.teaching.teacher import Question, Teacher
 from nearfit.core.errors import InputError, check_count
 from nearfit.core.limits import DEFAULT_CALLS, DEFAULT_TIMEOUT
 from nearfit.core.plan import Plan
@@ -36,6 +30,8 @@ from nearfit.store.folder import Folder
 from nearfit.store.history import Author
 
 AT_ONCE = 32  # inputs, after which the teacher's answers are stored and count
+# Seconds that an input waits for a busy teacher. A server's callers have timeouts of their own.
+PATIENCE, PATIENCE_IN_A_SERVER = 120, 5
 _ledgers: WeakKeyDictionary[Folder, dict[tuple[str, float], Ledger]] = WeakKeyDictionary()
 
 
@@ -63,17 +59,16 @@ def teaching(
     if not (isinstance(timeout, Real) and 0 < float(timeout) < math.inf):
         raise InputError(f"--teacher-timeout is {timeout!r}. Give a number of seconds.")
     check_count("max_calls", calls := DEFAULT_CALLS if max_calls is None else max_calls, 0)
-    if inspect.iscoroutinefunction(teacher) or inspect.isasyncgenfunction(teacher):
-        raise InputError("The teacher is async. Give a plain function, which may call asyncio.run.")
     if callable(teacher):
-        own: Teacher = FunctionTeacher(teacher, teacher_model)
+        asked: Teacher = FunctionTeacher(teacher, teacher_model)
     elif handle.schema.kind in ("text", "pair"):
         from nearfit.api.teaching.endpoint import Endpoint
 
-        own = Endpoint(str(teacher), teacher_model, float(timeout))
+        patience = PATIENCE_IN_A_SERVER if math.isfinite(period) else PATIENCE
+        asked = Endpoint(str(teacher), teacher_model, float(timeout), patience)
     else:
         raise InputError("A teacher at a URL reads texts. For this model, give a Python function.")
-    return Teaching(handle, own, float(plan.max_error), calls, period)
+    return Teaching(handle, asked, float(plan.max_error), calls, period)
 
 
 def taught_rows(
@@ -145,15 +140,17 @@ class Teaching:
     ) -> list[Prediction]:
         open_ones = {n: guess for n, guess in enumerate(guesses) if _is_guess(guess)}
         keys = {n: digest(inputs[n], self._handle.tenant) for n in open_ones}
-        with self._calls.lot() as replies:
+        with self._calls.batch() as batch:
             try:
-                said = self._settled(inputs, open_ones, keys, replies)
+                said = self._settled(inputs, open_ones, keys, batch)
             finally:
-                self._store({key: inputs[n] for n, key in keys.items()}, replies)
+                self._store({key: inputs[n] for n, key in keys.items()}, batch)
         answers = [own_answer(guess, evidence, n not in said) for n, guess in enumerate(guesses)]
         output = OUTPUTS[self._handle.schema.task]
         for n, own in said.items():
-            if not isinstance(own, Failure):
+            if isinstance(own, NoneOfThese):
+                answers[n] = replace(answers[n].withheld(), answered_by="teacher")
+            elif not isinstance(own, Failure):
                 kept = {
                     name: getattr(answers[n], name) for name in ("base", "evidence", "nearness")
                 }
@@ -163,11 +160,11 @@ class Teaching:
                 )
         return answers
 
-    def _store(self, inputs: Mapping[bytes, Input], replies: Replies) -> None:
+    def _store(self, inputs: Mapping[bytes, Input], batch: Batch) -> None:
         name = self.teacher.name
         if new := [
             Example(inputs[key], own, meta={MODEL_LABELLED: name})
-            for key, own in replies.items()
+            for key, own in batch.targets.items()
             if not isinstance(own, Failure)
         ]:
             changes.add(self._handle, new, Author(name), kind=changes.TAUGHT)
@@ -177,10 +174,10 @@ class Teaching:
         inputs: Sequence[Input],
         guesses: Mapping[int, Prediction],
         keys: Mapping[int, bytes],
-        replies: Replies,
+        batch: Batch,
     ) -> dict[int, Target | Failure]:
         """Ask about the unsure inputs, and check some of the others."""
-        ledger, places = self._ledger, list(guesses)
+        ledger, places, replies = self._ledger, list(guesses), batch.targets
         margins = np.array([guess.margin for guess in guesses.values()])
         wrong: dict[int, bool | None] = {}
         with ledger.lock:
@@ -198,7 +195,7 @@ class Teaching:
             self._calls.ask(
                 self._handle.store(),
                 {keys[n]: _question(inputs[n], guesses[n]) for n in new},
-                replies,
+                batch,
             )
             wrong |= {at: _disagrees(replies[keys[n]], guesses[n]) for at, n in wanted.items()}
 
@@ -229,7 +226,9 @@ def _is_guess(answer: Prediction) -> bool:
 def _question(value: Input, guess: Prediction) -> Question:
     """People's examples stand nearest to the input, since they outrank the teacher's own."""
     nearest = {item.id: item.example for item in guess.evidence}.values()
-    return Question(value, sorted(nearest, key=lambda example: bool(teacher_of(example))))
+    return Question(
+        value, sorted(nearest, key=lambda example: bool(teacher_of(example))), guess.scores
+    )
 
 
 def own_answer(guess: Prediction, evidence: int, sure: bool = True) -> Prediction:

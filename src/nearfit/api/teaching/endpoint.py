@@ -1,116 +1,145 @@
 """A language model behind an OpenAI-compatible endpoint, as a teacher."""
 
-import json
-import os
+import itertools
+import random
 import threading
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
-from nearfit.api.teaching import prompt
-from nearfit.api.teaching.teacher import Failure, Question, Teacher
-from nearfit.core.errors import InputError, require
-from nearfit.core.records import TARGET_FIELDS, Schema
+from nearfit.api.teaching import completion, connection
+from nearfit.api.teaching.failures import Failure, NotSent
+from nearfit.api.teaching.prompt import FORMATS, Prompt
+from nearfit.api.teaching.teacher import Question, Reply, Teacher, as_target
+from nearfit.core.errors import InputError
+from nearfit.core.records import TARGET_FIELDS, Task
 from nearfit.store.labels import Labels
 
-KEY = "OPENAI_API_KEY"
-AT_ONCE, RETRIES = 4, 2  # calls for one lot of inputs, and tries after the first
-IN_ALL = 16  # calls at once, for all of a server's requests
-MOST_FAILURES, PAUSE = 4, 30  # in a row, after which it is left alone for so many seconds
-_ADVICE = {
-    400: "it must take a JSON schema, and the input must fit its context",
-    401: f"check {KEY}",
-    403: f"check {KEY}",
-    404: "check the model's name, and that the URL ends as its manual says, often in /v1",
-    429: "too many requests, or no quota left",
-}
+AT_ONCE, IN_ALL = 4, 16  # calls for one batch of inputs, and for all of a server's requests
+RETRIES, RETRIES_IF_BUSY = 2, 8
+FIRST_WAIT, LONGEST_WAIT = 0.5, 30  # seconds, if the server names none
+MOST_TOKENS = 4096  # of a reply, with room to think
+TOKEN_LIMITS = "max_tokens", "max_completion_tokens"
+_OF_THE_LIMIT = (*TOKEN_LIMITS, "max_new_tokens", "in the completion")
+_OF_THE_FORMAT = "schema", "response_format", "json_object", "maxitems", "grammar", "structured out"
 
 
-@lru_cache(4)
-def _client(url: str, key: str, timeout: float) -> Any:
-    openai = require("openai", "teacher", "A teacher at a URL")
-    return openai.OpenAI(base_url=url, api_key=key, timeout=timeout, max_retries=RETRIES)
+@dataclass(frozen=True)
+class Dialect:
+    """Which of a request's options a server takes. Each tuple has those that are left to try."""
+
+    temperature: bool = True
+    token_limits: tuple[str, ...] = TOKEN_LIMITS
+    formats: tuple[str, ...] = FORMATS
+
+    def options(self, prompt: Prompt) -> dict[str, Any]:
+        options: dict[str, Any] = {"temperature": 0} if self.temperature else {}
+        options |= dict.fromkeys(self.token_limits[:1], MOST_TOKENS)
+        if self.formats:
+            options["response_format"] = prompt.format(self.formats[0])
+        return options
+
+    def without(self, error: str) -> "Dialect | None":
+        """Give up the option that an error's body names, if it names one."""
+        if self.temperature and "temperature" in error:
+            return replace(self, temperature=False)
+        if self.token_limits and any(word in error for word in _OF_THE_LIMIT):
+            return replace(self, token_limits=self.token_limits[1:])
+        if self.formats and any(word in error for word in _OF_THE_FORMAT):
+            return replace(self, formats=self.formats[1:])
+        return None
 
 
-def _check_url(url: str) -> None:
-    """The URL is not quoted, since it may hold a secret."""
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isprintable() or "@" in parts.netloc or parts.query:
-        raise InputError(
-            "The teacher is a function, or a URL such as http://localhost:8080/v1, with no query "
-            f"or password. A key belongs in the environment, as {KEY}."
-        )
+# By client and model, so that each `predict` does not have to find it out again.
+_dialects: WeakKeyDictionary[Any, dict[str, Dialect]] = WeakKeyDictionary()
 
 
 class Endpoint(Teacher):
     examples_shown = 8
 
-    def __init__(self, url: str, model: str | None, timeout: float) -> None:
-        _check_url(url)
+    def __init__(self, url: str, model: str | None, timeout: float, patience: float) -> None:
+        """`patience` is the seconds that one input may wait between its tries, in all."""
+        self._client = connection.client_for(url, timeout)
         if not (isinstance(model, str) and model.strip()):
             raise InputError("A teacher at a URL needs its model's name: --teacher-model NAME.")
         super().__init__(model)
-        key = os.environ.get(KEY, "").strip() or "none"  # A local server asks for none.
-        if not (key.isascii() and key.isprintable()):
-            raise InputError(f"{KEY} holds a character that no key has. Copy it again.")
-        self._client = _client(url, key, timeout)
-        self._options: dict[str, Any] = {"model": model, "temperature": 0}
-        self._failures, self._last = 0, (0.0, Failure())
-        self._turn = threading.Semaphore(IN_ALL)
+        self._model, self._patience, self._turn = model, patience, threading.Semaphore(IN_ALL)
+        self._dialects = _dialects.setdefault(self._client, {})
 
-    def replies(
-        self, questions: Sequence[Question], schema: Schema, labels: Labels
-    ) -> Iterator[Any]:
-        shape = prompt.response_format(schema.task, labels)
+    def replies(self, questions: Sequence[Question], task: Task, labels: Labels) -> Iterator[Reply]:
+        pool, abandoned = ThreadPoolExecutor(AT_ONCE), threading.Event()
 
-        def reply(question: Question) -> Any:
-            try:
-                with self._turn:
-                    if self._failures >= MOST_FAILURES and time.monotonic() < self._last[0] + PAUSE:
-                        return self._last[1]
-                    done = self._complete(prompt.messages(question, schema.task, labels), shape)
-            except Failure as failure:
-                return failure
-            try:
-                content = json.loads(done)["choices"][0]["message"]["content"]
-                return (content or "").strip() and json.loads(content)[TARGET_FIELDS[schema.task]]
-            except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
-                return Failure("its reply was not the JSON that was asked for")
+        def reply(question: Question) -> Reply:
+            with self._turn:
+                if refusal := self.breaker.refusal():
+                    return Reply(refusal)
+                prompt, tokens = Prompt(question, task, labels), 0
+                try:
+                    body = self._complete(prompt, abandoned)
+                    answer, tokens = completion.read(body, TARGET_FIELDS[task], prompt.needed)
+                except Failure as failure:
+                    answer = failure
+                target = as_target(prompt.checked(answer), question.input, task, labels)
+                self.breaker.note(target)
+                return Reply(target, tokens)
 
-        pool = ThreadPoolExecutor(AT_ONCE)
         try:
             yield from pool.map(reply, questions)
         finally:
+            abandoned.set()
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _complete(self, messages: list[dict[str, str]], shape: dict[str, Any]) -> bytes:
-        """No message of the client's or the server's is passed on: it may quote the key."""
+    def _complete(self, prompt: Prompt, abandoned: threading.Event) -> bytes:
+        """Try again after an error that may pass; for longer if the server is only busy."""
         import openai
 
-        options, create = self._options, self._client.chat.completions.with_raw_response.create
-        try:
-            content = create(messages=messages, response_format=shape, **options).content
-        except openai.APIStatusError as error:
-            status = error.status_code
-            if error.param == "temperature" and "temperature" in options:  # A reasoning model.
-                self._options = {"model": options["model"]}
-                return self._complete(messages, shape)
-            failure = Failure(f"it replied {status} ({_ADVICE.get(status, 'see its own log')})")
-            if status in (400, 413, 422):  # It may be this input alone.
-                raise failure from None
-        except openai.APITimeoutError:
-            failure = Failure("it did not reply in time (--teacher-timeout gives it longer)")
-        except openai.APIError:
-            failure = Failure("it could not be reached (check the URL)")
-        else:
-            self._failures = 0
-            return content
-        self._failures, self._last = self._failures + 1, (time.monotonic(), failure)
-        raise failure
+        waited, tries = 0.0, itertools.count()
+        while True:
+            retries, wait = RETRIES, None
+            try:
+                return self._in_its_dialect(prompt)
+            except openai.APIStatusError as error:
+                failure = connection.refusal(error.status_code, error.response.text.lower())
+                retries = RETRIES_IF_BUSY if error.status_code in connection.BUSY else RETRIES
+                wait = _retry_after(error.response.headers)
+            except openai.APIError as error:
+                failure = connection.unreachable(error)
+            tried = next(tries)
+            wait = wait or min(FIRST_WAIT * 2**tried, LONGEST_WAIT) * random.uniform(1, 1.25)
+            waited += wait
+            hopeless = not isinstance(failure, connection.Passing) or tried >= retries
+            if hopeless or waited > self._patience:
+                raise failure
+            if abandoned.wait(wait):
+                raise NotSent("the request that asked it was interrupted")
+
+    def _in_its_dialect(self, prompt: Prompt) -> bytes:
+        """An error may only be quoting the input, so a plainer dialect is kept only if it works."""
+        import openai
+
+        create = self._client.chat.completions.with_raw_response.create
+        first = dialect = self._dialects.get(self._model, Dialect())
+        while True:
+            try:
+                body = create(
+                    model=self._model, messages=prompt.messages, **dialect.options(prompt)
+                ).content
+            except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+                if not (plainer := dialect.without(error.response.text.lower())):
+                    raise
+                dialect = plainer
+            else:
+                if dialect != first:
+                    self._dialects[self._model] = dialect
+                return body
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) * unit) > 0:
+                return seconds
+    return None
