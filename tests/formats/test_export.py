@@ -10,7 +10,7 @@ import pytest
 
 from nearfit.core.errors import InputError
 from nearfit.core.records import Example, Picture, Schema, Span
-from nearfit.formats.readers import read_dataset, read_examples
+from nearfit.formats.readers import ReadOptions, read_dataset, read_examples
 from nearfit.formats.writers import write_examples
 
 TEXTS = ['to "Oslo"_x000A_,\r\n\t🚲 ', "=1+1", "'=007", "text", "[1, 2]"]
@@ -122,6 +122,22 @@ def test_joined_exports_keep_all_names_and_lose_ids_that_clash(tmp_path, suffix)
     _, examples, names = read_dataset(joined)
     assert [(e.input, e.id, e.batch) for e in examples] == [("a", 0, 0), ("b", 0, 4)]
     assert names == {"z": "Zed", "w": ""}
+
+
+@pytest.mark.parametrize("more", ["", "notes"])
+@pytest.mark.parametrize("spell", [str, str.upper])
+def test_an_export_that_was_edited_in_a_spreadsheet_loses_nothing(tmp_path, more, spell):
+    path = tmp_path / "a.csv"
+    write_examples(path, Schema("text", "class", tenant_column="Org"), OWNED, NAMES)
+    with path.open(newline="") as stream:
+        header, *rows = csv.reader(stream)
+    with path.open("w", newline="") as stream:
+        csv.writer(stream).writerows([*row, more] for row in (map(spell, header), *rows))
+    for options in (ReadOptions(), ReadOptions(meta=["meta", more] if more else ())):
+        schema, again, names = read_dataset(path, None, options)
+        assert (schema.tenant_column, names) == ("Org", NAMES)
+        assert [(e.id, e.batch, e.meta["Org"]) for e in again] == [(7, 0, "acme"), (3, 2, 12)]
+        assert ("notes" in again[0].meta) == bool(options.meta)
 
 
 def test_conll_may_lose_ids_but_no_names_or_customers(tmp_path):

@@ -25,13 +25,13 @@ FLOATS = "finite numbers, the largest from 1e-37 to 1e38 in size"
 TOO_DEEP = f"the data is nested deeper than the limit of {MAX_JSON_DEPTH} levels. Flatten it."
 
 
-def is_number(cell: Any) -> bool:
+def is_number(cell: object) -> bool:
     if isinstance(cell, str):
         return NUMBER.fullmatch(cell.strip()) is not None
     return isinstance(cell, Number) and not isinstance(cell, bool) and not is_blank(cell)
 
 
-def as_string(cell: Any, what: str) -> str:
+def as_string(cell: object, what: str) -> str:
     """Give a text, label or id as written. Spreadsheets hold some of them as numbers or dates."""
     if not isinstance(cell, str):
         if is_blank(cell):
@@ -46,7 +46,7 @@ def as_string(cell: Any, what: str) -> str:
     return str(cell)
 
 
-def as_list(cell: Any) -> Any:
+def as_list(cell: object) -> Any:
     """Read a list or object in a cell, as JSON, Python or NumPy write it. Leave other cells."""
     if not (isinstance(cell, str) and _OPENING.match(cell)):
         return cell
@@ -61,20 +61,20 @@ def as_list(cell: Any) -> Any:
     return cell
 
 
-def as_items(cell: Any, separator: str | None = None) -> list[Any]:
+def as_items(cell: object, separator: str | None = None) -> list[Any]:
     """Give the items of a cell that may hold none, one or several."""
     if isinstance(cell := as_list(cell), str) and separator:
         return [part.strip() for part in cell.split(separator) if part.strip()]
     return list(cell) if is_list(cell) else [cell] * (not is_blank(cell))
 
 
-def mark(cell: Any) -> str:
+def mark(cell: object) -> str:
     """Give a cell as a bare word, with true and false as 1 and 0."""
     word = "" if is_blank(cell) else str(cell).strip().lower().removesuffix(".0")
     return {"true": "1", "false": "0"}.get(word, word)
 
 
-def as_float32(values: Any) -> Any:
+def as_float32(values: object) -> Any:
     """Give one vector or many. One that is too small to keep its direction becomes NaN."""
     exact = np.asarray(values, np.float64)
     top = np.abs(exact).max(axis=-1, keepdims=True, initial=0)

@@ -3,29 +3,20 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import Any
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import TARGET_FIELDS, TIME, Kind, Task
+from nearfit.core.records import TARGET_FIELDS, TIME, Kind
 from nearfit.formats.readers import names
 from nearfit.formats.readers.cells import as_list, is_number
+from nearfit.formats.readers.exports import FIELDS, exported
 from nearfit.formats.readers.images import is_image, names_image
 from nearfit.formats.readers.names import by_fold, find_columns, fold, only_column
-from nearfit.formats.readers.options import Column, ReadOptions, as_columns
-from nearfit.formats.readers.table import Request, Table, is_blank, is_list, listing
+from nearfit.formats.readers.options import Column, as_columns
+from nearfit.formats.readers.table import Layout, Request, Table, is_blank, is_list, listing
 from nearfit.formats.readers.tenants import TenantReader
 
 _FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
-
-
-class Layout(NamedTuple):
-    kind: Kind
-    inputs: tuple[str, ...]
-    label: str = ""
-    key: str | None = None
-    meta: tuple[str, ...] = ()
-    time: str | None = None
-    task: Task | None = None  # set for nearfit's own export, whose columns state it
 
 
 def choose_columns(table: Table, request: Request) -> Layout:
@@ -36,9 +27,11 @@ def choose_columns(table: Table, request: Request) -> Layout:
             "--time is for a model that was fitted with it, and this one was not. Fit it again "
             "with --time, or keep the column with --meta."
         )
-    layout, tenant = exported(table.columns), TenantReader(table, request).column
-    if not layout or not _agrees(layout, options):
+    export, tenant = exported(table.columns), TenantReader(table, request).column
+    if not (layout := export) or _overruled(layout, table, request):
         layout = _Chooser(table, request, tenant).layout()
+    if export and (layout.inputs, layout.label) == (export.inputs, export.label):
+        layout = layout._replace(task=export.task, time=layout.time or export.time)
     if tenant in (*layout.inputs, layout.label, *table.gathered):
         cause = f"column {tenant!r} names the customer, so it cannot be the input or the label"
         raise InputError(f"{table.name}: {cause}. Name another with --tenant, --text or --label.")
@@ -48,21 +41,14 @@ def choose_columns(table: Table, request: Request) -> Layout:
     return layout
 
 
-def _agrees(layout: Layout, options: ReadOptions) -> bool:
-    inputs = options.inputs in ((), layout.inputs) and options.time in (None, layout.time)
-    return inputs and as_columns(options.label) in ((), (layout.label,))
-
-
-def exported(columns: Sequence[str]) -> Layout | None:
-    """Recognise the columns of nearfit's own export."""
-    present = set(columns) - {names.IMAGE_DATA, names.PARTIAL, TIME}
-    present -= {names.BATCH, names.TENANT_KEY, names.NAMED_LABELS}
-    time = TIME if TIME in columns else None
-    for kind, inputs in names.INPUT_FIELDS.items():
-        for task, label in TARGET_FIELDS.items():
-            if present == {"id", *inputs, label, "key", "meta"}:
-                return Layout(kind, inputs, label, "key", ("meta",), time, task)
-    return None
+def _overruled(export: Layout, table: Table, request: Request) -> bool:
+    """Say whether the user, or the model, asks for other columns of an export than its own."""
+    options, schema = request.options, request.schema
+    added = {fold(c) for c in table.columns} - FIELDS.keys()
+    asked = names.asked_names(request).union(map(fold, schema.meta_columns if schema else ()))
+    inputs = options.inputs in ((), export.inputs) and options.time in (None, export.time)
+    label = as_columns(options.label) in ((), (export.label,))
+    return bool(added & asked) or not (inputs and label)
 
 
 class _Chooser:
@@ -119,7 +105,7 @@ class _Chooser:
         called = self._called([name])
         return self._take([name] if name in called else called[:1])
 
-    def _recalled(self, remembered: Any, pool: Container[str]) -> tuple[Column, ...]:
+    def _recalled(self, remembered: object, pool: Container[str]) -> tuple[Column, ...]:
         """Give the model's columns if all are among these."""
         matches = (self.by_fold.get(fold(column), ()) for column in as_columns(remembered))
         return (

@@ -9,24 +9,31 @@ from nearfit.core.errors import InputError
 from nearfit.core.records import TIME, Example, Partial, Schema, Task, tenant_name
 from nearfit.formats.readers import dialects, exports, plausibility, targets
 from nearfit.formats.readers.cells import as_list, as_string, plain
-from nearfit.formats.readers.columns import Layout, choose_columns, exported
+from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.containers.values import labelled_table
 from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.inputs import DEFAULTS, InputReader
 from nearfit.formats.readers.names import (
-    BATCH,
     IMAGE_DATA,
     INPUT_FIELDS,
-    NAMED_LABELS,
     PARTIAL,
     SPANS,
-    TENANT_KEY,
     cell,
     fold,
 )
 from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.spans import partly_marked
-from nearfit.formats.readers.table import Cells, Fault, Request, Table, at, is_blank, listing, log
+from nearfit.formats.readers.table import (
+    Cells,
+    Fault,
+    Layout,
+    Request,
+    Table,
+    at,
+    is_blank,
+    listing,
+    log,
+)
 from nearfit.formats.readers.tenants import TenantReader
 from nearfit.formats.readers.times import read_time
 
@@ -38,8 +45,8 @@ class Dataset(NamedTuple):
 
 
 def read_examples(
-    source: Any,
-    labels: Any = None,
+    source: object,
+    labels: object = None,
     options: ReadOptions = DEFAULTS,
     schema: Schema | None = None,
     *,
@@ -50,8 +57,8 @@ def read_examples(
 
 
 def read_dataset(
-    source: Any,
-    labels: Any = None,
+    source: object,
+    labels: object = None,
     options: ReadOptions = DEFAULTS,
     schema: Schema | None = None,
     *,
@@ -89,7 +96,9 @@ def table_examples(table: Table, request: Request) -> Dataset:
     partial = partly_marked(table, request) if task == "entities" else [False] * len(rows)
     if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
         reader.names = True
-        log.info(f"{table.name} is read as names of the types {listing(sorted({*cells}))}.")
+        log.info(
+            f"{table.name} is read as names of the types {listing(sorted({*map(str, cells)}))}."
+        )
     settled = separator or layout.task or request.task == "class"
     if task in ("class", "multilabel") and not settled:
         plausibility.joined_labels(table, layout.label)
@@ -172,7 +181,7 @@ def _with_time(meta: dict[str, Any], cell: object) -> dict[str, Any]:
 def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
     used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
     used |= {c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")}
-    used |= {BATCH, TENANT_KEY, NAMED_LABELS, "id"} if exported(table.columns) else set()
+    used |= {*exports.FIELDS.values()} if exports.exported(table.columns) else set()
     unused = [c for c in table.columns if c not in {*used, schema.time_column, IMAGE_DATA}]
     parts = [f"task {schema.task}", f"{schema.kind} input"]
     if not table.input_column:

@@ -1,16 +1,45 @@
-"""What nearfit's own export holds besides its examples: ids, batches and labels with no example."""
+"""nearfit's own export: its fields, and its ids, batches and labels with no example."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
-from nearfit.core.records import Example
-from nearfit.formats.readers.cells import as_list, as_string
-from nearfit.formats.readers.columns import Layout
-from nearfit.formats.readers.names import BATCH, NAMED_LABELS
-from nearfit.formats.readers.table import Fault, Row, at, brief, is_blank
+from nearfit.core.records import TARGET_FIELDS, TIME, Example
+from nearfit.formats.readers.cells import as_list, as_string, is_number, mark
+from nearfit.formats.readers.names import (
+    BATCH,
+    IMAGE_DATA,
+    INPUT_FIELDS,
+    NAMED_LABELS,
+    PARTIAL,
+    TENANT_KEY,
+    fold,
+)
+from nearfit.formats.readers.table import Fault, Layout, Row, Table, at, brief, is_blank
 
-_WHOLE = re.compile(r"([0-9]{1,15})(?:\.0)?")
+_MARKS = {BATCH, TENANT_KEY, NAMED_LABELS}
+_OPTIONAL = {*_MARKS, IMAGE_DATA, PARTIAL, TIME}
+_ALL = chain(("id", "key", "meta"), *INPUT_FIELDS.values(), TARGET_FIELDS.values(), _OPTIONAL)
+FIELDS = {fold(name): name for name in _ALL}
+
+
+def exported(columns: Sequence[str]) -> Layout | None:
+    """Recognise an export's columns, in any case. One that has a mark may have gained others."""
+    present = {FIELDS.get(fold(column), column) for column in columns if not column.isdecimal()}
+    required = (present & {*FIELDS.values()} if present & _MARKS else present) - _OPTIONAL
+    time = TIME if TIME in present else None
+    for kind, inputs in INPUT_FIELDS.items():
+        for task, label in TARGET_FIELDS.items():
+            if required == {"id", *inputs, label, "key", "meta"}:
+                return Layout(kind, inputs, label, "key", ("meta",), time, task)
+    return None
+
+
+def respell(table: Table) -> None:
+    """Give an export's columns the names that they were written with."""
+    names = {column: FIELDS.get(fold(column), column) for column in table.columns}
+    if len({*names.values()}) == len(names) and (*names.values(),) != table.columns:
+        table.set_rows(Row(p, {names[k]: cells[k] for k in cells}) for p, cells, _ in table.rows)
 
 
 def named_labels(rows: Sequence[Row]) -> dict[str, str]:
@@ -48,5 +77,6 @@ def as_stored(rows: Sequence[Row], examples: Sequence[Example]) -> list[Example]
 
 
 def _whole(cell: object) -> int | None:
-    whole = _WHOLE.fullmatch("0" if is_blank(cell) else str(cell).strip())
-    return int(whole[1]) if whole else None
+    word = mark(cell) or "0"
+    number = float(word) if word.isascii() and "," not in word and is_number(word) else -1.0
+    return int(number) if 0 <= number < 2**53 and number.is_integer() else None

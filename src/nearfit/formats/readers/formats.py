@@ -6,7 +6,6 @@ import stat
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from nearfit.core.errors import InputError
 from nearfit.formats.readers import images
@@ -54,7 +53,7 @@ def format_of(path: Path) -> str:
     return _OTHER_SUFFIXES.get(suffix, suffix)
 
 
-def open_table(source: Any, request: Request) -> Table:
+def open_table(source: object, request: Request) -> Table:
     if not isinstance(source, str | os.PathLike):
         return values_table(source, request)
     if not request.paths:

@@ -4,7 +4,6 @@ import base64
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,19 +17,19 @@ from nearfit.formats.readers.table import Fault, brief
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif")
 
 
-def is_image(value: Any) -> bool:
+def is_image(value: object) -> bool:
     """Say whether a value can only be meant as an image."""
     if isinstance(value, Mapping):
         return "bytes" in value
     return isinstance(value, Picture | bytes | bytearray | os.PathLike) or hasattr(value, "getexif")
 
 
-def names_image(value: Any) -> bool:
+def names_image(value: object) -> bool:
     name = value.strip().lower() if isinstance(value, str) else ""
     return name.startswith("data:image/") or name.endswith(SUFFIXES)
 
 
-def read_picture(value: Any, folder: Path | None) -> Picture:
+def read_picture(value: object, folder: Path | None) -> Picture:
     """Give a picture that is known to decode. With no folder, no path is opened."""
     try:
         picture = _picture(value, folder)
@@ -50,7 +49,7 @@ def data_url(picture: Picture) -> str:
     return "data:application/octet-stream;base64," + base64.b64encode(picture.data).decode()
 
 
-def _picture(value: Any, folder: Path | None) -> Picture:
+def _picture(value: object, folder: Path | None) -> Picture:
     if isinstance(value, Picture):
         return value
     if isinstance(value, Mapping) and "bytes" in value:  # as in Hugging Face data sets

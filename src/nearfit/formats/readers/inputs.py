@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Number
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from nearfit.core.records import Input, Schema
 from nearfit.formats.readers import dialects
 from nearfit.formats.readers.cells import FLOATS, PLAIN_NUMBER, as_float32, as_list, as_string
-from nearfit.formats.readers.columns import Layout, choose_columns
+from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.containers.values import is_one_input, values_table
 from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.images import read_picture
@@ -22,6 +21,7 @@ from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.table import (
     Cells,
     Fault,
+    Layout,
     Request,
     Table,
     at,
@@ -42,13 +42,15 @@ class InputRow:
     tokenized: bool = False  # The text is the user's own tokens, joined by spaces.
 
 
-def read_inputs(source: Any, schema: Schema, options: ReadOptions = DEFAULTS) -> Iterator[InputRow]:
+def read_inputs(
+    source: object, schema: Schema, options: ReadOptions = DEFAULTS
+) -> Iterator[InputRow]:
     """Yield the inputs of a file, or of anything else that `read_examples` takes, in order."""
     request = Request(options, schema, labelled=False)
     return _input_rows(open_table(source, request), request)
 
 
-def as_inputs(values: Any, schema: Schema, *, paths: bool = True) -> list[Input]:
+def as_inputs(values: object, schema: Schema, *, paths: bool = True) -> list[Input]:
     """Check one input, or many. With `paths=False`, no value can make it open a file."""
     texts = [values] if isinstance(values, str) else values
     if schema.kind == "text" and type(texts) is list and all(type(text) is str for text in texts):
@@ -106,14 +108,14 @@ class InputReader:
             return None
         return [as_string(token, "a token") for token in value]
 
-    def _text(self, value: Any) -> str:
+    def _text(self, value: object) -> str:
         # A table's cell may be a number or empty. Among bare values, that is a mistake.
         mistaken = value is None or (isinstance(value, Number) and not is_blank(value))
         if mistaken and self.table.input_column == "input":
             raise Fault(f"the text should be a string, but is {brief(value)}.")
         return as_string(value, "the text")
 
-    def _vector(self, value: Any) -> NDArray[np.float32]:
+    def _vector(self, value: object) -> NDArray[np.float32]:
         parts = value
         if isinstance(value, str):
             inner = value.strip().strip("[]()").strip()

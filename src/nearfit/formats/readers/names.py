@@ -67,7 +67,7 @@ WHOLE_FIELDS = {"nlu", "rasa_nlu_data", "tokenized_text", "projectFileVersion"}
 _KNOWN = {*chain(*PAIRS), *INPUT_NAMES, *LABEL_NAMES, *IDS}
 
 
-def fold(name: Any) -> str:
+def fold(name: object) -> str:
     """Drop what people vary in a name: case, spaces, and the number that `distinct` adds."""
     return re.sub(r" \(column \d+\)$|[\s_:\ufeff\u200b-]+", "", str(name)[:500]).casefold()
 
@@ -108,7 +108,7 @@ def cell(cells: Cells, column: str | None, *, needed: bool = True) -> Any:
     return None
 
 
-def distinct(header: Iterable[Any]) -> tuple[str, ...]:
+def distinct(header: Iterable[object]) -> tuple[str, ...]:
     """Name columns by their header; a blank one by its number, and a repeated one by both."""
     names: dict[str, None] = {}
     for number, cell in enumerate(header, 1):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from nearfit.core.errors import InputError
 from nearfit.formats.readers.containers.textfile import open_text, reading
@@ -37,7 +37,7 @@ def read_words(path: Path, encoding: str | None = None) -> list[str]:
     return [word for _, line in _lines(path, encoding) if (word := line.strip(" \t"))]
 
 
-def _from_value(item: Any, number: int) -> tuple[str, str]:
+def _from_value(item: object, number: int) -> tuple[str, str]:
     parts = list(item) if isinstance(item, Iterable) and not isinstance(item, str) else []
     if len(parts) != 2 or not all(isinstance(part, str) for part in parts):
         raise InputError(f"Pair {number} is {item!r}. Give two strings: a source and its target.")

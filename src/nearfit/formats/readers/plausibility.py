@@ -10,10 +10,9 @@ from dataclasses import replace
 from nearfit.core.errors import InputError
 from nearfit.core.records import Example, Span, labels_of, relabelled
 from nearfit.formats.readers.cells import as_items, as_list, mark
-from nearfit.formats.readers.columns import Layout
 from nearfit.formats.readers.names import fold
 from nearfit.formats.readers.spans import COUNTING, cuts_word
-from nearfit.formats.readers.table import Table, brief, grouped, is_list, listing, log
+from nearfit.formats.readers.table import Layout, Table, brief, grouped, is_list, listing, log
 
 MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}

@@ -46,7 +46,7 @@ def partly_marked(table: Table, request: Request) -> list[bool]:
     return [request.options.partial or marked for marked in partial]
 
 
-def spans_of_tags(tokens: Sequence[str], tags: Sequence[Any]) -> tuple[Span, ...]:
+def spans_of_tags(tokens: Sequence[str], tags: Sequence[object]) -> tuple[Span, ...]:
     """Read IOB1, IOB2, BIOES or BILOU, for the text that has one space between tokens."""
     if len(tokens) != len(tags):
         raise Fault(f"there are {len(tokens)} tokens but {len(tags)} tags. Give one tag a token.")
@@ -76,7 +76,7 @@ def cuts_word(text: str, *offsets: int) -> bool:
 
 
 def read_spans(
-    text: str, items: Sequence[Any], tokens: list[str] | None, *, foreign: bool = False
+    text: str, items: Sequence[object], tokens: list[str] | None, *, foreign: bool = False
 ) -> tuple[Span, ...]:
     """Check spans against their text, and give them in order, without spaces at their edges.
 
@@ -96,7 +96,7 @@ def read_spans(
     return tuple(spans)
 
 
-def _read_span(text: str, item: Any, foreign: bool) -> Span:
+def _read_span(text: str, item: object, foreign: bool) -> Span:
     start, end, label, words = _parts(item)
     label = next(iter(label)) if is_list(label) and len(label) == 1 else label
     label = as_string(label, "an entity's label").strip()
@@ -129,7 +129,7 @@ def _in_other_units(text: str, start: int, end: int) -> str | None:
     return None
 
 
-def _parts(item: Any) -> tuple[Any, Any, Any, Any]:
+def _parts(item: object) -> tuple[Any, Any, Any, Any]:
     """Give an entity's start, end and label, and its words if it states them."""
     if isinstance(item, list | tuple) and len(item) == 3:
         return item[0], item[1], item[2], None

@@ -15,7 +15,7 @@ import numpy as np
 
 from nearfit.core.errors import InputError, NearfitError
 from nearfit.core.limits import MAX_UNPACKED_BYTES
-from nearfit.core.records import Schema, Task
+from nearfit.core.records import Kind, Schema, Task
 from nearfit.formats.readers.options import ReadOptions
 
 Cells: TypeAlias = Mapping[str, Any]
@@ -30,6 +30,18 @@ class Row(NamedTuple):
     place: str  # such as "train.csv, line 7"
     cells: Cells
     after_gap: bool = False  # whether a blank row stood before it
+
+
+class Layout(NamedTuple):
+    """The role of each column."""
+
+    kind: Kind
+    inputs: tuple[str, ...]
+    label: str = ""
+    key: str | None = None
+    meta: tuple[str, ...] = ()
+    time: str | None = None
+    task: Task | None = None  # set for nearfit's own export, whose columns state it
 
 
 @dataclass(frozen=True)
@@ -133,7 +145,7 @@ def check_unpacked(name: object, size: int) -> None:
         raise InputError(f"{name} unpacks to more than {limit}. Unpack it, or save it as CSV.")
 
 
-def is_blank(cell: Any) -> bool:
+def is_blank(cell: object) -> bool:
     if isinstance(cell, str):
         return not cell or cell.isspace()
     return cell is None or (isinstance(cell, float | np.floating) and math.isnan(cell))
@@ -143,18 +155,18 @@ def is_empty(row: Row) -> bool:
     return all(map(is_blank, row.cells.values()))
 
 
-def is_list(cell: Any) -> bool:
+def is_list(cell: object) -> bool:
     array = isinstance(cell, np.ndarray) and cell.ndim > 0
     return array or isinstance(cell, list | tuple | set | frozenset)
 
 
-def grouped(items: Iterable[Any], key: Callable[[Any], str]) -> dict[str, list[Any]]:
+def grouped(items: Iterable[object], key: Callable[[Any], str]) -> dict[str, list[Any]]:
     groups: dict[str, list[Any]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
 
 
-def listing(names: Iterable[Any], most: int = 12) -> str:
+def listing(names: Iterable[object], most: int = 12) -> str:
     shown = [brief(name) for name in islice(names, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")

@@ -18,7 +18,7 @@ LONGEST_NAME, USUAL_NAME = 10, 3  # words
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
 
 
-def infer_task(cells: Sequence[Any], column: str, texts: list[Any], decimal_comma: bool) -> Task:
+def infer_task(cells: Sequence[object], column: str, texts: list[Any], decimal_comma: bool) -> Task:
     values = [_unwrap(cell) for cell in cells if not is_blank(cell)]
     tagged = map(_tags, values[:200])
     if any(UNKNOWN in tags or ("O" in tags and are_tags(tags)) for tags in tagged):
@@ -64,13 +64,13 @@ def _task_of_lists(lists: list[Any], column: str, tokens: list[Any]) -> Task:
     return "class"
 
 
-def _unwrap(cell: Any) -> Any:
+def _unwrap(cell: object) -> Any:
     """Give the list in a cell, if it holds one. spaCy puts entities under a key."""
     cell = as_list(cell)
     return cell.get("entities", cell) if isinstance(cell, Mapping) else cell
 
 
-def _tags(cell: Any) -> list[str]:
+def _tags(cell: object) -> list[str]:
     """Give a tag for each word, if a cell holds those: in a list, or as `O B-LOC`."""
     parts = re.split("[ ,]+", cell.strip()) if isinstance(cell, str) else as_items(cell)
     known = [part for part in parts if str(part) != UNKNOWN]
@@ -111,7 +111,7 @@ class TargetReader:
             raise Fault(f"{limit}. Check --label, and pass --task score for amounts.")
         return target
 
-    def _name(self, cell: Any) -> str:
+    def _name(self, cell: object) -> str:
         # Where labels come first, joined files leave a byte-order mark before one.
         if (spelling := as_string(cell, "the label").lstrip("\ufeff")).strip():
             self.spellings.add(spelling)

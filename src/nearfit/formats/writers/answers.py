@@ -61,7 +61,7 @@ def _user_cells(row: InputRow) -> dict[str, Any]:
     return {k: v.name if isinstance(v, Picture) else plain(v) for k, v in row.columns.items()}
 
 
-def _free(name: str, taken: Mapping[str, Any]) -> str:
+def _free(name: str, taken: Mapping[str, object]) -> str:
     """Name a new column so that it hides none of the user's."""
     while name in taken:
         name = f"new_{name}"

@@ -86,7 +86,7 @@ def _fields(schema: Schema) -> list[str]:
     return fields + [TIME] * bool(schema.time_column) + [IMAGE_DATA] * (schema.kind == "image")
 
 
-def _grid(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
+def _grid(schema: Schema, records: Sequence[Mapping[str, object]]) -> Iterator[list[Any]]:
     optional = (PARTIAL, BATCH, TENANT_KEY, NAMED_LABELS)
     header = _fields(schema) + [c for c in optional if any(c in record for record in records)]
     yield header
@@ -95,7 +95,7 @@ def _grid(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Iterator[list
 
 
 def _first_loss(
-    path: Path, name: str, schema: Schema, records: Sequence[Mapping[str, Any]]
+    path: Path, name: str, schema: Schema, records: Sequence[Mapping[str, object]]
 ) -> str | None:
     """Read a draft back, and name the first thing that did not survive."""
     if not records:

@@ -59,16 +59,16 @@ def text_output(path: Path) -> Iterator[IO[str]]:
         yield stream
 
 
-def to_json(value: Any) -> str:
+def to_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def write_jsonl(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+def write_jsonl(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
     with text_output(path) as stream:
         stream.writelines(to_json(row) + "\n" for row in rows)
 
 
-def write_json(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+def write_json(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
     with text_output(path) as stream:
         stream.write("[")
         stream.writelines(f"{',' * bool(n)}\n{to_json(row)}" for n, row in enumerate(rows))
@@ -100,7 +100,7 @@ def _tagged(text: str, spans: Sequence[Span], tokenized: bool) -> Iterator[str]:
                 yield f"{word[0]}\tO\n"
 
 
-def write_grid(path: Path, name: str, rows: Iterable[Sequence[Any]]) -> None:
+def write_grid(path: Path, name: str, rows: Iterable[Sequence[object]]) -> None:
     """Write a header and its rows as csv, tsv or xlsx. Lists and objects become JSON."""
     flat = ([to_json(v) if isinstance(v, list | dict) else v for v in row] for row in rows)
     if name == "xlsx":
@@ -111,18 +111,18 @@ def write_grid(path: Path, name: str, rows: Iterable[Sequence[Any]]) -> None:
         writer.writerows(map(_escape_formula, row) for row in flat)
 
 
-def _escape_formula(cell: Any) -> Any:
+def _escape_formula(cell: object) -> Any:
     """Keep a spreadsheet from running a cell. The reader of tables undoes it."""
     risky = isinstance(cell, str) and FORMULA.match(cell) and not is_number(cell)
     return f"'{cell}" if risky else cell
 
 
-def _write_sheet(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+def _write_sheet(path: Path, rows: Iterable[Sequence[object]]) -> None:
     openpyxl = require("openpyxl", "excel", "Writing Excel files")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("nearfit")
 
-    def typed(value: Any) -> Any:
+    def typed(value: object) -> Any:
         if isinstance(value, int) and abs(value) >= 10**15:
             value = str(value)  # Excel would round it.
         if not isinstance(value, str):

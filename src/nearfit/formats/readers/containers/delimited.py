@@ -12,9 +12,9 @@ from typing import Any
 from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_LABELS, MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
 from nearfit.formats.readers.cells import FORMULA, is_number
-from nearfit.formats.readers.columns import exported
 from nearfit.formats.readers.containers.grid import Line, grid_table
 from nearfit.formats.readers.containers.textfile import Pipe, TextFile
+from nearfit.formats.readers.exports import exported
 from nearfit.formats.readers.names import (
     ANSWER_FIELDS,
     INPUT_FIELDS,

@@ -54,7 +54,7 @@ def is_json(line: str) -> bool:
         return False
 
 
-def _table(name: str, document: Any, request: Request) -> Table:
+def _table(name: str, document: object, request: Request) -> Table:
     document = _list_in(document, name, request) if isinstance(document, dict) else document
     if not isinstance(document, list):
         raise InputError(f"{name} holds {brief(document)}, not a list of examples.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from nearfit.core.errors import InputError
 from nearfit.formats.readers.cells import is_number
-from nearfit.formats.readers.columns import exported
+from nearfit.formats.readers.exports import exported
 from nearfit.formats.readers.names import asked_names, distinct, fold, known_names, numbered
 from nearfit.formats.readers.table import Request, Row, Table, brief, is_blank, listing, log
 
@@ -97,7 +97,7 @@ def _named(line: Line, sample: list[Line], request: Request) -> int:
     return len(names)
 
 
-def _could_be_name(cell: Any) -> bool:
+def _could_be_name(cell: object) -> bool:
     return len(str(cell).split()) <= 3 and not str(cell).rstrip().endswith((".", "?", "!"))
 
 
@@ -118,10 +118,10 @@ def _stands_out(line: Line, below: list[Line]) -> bool:
 
 
 def _heads_export(cells: Sequence[object]) -> bool:
-    return cells[0] == "id" and exported(distinct(cells)) is not None
+    return cells[0] in ("id", "ID", "Id") and exported(distinct(cells)) is not None
 
 
-def _repeats(cells: Sequence[Any], header: Sequence[Any]) -> bool:
+def _repeats(cells: Sequence[object], header: Sequence[object]) -> bool:
     """The header of a joined file may follow a byte-order mark, which keeps its quotes as text."""
     return cells[1:] == header[1:] and str(cells[0]).strip('\ufeff"') == str(header[0])
 

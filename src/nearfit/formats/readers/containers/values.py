@@ -113,7 +113,7 @@ def _targets(labels: Any) -> list[Any]:
     return [[names[index] for index in np.flatnonzero(row)] for row in matrix]
 
 
-def counted(place: str, items: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+def counted(place: str, items: Iterable[object]) -> Iterator[tuple[str, Any]]:
     return ((f"{place} {number}", item) for number, item in enumerate(items, 1))
 
 
@@ -129,7 +129,7 @@ def items_table(name: str, items: Iterable[tuple[str, Any]], request: Request) -
     if not (named or listed):
         return Table(name, ("input",), (Row(p, {"input": value}) for p, value in items), "input")
 
-    def row(place: str, item: Any) -> Row:
+    def row(place: str, item: object) -> Row:
         if named and isinstance(item, Mapping):
             return Row(place, {str(key): value for key, value in item.items()})
         if listed and isinstance(item, list | tuple) and len(item) == len(like):

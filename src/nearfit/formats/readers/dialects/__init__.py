@@ -4,7 +4,6 @@ A dialect is a module with `convert(table, request)`. It rewrites a table that i
 plain columns, and leaves any other as it is. Where examples are wanted, the rows are a list.
 """
 
-from nearfit.formats.readers.columns import exported
 from nearfit.formats.readers.dialects import (
     argilla,
     azure,
@@ -17,12 +16,15 @@ from nearfit.formats.readers.dialects import (
     spread,
     tokens,
 )
+from nearfit.formats.readers.exports import exported, respell
 from nearfit.formats.readers.table import Request, Table, is_empty
 
 DIALECTS = (tokens, labelstudio, prodigy, argilla, rasa, azure, chat, spacy, gliner, spread)
 
 
 def convert(table: Table, request: Request) -> None:
+    if request.labelled and exported(table.columns):
+        respell(table)
     for dialect in DIALECTS:
         if not exported(table.columns) and table.peek(1):
             dialect.convert(table, request)

@@ -120,7 +120,7 @@ def _control(table: Table, undone: list[Cells], request: Request, tenant: str | 
     return columns[0] if len(columns) == 1 and "label" in table.columns else None
 
 
-def _unwrapped(cell: Any) -> Any:
+def _unwrapped(cell: object) -> Any:
     values = as_items(cell)
     if values and all(isinstance(value, dict) and _kind(value) for value in values):
         return _results([{"value": value} for value in values]).get("label")
