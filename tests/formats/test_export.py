@@ -140,6 +140,13 @@ def test_an_export_that_was_edited_in_a_spreadsheet_loses_nothing(tmp_path, more
         assert ("notes" in again[0].meta) == bool(options.meta)
 
 
+@pytest.mark.parametrize("field", [{"batch": "soon"}, {"batch": -1}, {"named_labels": ["x"]}])
+def test_a_spoilt_field_of_an_export_is_refused_with_its_place(field):
+    record = {"id": 1, "text": "a", "label": "x", "key": None, "meta": {}}
+    with pytest.raises(InputError, match=f"item 2: '{next(iter(field))}' is"):
+        read_dataset([record, record | field])
+
+
 def test_conll_may_lose_ids_but_no_names_or_customers(tmp_path):
     path, schema = tmp_path / "a.conll", Schema("text", "entities")
     examples = [Example("to Oslo", (Span(3, 7, "LOC"),), id=4, batch=2)]

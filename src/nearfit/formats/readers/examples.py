@@ -13,14 +13,7 @@ from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.containers.values import labelled_table
 from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.inputs import DEFAULTS, InputReader
-from nearfit.formats.readers.names import (
-    IMAGE_DATA,
-    INPUT_FIELDS,
-    PARTIAL,
-    SPANS,
-    cell,
-    fold,
-)
+from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, SPANS, cell, fold
 from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.spans import partly_marked
 from nearfit.formats.readers.table import (
@@ -88,45 +81,31 @@ def table_examples(table: Table, request: Request) -> Dataset:
         table.rows = [row for row in table.rows if not exports.holds_only_names(row, layout)]
     else:
         plausibility.row_of_totals(table, layout)
-    rows = table.peek(None)
-    cells, texts = ([row.cells.get(c) for row in rows] for c in (layout.label, layout.inputs[0]))
-    inputs, separator = InputReader(table, layout, request), request.separator
-    task = _task(table, layout, request, texts if layout.kind == "text" else [""], cells)
-    reader = targets.TargetReader(task, separator, cells, exported=bool(layout.task))
+    rows, inputs = table.peek(None), InputReader(table, layout, request)
+    reader = _target_reader(table, layout, request)
+    task = reader.task
     partial = partly_marked(table, request) if task == "entities" else [False] * len(rows)
-    if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
-        reader.names = True
-        log.info(
-            f"{table.name} is read as names of the types {listing(sorted({*map(str, cells)}))}."
-        )
-    settled = separator or layout.task or request.task == "class"
-    if task in ("class", "multilabel") and not settled:
-        plausibility.joined_labels(table, layout.label)
     dated = layout.time or (request.schema and request.schema.time_column)
     # Metadata keeps the spelling that the model knows, by which `where` finds it.
     known = {fold(name): name for name in request.schema.meta_columns} if request.schema else {}
-    meta_names = {column: known.get(fold(column), column) for column in layout.meta}
-    meta_names.pop(tenants.column or "", None)
+    meta_names = {c: known.get(fold(c), c) for c in layout.meta if c != tenants.column}
     examples, places = [], dict[tuple[str | None, str], str]()
-    for (place, fields, _), partly in zip(rows, partial, strict=True):
+    for (place, cells, _), partly in zip(rows, partial, strict=True):
         with at(place):
-            value, tokens = (
-                inputs.read(fields),
-                inputs.tokens(fields) if task == "entities" else None,
-            )
+            value, tokens = inputs.read(cells), inputs.tokens(cells) if task == "entities" else None
             if any(map(is_blank, value if isinstance(value, tuple) else [value])):
                 raise Fault("the text is empty. Fill it in, or remove the row.")
-            target: Any = reader.read(cell(fields, layout.label), value, tokens)
-            key = as_string(cell(fields, layout.key, needed=False), "the id").strip()
+            target: Any = reader.read(cell(cells, layout.label), value, tokens)
+            key = as_string(cell(cells, layout.key, needed=False), "the id").strip()
             if table.delimiter and re.fullmatch(r"\d+\.0", key):  # as a data frame writes 12
                 key = key[:-2]
-            tenant = tenants.read(fields)
+            tenant = tenants.read(cells)
             owned = tenant_name(tenant.get(tenants.key or "")), key
             if key and owned in places:
                 raise Fault(f"the id {key!r} is also at {places[owned]}. Give each its own id.")
             places[owned], target = place, Partial(target) if partly else target
-            meta = _meta(fields, meta_names) | tenant
-            meta = _with_time(meta, cell(fields, layout.time, needed=False)) if dated else meta
+            meta = _meta(cells, meta_names) | tenant
+            meta = _with_time(meta, cell(cells, layout.time, needed=False)) if dated else meta
             examples.append(Example(value, target, key or None, meta))
     if layout.task:
         examples = exports.as_stored(rows, examples)
@@ -135,9 +114,23 @@ def table_examples(table: Table, request: Request) -> Dataset:
         plausibility.odd_examples((row.place for row in rows), examples)
     columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
     kept = (*layout.meta, tenants.key) if tenants.key else layout.meta
-    roles = columns, layout.label, layout.key, tuple(dict.fromkeys(kept))
-    schema = Schema(layout.kind, task, *roles, separator, inputs.width, layout.time, tenants.key)
+    roles = columns, layout.label, layout.key, tuple(dict.fromkeys(kept)), request.separator
+    schema = Schema(layout.kind, task, *roles, inputs.width, layout.time, tenants.key)
     return Dataset(schema, examples, names)
+
+
+def _target_reader(table: Table, layout: Layout, request: Request) -> targets.TargetReader:
+    """Look at all the labels, to learn what each one means."""
+    cells, texts = ([r.cells.get(c) for r in table.rows] for c in (layout.label, layout.inputs[0]))
+    task = _task(table, layout, request, texts if layout.kind == "text" else [""], cells)
+    reader = targets.TargetReader(task, request.separator, cells, exported=bool(layout.task))
+    if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
+        reader.names, types = True, listing(sorted({*map(str, cells)}))
+        log.info(f"{table.name} is read as names of the types {types}.")
+    settled = request.separator or layout.task or request.task == "class"
+    if task in ("class", "multilabel") and not settled:
+        plausibility.joined_labels(table, layout.label)
+    return reader
 
 
 def _task(table: Table, layout: Layout, request: Request, texts: list, cells: list) -> Task:

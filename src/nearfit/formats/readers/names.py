@@ -10,15 +10,7 @@ from nearfit.core.errors import InputError
 from nearfit.core.records import Kind
 from nearfit.formats.readers.cells import as_items
 from nearfit.formats.readers.options import Column, as_columns
-from nearfit.formats.readers.table import (
-    Cells,
-    Fault,
-    Request,
-    Table,
-    grouped,
-    is_blank,
-    listing,
-)
+from nearfit.formats.readers.table import Cells, Fault, Request, Table, grouped, is_blank, listing
 
 INPUT_FIELDS: dict[Kind, tuple[str, ...]] = {
     "text": ("text",),
