@@ -1,6 +1,5 @@
 """The two distributions, and what each says when a package is missing."""
 
-import json
 import re
 import subprocess
 import sys
@@ -18,21 +17,14 @@ FULL, LIGHT = (
     tomllib.loads((p / "pyproject.toml").read_text())["project"] for p in (ROOT, ROOT / "light")
 )
 CLONE, REPLACE = "In a clone of nearfit, run: ", "pip uninstall -y nearfit-light && pip install "
-FOLDER = {"url": (ROOT / "light").as_uri(), "dir_info": {}}
-GIT = {
-    "url": "https://me:secret@example.org/n.git?token=secret",
-    "vcs_info": {"vcs": "git", "commit_id": "abc"},
-    "subdirectory": "light",
-}
 
 
 @pytest.fixture
 def install(tmp_path, monkeypatch):
-    def pretend(name, origin=None):
+    def pretend(name):
         (tmp_path / "METADATA").write_text(f"Name: {name}\nVersion: 7\nProvides-Extra: server\n")
-        (tmp_path / "direct_url.json").write_text(json.dumps(origin) if origin else "")
-        found = {name: [metadata.PathDistribution(tmp_path)]}
-        monkeypatch.setattr(metadata, "distributions", lambda name: found.get(name, []))
+        installed = {name: [metadata.PathDistribution(tmp_path)]}
+        monkeypatch.setattr(metadata, "distributions", lambda name: installed.get(name, []))
 
     return pretend
 
@@ -48,54 +40,28 @@ def test_the_distributions_agree():
 
 
 @pytest.mark.parametrize(
-    ("name", "origin", "extra", "told"),
+    ("name", "extra", "command"),
     [
-        ("nearfit", None, "server", f"{CLONE}pip install '.[server]'"),
-        (
-            "nearfit",
-            {"url": ROOT.as_uri(), "dir_info": {"editable": True}},
-            "server",
-            f"Run: pip install -e '{ROOT}[server]'",
-        ),
-        ("nearfit-light", FOLDER, "server", f"Run: pip install '{ROOT / 'light'}[server]'"),
-        ("nearfit-light", FOLDER, "images", f"Run: {REPLACE}'{ROOT}[images]'"),
-        (
-            "nearfit-light",
-            {"url": "file:///gone.whl"},
-            "server",
-            f"{CLONE}pip install './light[server]'",
-        ),
-        (
-            "nearfit-light",
-            GIT,
-            "server",
-            "Run: pip install 'nearfit-light[server] @ git+https://example.org/n.git@abc#subdirectory=light'",
-        ),
+        ("nearfit", "server", "pip install '.[server]'"),
+        ("nearfit-light", "server", "pip install './light[server]'"),
+        ("nearfit-light", "images", f"{REPLACE}'.[images]'"),
     ],
 )
-def test_an_extra_is_installed_from_where_nearfit_came(install, name, origin, extra, told):
-    install(name, origin)
+def test_an_extra_is_added_to_the_distribution_that_is_installed(install, name, extra, command):
+    install(name)
     with pytest.raises(NearfitError) as caught:
         require("absent.module", extra, "This")
-    assert str(caught.value) == f"This needs the package absent. {told}"
+    assert str(caught.value) == f"This needs the package absent. {CLONE}{command}"
 
 
-@pytest.mark.parametrize(
-    ("origin", "missing", "told"),
-    [
-        (GIT, "torch", f"Run: {REPLACE}'nearfit @ git+https://example.org/n.git@abc'"),
-        ({"url": "https://example.org/n.whl"}, "transformers", f"{CLONE}{REPLACE}."),
-    ],
-)
-def test_without_torch_the_full_nearfit_replaces_the_light_one(
-    install, monkeypatch, origin, missing, told
-):
+@pytest.mark.parametrize("missing", ["torch", "transformers"])
+def test_without_torch_the_full_nearfit_replaces_the_light_one(install, monkeypatch, missing):
     require_torch("Training")
-    install("nearfit-light", origin)
+    install("nearfit-light")
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(NearfitError, match=r"^Training needs torch") as caught:
         require_torch("Training")
-    assert str(caught.value).endswith(told)
+    assert str(caught.value).endswith(f"{CLONE}{REPLACE}.")
 
 
 @pytest.mark.parametrize("name", ["nearfit", "nearfit-light"])
