@@ -30,6 +30,12 @@ def _warn_once(encoder: str) -> None:
     )
 
 
+def _character_ngrams(text: str, symbols: bool) -> set[str]:
+    # Any two texts in one script share most of their single letters, so `symbols` takes none.
+    source, sizes = (f" {text} ", (2, 3)) if symbols else (text, (1, 2, 3))
+    return {source[at : at + size] for size in sizes for at in range(len(text) + symbols)}
+
+
 def spell(
     blocks: Blocks, names: Sequence[str], items: Sequence[Item], encoder: str, symbols: bool
 ) -> None:
@@ -39,18 +45,16 @@ def spell(
         for unit, share, text in item.unknown:
             if share > MOST and sum(map(str.isalpha, text)) > 1:
                 _warn_once(encoder)
-            weights = dict.fromkeys(names, float(np.clip((share - SOME) / (MOST - SOME), 0, 1)))
+            weights = dict.fromkeys(names, min(1.0, max(0.0, (share - SOME) / (MOST - SOME))))
             # At right angles to the rest, this gives them about their share in a cosine, as a word.
             weights[WORDS] = max(weights[WORDS], symbols * min(0.75, (5 * share) ** 0.5))
-            grams = {text[at : at + size] for size in (1, 2, 3) for at in range(len(text))}
-            if symbols:  # Any two texts in one script share most of their single letters.
-                grams = {
-                    f" {text} "[at : at + size] for size in (2, 3) for at in range(len(text) + 1)
-                }
-            numbers = np.array(hashed(grams), np.int64)
-            for name in (name for name in names if name in blocks and weights[name]):
+            moved = [name for name in names if name in blocks and weights[name]]
+            if not moved:
+                continue
+            hashes = np.array(hashed(_character_ngrams(text, symbols)), np.int64)
+            for name in moved:
                 row = blocks[name][first + unit]
-                vector = np.bincount(numbers % len(row), (numbers >> 31) * 2.0 - 1, len(row))
+                vector = np.bincount(hashes % len(row), (hashes >> 31) * 2.0 - 1, len(row))
                 length = (np.linalg.norm(row) or 1) / (np.linalg.norm(vector) or 1)
                 row += weights[name] * (length * vector - row)
         first += len(item)
