@@ -6,6 +6,7 @@ import torch
 import nearfit
 from nearfit.core import devices, threads
 from nearfit.core.arrays import like, room_for
+from nearfit.training.finetuning.network import Network
 from tests import samples
 from tests.encoders.parts import TEXTS, TRAINED, frozen, tiny
 
@@ -48,9 +49,9 @@ def test_a_card_that_cannot_compute_is_not_used(monkeypatch, caplog, error):
     [
         ("encoders.torch_model.TorchModel.of", None),
         ("encoders.torch_model.TorchModel.states", None),
-        ("memory.keeper.room_for", room_for),
-        ("memory.keeper.like", like),
-        ("memory.units.like", like),
+        ("model.memory.memory.room_for", room_for),
+        ("model.memory.memory.like", like),
+        ("model.memory.units.like", like),
     ],
 )
 def test_a_card_that_runs_full_gives_way_to_the_cpu(tmp_path, monkeypatch, caplog, step, work):
@@ -80,6 +81,52 @@ def test_training_starts_again_on_the_cpu_and_starts_no_other_card(tmp_path, mon
         monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("A card was touched."))
     assert scores() == pytest.approx(expected, abs=1e-4)
     assert "goes on with the CPU" in caplog.text
+
+
+@pytest.fixture(scope="module")
+def trainable_path(tmp_path_factory):
+    tiny(folder := tmp_path_factory.mktemp("trainable"))
+    frozen(folder, TRAINED).save(folder / "model")
+    return folder / "model"
+
+
+@pytest.mark.parametrize("method", ["top", "all", "paper", "full"])
+def test_gradient_steps_go_on_with_the_cpu_when_the_card_runs_full(
+    trainable_path, monkeypatch, caplog, method
+):
+    def scores():
+        answers = nearfit.load(trainable_path).predict(TEXTS[:3], method=method)
+        assert [answer.rung for answer in answers] == [method] * 3
+        return [answer.score for answer in answers]
+
+    def note_the_device(network, *arguments):
+        network.is_on_gpu = bool(devices.gpu())
+        build(network, *arguments)
+
+    def run_full_after_one_input(network, items):
+        if network.is_on_gpu and items[0].size == len(TEXTS[1].split()) + 2:
+            raise FULL
+        return logits(network, items)
+
+    expected, build, logits = scores(), Network.__init__, Network.logits
+    monkeypatch.setattr(devices, "_gpu", lambda: "cpu")
+    monkeypatch.setattr(Network, "__init__", note_the_device)
+    monkeypatch.setattr(Network, "logits", run_full_after_one_input)
+    assert scores() == pytest.approx(expected, abs=1e-4)
+    assert caplog.text.count("goes on with the CPU") == 1
+
+
+def test_work_starts_again_if_a_step_inside_it_gave_up_the_card(monkeypatch):
+    @devices.or_on_cpu
+    def work():
+        device = devices.gpu()
+        devices.or_on_cpu(failing_on_gpu(lambda: None))()
+        if device != devices.gpu():
+            raise RuntimeError("Expected all tensors to be on the same device")
+        return "done"
+
+    monkeypatch.setattr(devices, "_gpu", lambda: "cpu")
+    assert work() == "done"
 
 
 def test_another_error_is_not_blamed_on_the_card(monkeypatch):
@@ -127,7 +174,7 @@ def test_threads_keep_to_the_quota(confined, membership, files, count):
     assert threads.count() == count
 
 
-def test_so_do_torchs(confined, tmp_path, monkeypatch):
+def test_torchs_threads_keep_to_the_quota(confined, tmp_path, monkeypatch):
     tiny(tmp_path / "encoder")
     confined("0::/", {"cpu.max": "200000 100000"})
     counts = [64]

@@ -70,7 +70,8 @@ def or_on_cpu(work: Callable[P, T]) -> Callable[P, T]:
         try:
             return work(*arguments, **keywords)
         except RuntimeError as error:
-            if not (could_use_gpu and _OF_THE_GPU.search(str(error)) and _gpu()):
+            # If the GPU was given up midway, the work has failed on tensors that lie on both.
+            if not (could_use_gpu and (_given_up or _OF_THE_GPU.search(str(error))) and _gpu()):
                 raise
             _give_up(error)
         return work(*arguments, **keywords)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 from weakref import WeakKeyDictionary
 
+from nearfit.core import devices, threads
 from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError, require_torch
 from nearfit.core.plan import Plan
@@ -18,24 +19,32 @@ from nearfit.model.snapshot import Snapshot
 if TYPE_CHECKING:
     from nearfit.training.paper.steps import Stepper
 
-_steppers: "WeakKeyDictionary[Base, Stepper]" = WeakKeyDictionary()
+# A base's stepper, and the device that its network lies on.
+_steppers: "WeakKeyDictionary[Base, tuple[Stepper, str | None]]" = WeakKeyDictionary()
 
 
+@devices.or_on_cpu
 def stepper(base: Base) -> "Stepper":
     require_torch("Taking gradient steps")
     from nearfit.training.paper.steps import Stepper
 
-    if base not in _steppers:
-        _steppers[base] = Stepper(base.output, cast(TextEncoder, base.encoder), base.head)
-    return _steppers[base]
+    device = devices.gpu()
+    if base not in _steppers or _steppers[base][1] != device:
+        _steppers[base] = Stepper(base.output, cast(TextEncoder, base.encoder), base.head), device
+    return _steppers[base][0]
 
 
+@devices.or_on_cpu
 def refine(
     snapshot: Snapshot, values: Floats, near: Neighbours, items: Sequence[Item], plan: Plan
 ) -> list[bool | None]:
-    return stepper(snapshot.base).refine(values, near, items, snapshot.view, snapshot.store, plan)
+    refined = values.copy()  # An attempt that fails midway must leave the values as they were.
+    done = stepper(snapshot.base).refine(refined, near, items, snapshot.view, snapshot.store, plan)
+    values[:] = refined
+    return done
 
 
+@devices.or_on_cpu
 def answers(snapshot: Snapshot, inputs: Sequence[Input], plan: Plan) -> Iterator[Prediction]:
     base, view, encoder = snapshot.base, snapshot.view, snapshot.base.encoder
     if not (isinstance(encoder, TextEncoder) and encoder.trainable):
@@ -53,5 +62,8 @@ def answers(snapshot: Snapshot, inputs: Sequence[Input], plan: Plan) -> Iterator
         store = snapshot.store
         return store.visible(view.clock) if view.among is None else store.by_serial(view.among)
 
-    paper = view.derived("paper", lambda: Paper(encoder, base.head, examples(), view.columns))
-    return paper.answers(inputs, snapshot.settings.base.calibration, plan)
+    paper = view.derived(
+        f"paper on {devices.gpu()}", lambda: Paper(encoder, base.head, examples(), view.columns)
+    )
+    with threads.one_blas_thread:  # All now, so that a GPU that fails does so within this call.
+        return iter(list(paper.answers(inputs, snapshot.settings.base.calibration, plan)))
