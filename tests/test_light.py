@@ -115,8 +115,8 @@ for path in sorted(Path().iterdir()):
 def test_without_usearch_a_large_memory_is_scanned(light):
     done = light("""
 import numpy as np
-from nearfit.model.memory import keeper
-keeper.INDEX_FROM = 25
+from nearfit.model.memory import memory
+memory.INDEX_FROM = 25
 model = nearfit.fit(np.eye(4).repeat(20, 0) + np.arange(80)[:, None] / 999, np.arange(80) // 20)
 print(model.predict(np.eye(4)[2:3])[0].label)
 """)

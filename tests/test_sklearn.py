@@ -19,7 +19,7 @@ from tests import samples
 
 
 @parametrize_with_checks([NearfitClassifier()])
-def test_scikit_learns_own_checks(estimator, check):
+def test_it_passes_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
 
@@ -77,10 +77,10 @@ def letters(texts):
 
 def test_a_copy_keeps_its_encoder(encoder):
     texts, labels = samples.weather()
-    for own in (encoder, letters):
-        first = NearfitClassifier(own, frozen=True).fit(texts[::2], labels[::2])
-        found = copy.deepcopy(first).predict_proba(texts[1::2])
-        np.testing.assert_allclose(found, first.predict_proba(texts[1::2]), atol=1e-5)
+    for choice in (encoder, letters):
+        first = NearfitClassifier(choice, frozen=True).fit(texts[::2], labels[::2])
+        copied = copy.deepcopy(first).predict_proba(texts[1::2])
+        np.testing.assert_allclose(copied, first.predict_proba(texts[1::2]), atol=1e-5)
 
 
 @pytest.mark.parametrize("cells", ["texts", "numbers"])
@@ -88,8 +88,8 @@ def test_a_frame_whose_columns_are_swapped_or_renamed_is_refused(cells, encoder)
     texts, labels = samples.weather()
     rows = [(text, "the weather") for text in texts] if cells == "texts" else letters(texts)[:, :2]
     frame = pd.DataFrame(rows, columns=["first", "second"])
-    own = encoder if cells == "texts" else None
-    estimator = NearfitClassifier(own, frozen=True).fit(frame, labels)
+    choice = encoder if cells == "texts" else None
+    estimator = NearfitClassifier(choice, frozen=True).fit(frame, labels)
     assert (estimator.feature_names_in_.tolist(), estimator.n_features_in_) == ([*frame], 2)
     assert len(estimator.predict(frame[:3])) == 3
     for other in (frame[["second", "first"]], frame.rename(columns={"first": "third"})):

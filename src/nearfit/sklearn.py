@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nearfit.api.handle import ModelHandle
 from nearfit.api.model import Model, fit
@@ -27,7 +27,7 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
     bytes of that model's folder, and gives a model of its own.
     """
 
-    classes_: Any
+    classes_: NDArray[Any]
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
             state = state | {"model_": Model(ModelHandle(unpack(content), function))}
         super().__setstate__(state)
 
-    def _inputs(self, X: Any, reset: bool) -> Any:
+    def _inputs(self, X: ArrayLike, reset: bool) -> Any:
         if not hasattr(X, "toarray"):
             cells = np.asarray(X, dtype=object)
             if cells.size and cells.ndim and all(isinstance(cell, str) for cell in cells.flat):
@@ -70,14 +70,16 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
                 return cells.ravel().tolist() if cells.size == len(cells) else cells.tolist()
         return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float32)
 
-    def _learn(self, X: Any, y: Any, declared: Any, first: bool) -> "NearfitClassifier":
-        inputs, y = self._inputs(X, first), column_or_1d(y, warn=True)
-        check_classification_targets(y)
-        known = [y, *([] if first else [self.classes_]), *([] if declared is None else [declared])]
-        classes = np.unique(np.concatenate(known))
+    def _learn(
+        self, X: ArrayLike, y: ArrayLike, declared: ArrayLike | None, first: bool
+    ) -> "NearfitClassifier":
+        inputs, targets = self._inputs(X, first), column_or_1d(y, warn=True)
+        check_classification_targets(targets)
+        known = [*([] if first else [self.classes_]), *([] if declared is None else [declared])]
+        classes = np.unique(np.concatenate([targets, *known]))
         if len(set(_names(classes))) < len(classes):
             raise InputError("Some classes differ only in spaces. Make them alike, or distinct.")
-        labels = _names(y.astype(classes.dtype))
+        labels = _names(targets.astype(classes.dtype))
         if first:
             options = {"encoder": self.encoder, "frozen": self.frozen, "seed": self.seed}
             self.model_ = fit(inputs, labels, task="class", **options)  # type: ignore[arg-type]
@@ -86,13 +88,15 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         return self
 
-    def fit(self, X: Any, y: Any) -> "NearfitClassifier":
+    def fit(self, X: ArrayLike, y: ArrayLike) -> "NearfitClassifier":
         return self._learn(X, y, None, first=True)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> "NearfitClassifier":
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None
+    ) -> "NearfitClassifier":
         return self._learn(X, y, classes, first=not hasattr(self, "model_"))
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
         check_is_fitted(self, "model_")
         inputs, names = self._inputs(X, False), _names(self.classes_)
         answers = self.model_.predict(inputs, method=self.method, k=self.k, evidence=0)
@@ -100,7 +104,7 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
         rows = [a.scores or dict.fromkeys(names, 1 / len(names)) for a in answers]
         return np.array([[row.get(name, 0.0) for name in names] for row in rows])
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 

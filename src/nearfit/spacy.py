@@ -60,9 +60,9 @@ class Component:
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
-        for lot in minibatch(docs, batch_size):
-            answers = self.model_.predict([doc.text for doc in lot], **self._options)
-            yield from map(self._annotated, lot, answers)
+        for batch in minibatch(docs, batch_size):
+            answers = self.model_.predict([doc.text for doc in batch], **self._options)
+            yield from map(self._annotated, batch, answers)
 
     def _annotated(self, doc: Doc, answer: "Prediction") -> Doc:
         doc.user_data[self.name] = answer.to_dict()

@@ -30,21 +30,24 @@ def spans(sentences, path):
 
 def test_classes_are_scored_as_scikit_learn_scores_them():
     gold = drawn("aaabbc", 200)
-    found = with_mistakes(gold, "abd", 0.4, 1)
-    details = metrics.details("class", gold, found)
-    assert metrics.score("accuracy", gold, found) == sklearn.accuracy_score(gold, found)
-    assert details["macro_f1"] == pytest.approx(sklearn.f1_score(gold, found, average="macro"))
+    predicted = with_mistakes(gold, "abd", 0.4, 1)
+    details = metrics.details("class", gold, predicted)
+    assert metrics.score("accuracy", gold, predicted) == sklearn.accuracy_score(gold, predicted)
+    assert details["macro_f1"] == pytest.approx(sklearn.f1_score(gold, predicted, average="macro"))
     ours = np.array([list(row.values()) for row in details["labels"].values()], dtype=float)
-    theirs = sklearn.precision_recall_fscore_support(gold, found, zero_division=np.nan)
+    theirs = sklearn.precision_recall_fscore_support(gold, predicted, zero_division=np.nan)
     np.testing.assert_allclose(ours.T, theirs)
 
 
 def test_label_sets_are_scored_as_scikit_learn_scores_them():
     sets = [(), ("a",), ("a", "b"), ("b", "c"), ("a", "b", "c")]
     gold = drawn(sets, 200)
-    found = with_mistakes(gold, sets, 0.5, 1)
-    tables = [MultiLabelBinarizer().fit_transform(rows) for rows in (gold, found)]
-    ours = metrics.score("micro_f1", gold, found), metrics.details("multilabel", gold, found)
+    predicted = with_mistakes(gold, sets, 0.5, 1)
+    tables = [MultiLabelBinarizer().fit_transform(rows) for rows in (gold, predicted)]
+    ours = (
+        metrics.score("micro_f1", gold, predicted),
+        metrics.details("multilabel", gold, predicted),
+    )
     assert ours[0] == pytest.approx(sklearn.f1_score(*tables, average="micro"))
     assert ours[1]["macro_f1"] == pytest.approx(sklearn.f1_score(*tables, average="macro"))
 
@@ -52,37 +55,37 @@ def test_label_sets_are_scored_as_scikit_learn_scores_them():
 @pytest.mark.parametrize("offset", [0, -3, 10**9])
 def test_marks_are_scored_as_scikit_learn_and_scipy_score_them(offset):
     gold = np.array(drawn([1, 2, 3, 6], 200))  # Nobody got 4 or 5, which still lie between.
-    found = np.array(with_mistakes(gold, [0, 2, 3, 6], 0.5, 1))
+    predicted = np.array(with_mistakes(gold, [0, 2, 3, 6], 0.5, 1))
     expected = {
-        "qwk": sklearn.cohen_kappa_score(gold, found, labels=range(7), weights="quadratic"),
-        "pearson": stats.pearsonr(gold, found).statistic,
-        "spearman": stats.spearmanr(gold, found).statistic,
-        "rmse": sklearn.root_mean_squared_error(gold, found),
+        "qwk": sklearn.cohen_kappa_score(gold, predicted, labels=range(7), weights="quadratic"),
+        "pearson": stats.pearsonr(gold, predicted).statistic,
+        "spearman": stats.spearmanr(gold, predicted).statistic,
+        "rmse": sklearn.root_mean_squared_error(gold, predicted),
     }
-    ours = metrics.details("score", (gold + offset).tolist(), (found + offset).tolist())
+    ours = metrics.details("score", (gold + offset).tolist(), (predicted + offset).tolist())
     assert ours == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_entities_are_scored_as_seqeval_scores_them(seed, tmp_path):
     gold = [drawn(TAGS, 1 + n % 12, (seed, n)) for n in range(100)]
-    found = [with_mistakes(tags, TAGS, 0.3, (seed, n, 1)) for n, tags in enumerate(gold)]
-    ours = spans(gold, tmp_path / "gold.conll"), spans(found, tmp_path / "found.conll")
-    assert metrics.score("span_f1", *ours) == pytest.approx(seqeval.f1_score(gold, found))
-    report = seqeval.classification_report(gold, found, output_dict=True)
+    predicted = [with_mistakes(tags, TAGS, 0.3, (seed, n, 1)) for n, tags in enumerate(gold)]
+    ours = spans(gold, tmp_path / "gold.conll"), spans(predicted, tmp_path / "predicted.conll")
+    assert metrics.score("span_f1", *ours) == pytest.approx(seqeval.f1_score(gold, predicted))
+    report = seqeval.classification_report(gold, predicted, output_dict=True)
     for label in ("LOC", "ORG"):
         row = metrics.by_label(*ours)[label]
         assert list(row.values()) == pytest.approx(list(report[label].values()))
 
 
-def test_f30_an_entity_may_begin_with_an_i_tag_as_in_conlleval(tmp_path):
+def test_an_entity_may_begin_with_an_i_tag_as_in_conlleval(tmp_path):
     gold = spans([["B-LOC", "I-LOC", "O", "B-ORG"]], tmp_path / "gold.conll")
-    found = spans([["I-LOC", "I-LOC", "O", "B-ORG"]], tmp_path / "found.conll")
-    assert metrics.score("span_f1", gold, found) == 1
+    predicted = spans([["I-LOC", "I-LOC", "O", "B-ORG"]], tmp_path / "predicted.conll")
+    assert metrics.score("span_f1", gold, predicted) == 1
 
 
 @pytest.mark.parametrize(
-    ("metric", "gold", "found"),
+    ("metric", "gold", "predicted"),
     [
         ("span_f1", [(), ()], [(), ()]),
         ("qwk", [2, 2], [2, 2]),
@@ -90,16 +93,16 @@ def test_f30_an_entity_may_begin_with_an_i_tag_as_in_conlleval(tmp_path):
         ("pearson", [0.5], [0.7]),
     ],
 )
-def test_an_undefined_score_is_null(metric, gold, found):
-    assert metrics.score(metric, gold, found) is None
-    assert metrics.gain(metric, gold, found, found) == (None, None)
+def test_an_undefined_score_is_null(metric, gold, predicted):
+    assert metrics.score(metric, gold, predicted) is None
+    assert metrics.gain(metric, gold, predicted, predicted) == (None, None)
 
 
 def test_the_interval_of_a_gain_is_scipys_paired_bootstrap():
     gold = drawn("abc", 600)
     before = with_mistakes(gold, "abc", 0.5, 1)
     after = [x if n % 8 else gold[n] if n % 32 else "a" for n, x in enumerate(before)]
-    right = [np.equal(gold, found) for found in (before, after)]
+    right = [np.equal(gold, predicted) for predicted in (before, after)]
     theirs = stats.bootstrap(
         right,
         lambda old, new, axis: new.mean(axis) - old.mean(axis),

@@ -32,7 +32,7 @@ def tiny(folder, family="bert", kind="", **settings):
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=backend, pad_token="<pad>", eos_token="</s>", model_input_names=names
     )
-    usual = {
+    defaults = {
         "vocab_size": len(WORDS),
         "hidden_size": 16,
         "num_hidden_layers": 2,
@@ -42,7 +42,7 @@ def tiny(folder, family="bert", kind="", **settings):
         "id2label": dict(enumerate("xyz")),
     }
     sizes = SIZES.get(family, {"intermediate_size": 24})
-    config = transformers.AutoConfig.for_model(family, **usual | sizes | settings)
+    config = transformers.AutoConfig.for_model(family, **defaults | sizes | settings)
     kind = kind or "ForTextEncoding" * (family == "t5")
     model = getattr(transformers, f"AutoModel{kind}").from_config(config).eval()
     random = torch.Generator().manual_seed(0)
@@ -64,8 +64,8 @@ def assert_vectors(model, expected, texts=TEXTS):
     wanted = units @ units.T
     assert np.ptp(wanted) > 1e-3
     answers = model.predict(texts, method="vote", evidence=len(texts))
-    found = [[e.similarity for e in sorted(a.evidence, key=lambda e: e.id)] for a in answers]
-    np.testing.assert_allclose(found, wanted, atol=2e-5)
+    cosines = [[e.similarity for e in sorted(a.evidence, key=lambda e: e.id)] for a in answers]
+    np.testing.assert_allclose(cosines, wanted, atol=2e-5)
 
 
 def means(model, tokenizer, texts=TEXTS):

@@ -18,7 +18,7 @@ def rewrite(folder, change):
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "t5", "modernbert"])
-def test_no_tokenizer_files(tmp_path, family):
+def test_a_checkpoint_with_no_tokenizer_files_is_refused(tmp_path, family):
     tiny(tmp_path, family)
     for file in tmp_path.glob("tokenizer*"):
         file.unlink()
@@ -26,14 +26,14 @@ def test_no_tokenizer_files(tmp_path, family):
         frozen(tmp_path)
 
 
-def test_another_models_tokenizer(tmp_path, encoder):
+def test_another_models_tokenizer_is_refused(tmp_path, encoder):
     tiny(tmp_path)
     transformers.AutoTokenizer.from_pretrained(encoder).save_pretrained(tmp_path)
     with pytest.raises(nearfit.InputError, match="vectors for 12 tokens"):
         frozen(tmp_path)
 
 
-def test_a_tokenizer_with_no_fast_version(tmp_path):
+def test_a_tokenizer_with_no_fast_version_is_refused(tmp_path):
     tiny(tmp_path)
     (tmp_path / "tokenizer.json").unlink()
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "BertweetTokenizer"}')
@@ -43,14 +43,14 @@ def test_a_tokenizer_with_no_fast_version(tmp_path):
         frozen(tmp_path)
 
 
-def test_weights_under_other_keys(tmp_path):
+def test_weights_under_other_keys_are_refused(tmp_path):
     tiny(tmp_path)
     rewrite(tmp_path, lambda weights: {f"_orig_mod.{k}": v for k, v in weights.items()})
     with pytest.raises(nearfit.InputError, match=r"lacks \d+ of .* embeddings.* _orig_mod"):
         frozen(tmp_path)
 
 
-def test_a_classifier_with_no_classifier_weights(tmp_path):
+def test_a_classifier_with_no_classifier_weights_is_refused(tmp_path):
     tiny(tmp_path, "bert", "ForSequenceClassification")
     rewrite(tmp_path, lambda weights: {k: v for k, v in weights.items() if "classifier" not in k})
     with pytest.raises(nearfit.InputError, match=r"classifier\.bias, classifier\.weight"):
@@ -65,7 +65,7 @@ def vision(tmp_path):
     return lambda: frozen(tmp_path, [samples.shape("disc", 0), samples.shape("square", 1)])
 
 
-def test_an_image_model_with_weights_under_other_keys(vision, tmp_path):
+def test_an_image_model_with_weights_under_other_keys_is_refused(vision, tmp_path):
     rewrite(tmp_path, lambda weights: {f"_orig_mod.{k}": v for k, v in weights.items()})
     with pytest.raises(nearfit.InputError, match=r"lacks \d+ of its weights"):
         vision()

@@ -40,26 +40,26 @@ def reloaded(tmp_path, texts=TEXTS, **options):
     return nearfit.load(tmp_path / "model")
 
 
-def test_the_default_encoder():
+def test_the_default_encoder_gives_its_published_vectors():
     texts = samples.weather()[0][::7]
     assert_vectors(frozen(None, texts), SentenceTransformer(samples.MINILM).encode(texts), texts)
 
 
 @pytest.mark.parametrize("include_prompt", [True, False])
 @pytest.mark.parametrize("mode", [*MODES, ("cls", "mean_sqrt_len_tokens")], ids=str)
-def test_its_pooling_and_prompt(saved, tmp_path, mode, include_prompt):
+def test_a_models_pooling_and_prompt_are_followed(saved, tmp_path, mode, include_prompt):
     theirs = saved(modules.Pooling(16, mode, include_prompt), **PROMPT)
     assert_vectors(reloaded(tmp_path), theirs.encode(TEXTS))
 
 
-def test_pooling_in_the_older_form(saved, tmp_path):
+def test_pooling_in_the_older_form_is_followed(saved, tmp_path):
     theirs = saved(modules.Pooling(16, "cls"))
     older = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
     (tmp_path / "encoder/1_Pooling/config.json").write_text(json.dumps(older))
     assert_vectors(reloaded(tmp_path), theirs.encode(TEXTS))
 
 
-def test_the_layers_after_pooling(saved, tmp_path):
+def test_the_layers_after_pooling_are_run(saved, tmp_path):
     theirs = saved(
         modules.Pooling(16, ("max", "mean")),
         modules.Dense(32, 12),
@@ -125,7 +125,7 @@ def change(file, **settings):
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "xlm-roberta"])
-def test_the_transformers_settings_under_an_older_name(saved, tmp_path, family):
+def test_the_transformers_settings_are_found_under_an_older_name(saved, tmp_path, family):
     saved(modules.Pooling(16, "cls"))
     (tmp_path / "encoder/sentence_bert_config.json").unlink()
     file = tmp_path / f"encoder/sentence_{family}_config.json"
@@ -143,7 +143,7 @@ def test_the_transformers_settings_under_an_older_name(saved, tmp_path, family):
         {"tokenizer_args": {"model_max_length": 6}, "model_args": {"trust_remote_code": True}},
     ],
 )
-def test_a_length_among_the_tokenizers_options(saved, tmp_path, settings):
+def test_a_length_among_the_tokenizers_options_is_followed(saved, tmp_path, settings):
     saved(modules.Pooling(16, "cls"))
     change(file := tmp_path / "encoder/sentence_bert_config.json", **settings)
     texts = ["a b c d", "b c", "a b c d " * 2]
@@ -152,7 +152,7 @@ def test_a_length_among_the_tokenizers_options(saved, tmp_path, settings):
     )
 
 
-def test_its_vectors_are_truncated(saved, tmp_path):
+def test_vectors_are_cut_to_truncate_dim(saved, tmp_path):
     theirs = saved(modules.Pooling(16), modules.Normalize(), truncate_dim=5)
     assert_vectors(reloaded(tmp_path), theirs.encode(TEXTS))
     model = nearfit.fit(TRAINED, [*"xy"] * 8, encoder=tmp_path / "encoder", epochs=1)

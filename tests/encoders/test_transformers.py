@@ -65,7 +65,7 @@ def test_a_window_takes_all_the_positions_that_there_are(tmp_path, family, setti
 
 
 @pytest.mark.filterwarnings("ignore")  # those of torch's exporter
-def test_an_onnx_file_whose_positions_start_past_its_padding(tmp_path):
+def test_an_onnx_file_whose_positions_start_past_its_padding_reads_long_texts(tmp_path):
     theirs, _ = tiny(tmp_path, "data2vec-text", max_position_embeddings=20)
     (tmp_path / "model.safetensors").unlink()
 
@@ -89,18 +89,18 @@ def test_an_onnx_file_whose_positions_start_past_its_padding(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["fails", "is wrong"])
-def test_one_that_will_not_export_runs_on_torch_and_info_says_so(
+def test_an_encoder_that_will_not_export_runs_on_torch_and_info_says_so(
     tmp_path, monkeypatch, capsys, fault
 ):
     forward = transformers.ElectraModel.forward
 
     def awkward(self, input_ids, **more):
-        found = forward(self, input_ids, **more)
+        output = forward(self, input_ids, **more)
         if fault == "fails":  # ONNX has no such operator.
-            found.last_hidden_state = found.last_hidden_state.erfinv().nan_to_num(0, 0, 0)
+            output.last_hidden_state = output.last_hidden_state.erfinv().nan_to_num(0, 0, 0)
         elif input_ids.shape[1] > 100:  # A trace keeps the branch that it took.
-            found.last_hidden_state = found.last_hidden_state + 1
-        return found
+            output.last_hidden_state = output.last_hidden_state + 1
+        return output
 
     monkeypatch.setattr(transformers.ElectraModel, "forward", awkward)
     theirs = tiny(tmp_path / "encoder", "electra")
@@ -120,8 +120,8 @@ def test_a_fine_tuned_classifier_keeps_its_own_scores(name, inputs, tmp_path):
     expected = theirs(**tokenizer(inputs, padding=True, return_tensors="pt")).logits.softmax(1)
 
     answers = nearfit.fit(inputs[:1], ["x"], encoder=tmp_path).predict(inputs, method="base")
-    found = [[answer.scores[label] for label in "xyz"] for answer in answers]
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    scores = [[answer.scores[label] for label in "xyz"] for answer in answers]
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
 
 
 def test_a_refit_keeps_a_checkpoints_own_head_and_labels(tmp_path):
@@ -149,7 +149,7 @@ def test_a_cross_encoders_logits_are_put_on_the_scale_of_the_scores(tmp_path):
         logits = theirs(**tokenizer(pairs, padding=True, return_tensors="pt")).logits[:, 0].numpy()
     scores = 50 + 10 * (logits - logits.mean()) / logits.std()
     model = nearfit.fit(pairs[:16], scores[:16], encoder=tmp_path, task="score")
-    found = [answer.value for answer in model.predict(pairs[16:], method="base")]
-    np.testing.assert_allclose(found, scores[16:], atol=0.05)
+    values = [answer.value for answer in model.predict(pairs[16:], method="base")]
+    np.testing.assert_allclose(values, scores[16:], atol=0.05)
     with pytest.raises(nearfit.InputError, match="at least 8 examples"):
         nearfit.fit(pairs[:3], scores[:3], encoder=tmp_path, task="score")

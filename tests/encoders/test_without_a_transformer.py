@@ -25,7 +25,7 @@ def parts(encoder):
 
 
 @pytest.mark.parametrize("kind", ["plain", "half", "weighted and shared"])
-def test_model2vec(parts, tmp_path, kind):
+def test_a_model2vec_model_gives_the_vectors_that_model2vec_gives(parts, tmp_path, kind):
     (table, tokenizer), random, more = parts, np.random.default_rng(0), {}
     if kind == "weighted and shared":
         more = {

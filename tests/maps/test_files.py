@@ -19,8 +19,8 @@ def binary(gap=b"\n"):
 
 
 def read(path, limit=None):
-    found = read_vectors(path, "the source", limit)
-    return found.names, found.rows.tolist()
+    vectors = read_vectors(path, "the source", limit)
+    return vectors.names, vectors.rows.tolist()
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,9 @@ def test_whatever_is_written_reads_back(tmp_path, random, name):
     names += [] if ".bin" in name else ["ice cream", "windows 10", "two  gaps"]
     rows = random.normal(size=(len(names), 3)).astype(np.float32)
     write_vectors(tmp_path / name, names, rows)
-    found = read_vectors(tmp_path / name, "")
-    assert found.names == names
-    assert_array_equal(found.rows, rows)
+    vectors = read_vectors(tmp_path / name, "")
+    assert vectors.names == names
+    assert_array_equal(vectors.rows, rows)
 
 
 @pytest.mark.parametrize(("name", "word"), [("a.bin", "ice cream"), ("a.vec", "two\nlines")])

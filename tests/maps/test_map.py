@@ -122,6 +122,13 @@ def test_rows_that_share_a_source_name_are_all_examples(photos):
     assert fitted.info()["pairs"] == 400
 
 
+def test_a_name_with_several_rows_stands_for_their_mean_direction():
+    names, rows = ["a", "b", "both", "both"], np.array([[1, 0], [0, 1], [9, 0], [0, 2]])
+    fitted = Map.fit((names, rows), (names, rows), [("a", "a"), ("b", "b")], method="ridge")
+    for (answer,) in (fitted.apply(["both"]), fitted.apply(vectors=[[1, 1]])):
+        assert (answer.label, answer.score) == ("both", pytest.approx(1))
+
+
 def test_composed_and_decomposed_accents_are_one_word():
     space = {"caf\u00e9": [1, 0], "tea": [0, 1]}
     fitted = Map.fit(space, space, [("cafe\u0301", "caf\u00e9"), ("tea", "tea")], method="ridge")

@@ -28,19 +28,19 @@ def test_the_gradient_is_that_of_the_papers_loss(random):
     wrong = unit(random.normal(size=(12, 5))).reshape(4, 3, 5)
     counted = random.random((4, 3)) < 0.8
     kept = [labels[keep] for labels, keep in zip(wrong, counted, strict=True)]
-    slope = approx_fprime(mapped.ravel(), lambda m: hinge(m.reshape(4, 5), truth, kept, 0.4))
-    found = margin.hinge_gradient(mapped, truth, wrong, counted, 0.4)
-    assert np.abs(slope).max() > 0.1
-    assert_allclose(found.ravel(), slope, atol=1e-5)
+    numeric = approx_fprime(mapped.ravel(), lambda m: hinge(m.reshape(4, 5), truth, kept, 0.4))
+    gradient = margin.hinge_gradient(mapped, truth, wrong, counted, 0.4)
+    assert np.abs(numeric).max() > 0.1
+    assert_allclose(gradient.ravel(), numeric, atol=1e-5)
 
 
 def test_an_intruder_is_near_the_guess_and_far_from_the_truth(random):
     guess, labels = unit(random.normal(size=(8, 5))), unit(random.normal(size=(30, 5)))
     barred = random.random((8, 30)) < 0.3
-    found = margin.intruders(guess, labels[:8], labels, barred, 1)
+    intruders = margin.intruders(guess, labels[:8], labels, barred, 1)
     for i in range(8):
         scores = [cos(guess[i], label) - cos(labels[i], label) for label in labels]
-        assert found[i, 0] == max(np.flatnonzero(~barred[i]), key=scores.__getitem__)
+        assert intruders[i, 0] == max(np.flatnonzero(~barred[i]), key=scores.__getitem__)
 
 
 @pytest.mark.parametrize("method", ["margin", "intruder"])

@@ -20,9 +20,9 @@ def test_search_by_tiles_finds_what_a_full_sort_finds(random, monkeypatch, k):
     skip = random.permutation(1000)[:300]
     scores = queries @ rows.T
     scores[:, skip] = -np.inf
-    ids, found = search.nearest(queries, rows, k, skip)
-    assert_allclose(found, -np.sort(-scores)[:, :k], atol=1e-6)
-    assert_allclose(found, np.take_along_axis(scores, ids, 1), atol=1e-6)
+    ids, best = search.nearest(queries, rows, k, skip)
+    assert_allclose(best, -np.sort(-scores)[:, :k], atol=1e-6)
+    assert_allclose(best, np.take_along_axis(scores, ids, 1), atol=1e-6)
 
 
 @pytest.mark.parametrize("stored", [3, 0])
@@ -87,12 +87,12 @@ def test_the_local_refit_is_a_kernel_ridge_on_the_nearest_residuals(random):
     queries, mapped, noise = (unit(random.normal(size=(n, 6))) for n in (5, 80, 80))
     truth = unit(mapped + 0.5 * noise)
     residuals = truth - mapped * (mapped * truth).sum(axis=1).mean()
-    for query, found in zip(queries, local.correction(queries, mapped, truth), strict=True):
+    for query, correction in zip(queries, local.correction(queries, mapped, truth), strict=True):
         near = np.argsort(-mapped @ query)[: local.NEIGHBOURS]
         among = np.exp(local.SHARPNESS * (mapped[near] @ mapped[near].T - 1))
         fit = np.linalg.solve(among + local.SHRINK * np.eye(len(near)), residuals[near])
         assert_allclose(
-            found, np.exp(local.SHARPNESS * (mapped[near] @ query - 1)) @ fit, atol=1e-5
+            correction, np.exp(local.SHARPNESS * (mapped[near] @ query - 1)) @ fit, atol=1e-5
         )
 
 
@@ -106,13 +106,13 @@ def edits(a, b):
 def test_spelling_is_edit_distance(random):
     words = ["".join(random.choice(list("abc"), random.integers(1, 25))) for _ in range(12)]
     expected = [[1 - edits(a, b) / max(len(a), len(b)) for b in words] for a in words]
-    found = spelling.similarity(words, words, np.tile(np.arange(12), (12, 1)))
-    assert_allclose(found, expected, atol=1e-6)
+    similarities = spelling.similarity(words, words, np.tile(np.arange(12), (12, 1)))
+    assert_allclose(similarities, expected, atol=1e-6)
 
 
 def test_spelling_ignores_case_accents_and_ids():
-    found = spelling.similarity(["Café", "img12"], ["cafe", "img12"], np.array([[0], [1]]))
-    assert_array_equal(found, [[1], [0]])
+    similarities = spelling.similarity(["Café", "img12"], ["cafe", "img12"], np.array([[0], [1]]))
+    assert_array_equal(similarities, [[1], [0]])
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-30, 1e30, 1e300])
@@ -128,10 +128,10 @@ def test_likeness_finds_the_unseen_labels_of_the_seen_kind(random):
     rows[:100, 0] += 4
     labels, seen = unit(rows), np.arange(10)
 
-    def found(direction):
+    def recall(direction):
         return np.mean(np.argsort(-labels[10:] @ direction)[:90] < 90)
 
-    assert found(likeness.direction(labels, seen)[0]) > found(labels[seen].mean(axis=0)) + 0.15
+    assert recall(likeness.direction(labels, seen)[0]) > recall(labels[seen].mean(axis=0)) + 0.15
 
 
 def test_likeness_favours_nothing_when_every_label_is_seen(random):

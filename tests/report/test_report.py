@@ -144,8 +144,8 @@ def test_a_mistake_is_told_and_leaves_no_file(folder, tmp_path, capsys):
 
 def test_an_entitys_mistake_is_a_wrong_label_wrong_bounds_a_miss_or_an_extra():
     gold = Span(0, 2, "A"), Span(3, 6, "B"), Span(7, 8, "C"), Span(12, 13, "E")
-    found = (0, 2, "B"), (3, 5, "B"), (9, 10, "D"), (12, 13, "E")
-    answer = Prediction("entities", entities=tuple(Entity(s, e, "", n, 1) for s, e, n in found))
+    predicted = (0, 2, "B"), (3, 5, "B"), (9, 10, "D"), (12, 13, "E")
+    answer = Prediction("entities", entities=tuple(Entity(s, e, "", n, 1) for s, e, n in predicted))
     counts = outcomes.confusions([outcomes.Outcome(Example("", gold), answer, "span_f1")])
     assert [(c.wanted, c.given, c.other_bounds) for c in counts] == [
         ("A", "B", False), ("B", "B", True), ("C", None, False), (None, "D", False),

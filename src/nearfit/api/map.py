@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +31,8 @@ class Map:
     Vectors are given as a file, as `(names, rows)`, or as a dict of vectors by name.
     """
 
-    def __init__(self, inner: fitted.Fitted) -> None:
-        self._fitted = inner
+    def __init__(self, fitted_map: fitted.FittedMap) -> None:
+        self._fitted = fitted_map
 
     @classmethod
     def fit(
@@ -74,22 +75,18 @@ class Map:
         if limit is not None:
             check_count("limit", limit)
         origin, listed = read_pairs(pairs, encoding)
-        sources = _usable(read_vectors(source, "the source", limit), distinct=False)
-        targets = _usable(read_vectors(target, "the target", limit), distinct=True)
+        sources = intake.usable(*read_vectors(source, "the source", limit), distinct=False)
+        targets = intake.usable(*read_vectors(target, "the target", limit), distinct=True)
         rows, _ = intake.pair_rows(origin, listed, sources, targets)
         return cls(fitted.fit(sources, targets, rows, given, extras))
 
     @classmethod
     def load(cls, folder: File) -> "Map":
-        contents = map_folder.read(Path(folder))
-        try:
-            return cls(fitted.put_together(contents.notes, contents.arrays))
-        except (KeyError, TypeError, ValueError) as error:
-            raise map_folder.damaged(Path(folder), str(error)) from error
+        return cls(map_folder.read(Path(folder)))
 
     def save(self, folder: File) -> None:
         """Write a folder that holds all that the map needs. An older map there is replaced."""
-        map_folder.write(Path(folder), map_folder.Contents(*fitted.take_apart(self._fitted)))
+        map_folder.write(Path(folder), self._fitted)
 
     def info(self) -> dict[str, Any]:
         ranker = self._fitted.ranker
@@ -118,14 +115,14 @@ class Map:
         check_count("k", k)
         names, known, queries = self._queries(words, vectors)
         if not known.all():
-            lost = [name for name, found in zip(names, known, strict=True) if not found]
+            lost = list(compress(names, ~known))
             log.warning(
                 f"{len(lost):,} of {len(names):,} inputs have no vector: {intake.some(lost)}"
             )
         answers = self._fitted.answers(queries, k, unseen_only)
         return [
-            next(answers) if found else Answer(name)
-            for name, found in zip(names, known, strict=True)
+            next(answers) if has_vector else Answer(name)
+            for name, has_vector in zip(names, known, strict=True)
         ]
 
     def transform(
@@ -145,7 +142,7 @@ class Map:
         ranker = self._fitted.ranker
         source = ranker.source
         if vectors is not None:
-            source = self._fitted.standardised(_usable(self._read(vectors), distinct=False))
+            source = self._fitted.standardised(intake.usable(*self._read(vectors), distinct=False))
         rows, coverage = intake.pair_rows(origin, listed, source, ranker.labels)
         if vectors is None and (trained := len(np.intersect1d(rows[:, 0], ranker.pairs[:, 0]))):
             log.warning(f"The map was trained on {trained:,} of the sources in {origin}.")
@@ -180,10 +177,10 @@ class Map:
 
     def _read(self, vectors: Vectors, *, numbered: bool = False) -> NamedRows:
         read = read_vectors(vectors, "the new vectors", numbered=numbered)
-        found, width = read.rows.shape[1], len(self._fitted.centre)
-        if found != width:
+        given, width = read.rows.shape[1], len(self._fitted.centre)
+        if given != width:
             raise InputError(
-                f"The width of {read.origin} is {found}, but the map takes vectors of width "
+                f"The width of {read.origin} is {given}, but the map takes vectors of width "
                 f"{width}. Make them in the same way as the source vectors."
             )
         return read
@@ -203,10 +200,5 @@ class Map:
         if isinstance(words, Mapping) or not all(isinstance(n, str) for n in names):
             raise InputError("Words must be strings. Give new vectors as vectors=...")
         source = self._fitted.ranker.source
-        found = [source.find(name) for name in names]
-        rows = np.array([each[0] for each in found if each], np.intp)
-        return names, np.array(list(map(bool, found)), bool), source.take(rows)
-
-
-def _usable(read: NamedRows, *, distinct: bool) -> Space:
-    return intake.usable(read.origin, read.names, read.rows, distinct=distinct)
+        known = np.array([bool(source.find(name)) for name in names], bool)
+        return names, known, source.look_up(list(compress(names, known)))

@@ -66,7 +66,7 @@ def register(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     export.add_argument("--dictionary", metavar="FILE", help="each source's best labels")
     for side in ("source", "target"):
         export.add_argument(f"--{side}", metavar="FILE", help=f"the {side} in the shared space")
-    export.add_argument("--k", "-k", type=int, metavar="N", default=1, help="labels a source")
+    export.add_argument("--k", "-k", type=int, metavar="N", default=1, help="labels to write")
     export.add_argument("--limit", type=int, metavar="N", help="only the first N sources")
     export.set_defaults(run=_export)
 

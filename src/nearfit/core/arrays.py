@@ -55,13 +55,13 @@ def add_at(total: Values, places: Ints, values: Values, weights: Floats) -> None
     if not isinstance(total, np.ndarray):
         total.index_add_(0, like(places, total), values * like(weights, total)[:, None])
         return
-    own: Any = slice(None)
+    touched: slice | Ints = slice(None)
     if len(total) > 8:
-        own, places = np.unique(places, return_inverse=True)
+        touched, places = np.unique(places, return_inverse=True)
     # A product is several times as quick as np.add.at.
-    shares = np.zeros((len(total[own, :0]), len(places)), np.float32)
+    shares = np.zeros((len(total[touched, :0]), len(places)), np.float32)
     shares[places, np.arange(len(places))] = weights
-    total[own] += shares @ values
+    total[touched] += shares @ values
 
 
 def max_at(total: Values, places: Ints, values: Values) -> Values:
@@ -76,13 +76,13 @@ def max_at(total: Values, places: Ints, values: Values) -> Values:
 def top(values: Values, k: int) -> tuple[Floats, Ints]:
     """Give the k largest of each row, largest first, and their places."""
     if not isinstance(values, np.ndarray):
-        found = values.topk(k)
-        return to_numpy(found.values), to_numpy(found.indices)
+        largest = values.topk(k)
+        return to_numpy(largest.values), to_numpy(largest.indices)
     rows, width = np.arange(len(values))[:, None], values.shape[1]
     if k and (groups := width // GROUP) > 4 * k:
         # The largest lie in the groups whose own largest are, and those are quick to find.
-        tops = values[:, : groups * GROUP].reshape(len(values), GROUP, groups).max(1)
-        chosen = tops.argpartition(-k, 1)[:, -k:, None] + groups * np.arange(GROUP)
+        maxima = values[:, : groups * GROUP].reshape(len(values), GROUP, groups).max(1)
+        chosen = maxima.argpartition(-k, 1)[:, -k:, None] + groups * np.arange(GROUP)
         rest = np.arange(groups * GROUP, width) + 0 * rows
         places = np.concatenate([chosen.reshape(len(values), k * GROUP), rest], 1)
         places = places[rows, values[rows, places].argpartition(-k, 1)[:, -k:]]

@@ -9,24 +9,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from nearfit.core.errors import has_torch
+
+if TYPE_CHECKING:
+    import torch
 
 log = logging.getLogger("nearfit")
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_HOME = os.getpid()
-_OF_THE_GPU = re.compile(r"\b(CUDA|HIP|cuDNN|CUDNN|CUBLAS|HIPBLAS|MIOpen)")  # in torch's errors
+_FIRST_PID = os.getpid()
+_GPU_ERROR = re.compile(r"\b(CUDA|HIP|cuDNN|CUDNN|CUBLAS|HIPBLAS|MIOpen)")  # in torch's errors
 _given_up = False
 MOST_TOKENS = 32_768
 
 
 def gpu() -> str | None:
     """Give torch's name for the GPU, if there is one. A forked process cannot use its parent's."""
-    return _gpu() if os.getpid() == _HOME and not _given_up else None
+    return _gpu() if os.getpid() == _FIRST_PID and not _given_up else None
 
 
 @cache
@@ -71,7 +74,7 @@ def or_on_cpu(work: Callable[P, T]) -> Callable[P, T]:
             return work(*arguments, **keywords)
         except RuntimeError as error:
             # If the GPU was given up midway, the work has failed on tensors that lie on both.
-            if not (could_use_gpu and (_given_up or _OF_THE_GPU.search(str(error))) and _gpu()):
+            if not (could_use_gpu and (_given_up or _GPU_ERROR.search(str(error))) and _gpu()):
                 raise
             _give_up(error)
         return work(*arguments, **keywords)
@@ -79,7 +82,7 @@ def or_on_cpu(work: Callable[P, T]) -> Callable[P, T]:
     return attempted
 
 
-def on_gpu(values: Any) -> Any:
+def on_gpu(values: object) -> "torch.Tensor":
     import torch
 
     return torch.as_tensor(values, device=gpu())

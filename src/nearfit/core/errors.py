@@ -14,7 +14,7 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def escaped(text: str) -> str:
     """Spell out what a terminal would act on, in the way of JSON, which so keeps its meaning."""
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _escape_message(record: logging.LogRecord) -> bool:

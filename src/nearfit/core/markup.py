@@ -12,17 +12,17 @@ class Markup(str):
     """Text that is HTML already."""
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, Markup):
         return value
     text = "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
     return escape(text[:MOST_CHARACTERS]) + "..." * (len(text) > MOST_CHARACTERS)
 
 
-def table(header: Sequence[Any], rows: Iterable[Sequence[Any]], caption: str = "") -> Markup:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        own = (f'<{tag} style="text-align:left">{_cell(cell)}</{tag}>' for cell in cells)
-        return f"<tr>{''.join(own)}</tr>"
+def table(header: Sequence[object], rows: Iterable[Sequence[object]], caption: str = "") -> Markup:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        elements = (f'<{tag} style="text-align:left">{_cell(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{''.join(elements)}</tr>"
 
     # Jupyter and MathJax would read the text between two dollar signs as a formula.
     return Markup(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.records import Task, labels_of
 
 RESAMPLES = 2000
@@ -25,18 +26,18 @@ def _parts(target: Any) -> set[Any]:
     return set(target) if isinstance(target, tuple) else {target} - {None}
 
 
-def _tallies(metric: str, gold: Sequence[Any], found: Sequence[Any]) -> NDArray[np.float64]:
+def _tallies(metric: str, gold: Sequence[Any], predicted: Sequence[Any]) -> NDArray[np.float64]:
     """Give each input's terms, whose sums over any sample of inputs decide the metric."""
     if metric in ("qwk", "pearson"):
-        a, b = np.array([gold, found], dtype=np.float64) - gold[0]
+        a, b = np.array([gold, predicted], dtype=np.float64) - gold[0]
         return np.stack([np.ones_like(a), a, b, a * a, b * b, a * b], 1)
-    pairs = list(zip(map(_parts, gold), map(_parts, found), strict=True))
+    pairs = list(zip(map(_parts, gold), map(_parts, predicted), strict=True))
     if metric == "accuracy":
         return np.array([(a == b, 1) for a, b in pairs], dtype=np.float64)
     return np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs], dtype=np.float64)
 
 
-def _value(metric: str, sums: NDArray[np.float64]) -> Any:
+def _value(metric: str, sums: NDArray[np.float64]) -> Floats:
     with np.errstate(all="ignore"):
         if metric not in ("qwk", "pearson"):
             return sums[0] / sums[1]
@@ -47,12 +48,12 @@ def _value(metric: str, sums: NDArray[np.float64]) -> Any:
         return np.where(spreads, (ab - a * b) / np.sqrt((aa - a * a) * (bb - b * b)), np.nan)
 
 
-def _defined(value: Any) -> float | None:
+def _defined(value: Floats) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def score(metric: str, gold: Sequence[Any], found: Sequence[Any]) -> float | None:
-    return _defined(_value(metric, _tallies(metric, gold, found).sum(0)))
+def score(metric: str, gold: Sequence[Any], predicted: Sequence[Any]) -> float | None:
+    return _defined(_value(metric, _tallies(metric, gold, predicted).sum(0)))
 
 
 def gain(
@@ -83,9 +84,9 @@ def changes(
 ) -> dict[str, int]:
     """Count what was fixed and broken: answers, or right entities; and the change in wrong ones."""
     if metric != "span_f1":
-        signs = [change(metric, *own) for own in zip(gold, before, after, strict=True)]
+        signs = [change(metric, *row) for row in zip(gold, before, after, strict=True)]
         return {"fixed": signs.count(1), "broken": signs.count(-1)}
-    sets = [[*map(_parts, own)] for own in zip(gold, before, after, strict=True)]
+    sets = [[*map(_parts, row)] for row in zip(gold, before, after, strict=True)]
     return {
         "fixed": sum(len(right & new - old) for right, old, new in sets),
         "broken": sum(len(right & old - new) for right, old, new in sets),
@@ -93,11 +94,11 @@ def changes(
     }
 
 
-def by_label(gold: Sequence[Any], found: Sequence[Any]) -> dict[str, dict[str, Any]]:
+def by_label(gold: Sequence[Any], predicted: Sequence[Any]) -> dict[str, dict[str, Any]]:
     hits: Counter[str] = Counter()
     wanted: Counter[str] = Counter()
     given: Counter[str] = Counter()
-    for a, b in zip(map(_parts, gold), map(_parts, found), strict=True):
+    for a, b in zip(map(_parts, gold), map(_parts, predicted), strict=True):
         for counter, parts in ((hits, a & b), (wanted, a), (given, b)):
             counter.update(labels_of(tuple(parts)))
     return {
@@ -117,25 +118,29 @@ def _ranks(values: Sequence[float]) -> list[float]:
     return (sizes.cumsum() - (sizes - 1) / 2)[group].tolist()
 
 
-def details(task: Task, gold: Sequence[Any], found: Sequence[Any]) -> dict[str, Any]:
+def details(task: Task, gold: Sequence[Any], predicted: Sequence[Any]) -> dict[str, Any]:
     if task != "score":
-        labels = by_label(gold, found)
+        labels = by_label(gold, predicted)
         macro = float(np.mean([row["f1"] for row in labels.values()])) if labels else None
         return {"macro_f1": macro, "labels": labels}
     return {
-        "qwk": score("qwk", gold, found) if metric_name(task, gold) == "qwk" else None,
-        "pearson": score("pearson", gold, found),
-        "spearman": score("pearson", _ranks(gold), _ranks(found)),
-        "rmse": float(np.sqrt(np.mean(np.subtract(gold, found) ** 2))),
+        "qwk": score("qwk", gold, predicted) if metric_name(task, gold) == "qwk" else None,
+        "pearson": score("pearson", gold, predicted),
+        "spearman": score("pearson", _ranks(gold), _ranks(predicted)),
+        "rmse": float(np.sqrt(np.mean(np.subtract(gold, predicted) ** 2))),
     }
+
+
+def band_means(bands: Ints, predicted: Floats, gold: Floats) -> list[tuple[float, float, int]]:
+    """For each band that has any members: their mean prediction, mean truth, and count."""
+    members = (bands == band for band in np.unique(bands))
+    return [(float(predicted[m].mean()), float(gold[m].mean()), int(m.sum())) for m in members]
 
 
 def reliability(scores: Sequence[float], right: Sequence[bool]) -> list[tuple[float, float, int]]:
     """For each band of scores that has any: the mean score, the share right, and the count."""
-    values, hits = np.array(scores), np.array(right)
-    bands = np.minimum(values * BINS, BINS - 1).astype(int)
-    members = (bands == band for band in np.unique(bands))
-    return [(float(values[m].mean()), float(hits[m].mean()), int(m.sum())) for m in members]
+    values = np.array(scores)
+    return band_means(np.minimum(values * BINS, BINS - 1).astype(int), values, np.array(right))
 
 
 def calibration_error(scores: Sequence[float], right: Sequence[bool]) -> float:

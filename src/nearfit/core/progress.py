@@ -5,7 +5,10 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from time import monotonic
-from typing import Any, Self
+from typing import TYPE_CHECKING, NoReturn, Self
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 log = logging.getLogger("nearfit")
 
@@ -44,8 +47,7 @@ class _Lines:
         log.info("%s: %s in %02d:%02d.", self._description, counts, minutes, seconds)
 
 
-def progress(description: str, total: int, unit: str) -> Any:
-    """Give a context manager with an `update(count)`."""
+def progress(description: str, total: int, unit: str) -> "tqdm[NoReturn] | _Lines":
     if sys.stderr and sys.stderr.isatty() and not watcher.get():
         from tqdm import tqdm  # Slow to import.
 

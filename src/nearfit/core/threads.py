@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -59,7 +59,7 @@ class _OneBlasThread:
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
-        self._libraries: list[Any] | None = None
+        self._libraries: list[LibController] | None = None
         self._before: list[int] = []
 
     def __enter__(self) -> None:

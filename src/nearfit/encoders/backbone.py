@@ -12,7 +12,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -20,7 +20,7 @@ from safetensors.numpy import load_file, save
 from tokenizers import Tokenizer
 
 from nearfit.core import devices
-from nearfit.core.arrays import Floats, Weights
+from nearfit.core.arrays import Floats, Values, Weights
 from nearfit.core.errors import require_torch
 from nearfit.encoders.tokens import Tokens
 
@@ -39,6 +39,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_drop)
 
 
+class Runner(Protocol):
+    """Runs a backbone: in ONNX Runtime, in torch, or by looking its tokens up."""
+
+    tokens_at_once: int
+
+    def states(self, tokens: Tokens, depths: Sequence[int]) -> Values: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Backbone:
     tokenizer: Tokenizer
@@ -48,7 +56,7 @@ class Backbone:
     config: dict[str, Any] | None = None  # of `transformers`, if that can run it
     graph: bytes | None = field(default=None, repr=False)
     digest: str = ""
-    _runners: dict[int, tuple[str | None, Any]] = field(
+    _runners: dict[int, tuple[str | None, Runner]] = field(
         default_factory=dict, init=False, repr=False
     )
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
@@ -98,8 +106,7 @@ class Backbone:
         return "numpy" if self.static else "onnxruntime" if self.graph else "torch"
 
     @devices.or_on_cpu
-    def runner(self) -> Any:
-        """Give what has `states(tokens)` and `tokens_at_once`."""
+    def runner(self) -> Runner:
         # A forked process lacks its parent's threads. It starts its own runner.
         process, device = os.getpid(), devices.gpu() if self.config else None
 
@@ -112,7 +119,7 @@ class Backbone:
                     self._runners[process] = device, self._runner(device)
         return self._runners[process][1]
 
-    def _runner(self, device: str | None) -> Any:
+    def _runner(self, device: str | None) -> Runner:
         if self.static:
             return Lookup(self.weights[str(self.table)])
         if self.graph and not device:
@@ -131,7 +138,7 @@ class Lookup:
     def __init__(self, table: Floats) -> None:
         self._table = table
 
-    def states(self, tokens: Tokens, depths: Sequence[int] = ()) -> Floats:
+    def states(self, tokens: Tokens, depths: Sequence[int]) -> Floats:
         return self._table[tokens.ids]
 
 

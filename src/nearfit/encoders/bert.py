@@ -80,7 +80,7 @@ def _buckets(length: int) -> Ints:
     return bucket + (ahead > 0) * 2 * exact
 
 
-def inputs(config: Config, tokens: Tokens) -> dict[str, Any]:
+def inputs(config: Config, tokens: Tokens) -> dict[str, Ints]:
     lines = tokens.padded
     given = {
         "ids": tokens.ids,
@@ -143,4 +143,4 @@ def graph(config: Config, weights: Weights) -> tuple[bytes, Weights]:
         wide = build(ACTIVATIONS[_activation(config)], linear(states, layer + up))
         states = norm(states, linear(wide, layer + down), layer + down_norm)
         layers.append(states)
-    return build.finish({layer_name(own): at_depth(layers, own) for own in DEPTHS})
+    return build.finish({layer_name(sixths): at_depth(layers, sixths) for sixths in DEPTHS})

@@ -1,6 +1,5 @@
 """Make a text encoder from a name or a folder, by the best route that is installed."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +26,16 @@ ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 
 def read_checkpoint(name: str, task: str) -> tuple[TextEncoder, TrainedHead | None]:
     """Give the encoder, and the checkpoint's own head if it has one for this task."""
-    with loading(name) as whole:
-        kind, source, settings = read_modules(whole)
-        config = (
-            {} if kind == "StaticEmbedding" else json.loads(source.file("config.json").read_bytes())
-        )
+    with loading(name) as root:
+        kind, source, settings = read_modules(root)
+        config = {} if kind == "StaticEmbedding" else source.config()
         if config.get("model_type", "model2vec") == "model2vec":
             settings.setdefault("layers", []).append(Layer("normalize"))
             return TextEncoder(_static(source), DEFAULT_WINDOW, **settings), None
-        given, lower_case = read_transformer(source) if kind else (None, False)
-        length = declared_length(source, config, given, LONGEST_WINDOW if kind else DEFAULT_WINDOW)
+        max_length, lower_case = read_transformer(source) if kind else (None, False)
+        length = declared_length(
+            source, config, max_length, LONGEST_WINDOW if kind else DEFAULT_WINDOW
+        )
         keeps_head, head = head_task(source, config, task), None
         weights = source.safetensors()
         if weights and (keeps_head or has_torch()):
@@ -89,17 +88,17 @@ def _static(source: Source) -> Backbone:
 
 
 def _bert(source: Source, config: dict[str, Any]) -> Backbone:
-    found = {
+    stored = {
         name.replace("LayerNorm.gamma", "LayerNorm.weight").replace(
             "LayerNorm.beta", "LayerNorm.bias"
         ): values
         for name, values in read_weights(source).items()
     }
     for prefix in ("bert", "roberta", "mpnet", "distilbert"):
-        found = under(prefix, found) or found
+        stored = under(prefix, stored) or stored
     try:
-        width = found[bert.WORDS].shape[1]
-        graph, weights = bert.graph(config, found | {MARK_TABLE: np.zeros((MARKS, width), "f4")})
+        width = stored[bert.WORDS].shape[1]
+        graph, weights = bert.graph(config, stored | {MARK_TABLE: np.zeros((MARKS, width), "f4")})
     except KeyError as error:
         raise source.refuse(f"lacks {error}. Save it again with save_pretrained.") from None
     return Backbone(_tokenizer(source), weights, width, bert.WORDS, config, graph)
@@ -107,7 +106,7 @@ def _bert(source: Source, config: dict[str, Any]) -> Backbone:
 
 def _onnx(source: Source, name: str, config: dict[str, Any], length: int) -> tuple[Backbone, int]:
     file, folder = source.file(name), Path(name).parent
-    beside = {own: source.file(str(folder / own)) for own in graphs.external_files(file)}
+    beside = {part: source.file(str(folder / part)) for part in graphs.external_files(file)}
     graph, weights, table = graphs.take_apart(file, beside)
     run = Session(graph, weights, None).states
     states = run(Tokens([(Window(np.zeros((3, 5), int)), 0)]))

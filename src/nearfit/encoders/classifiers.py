@@ -41,7 +41,7 @@ def candidates(weights: Weights, epsilon: float) -> Iterator[tuple[str, list[Lay
     """Yield each pooling and layers that these weights of a head might stand for."""
 
     def first(names: Sequence[str]) -> Weights:
-        return next((own for name in names if "weight" in (own := under(name, weights))), {})
+        return next((layer for name in names if "weight" in (layer := under(name, weights))), {})
 
     hidden, out, norm = first(HIDDEN), first(OUT), first(["head.norm"])
     rest = [Layer("layer_norm", norm, epsilon=epsilon)] * bool(norm) + [Layer("dense", out)]

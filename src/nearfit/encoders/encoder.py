@@ -27,7 +27,7 @@ INNER_DEPTHS = (2, 4)
 DEPTHS = (*INNER_DEPTHS, 5, DEPTH)  # that a graph gives
 
 NO_UNIT = -1
-WHOLE = np.zeros((1, 2), dtype=np.int64)
+WHOLE, NO_VECTOR = np.zeros((1, 2), np.int64), np.zeros(0, np.float32)
 
 
 def compact(blocks: Blocks, by_word: bool) -> Blocks:
@@ -68,7 +68,7 @@ class Item:
     windows: Sequence[Window] = ()
     spans: Ints = field(default_factory=lambda: WHOLE)  # [U, 2]: each unit's place in the text
     text: str = ""  # if the units are words
-    vector: Any = None
+    vector: Floats = field(default_factory=lambda: NO_VECTOR)
     # Where the tokenizer did not know some characters: a unit, their share in it, and they.
     unknown: Sequence[tuple[int, float, str]] = ()
 

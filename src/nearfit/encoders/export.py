@@ -33,16 +33,16 @@ class _Positional(nn.Module):
 
 
 def sample(vocabulary: int, *lengths: int) -> Tokens:
-    random, tops = np.random.default_rng(0), [vocabulary, 1, 1, 1, 1]
-    return Tokens([(Window(random.integers(tops, size=(length, 5))), 0) for length in lengths])
+    random, limits = np.random.default_rng(0), [vocabulary, 1, 1, 1, 1]
+    return Tokens([(Window(random.integers(limits, size=(length, 5))), 0) for length in lengths])
 
 
 def _traced(model: TorchModel) -> bytes:
     given, stream = padded_inputs(sample(len(model.table), 7, 4), model.config), io.BytesIO()
-    whole = _Positional(model).eval()
+    wrapper = _Positional(model).eval()
     # The tracing exporter takes a second or two, and the newer one ten times as long.
     torch.onnx.export(
-        whole,
+        wrapper,
         tuple(torch.from_numpy(given[name]) for name in INPUTS),
         stream,  # type: ignore[arg-type]
         dynamo=False,
@@ -54,9 +54,9 @@ def _traced(model: TorchModel) -> bytes:
         dynamic_axes={name: {0: "windows", 1: "tokens"} for name in (*INPUTS, *OUTPUTS)},
     )
     # The weights come out as inputs, under their names in the wrapper.
-    exported, state = onnx.load_from_string(stream.getvalue()), whole.state_dict(keep_vars=True)
+    exported, state = onnx.load_from_string(stream.getvalue()), wrapper.state_dict(keep_vars=True)
     graph, names = exported.graph, {id(v): k for k, v in model.named_weights().items()}
-    for weight in [own for own in graph.input if own.name in state]:
+    for weight in [entry for entry in graph.input if entry.name in state]:
         graph.input.remove(weight)
         source = names[id(state[weight.name])]
         graph.node.insert(0, onnx.helper.make_node("Identity", [source], [weight.name]))
@@ -80,10 +80,8 @@ def export(model: TorchModel, name: str, longest: int) -> bytes | None:
         for lengths in ((3,), (9, 2, 5), (longest, longest // 2)):
             tokens = sample(len(model.table), *lengths)
             wanted = to_numpy(model.states(tokens, DEPTHS))
-            if (
-                not np.abs(session.states(tokens, DEPTHS) - wanted).max()
-                <= TOLERANCE * np.abs(wanted).max()
-            ):
+            difference = np.abs(session.states(tokens, DEPTHS) - wanted).max()
+            if not difference <= TOLERANCE * np.abs(wanted).max():  # It may be NaN.
                 raise ValueError("its graph gives other states than torch does")
     except Exception as error:  # torch and ONNX Runtime raise many kinds.
         cause = str(error).strip().partition("\n")[0][:200]

@@ -22,15 +22,13 @@ def embedded(function: Embed, texts: list[str], size: int | None = None) -> Floa
     try:
         given = to_numpy(given) if hasattr(given, "detach") else given
         rows = np.array(given.toarray() if hasattr(given, "toarray") else list(given), np.float32)
-        found = f"an array of shape {rows.shape}"
+        summary = f"an array of shape {rows.shape}"
     except (TypeError, ValueError):
-        rows, found = (
-            np.zeros(0, np.float32),
-            f"a {type(given).__name__} that is no table of numbers",
-        )
+        rows = np.zeros(0, np.float32)
+        summary = f"a {type(given).__name__} that is no table of numbers"
     if rows.ndim != 2 or rows.shape != (len(texts), size or rows.shape[1] or 1):
         raise InputError(
-            f"The encoder's function gave {found} for {len(texts)} texts. It must give a row of "
+            f"The encoder's function gave {summary} for {len(texts)} texts. It must give a row of "
             + (f"{size} numbers for each, as it did in `fit`." if size else "numbers for each.")
         )
     if (bad := ~np.isfinite(rows).all(1)).any():
@@ -53,8 +51,10 @@ class FunctionEncoder(VectorEncoder):
             return []
         paired = isinstance(inputs[0], tuple)
         texts = [self.prompt + text for value in inputs for text in (value if paired else [value])]
-        lots = (texts[at : at + TEXTS_AT_ONCE] for at in range(0, len(texts), TEXTS_AT_ONCE))
-        rows = np.concatenate([embedded(self.function, lot, len(self.centre)) for lot in lots])
+        batches = (texts[at : at + TEXTS_AT_ONCE] for at in range(0, len(texts), TEXTS_AT_ONCE))
+        rows = np.concatenate(
+            [embedded(self.function, batch, len(self.centre)) for batch in batches]
+        )
         if paired:
             rows = np.maximum(normalize(rows[0::2]), normalize(rows[1::2]))
         return [Item(vector=row) for row in rows]

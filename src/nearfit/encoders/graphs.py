@@ -7,14 +7,14 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from nearfit.core.arrays import Weights
+from nearfit.core.arrays import Floats, Weights
 from nearfit.core.errors import InputError
 
 OPSET, IR_VERSION = 17, 8
 KNOWN_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
 
 
-def declared(name: str, values: Any) -> Any:
+def declared(name: str, values: Floats) -> onnx.TensorProto:
     """Stand for a weight that is given when the graph is opened."""
     kind = helper.np_dtype_to_tensor_dtype(values.dtype)
     tensor = onnx.TensorProto(name=name, dims=values.shape, data_type=kind)
@@ -29,15 +29,15 @@ class Builder:
     def __init__(self, weights: Weights) -> None:
         self._offered = weights
         self._used: Weights = {}
-        self._nodes: list[Any] = []
-        self._inputs: list[Any] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
 
     def __call__(self, operator: str, *inputs: str, **attributes: Any) -> str:
         (domain, _, kind), name = operator.rpartition("."), f"t{len(self._nodes)}"
         self._nodes.append(helper.make_node(kind, inputs, [name], domain=domain, **attributes))
         return name
 
-    def input(self, name: str, axes: int, dtype: Any = np.int64) -> str:
+    def input(self, name: str, axes: int, dtype: type = np.int64) -> str:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._inputs.append(helper.make_tensor_value_info(name, kind, [None] * axes))
         return name
@@ -50,7 +50,7 @@ class Builder:
         return self.weight(f"{layer}.weight"), self.weight(f"{layer}.bias")
 
     def finish(self, outputs: dict[str, str]) -> tuple[bytes, Weights]:
-        nodes = [helper.make_node("Identity", [own], [name]) for name, own in outputs.items()]
+        nodes = [helper.make_node("Identity", [result], [name]) for name, result in outputs.items()]
         graph = helper.make_graph(
             self._nodes + nodes,
             "encoder",
@@ -90,5 +90,7 @@ def take_apart(file: Path, beside: dict[str, Path]) -> tuple[bytes, Weights, str
             weights[tensor.name] = values = numpy_helper.to_array(tensor)
             tensor.CopyFrom(declared(tensor.name, values))
     lookups = (node.input for node in graph.node if node.op_type == "Gather")
-    table = next((own for own, ids in lookups if ids == "input_ids" and own in weights), None)
+    table = next(
+        (weight for weight, ids in lookups if ids == "input_ids" and weight in weights), None
+    )
     return model.SerializeToString(), weights, table

@@ -52,6 +52,9 @@ class Source:
             return self.file(name)
         return None
 
+    def config(self) -> dict[str, Any]:
+        return json.loads(self.file("config.json").read_bytes())
+
     def settings(self, name: str) -> Any:
         file = self.optional(name)
         return json.loads(file.read_bytes()) if file else {}

@@ -48,8 +48,8 @@ class Layer:
             rows = rows - rows.mean(1)[:, None]
             rows = rows / ((rows * rows).mean(1)[:, None] + self.epsilon) ** 0.5
             return rows * weights["weight"] + weights.get("bias", 0)
-        found = ACTIVATIONS[self.activation](rows @ weights["weight"].T + weights.get("bias", 0))
-        return found + rows @ weights["residual"].T if "residual" in weights else found
+        output = ACTIVATIONS[self.activation](rows @ weights["weight"].T + weights.get("bias", 0))
+        return output + rows @ weights["residual"].T if "residual" in weights else output
 
 
 def through(layers: Sequence[Layer], rows: Values) -> Values:
@@ -65,4 +65,6 @@ def write_layers(layers: Sequence[Layer]) -> tuple[list[dict[str, Any]], Weights
 
 
 def read_layers(settings: Sequence[dict[str, Any]], weights: Weights) -> tuple[Layer, ...]:
-    return tuple(Layer(weights=under(str(n), weights), **own) for n, own in enumerate(settings))
+    return tuple(
+        Layer(weights=under(str(n), weights), **fields) for n, fields in enumerate(settings)
+    )

@@ -29,9 +29,8 @@ KNOWN_SETTINGS = {
     *("query_length", "document_length", "padding", "padding_side", "truncation", "use_cache"),
     *("dtype", "torch_dtype", "attn_implementation", "add_pooling_layer", "trust_remote_code"),
 }
-_PACKAGE = re.compile(
-    r"^sentence_transformers\.(\w+\.)*"
-)  # Any other module is a model's own code.
+# A module from any other package is a model's own code.
+_PACKAGE = re.compile(r"^sentence_transformers\.(\w+\.)*")
 OUTPUTS = {("forward", "last_hidden_state"), ("forward", "logits")}
 
 
@@ -42,10 +41,6 @@ def read_weights(source: Source) -> Weights:
         raise source.no_weights()
     weights = {name: values for file in files for name, values in load_file(file).items()}
     return {name: values.astype(np.float32, copy=False) for name, values in weights.items()}
-
-
-def _config(source: Source) -> dict[str, Any]:
-    return json.loads(source.file("config.json").read_bytes())
 
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
@@ -79,16 +74,16 @@ def read_transformer(source: Source) -> tuple[int | None, bool]:
 
 
 def _dense(source: Source) -> Layer:
-    config, own = _config(source), read_weights(source)
+    config, stored = source.config(), read_weights(source)
     activation = config.get("activation_function", "Tanh").rpartition(".")[2].lower()
     if activation not in ACTIVATIONS or "token" in config.get("module_input_name", ""):
         raise source.refuse(
             f"has a Dense module that nearfit cannot run ({config}). Choose another."
         )
-    weights = {name.removeprefix("linear."): own[name] for name in own if "linear." in name}
+    weights = {name.removeprefix("linear."): stored[name] for name in stored if "linear." in name}
     if config.get("use_residual"):
         identity = np.eye(len(weights["weight"]), dtype=np.float32)
-        weights["residual"] = own.get("residual.weight", identity)
+        weights["residual"] = stored.get("residual.weight", identity)
     return Layer("dense", weights, activation)
 
 
@@ -113,13 +108,13 @@ def read_modules(source: Source) -> tuple[str, Source, dict[str, Any]]:
         modules.pop()
     config, layers = source.settings("config_sentence_transformers.json"), []
     settings = {"prompt": config.get("prompts", {}).get(config.get("default_prompt_name")) or ""}
-    for number, (kind, own) in enumerate(modules):
+    for number, (kind, files) in enumerate(modules):
         if kind == "Pooling":
-            settings |= _pooling(_config(own))
+            settings |= _pooling(files.config())
         elif kind == "Dense":
-            layers.append(_dense(own))
+            layers.append(_dense(files))
         elif kind == "LayerNorm":
-            weights = {k.removeprefix("norm."): v for k, v in read_weights(own).items()}
+            weights = {k.removeprefix("norm."): v for k, v in read_weights(files).items()}
             layers.append(Layer("layer_norm", weights))
         elif kind == "Normalize":
             layers.append(Layer("normalize"))

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Ints, runs
+from nearfit.core.records import Input
 from nearfit.encoders.encoder import Item
 
 # A word, or one character of a script that has no spaces, or a mark.
@@ -59,22 +59,22 @@ def _of_text(text: str) -> set[str]:
 
 def _of_pair(first: str, second: str) -> set[str]:
     """Tell each word's side and whether the other has it too, and how much they share."""
-    found, sides = set(), (_of_text(first), _of_text(second))
-    for side, (own, other) in enumerate((sides, sides[::-1])):
-        found |= {f"{side}{gram in other:d}{gram}" for gram in own if " " not in gram}
+    features, sides = set(), (_of_text(first), _of_text(second))
+    for side, (grams, other) in enumerate((sides, sides[::-1])):
+        features |= {f"{side}{gram in other:d}{gram}" for gram in grams if " " not in gram}
         for long in (False, True):
-            shared = [gram in other for gram in own if (" " in gram) == long]
+            shared = [gram in other for gram in grams if (" " in gram) == long]
             steps = round(STEPS * sum(shared) / max(1, len(shared)))
-            found |= {f"{side}{long} {step} {step < steps}" for step in range(STEPS)}
-    return found
+            features |= {f"{side}{long} {step} {step < steps}" for step in range(STEPS)}
+    return features
 
 
-def ngrams(inputs: Sequence[Any], items: Sequence[Item], by_word: bool) -> Sparse:
+def ngrams(inputs: Sequence[Input], items: Sequence[Item], by_word: bool) -> Sparse:
     """Hash each word's spelling, or each text's words and pairs of words."""
     parts, sizes = [np.zeros(0, np.uint32)], [0]
     for value, item in zip(inputs, items, strict=True):
         if by_word:
-            rows = list(_of_words(value, item.spans))
+            rows = list(_of_words(str(value), item.spans))
         elif isinstance(value, str | tuple):
             rows = [sorted(hashed(_of_text(value) if isinstance(value, str) else _of_pair(*value)))]
         else:

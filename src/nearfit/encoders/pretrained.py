@@ -2,11 +2,11 @@
 
 import json
 import logging
-from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from tokenizers import Tokenizer
 
 from nearfit.core.arrays import to_numpy
 from nearfit.encoders import bert
@@ -33,8 +33,8 @@ def read_pretrained(
     tokenizer = _tokenizer(source)
     if task:
         kind = "Token" if task == "entities" else "Sequence"
-        whole = load_whole(getattr(transformers, f"AutoModelFor{kind}Classification"), folder)
-        head = _head(whole, tokenizer, by_word=task == "entities")
+        classifier = load_whole(getattr(transformers, f"AutoModelFor{kind}Classification"), folder)
+        head = _head(classifier, tokenizer, by_word=task == "entities")
         if not head:
             log.warning("The head of %s is of an unknown kind. A new one is fitted.", source.name)
     bare = load_whole(bare_loader(config), folder)
@@ -42,7 +42,7 @@ def read_pretrained(
     settings.pop("_name_or_path", None)
     model = TorchModel(bare, settings)
     weights = {name: values.copy() for name, values in model.weights().items()}  # off the file
-    table = next(name for name, own in model.named_weights().items() if own is model.table)
+    table = next(name for name, tensor in model.named_weights().items() if tensor is model.table)
     width = model.states(sample(len(model.table), 3)).shape[1]
     length = usable_length(model.states, settings, length)
     graph: bytes | None
@@ -53,30 +53,32 @@ def read_pretrained(
     return Backbone(tokenizer, weights, width, table, settings, graph), length, head
 
 
-def _tokenizer(source: Source) -> Any:
+def _tokenizer(source: Source) -> Tokenizer:
     # `transformers` would do without a file that the hub fails to give.
     older = () if source.optional(TOKENIZER) else ("special_tokens_map.json", "added_tokens.json")
     for name in ("tokenizer_config.json", *older):
         source.optional(name)
     with quiet():
-        found = transformers.AutoTokenizer.from_pretrained(
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
             source.name, subfolder=source.subfolder, trust_remote_code=False
         )
-    if not hasattr(found, "backend_tokenizer"):
+    if not hasattr(tokenizer, "backend_tokenizer"):
         raise source.refuse(
-            f"has a {type(found).__name__}, which has no fast version and so cannot say where "
+            f"has a {type(tokenizer).__name__}, which has no fast version and so cannot say where "
             "its tokens lie in a text. Choose an encoder that has a tokenizer.json."
         )
     # With no files, `transformers` makes up a tokenizer of special tokens and little else.
-    if len(set(found.get_vocab()) - set(found.all_special_tokens)) < 2:
+    if len(set(tokenizer.get_vocab()) - set(tokenizer.all_special_tokens)) < 2:
         raise source.refuse(
             "has no tokenizer files, so every word would be unknown. "
             "Save its tokenizer there too, with save_pretrained."
         )
-    return plain(found.backend_tokenizer)
+    return plain(tokenizer.backend_tokenizer)
 
 
-def _head(model: Any, tokenizer: Any, by_word: bool) -> TrainedHead | None:
+def _head(
+    model: "transformers.PreTrainedModel", tokenizer: Tokenizer, by_word: bool
+) -> TrainedHead | None:
     """Find the layers that give the model's own logits from its last states."""
     config, prefix = model.config, f"{model.base_model_prefix}."
     ids = torch.tensor([tokenizer.encode("a b c, and what follows them").ids])
@@ -91,8 +93,8 @@ def _head(model: Any, tokenizer: Any, by_word: bool) -> TrainedHead | None:
     errors: dict[float, tuple[str, list[Layer]]] = {}
     for pooling, layers in candidates(weights, getattr(config, "norm_eps", 1e-5)):
         if layers[0].weights["weight"].shape[-1] == states.shape[1]:
-            found = through(layers, states if by_word else pooled[pooling])
-            errors.setdefault(float(np.abs(found - wanted).max()), (pooling, layers))
+            logits = through(layers, states if by_word else pooled[pooling])
+            errors.setdefault(float(np.abs(logits - wanted).max()), (pooling, layers))
     if not errors or min(errors) > 1e-4 * np.abs(wanted).max():
         return None
     columns = [str(config.id2label[number]) for number in range(config.num_labels)]

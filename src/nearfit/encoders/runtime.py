@@ -7,13 +7,15 @@ import numpy as np
 import onnxruntime
 
 from nearfit.core import threads
-from nearfit.core.arrays import Floats, Weights
+from nearfit.core.arrays import Floats, Ints, Weights
 from nearfit.encoders import bert
 from nearfit.encoders.encoder import DEPTH, layer_name
 from nearfit.encoders.tokens import Tokens
 
 
-def open_session(graph: bytes, values: dict[str, Any], table: str | None = None) -> Any:
+def open_session(
+    graph: bytes, values: dict[str, onnxruntime.OrtValue], table: str | None = None
+) -> onnxruntime.InferenceSession:
     """It copies the `values`, but for the table, which must outlive it."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # A failure is raised as well.
@@ -26,7 +28,7 @@ def open_session(graph: bytes, values: dict[str, Any], table: str | None = None)
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
-def padded_inputs(tokens: Tokens, config: dict[str, Any] | None) -> dict[str, Any]:
+def padded_inputs(tokens: Tokens, config: dict[str, Any] | None) -> dict[str, Ints]:
     """Give the inputs of a `transformers` model, and the marks."""
     spread = tokens.padded.spread
     return {
@@ -49,7 +51,7 @@ class Session:
         table: str | None = None,
     ) -> None:
         wrap = onnxruntime.OrtValue.ortvalue_from_numpy
-        self._values, self._config = {name: wrap(own) for name, own in weights.items()}, config
+        self._values, self._config = {name: wrap(array) for name, array in weights.items()}, config
         self._session = open_session(graph, self._values, table)
         self._inputs = {given.name: given.type for given in self._session.get_inputs()}
         self._outputs = [output.name for output in self._session.get_outputs()]
@@ -65,6 +67,6 @@ class Session:
         else:
             given = bert.inputs(self._config or {}, tokens)
         names = [n if n in self._outputs else self._outputs[0] for n in map(layer_name, depths)]
-        found = self._session.run(names, given)
-        states = np.concatenate(found, -1) if found[1:] else found[0]
+        outputs = self._session.run(names, given)
+        states = np.concatenate(outputs, -1) if outputs[1:] else outputs[0]
         return states[tokens.real].astype(np.float32, copy=False) if states.ndim == 3 else states

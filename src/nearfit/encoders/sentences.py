@@ -15,11 +15,11 @@ _ABBREVIATION = re.compile(r"(?:\b[A-Z][a-z]{0,3}|\.[A-Za-z]|\bvs?)\.$")
 def sentence_starts(text: str) -> list[int]:
     """Give the offset of each sentence but the first."""
     starts = []
-    for found in _BREAK.finditer(text) if len(text) >= SHORTEST_DOCUMENT else ():
-        before, after = text[max(0, found.start() - WRAPPED) : found.start()], found.end()
-        lines = found[0].count("\n")
-        if found["stop"]:
-            goes_on = not lines and bool(_ABBREVIATION.search(before[-6:] + found[0][0]))
+    for match in _BREAK.finditer(text) if len(text) >= SHORTEST_DOCUMENT else ():
+        before, after = text[max(0, match.start() - WRAPPED) : match.start()], match.end()
+        lines = match[0].count("\n")
+        if match["stop"]:
+            goes_on = not lines and bool(_ABBREVIATION.search(before[-6:] + match[0][0]))
         else:
             wrapped = len(before) == WRAPPED and "\n" not in before
             goes_on = wrapped and before.rstrip()[-1:].isalpha()

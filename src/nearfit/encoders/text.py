@@ -8,7 +8,7 @@ from typing import Any
 
 from nearfit.core import devices, threads
 from nearfit.core.arrays import Floats, Values, Weights, library, like, normalize, to_numpy
-from nearfit.encoders.backbone import Backbone
+from nearfit.encoders.backbone import Backbone, Runner
 from nearfit.encoders.encoder import (
     DEPTH,
     HEAD,
@@ -65,7 +65,7 @@ class TextEncoder(Encoder):
     def size(self) -> tuple[Hashable, int]:
         # A runtime holds the weights once more, in its own layout; all but the table.
         table, weights = self.backbone.table, self.backbone.weights.items()
-        return self.backbone.digest, sum(own.nbytes * (1 + (n != table)) for n, own in weights)
+        return self.backbone.digest, sum(array.nbytes * (1 + (n != table)) for n, array in weights)
 
     @property
     def runtime(self) -> str:  # type: ignore[override]
@@ -90,7 +90,9 @@ class TextEncoder(Encoder):
         return self.windower.whole(inputs, self.apart)
 
     @devices.or_on_cpu
-    def encode(self, items: Sequence[Item], every: bool = True, runner: Any = None) -> Blocks:
+    def encode(
+        self, items: Sequence[Item], every: bool = True, runner: Runner | None = None
+    ) -> Blocks:
         """`runner` stands in for the backbone's own while its weights are being trained."""
         runner = runner or self.backbone.runner()
         groups = map(Tokens, by_length(place(items), runner.tokens_at_once))
@@ -121,31 +123,33 @@ class TextEncoder(Encoder):
         width, sides, whole = self.backbone.width, self._sides, self.unit != "word"
         table, depths = self.backbone.words if words else None, INNER_DEPTHS * inner
         pools = [Pool(mode, units, width, sides) for mode in self._modes] if run else []
-        head = Pool(self.head_pooling, units, width) if run and self.head_pooling else None
-        middle = Pool("mean", units, len(depths) * width, sides) if depths else None
-        plain = Pool("mean", units, table.shape[1], sides) if table is not None else None
+        head_pool = Pool(self.head_pooling, units, width) if run and self.head_pooling else None
+        inner_pool = Pool("mean", units, len(depths) * width, sides) if depths else None
+        word_pool = Pool("mean", units, table.shape[1], sides) if table is not None else None
         extra = Pool("mean", units, 1, sides) if sides == 2 or self.with_length else None
         for tokens in groups:
             states: Values = run and run(tokens, (DEPTH, *depths))
-            for pool in filter(None, [*pools, head]):
+            for pool in filter(None, [*pools, head_pool]):
                 pool.add(states[:, :width], tokens)
-            if middle:
-                middle.add(states[:, width:], tokens)
-            if plain and table is not None:
-                plain.add(table[tokens.ids], tokens)
+            if inner_pool:
+                inner_pool.add(states[:, width:], tokens)
+            if word_pool and table is not None:
+                word_pool.add(table[tokens.ids], tokens)
             if extra:
-                extra.add(self._hidden_by_a_mean(tokens), tokens)
+                extra.add(self._length_or_overlap(tokens), tokens)
         blocks = {}
         if means := [pool.result() for pool in pools]:
             rows = library(means[0]).concatenate(means, 1) if means[1:] else means[0]
             blocks[LAST] = self._joined(
                 rows := through(self.layers, rows) if whole else rows, extra
             )
-        if middle:
-            blocks[INNER] = middle.result() if sides == 1 else _compared(rows, middle.result())
-        if plain:
-            blocks[WORDS] = self._joined(plain.result(), extra)
-        return blocks | ({HEAD: head.result()} if head else {})
+        if inner_pool:
+            blocks[INNER] = (
+                inner_pool.result() if sides == 1 else _compared(rows, inner_pool.result())
+            )
+        if word_pool:
+            blocks[WORDS] = self._joined(word_pool.result(), extra)
+        return blocks | ({HEAD: head_pool.result()} if head_pool else {})
 
     @property
     def _modes(self) -> Sequence[str]:
@@ -157,7 +161,7 @@ class TextEncoder(Encoder):
     def _sides(self) -> int:
         return 2 if self.unit == "pair" else 1
 
-    def _hidden_by_a_mean(self, tokens: Tokens) -> Floats:
+    def _length_or_overlap(self, tokens: Tokens) -> Floats:
         """Give numbers whose mean is a text's length, or its overlap with the other of its pair."""
         # Windows are even and marked with their number, so any one of them tells the length.
         lengths = (2 * tokens.positions + 1) * (tokens.marks + 1)

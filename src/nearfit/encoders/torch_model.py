@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -40,15 +41,15 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_whole(loader: Any, folder: Any, **options: Any) -> Any:
+def load_whole(loader: Any, folder: Path | None, **options: Any) -> Any:
     """Load a model. `transformers` would fill what a checkpoint lacks with random numbers."""
     if threads.quota() < torch.get_num_threads():  # torch counts the machine's cores.
         torch.set_num_threads(threads.count())
     with quiet():
-        model, found = loader.from_pretrained(folder, output_loading_info=True, **SAFELY | options)
+        model, report = loader.from_pretrained(folder, output_loading_info=True, **SAFELY | options)
     bare = model.base_model is model  # Its pooler is not used.
-    if missing := sorted(k for k in found["missing_keys"] if not (bare and "pooler." in k)):
-        others = sorted(found["unexpected_keys"])
+    if missing := sorted(k for k in report["missing_keys"] if not (bare and "pooler." in k)):
+        others = sorted(report["unexpected_keys"])
         raise InputError(
             f"The encoder in {folder} lacks {len(missing)} of its weights, such as "
             f"{', '.join(missing[:3])}{f'; it has {others[0]} instead' if others else ''}. "
@@ -57,20 +58,20 @@ def load_whole(loader: Any, folder: Any, **options: Any) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def bare_loader(config: Any) -> Any:
+def bare_loader(config: "transformers.PretrainedConfig") -> Any:
     """Give the class of the model without a head. For T5, that has no decoder either."""
     if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
         return transformers.MODEL_FOR_TEXT_ENCODING_MAPPING[type(config)]
     return transformers.MODEL_MAPPING[type(config)]
 
 
-def _add_marks(_: nn.Module, __: Any, words: Tensor) -> Tensor:
+def _add_marks(_: nn.Module, __: object, words: Tensor) -> Tensor:
     marks = _marks.get()  # Some models pad their input further.
     return words + F.pad(marks, (0, 0, 0, words.shape[1] - marks.shape[1]))
 
 
 class TorchModel(nn.Module):
-    def __init__(self, model: Any, config: dict[str, Any]) -> None:
+    def __init__(self, model: "transformers.PreTrainedModel", config: dict[str, Any]) -> None:
         super().__init__()
         self.model, self.config, self.tokens_at_once = model, config, TOKENS_AT_ONCE
         self.packs = bert.is_bert(config)  # Short windows can share a line.
@@ -85,18 +86,25 @@ class TorchModel(nn.Module):
     @classmethod
     def of(cls, config: dict[str, Any], weights: Weights) -> "TorchModel":
         """Make a model that reads these weights where they are, or on the GPU."""
-        calm = {name: 0.0 for name in ATTENTION_DROPOUT if name in config}
+        no_dropout = {name: 0.0 for name in ATTENTION_DROPOUT if name in config}
         with quiet():
-            own = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(config | calm)
+            model_config = transformers.CONFIG_MAPPING[config["model_type"]].from_dict(
+                config | no_dropout
+            )
         state = {name: torch.from_numpy(values) for name, values in weights.items()}
         marks = state.pop(MARK_TABLE)
-        model = cls(load_whole(bare_loader(own), None, config=own, state_dict=state), config)
+        model = cls(
+            load_whole(bare_loader(model_config), None, config=model_config, state_dict=state),
+            config,
+        )
         model.mark_embeddings.copy_(marks)
         if device := devices.gpu():
             model.to(device)
         if device == "cuda":
             free = torch.cuda.mem_get_info()[0]
-            model.tokens_at_once = devices.tokens_that_fit(free, model.depth, own.hidden_size)
+            model.tokens_at_once = devices.tokens_that_fit(
+                free, model.depth, model_config.hidden_size
+            )
         return model
 
     @property
@@ -106,7 +114,7 @@ class TorchModel(nn.Module):
     @property
     def layers(self) -> list[nn.Module]:
         lists = (m for m in self._encoder.modules() if isinstance(m, nn.ModuleList))
-        return list(max(lists, key=lambda own: sum(p.numel() for p in own.parameters())))
+        return list(max(lists, key=lambda stack: sum(p.numel() for p in stack.parameters())))
 
     def named_weights(self) -> dict[str, Tensor]:
         """Give each weight once, by its name in a backbone."""
@@ -126,15 +134,17 @@ class TorchModel(nn.Module):
         )
         token = _marks.set(F.embedding(given["marks"], self.mark_embeddings))
         try:
-            found = self._encoder(
+            output = self._encoder(
                 **{name: values for name, values in given.items() if name not in unused},
                 output_hidden_states=min(depths) < DEPTH,
                 return_dict=True,
             )
         finally:
             _marks.reset(token)
-        last = found.last_hidden_state
-        return [last if own == DEPTH else at_depth(found.hidden_states, own) for own in depths]
+        last = output.last_hidden_state
+        return [
+            last if depth == DEPTH else at_depth(output.hidden_states, depth) for depth in depths
+        ]
 
     def states(self, tokens: Tokens, depths: Sequence[int] = (DEPTH,)) -> Tensor:
         """Give each token's states at these depths, side by side: [T, depths * D]."""
@@ -150,6 +160,6 @@ class TorchModel(nn.Module):
         else:
             lines, given = tokens.padded, padded_inputs(tokens, self.config)
             del given["position_ids"]
-        found = self({name: like(values, self.table) for name, values in given.items()}, depths)
-        states = torch.cat([own[:, : lines.shape[1]] for own in found], 2).flatten(0, 1)
+        outputs = self({name: like(values, self.table) for name, values in given.items()}, depths)
+        states = torch.cat([output[:, : lines.shape[1]] for output in outputs], 2).flatten(0, 1)
         return states.index_select(0, like(lines.places, states)).float()

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise, zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Encoding, Tokenizer
@@ -111,9 +111,9 @@ class Windower:
         size = self._prompt and sum(end <= len(self._prompt) for _, end in encoding.offsets)
         ids, unknown = encoding.ids, ""
         if self._unknown_token in ids:
-            whole, found = self._prompt + text, zip(ids, encoding.offsets, strict=True)
+            whole, tokens = self._prompt + text, zip(ids, encoding.offsets, strict=True)
             unknown = " ".join(
-                whole[a:b] for token, (a, b) in found if token == self._unknown_token
+                whole[a:b] for token, (a, b) in tokens if token == self._unknown_token
             )
         return Tokenized(ids[: size or 0], ids[size or 0 :], unknown)
 
@@ -165,7 +165,7 @@ class Windower:
             seconds = self._cut(second)
             for tokens in seconds:
                 tokens[:, MARK] = SECOND
-            # In turns, since the gradient rungs read only an example's first windows.
+            # In turns, since gradient steps read only an example's first windows.
             turns = zip_longest(self._cut(first), seconds)
             parts = [tokens for turn in turns for tokens in turn if tokens is not None]
         else:
@@ -175,15 +175,15 @@ class Windower:
             tokens[[token in shared for token in tokens[:, ID].tolist()], MARK] += SHARED
         return parts
 
-    def whole(self, inputs: Sequence[Any], apart: bool = False) -> list[Item]:
+    def whole(self, inputs: Sequence[str | tuple[str, str]], apart: bool = False) -> list[Item]:
         """One unit for each text or pair. With `apart`, a pair's texts get their own windows."""
         parts = [value if isinstance(value, tuple) else (value,) for value in inputs]
         flat = [text for part in parts for text in part]
         texts, items = map(self._tokenized, flat, self._encodings(flat)), []
         for part in parts:
-            own = [next(texts) for _ in part]
-            cut = self._pair(own[0], own[1], apart) if own[1:] else self._single(own[0])
-            unknown = " ".join(text.unknown for text in own if text.unknown)
+            sides = [next(texts) for _ in part]
+            cut = self._pair(sides[0], sides[1], apart) if sides[1:] else self._single(sides[0])
+            unknown = " ".join(text.unknown for text in sides if text.unknown)
             share = unknown and len(unknown) / sum(len(text.strip()) for text in part)
             windows = [Window(tokens) for tokens in cut if len(tokens)]
             items.append(Item(windows, unknown=[(0, share, unknown)] if share else ()))
@@ -213,11 +213,13 @@ class Windower:
             tokens = self._framed([prompt + ids[low:high]])
             tokens[opening : opening + high - low, MARK] = marks[low:high]
             tokens[:, UNIT:] = NO_UNIT, 0
-            own = tokens[opening + start - low : opening + end - low]
-            own[:, UNIT], own[:, LEAD] = units[start:end], leads[start:end]
+            answered = tokens[opening + start - low : opening + end - low]
+            answered[:, UNIT], answered[:, LEAD] = units[start:end], leads[start:end]
             windows.append(Window(tokens))
-        odd = {*units[np.array(ids) == self._unknown_token].tolist()} - {NO_UNIT} if unknown else ()
-        spelt = [(unit, 1.0, text[slice(*spans[unit])]) for unit in odd]
+        unknown_words = (
+            {*units[np.array(ids) == self._unknown_token].tolist()} - {NO_UNIT} if unknown else ()
+        )
+        spelt = [(unit, 1.0, text[slice(*spans[unit])]) for unit in unknown_words]
         return Item(windows, np.array(spans, dtype=np.int64).reshape(-1, 2), text, unknown=spelt)
 
 

@@ -7,7 +7,7 @@ from nearfit.maps.search import nearest
 from nearfit.maps.space import Floats, Ids, unit
 
 # Only the first unseen labels get one, or a large vocabulary would drown the real pairs.
-MOST = 5000
+MOST_CHIMERAS = 5000
 BLOCK = 256
 
 
@@ -19,15 +19,15 @@ def chimeras(x: Floats, gold: Ids, target: Floats, k: int, meaning: bool) -> tup
     sparse = require("scipy.sparse", "maps", "Fitting a map with chimeras")
     seen, place = np.unique(gold, return_inverse=True)
     members = sparse.csr_array((np.ones(len(x), np.float32), (place, np.arange(len(x)))))
-    typical = unit(members @ x)  # [seen, S]
-    unseen = np.setdiff1d(np.arange(len(target)), seen)[:MOST]
+    centroids = unit(members @ x)  # [seen, S]
+    unseen = np.setdiff1d(np.arange(len(target)), seen)[:MOST_CHIMERAS]
     neighbours, _ = nearest(target[unseen], target[seen], k)
-    made = np.empty((len(unseen), x.shape[1]), np.float32)
+    examples = np.empty((len(unseen), x.shape[1]), np.float32)
     for start in range(0, len(unseen), BLOCK):
-        parts = typical[neighbours[start : start + BLOCK]]  # [BLOCK, k, S]
+        parts = centroids[neighbours[start : start + BLOCK]]  # [BLOCK, k, S]
         if meaning:
             agreement = parts @ parts.sum(axis=1)[:, :, None] - 1  # Less the part's own cosine.
             # The floor leaves the plain mean where no two parts agree.
             parts = parts * np.maximum(agreement, 1e-3)
-        made[start : start + BLOCK] = parts.sum(axis=1)
-    return unit(made), unseen
+        examples[start : start + BLOCK] = parts.sum(axis=1)
+    return unit(examples), unseen

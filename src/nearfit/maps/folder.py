@@ -5,7 +5,7 @@ Since one file holds the whole map, replacing that file is the whole of a save.
 
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,14 @@ from safetensors.numpy import save_file
 
 from nearfit.core.errors import StoreError
 from nearfit.core.files import replacing
+from nearfit.maps.fitted import FittedMap
+from nearfit.maps.ranker import Ranker
+from nearfit.maps.settings import Settings
+from nearfit.maps.space import Space
 
 FORMAT = 1
 _MANIFEST, _DATA, _LOCK = "map.json", "map.safetensors", ".lock"
 _NOTES = "notes"  # JSON in a tensor of bytes: millions of names would outgrow the file's header.
-
-
-@dataclass(frozen=True)
-class Contents:
-    notes: dict[str, Any]
-    arrays: dict[str, NDArray[Any]]
 
 
 def _checksum(arrays: dict[str, NDArray[Any]]) -> dict[str, str]:
@@ -37,9 +35,45 @@ def _checksum(arrays: dict[str, NDArray[Any]]) -> dict[str, str]:
     return {"checksum": str(total)}
 
 
+def _to_arrays(fitted: FittedMap) -> dict[str, NDArray[Any]]:
+    """These names and their meanings are the saved format."""
+    ranker = fitted.ranker
+    notes = {
+        "settings": asdict(fitted.settings),
+        "sources": list(ranker.source.names),
+        "labels": list(ranker.labels.names),
+    }
+    arrays = {
+        "sources": ranker.source.rows,
+        "labels": ranker.labels.rows,
+        "pairs": ranker.pairs.astype(np.int64),
+        "matrix": ranker.matrix,
+        "centre": fitted.centre,
+        _NOTES: np.frombuffer(json.dumps(notes).encode(), np.uint8),
+    }
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def _from_arrays(arrays: dict[str, NDArray[Any]]) -> FittedMap:
+    notes = json.loads(arrays[_NOTES].tobytes())
+    source, labels = (Space(notes[side], arrays[side]) for side in ("sources", "labels"))
+    pairs, matrix, centre = arrays["pairs"].astype(np.intp), arrays["matrix"], arrays["centre"]
+    sizes, (width, shared) = (len(source.names), len(labels.names)), matrix.shape
+    shapes = source.rows.shape, labels.rows.shape, centre.shape, pairs.shape[1:]
+    if shapes != ((sizes[0], width), (sizes[1], shared), (width,), (2,)):
+        raise ValueError("its arrays differ in size")
+    if pairs.min() < 0 or (pairs >= sizes).any():
+        raise ValueError("a pair names a row that it lacks")
+    return FittedMap(Ranker(source, labels, pairs, matrix), Settings(**notes["settings"]), centre)
+
+
+def is_map(folder: Path) -> bool:
+    return (folder / _MANIFEST).exists()
+
+
 def check_destination(folder: Path) -> None:
     """Refuse a place that holds anything but a map that this version could open."""
-    if (folder / _MANIFEST).exists():
+    if is_map(folder):
         _check_manifest(folder)
     elif folder.exists() and (
         not folder.is_dir() or any(not path.name.startswith(".") for path in folder.iterdir())
@@ -47,10 +81,9 @@ def check_destination(folder: Path) -> None:
         raise StoreError(f"{folder} exists and is not a map. Name a new or empty folder.")
 
 
-def write(folder: Path, contents: Contents) -> None:
+def write(folder: Path, fitted: FittedMap) -> None:
     check_destination(folder)
-    arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
-    arrays[_NOTES] = np.frombuffer(json.dumps(contents.notes).encode(), np.uint8)
+    arrays = _to_arrays(fitted)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / _LOCK):
@@ -65,28 +98,28 @@ def write(folder: Path, contents: Contents) -> None:
         raise StoreError(f"Cannot write the map to {folder}: {error}") from error
 
 
-def read(folder: Path) -> Contents:
+def read(folder: Path) -> FittedMap:
     stamp(folder)
     try:
         with safe_open(folder / _DATA, "numpy") as file:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if (stored := file.metadata()) and stored != _checksum(arrays):  # Older maps have none.
                 raise ValueError("it fails its checksum")
-        return Contents(json.loads(arrays.pop(_NOTES).tobytes()), arrays)
+        return _from_arrays(arrays)
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise damaged(folder, f"{_DATA}: {error}") from error
+        raise _damaged(folder, f"{_DATA}: {error}") from error
 
 
 def stamp(folder: Path) -> tuple[int, ...]:
     """Give what changes whenever the map in a folder does."""
     _check_manifest(folder)
     if not (folder / _DATA).exists():
-        raise damaged(folder, f"{_DATA} is missing, as after a save or a copy that was cut off")
-    found = (folder / _DATA).stat()
-    return found.st_ino, found.st_mtime_ns, found.st_size
+        raise _damaged(folder, f"{_DATA} is missing, as after a save or a copy that was cut off")
+    status = (folder / _DATA).stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def damaged(folder: Path, cause: str) -> StoreError:
+def _damaged(folder: Path, cause: str) -> StoreError:
     return StoreError(f"The map in {folder} is damaged ({cause}). Copy it again, or fit it again.")
 
 

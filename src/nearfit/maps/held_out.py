@@ -45,7 +45,7 @@ def folds(pairs: Ids, by_label: bool, seed: int) -> list[Fold]:
     earlier = np.searchsorted(np.sort(source_turn), turn)  # Sources taken before this pair's turn.
     fold_of = FOLDS * earlier // len(sources)
 
-    made, labels = [], 0
+    result, labels = [], 0
     for number in range(FOLDS):
         held = np.isin(sources, pairs[fold_of == number, 0])
         if not held.any():
@@ -57,8 +57,8 @@ def folds(pairs: Ids, by_label: bool, seed: int) -> list[Fold]:
             continue
         queries = np.sort(random.permutation(sources[held])[:MOST_QUERIES])
         seen_sources = test[np.isin(test[:, 1], train[:, 1]), 0]
-        made.append(Fold(train, queries, ~np.isin(queries, seen_sources)))
+        result.append(Fold(train, queries, ~np.isin(queries, seen_sources)))
         labels += len(np.unique(pairs[fold_of == number, 1]))
         if labels >= ENOUGH_LABELS:
             break
-    return made
+    return result

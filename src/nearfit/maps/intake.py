@@ -17,29 +17,24 @@ def some(items: Sequence[object]) -> str:
 
 
 def usable(origin: str, names: list[str], rows: Floats, *, distinct: bool) -> Space:
-    """Drop zero vectors, which have no direction, and with `distinct` a name's later rows."""
+    """Drop zero vectors, which have no direction, and with `distinct` merge a name's rows."""
     kept = rows.any(axis=1)
     if not kept.any():
         raise InputError(f"Every vector in {origin} is zero, so none has a direction to map.")
+    space = Space(names, rows)
     if not kept.all():
         zero = [names[row] for row in np.flatnonzero(~kept)]
         log.warning(f"Left out {len(zero):,} zero vector(s) of {origin}: {some(zero)}")
-    space = Space(names, rows)
-    if not kept.all():
         space = space.take(np.flatnonzero(kept))
     if len(set(space.names)) == len(space.names):
         return space
     repeated = [name for name, count in Counter(space.names).items() if count > 1]
-    rule = (
-        "only the first is used" if distinct else "each is an example, and a lookup takes the first"
-    )
+    rule = "the label is their mean" if distinct else "each is an example"
     log.warning(
         f"{len(repeated):,} duplicate name(s) in {origin} have several rows; {rule}: "
         f"{some(repeated)}"
     )
-    if not distinct:
-        return space
-    return space.take(np.array([space.find(name)[0] for name in dict.fromkeys(space.names)]))
+    return space.look_up(list(dict.fromkeys(space.names))) if distinct else space
 
 
 def pair_rows(
@@ -48,9 +43,9 @@ def pair_rows(
     """[N, 2] rows of the source and the target, and the share of source names that have any."""
     rows, lost, covered = [], [], set()
     for name, label in pairs:
-        found = [(row, other) for row in source.find(name) for other in target.find(label)]
-        rows += found
-        if found:
+        matches = [(row, other) for row in source.find(name) for other in target.find(label)]
+        rows += matches
+        if matches:
             covered.add(name)
         else:
             lost.append((name, label))

@@ -21,8 +21,8 @@ def correction(queries: Floats, mapped: Floats, truth: Floats) -> Floats:
     for start in range(0, len(queries), BLOCK):
         block = slice(start, start + BLOCK)
         near = mapped[ids[block]]  # [BLOCK, K, E]
-        among = np.exp(SHARPNESS * (near @ near.transpose(0, 2, 1) - 1))
-        towards = np.exp(SHARPNESS * (cosines[block] - 1))
-        weights = np.linalg.solve(among + ridge, towards[:, :, None])  # [BLOCK, K, 1]
+        kernel = np.exp(SHARPNESS * (near @ near.transpose(0, 2, 1) - 1))
+        query_kernel = np.exp(SHARPNESS * (cosines[block] - 1))
+        weights = np.linalg.solve(kernel + ridge, query_kernel[:, :, None])  # [BLOCK, K, 1]
         missed[block] = (weights.transpose(0, 2, 1) @ residuals[ids[block]])[:, 0]
     return missed

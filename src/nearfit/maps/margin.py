@@ -1,23 +1,27 @@
 """Max-margin maps, with sampled or intruder negatives (Lazaridou, Dinu and Baroni 2015)."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfit.core.arrays import normalize, top
 from nearfit.core.errors import require
 from nearfit.maps.linear import ridge
-from nearfit.maps.search import largest, nearest
+from nearfit.maps.search import nearest
 from nearfit.maps.settings import Settings
 from nearfit.maps.space import Floats, Ids
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 BATCH = 128
 RATE = 0.1
 SYNONYM_COSINE = 0.6
 
 
-def barred_negatives(sources: Ids, gold: Ids, labels: Floats, meaning: bool) -> Any:
+def barred_negatives(sources: Ids, gold: Ids, labels: Floats, meaning: bool) -> "csr_array":
     """Sparse [N, T]: the labels that are not wrong for each pair.
 
     Those are all that are listed for its source. With `meaning` they include its label's synonyms:
@@ -42,7 +46,7 @@ def intruders(
     """The k labels with the highest cos(guess, label) - cos(truth, label), for unit rows."""
     scores = (guess - truth) @ labels.T
     scores[barred] = -np.inf
-    return largest(scores, k)[0]
+    return top(scores, min(k, len(labels)))[1]
 
 
 def hinge_gradient(
@@ -54,8 +58,8 @@ def hinge_gradient(
     guess = mapped / length
     lead = (guess * truth).sum(axis=1, keepdims=True) - (wrong @ guess[:, :, None])[:, :, 0]
     active = ((lead < margin) & counted).astype(mapped.dtype)
-    pull = (active[:, None, :] @ wrong)[:, 0] - active.sum(axis=1, keepdims=True) * truth
-    return (pull - guess * (pull * guess).sum(axis=1, keepdims=True)) / length
+    by_guess = (active[:, None, :] @ wrong)[:, 0] - active.sum(axis=1, keepdims=True) * truth
+    return (by_guess - guess * (by_guess * guess).sum(axis=1, keepdims=True)) / length
 
 
 def epochs(x: Floats, target: Floats, pairs: Ids, settings: Settings) -> Iterator[Floats]:
@@ -72,15 +76,20 @@ def epochs(x: Floats, target: Floats, pairs: Ids, settings: Settings) -> Iterato
         order = random.permutation(len(x))
         for start in range(0, len(x), BATCH):
             batch = order[start : start + BATCH]
-            mapped, truth, bar = x[batch] @ matrix, labels[gold[batch]], barred[batch].toarray()
+            mapped, truth, batch_barred = (
+                x[batch] @ matrix,
+                labels[gold[batch]],
+                barred[batch].toarray(),
+            )
             if settings.method == "intruder":
-                guess = mapped / np.maximum(np.linalg.norm(mapped, axis=1, keepdims=True), 1e-12)
-                wrong = intruders(guess, truth, labels, bar, settings.negatives)
+                wrong = intruders(
+                    normalize(mapped), truth, labels, batch_barred, settings.negatives
+                )
             else:
                 wrong = random.integers(len(labels), size=(len(batch), settings.negatives))
-            counted = ~np.take_along_axis(bar, wrong, 1)
-            slope = hinge_gradient(mapped, truth, labels[wrong], counted, settings.margin)
-            gradient = x[batch].T @ slope
+            counted = ~np.take_along_axis(batch_barred, wrong, 1)
+            by_output = hinge_gradient(mapped, truth, labels[wrong], counted, settings.margin)
+            gradient = x[batch].T @ by_output
             squares += gradient**2
             matrix = matrix - step * gradient / np.sqrt(squares)
         yield matrix

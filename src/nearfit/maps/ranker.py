@@ -75,15 +75,17 @@ class Ranker:
         return Shortlist(ids, np.hstack([unseen_scores, seen_scores]), unseen_ids.shape[1])
 
     def rescore(
-        self, found: Shortlist, names: Sequence[str] | None, settings: Settings
+        self, shortlist: Shortlist, names: Sequence[str] | None, settings: Settings
     ) -> Shortlist:
-        scores = found.scores.copy()
-        scores[:, found.unseen :] -= settings.seen_penalty
+        scores = shortlist.scores.copy()
+        scores[:, shortlist.unseen :] -= settings.seen_penalty
         if settings.retrieval != "cosine":
-            scores -= self._penalty(found.ids, settings.retrieval)
+            scores -= self._penalty(shortlist.ids, settings.retrieval)
         if settings.spelling and names is not None:
-            scores += settings.spelling * spelling.similarity(names, self.labels.names, found.ids)
-        return Shortlist(found.ids, scores, found.unseen)
+            scores += settings.spelling * spelling.similarity(
+                names, self.labels.names, shortlist.ids
+            )
+        return Shortlist(shortlist.ids, scores, shortlist.unseen)
 
     def shortlist(
         self, rows: Floats, names: Sequence[str] | None, settings: Settings, k: int

@@ -1,34 +1,13 @@
 """Exact nearest rows by dot product, a tile at a time."""
 
-import math
-
 import numpy as np
 
+from nearfit.core.arrays import top
 from nearfit.maps.space import Floats, Ids
 
 # A tile of scores takes 32 MB, however many queries and rows there are.
 TILE_QUERIES = 512
 TILE_ROWS = 16384
-
-
-def largest(scores: Floats, k: int) -> tuple[Ids, Floats]:
-    """The columns and values of each row's k largest scores, in no order."""
-    count, width = scores.shape
-    columns = np.broadcast_to(np.arange(width), scores.shape)
-    if k >= width:
-        return columns, scores
-    depth = math.isqrt(width // k)
-    if depth > 2:
-        # Partitioning is slower than the product that made the scores, and a maximum is not.
-        # The k best scores lie in the k groups of columns with the best maxima.
-        groups = width // depth
-        maxima = scores[:, : groups * depth].reshape(count, depth, groups).max(axis=1)
-        best = np.argpartition(maxima, -k, axis=1)[:, -k:]
-        members = (best[:, None, :] + groups * np.arange(depth)[:, None]).reshape(count, -1)
-        columns = np.hstack([members, columns[:, groups * depth :]])
-        scores = scores.ravel().take(columns + width * np.arange(count)[:, None])
-    kept = np.argpartition(scores, -k, axis=1)[:, -k:]
-    return np.take_along_axis(columns, kept, 1), np.take_along_axis(scores, kept, 1)
 
 
 def best_first(ids: Ids, scores: Floats, k: int) -> tuple[Ids, Floats]:
@@ -48,20 +27,19 @@ def nearest(queries: Floats, rows: Floats, k: int, skip: Ids | None = None) -> t
     scores = np.empty((len(queries), k), np.float32)
     if k == 0:
         return ids, scores
-    memory = np.empty(min(len(queries), TILE_QUERIES) * min(len(rows), TILE_ROWS), np.float32)
-    for top in range(0, len(queries), TILE_QUERIES):
-        block = slice(top, top + TILE_QUERIES)
-        found_ids, found_scores = [], []
+    buffer = np.empty(min(len(queries), TILE_QUERIES) * min(len(rows), TILE_ROWS), np.float32)
+    for start in range(0, len(queries), TILE_QUERIES):
+        block = slice(start, start + TILE_QUERIES)
+        tile_ids, tile_scores = [], []
         for left in range(0, len(rows), TILE_ROWS):
-            these, those = queries[block], rows[left : left + TILE_ROWS]
-            tile = memory[: len(these) * len(those)].reshape(len(these), len(those))
-            np.matmul(these, those.T, out=tile)
+            tile_queries, tile_rows = queries[block], rows[left : left + TILE_ROWS]
+            tile = buffer[: len(tile_queries) * len(tile_rows)].reshape(-1, len(tile_rows))
+            np.matmul(tile_queries, tile_rows.T, out=tile)
             tile[:, skip[(skip >= left) & (skip < left + TILE_ROWS)] - left] = -np.inf
-            columns, values = largest(tile, k)
-            found_ids.append(columns + left)
-            found_scores.append(values.copy())
-        kept, values = largest(np.hstack(found_scores), k)
-        ids[block], scores[block] = best_first(
-            np.take_along_axis(np.hstack(found_ids), kept, 1), values, k
-        )
+            values, columns = top(tile, min(k, len(tile_rows)))
+            tile_ids.append(columns + left)
+            tile_scores.append(values)
+        values, kept = top(np.hstack(tile_scores), k)
+        best = np.take_along_axis(np.hstack(tile_ids), kept, 1)
+        ids[block], scores[block] = best_first(best, values, k)
     return ids, scores

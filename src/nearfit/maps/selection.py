@@ -60,8 +60,8 @@ def choose(
 
     maps = [m for m in MAPS if not (search.best.keep_target and m["method"] in MOVE_THE_TARGET)]
     # Some maps show their worth only together with likeness.
-    leanings = (0.0, 0.5) if "likeness" in extras else (0.0,)
-    search.improve([{**change, "likeness": like} for change in maps for like in leanings], 2)
+    likenesses = (0.0, 0.5) if "likeness" in extras else (0.0,)
+    search.improve([{**change, "likeness": weight} for change in maps for weight in likenesses], 2)
     if "reliability" in extras:
         search.improve([{"reliability": not search.best.reliability}], 2)
     # Where many sources lack a pair, real vectors can stand in for the unseen labels.
@@ -94,7 +94,7 @@ def _for_method(
     for extra, strengths in STRENGTHS.items():
         if extra in extras:
             options = [replace(settings, **change) for change in strengths]
-            settings = max(options, key=lambda option: trials.merits(option).mean())
+            settings = max(options, key=lambda option: trials.reciprocal_ranks(option).mean())
     return _calibrated(trials, settings, extras)
 
 
@@ -124,7 +124,7 @@ class _Search:
 
     def __init__(self, trials: Trials, start: Settings, fixed: Change) -> None:
         self.best, self._trials, self._fixed = start, trials, fixed
-        self._merits: dict[Settings, Floats] = {}
+        self._measured: dict[Settings, Floats] = {}
 
     def improve(self, changes: Sequence[Change], errors: float) -> None:
         """Take the best of the changes, if it gains more than so many standard errors."""
@@ -136,7 +136,7 @@ class _Search:
             self.best = winner
 
     def _measure(self, settings: Settings) -> Floats:
-        if settings not in self._merits:
-            self._merits[settings] = self._trials.merits(settings)
-            log.debug("%.4f %s", self._merits[settings].mean(), settings)
-        return self._merits[settings]
+        if settings not in self._measured:
+            self._measured[settings] = self._trials.reciprocal_ranks(settings)
+            log.debug("%.4f %s", self._measured[settings].mean(), settings)
+        return self._measured[settings]

@@ -68,5 +68,15 @@ class Space:
                 return [first[form], *later.get(form, [])]
         return []
 
+    def look_up(self, names: Sequence[str]) -> "Space":
+        """One row for each of these known names: the mean direction, where a name has several."""
+        places = [self.find(name) for name in names]
+        rows = self.rows[np.array([place[0] for place in places], np.intp)]
+        rows = rows.astype(np.result_type(rows, np.float32), copy=False)
+        for number, place in enumerate(places):
+            if len(place) > 1:
+                rows[number] = unit(unit(self.rows[place]).mean(axis=0, keepdims=True))[0]
+        return Space(names, rows)
+
     def take(self, rows: Ids) -> "Space":
         return Space([self.names[row] for row in rows], self.rows[rows])

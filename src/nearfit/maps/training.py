@@ -46,10 +46,10 @@ def _solve(source: Floats, target: Floats, pairs: Ids, settings: Settings) -> Ma
 
 def _solve_rows(x: Floats, target: Floats, pairs: Ids, settings: Settings) -> Matrices:
     if settings.chimeras:
-        made, labels = chimeras(x, pairs[:, 1], target, settings.chimeras, settings.meaning)
-        x = np.vstack([x, made])
-        made_up = pairs[:, 0].max() + 1 + np.arange(len(made))
-        pairs = np.vstack([pairs, np.column_stack([made_up, labels])])
+        examples, labels = chimeras(x, pairs[:, 1], target, settings.chimeras, settings.meaning)
+        x = np.vstack([x, examples])
+        new_sources = pairs[:, 0].max() + 1 + np.arange(len(examples))
+        pairs = np.vstack([pairs, np.column_stack([new_sources, labels])])
     if settings.method not in CLOSED_FORMS:
         return deque(margin.epochs(x, target, pairs, settings), maxlen=1)[0], None
     forward, back = CLOSED_FORMS[settings.method](x, target[pairs[:, 1]], settings.shrink)

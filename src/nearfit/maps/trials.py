@@ -37,7 +37,7 @@ class Trials:
         """How many held-out sources judge a trial."""
         return int(self._judged.sum())
 
-    def merits(self, settings: Settings) -> Floats:
+    def reciprocal_ranks(self, settings: Settings) -> Floats:
         """Each judged source's reciprocal rank.
 
         Sources of withheld labels are ranked among the unseen labels alone: the pull of the seen
@@ -54,15 +54,17 @@ class Trials:
         """
         if not self._by_label:
             return 0.0
-        found = self._rescored(replace(settings, seen_penalty=0.0))
-        lead = np.concatenate([_lead_of_seen(each) for each in found])
+        shortlists = self._rescored(replace(settings, seen_penalty=0.0))
+        lead = np.concatenate([_lead_of_seen(each) for each in shortlists])
         wins = lead > SEEN_PENALTIES[:, None]  # [penalties, Q]: the top answer is a seen label.
         if not self.classes or self._unseen.all():
             seen = np.mean([len(ranker.seen) for ranker in self._trained(settings)])
             fair = wins[:, self._unseen].mean(axis=1) <= seen / len(self._target.names)
             return float(SEEN_PENALTIES[fair.argmax() if fair.any() else -1])
-        seen_alone = [Shortlist(f.ids[:, f.unseen :], f.scores[:, f.unseen :], 0) for f in found]
-        right = np.where(wins, self._ranks(seen_alone, False), self._ranks(found, True)) == 1
+        seen_alone = [
+            Shortlist(s.ids[:, s.unseen :], s.scores[:, s.unseen :], 0) for s in shortlists
+        ]
+        right = np.where(wins, self._ranks(seen_alone, False), self._ranks(shortlists, True)) == 1
         means = [harmonic_mean(r[self._unseen].mean(), r[~self._unseen].mean()) for r in right]
         return float(SEEN_PENALTIES[np.argmax(np.array(means))])
 
@@ -86,21 +88,21 @@ class Trials:
     def _rescored(self, settings: Settings) -> list[Shortlist]:
         scans = self._scans(_before_rescoring(settings))
         return [
-            ranker.rescore(found, [self._source.names[row] for row in fold.queries], settings)
-            for ranker, found, fold in zip(self._trained(settings), scans, self.folds, strict=True)
+            ranker.rescore(scan, [self._source.names[row] for row in fold.queries], settings)
+            for ranker, scan, fold in zip(self._trained(settings), scans, self.folds, strict=True)
         ]
 
-    def _ranks(self, found: list[Shortlist], unseen_only: bool) -> Floats:
+    def _ranks(self, shortlists: list[Shortlist], unseen_only: bool) -> Floats:
         return np.concatenate(
             [
-                gold_ranks(each.best(SHORTLIST, unseen_only)[0], fold.queries, self._pairs)
-                for each, fold in zip(found, self.folds, strict=True)
+                gold_ranks(shortlist.best(SHORTLIST, unseen_only)[0], fold.queries, self._pairs)
+                for shortlist, fold in zip(shortlists, self.folds, strict=True)
             ]
         )
 
 
-def _lead_of_seen(found: Shortlist) -> Floats:
-    unseen, seen = np.hsplit(found.scores, [found.unseen])
+def _lead_of_seen(shortlist: Shortlist) -> Floats:
+    unseen, seen = np.hsplit(shortlist.scores, [shortlist.unseen])
     return seen.max(axis=1) - unseen.max(axis=1, initial=-np.inf)
 
 

@@ -68,50 +68,55 @@ def changes_by_label(outcomes: Sequence[Outcome]) -> Counter[tuple[str, int]]:
     A label set counts for each label that came or went.
     """
     counts: Counter[tuple[str, int]] = Counter()
-    for own in outcomes:
-        if not isinstance(own.gold, tuple):
-            counts.update((label, own.change) for label in labels_of(own.gold))
+    for outcome in outcomes:
+        if not isinstance(outcome.gold, tuple):
+            counts.update((label, outcome.change) for label in labels_of(outcome.gold))
             continue
-        moved = set(own.before) ^ set(own.after)
-        for part in moved & set(own.gold) if own.answer.task == "entities" else moved:
-            right = (part in own.after) == (part in own.gold)
+        moved = set(outcome.before) ^ set(outcome.after)
+        for part in moved & set(outcome.gold) if outcome.answer.task == "entities" else moved:
+            right = (part in outcome.after) == (part in outcome.gold)
             counts[labels_of((part,))[0], 1 if right else -1] += 1
     return counts
 
 
 @dataclass(frozen=True)
 class Confusion:
-    wanted: Any  # None where nothing was
-    given: Any
+    wanted: str | float | None  # None where nothing was
+    given: str | float | None
     other_bounds: bool = False
 
 
 def _span_confusions(missed: list[Span], extra: list[Span]) -> Iterator[Confusion]:
     unpaired = list(extra)
     for span in missed:
-        found = next((s for s in unpaired if s.start < span.end and span.start < s.end), None)
-        if found:
-            unpaired.remove(found)
-            moved = (found.start, found.end) != (span.start, span.end)
-            yield Confusion(span.label, found.label, moved)
+        overlap = next((s for s in unpaired if s.start < span.end and span.start < s.end), None)
+        if overlap:
+            unpaired.remove(overlap)
+            moved = (overlap.start, overlap.end) != (span.start, span.end)
+            yield Confusion(span.label, overlap.label, moved)
         else:
             yield Confusion(span.label, None)
     yield from (Confusion(None, span.label) for span in unpaired)
 
 
-def _confusions(own: Outcome) -> Iterator[Confusion]:
-    if not isinstance(own.gold, tuple):
-        yield Confusion(own.gold, own.after)
+def _confusions(outcome: Outcome) -> Iterator[Confusion]:
+    if not isinstance(outcome.gold, tuple):
+        yield Confusion(outcome.gold, outcome.after)
         return
-    missed, extra = sorted({*own.gold} - {*own.after}), sorted({*own.after} - {*own.gold})
-    if own.answer.task == "entities":
+    missed, extra = (
+        sorted({*outcome.gold} - {*outcome.after}),
+        sorted({*outcome.after} - {*outcome.gold}),
+    )
+    if outcome.answer.task == "entities":
         yield from _span_confusions(missed, extra)
     else:
         yield from (Confusion(a, b) for a in missed or [None] for b in extra or [None])
 
 
 def confusions(outcomes: Sequence[Outcome]) -> Counter[Confusion]:
-    return Counter(c for own in outcomes if own.after != own.gold for c in _confusions(own))
+    return Counter(
+        c for outcome in outcomes if outcome.after != outcome.gold for c in _confusions(outcome)
+    )
 
 
 def claims(examples: Sequence[Example], answers: Sequence[Prediction]) -> list[tuple[float, bool]]:
@@ -126,9 +131,8 @@ def claims(examples: Sequence[Example], answers: Sequence[Prediction]) -> list[t
     return [(a.score, a.target == e.target) for e, a in pairs if a.score is not None]
 
 
-def value_bands(gold: Sequence[Any], found: Sequence[Any]) -> list[tuple[float, float, int]]:
+def value_bands(gold: Sequence[Any], predicted: Sequence[Any]) -> list[tuple[float, float, int]]:
     """For each band of given values: their mean, the mean of the right ones, and the count."""
-    wanted, given = np.array(gold), np.array(found)
-    bands = np.digitize(given, np.linspace(given.min(), given.max(), BANDS + 1)[1:-1])
-    members = (bands == band for band in np.unique(bands))
-    return [(float(given[m].mean()), float(wanted[m].mean()), int(m.sum())) for m in members]
+    values = np.array(predicted)
+    bands = np.digitize(values, np.linspace(values.min(), values.max(), BANDS + 1)[1:-1])
+    return metrics.band_means(bands, values, np.array(gold))

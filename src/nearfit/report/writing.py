@@ -11,7 +11,7 @@ from nearfit.api.map import Map
 from nearfit.core.errors import InputError
 from nearfit.formats.readers import ReadOptions, read_examples
 from nearfit.formats.writers.sinks import drafting, text_output
-from nearfit.report import is_map
+from nearfit.maps.folder import is_map
 from nearfit.report.of_map import map_report
 from nearfit.report.of_model import model_report
 from nearfit.store.folder import Folder

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from nearfit.api.handle import ModelHandle
 from nearfit.core.errors import StoreError
-from nearfit.report import is_map
+from nearfit.maps.folder import is_map
 from nearfit.server.guard import Caller
 from nearfit.server.map_service import MapService
 from nearfit.server.model_service import ModelService

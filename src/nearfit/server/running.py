@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from nearfit.api.handle import ModelHandle
 from nearfit.core.errors import InputError
 from nearfit.core.limits import DEFAULT_MEGABYTES
-from nearfit.report import is_map
+from nearfit.maps.folder import is_map
 from nearfit.server.access import Tokens, is_loopback
 from nearfit.server.app import create_app
 from nearfit.server.connection import Connection
