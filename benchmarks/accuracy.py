@@ -7,6 +7,7 @@ from benchmarks import baselines, common, sets
 from benchmarks.baselines import CLASSES, CLASSIFIERS, ENTITIES
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, percent, table
+from nearfit.api.description import describe
 from nearfit.api.handle import ModelHandle
 
 FEW = 50  # sentences
@@ -14,7 +15,10 @@ FEW = 50  # sentences
 
 def _scored(handle: ModelHandle, data: Path, name: str) -> dict[str, Any]:
     found = common.scores(handle, sets.load(data, name).test, "single")["single"]
-    return found | {"base": found["score"] - found["gain"], "settings": handle.info()["settings"]}
+    return found | {
+        "base": found["score"] - found["gain"],
+        "settings": describe(handle)["settings"],
+    }
 
 
 def grown(data: Path, name: str, base: str, seed: int) -> dict[str, Any]:

@@ -18,7 +18,7 @@ import nearfit
 from benchmarks import provenance, sets
 from benchmarks.memory import peak
 from benchmarks.provenance import hardware as hardware
-from nearfit.api import changes, evaluation, training
+from nearfit.api import bases, changes, evaluation
 from nearfit.api.handle import ModelHandle
 from nearfit.core.plan import Plan
 from nearfit.core.records import Example, Schema
@@ -39,7 +39,7 @@ COST = "cost.json"
 def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> ModelHandle:
     if schema.kind in ("text", "pair"):
         how.setdefault("encoder", ENCODER)
-    return training.fit(schema, examples, {}, training.Training(**how))
+    return bases.fit(schema, examples, {}, bases.Training(**how))
 
 
 def _kept(name: str) -> Path:

@@ -29,7 +29,6 @@ import numpy as np
 import nearfit
 from benchmarks import provenance
 from nearfit import cli
-from nearfit.store.bases import read_bases
 from nearfit.store.folder import LOCK, Folder, holds_model
 
 CHANGES = ("add", "update", "undo", "remove", "fit", "refit", "tune", "save")
@@ -60,7 +59,7 @@ def state_of(path: Path) -> Snapshot | None:
         return None
     folder = Folder(path)
     store, model = folder.store(), nearfit.load(path)
-    examples, bases = list(store), read_bases(store.db)
+    examples, bases = list(store), store.bases()
     assert store.db.value("PRAGMA integrity_check") == "ok"
     assert model.info()["labels"] == Counter(example.target for example in examples)
     for base in bases:
@@ -71,7 +70,9 @@ def state_of(path: Path) -> Snapshot | None:
     log = model.log(limit=10**6)[::-1]
     assert [change["change"] for change in log] == [*range(1, len(log) + 1)]
     assert not store.history.steps(len(log) + 1)
-    return Snapshot(content, [base.name for base in bases], store.clock, [c["kind"] for c in log])
+    return Snapshot(
+        content, [base.logged_name for base in bases], store.clock, [c["kind"] for c in log]
+    )
 
 
 class Trial:

@@ -11,8 +11,9 @@ import nearfit
 from benchmarks import common, sets
 from benchmarks.jobs import Job
 from benchmarks.tables import UNMEASURED, percent, table
-from nearfit.api import changes, evaluation
+from nearfit.api import changes, evaluation, reverting
 from nearfit.api.handle import ModelHandle
+from nearfit.api.labels import add_label
 from nearfit.core.plan import Plan
 from nearfit.core.records import Example
 from nearfit.model.predict import estimate
@@ -50,9 +51,9 @@ def withheld(data: Path) -> dict[str, Any]:
     few = _first([example for example in found.train if example.target in new], RARE, 0)
     ids = changes.add(handle, few)["ids"]
     record(f"{RARE} examples, added")
-    changes.remove(handle, ids)
+    reverting.remove(handle, ids)
     for label in new:
-        changes.add_label(handle, label, None)
+        add_label(handle, label, None)
     record("Their names")
     handle = common.fit(found.schema, old + few, frozen=True)
     record(f"{RARE} examples, in `fit`")
@@ -80,7 +81,7 @@ def corrected(data: Path) -> dict[str, Any]:
         others[number] = False
         own = handle.predict([test[number].input], Plan())[0].label == gold[number]
         counts.append([own, (others & after).sum(), others.sum(), (before & ~after).sum()])
-        changes.remove(handle, ids)
+        reverting.remove(handle, ids)
     totals = zip(("own", "fixed", "others", "broken"), np.sum(counts, 0).tolist(), strict=True)
     return {"tried": len(counts), **dict(totals)}
 

@@ -14,7 +14,7 @@ import nearfit
 from benchmarks import common, features, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import TITLES, percent, table
-from nearfit.api import changes, training
+from nearfit.api import bases, changes, reverting
 from nearfit.api.handle import ModelHandle
 from nearfit.core import metrics
 from nearfit.core.plan import Plan, scope
@@ -56,7 +56,7 @@ ABLATED = {
 def fitted(found: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> ModelHandle:
     """Every label of a set of texts is there by its name."""
     names = dict.fromkeys(found.names if _has_names(found) else ())
-    return training.fit(found.schema, examples, names, training.Training(frozen=True, seed=seed))
+    return bases.fit(found.schema, examples, names, bases.Training(frozen=True, seed=seed))
 
 
 def _has_names(found: sets.DataSet) -> bool:
@@ -160,7 +160,7 @@ def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
     changes.add(handle, added[len(added) - ordinary :])
     before = judged(handle, others)["score"]
     if ordinary:
-        changes.undo(handle, None)
+        reverting.undo(handle, None)
     changes.add(handle, added)
     return judged(handle, others) | {"before": before, "moved": judged(handle, moved)["score"]}
 

@@ -10,7 +10,7 @@ import nearfit
 from benchmarks import common, encodings, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import UNMEASURED, table
-from nearfit.api import changes, training
+from nearfit.api import bases, changes
 from nearfit.api.handle import ModelHandle
 from nearfit.api.picking import picks
 from nearfit.core.plan import Plan
@@ -36,9 +36,9 @@ def labels_needed(data: Path, way: str, seed: int) -> dict[str, Any]:
     """Start from the names and one random round. Between two rounds, the count is interpolated."""
     found, scores = sets.load(data, "banking77"), [0.0]
     pool, names = sets.shuffled(found.train, seed), sorted({str(e.target) for e in found.train})
-    how = training.Training(encoder=common.ENCODER, frozen=True)
+    how = bases.Training(encoder=common.ENCODER, frozen=True)
     with encodings.remembered():
-        handle = training.fit(found.schema, [], dict.fromkeys(names), how)
+        handle = bases.fit(found.schema, [], dict.fromkeys(names), how)
         while scores[-1] < GOAL:
             rows = _picked(handle, pool, way if scores[1:] else "random", ROUND)
             changes.add(handle, [pool[row] for row in rows])

@@ -26,6 +26,7 @@ from benchmarks import common, sets
 from benchmarks.maps.report import header, row
 from benchmarks.memory import peak
 from nearfit.api import bulk, changes, cluster
+from nearfit.api.description import describe
 from nearfit.api.handle import ModelHandle
 from nearfit.core import threads
 from nearfit.core.arrays import Floats
@@ -89,7 +90,7 @@ def grown(name: str, schema: Schema, part: Callable[[int, int], list[Example]], 
         shutil.copytree(small, path)
     handle = common.opened(path)
     handle.snapshot()
-    while (count := handle.info()["examples"]) < size:
+    while (count := describe(handle)["examples"]) < size:
         changes.add(handle, part(count, min(size, count + size // 10)))
         print(f"{len(handle.snapshot().view.units):,} rows, peak {peak():.2f} GB", file=sys.stderr)
     return path

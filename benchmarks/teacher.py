@@ -14,7 +14,7 @@ from benchmarks import common, encodings, sets
 from benchmarks import rivals as rivals  # It puts TRACER on the path.
 from benchmarks.jobs import Job
 from benchmarks.tables import TITLES, UNMEASURED, percent, table
-from nearfit.api import training
+from nearfit.api import bases
 from nearfit.api.handle import ModelHandle
 from nearfit.api.teaching.answering import teaching
 from nearfit.core.arrays import normalize
@@ -52,8 +52,8 @@ def _empty(data: Path, name: str) -> ModelHandle:
     first = {str(example.target): example for example in found.train}
     if found.schema.kind == "pair":
         return common.fit(found.schema, [*first.values()], frozen=True)
-    how = training.Training(encoder=common.ENCODER, frozen=True)
-    return training.fit(found.schema, [], dict.fromkeys(sorted(first)), how)
+    how = bases.Training(encoder=common.ENCODER, frozen=True)
+    return bases.fit(found.schema, [], dict.fromkeys(sorted(first)), how)
 
 
 def _figures(asked: Any, alone: Any, wrong: Any) -> dict[str, Any]:

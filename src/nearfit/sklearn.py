@@ -48,7 +48,7 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
         state = dict(super().__getstate__())
         if "model_" in state:
             handle = self.model_._handle
-            state["model_"] = pack(handle.folder), handle.function
+            state["model_"] = pack(handle.folder), handle.loader.function
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -83,7 +83,7 @@ def test_a_cluster_writes_what_one_process_does(nodes, encoder, tmp_path, monkey
             rows = ((f"{file.stem}{n}", text) for n, text in enumerate(texts))
             csv.writer(stream).writerows([("ticket", "text"), *rows])
     command = ["predict", str(tmp_path / "model"), *map(str, files), "--text", "text", "-o"]
-    monkeypatch.setattr(cluster, "LOTS_PER_WORKER", 1)  # two rounds
+    monkeypatch.setattr(cluster, "BATCHES_PER_WORKER", 1)  # two rounds
 
     assert main([*command, str(tmp_path / "one.jsonl")]) == 0
     assert main([*command, str(tmp_path / "many.jsonl"), "--ray", nodes.address]) == 0

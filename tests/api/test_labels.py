@@ -13,7 +13,7 @@ def labels(model, inputs):
     return [answer.label for answer in model.predict(inputs)]
 
 
-def test_f26_a_new_label_works_from_its_first_example(weather):
+def test_a_new_label_works_from_its_first_example(weather):
     weather.add(["flakes cover the road"], ["snow"])
     assert (
         labels(weather, ["flakes cover the road", "snow flakes cover the street"]) == ["snow"] * 2

@@ -12,7 +12,7 @@ def write(name, header, *rows):
     return name
 
 
-def test_c1_a_wrong_import_says_what_it_updated_and_is_undone(run, model):
+def test_a_wrong_import_says_what_it_updated_and_is_undone(run, model):
     run("add", model, write("a.csv", "key,text,label", "k,hail,rain", "l,hot,sun"))
     before = run("export", model).out
     wrong = write("b.csv", "key,text,label", "k,hail,sun", "l,hot,sun", "m,mist,rain")
@@ -22,18 +22,18 @@ def test_c1_a_wrong_import_says_what_it_updated_and_is_undone(run, model):
     assert "The log keeps their texts" in run("undo", model).out
     assert run("export", model).out == before
     assert run("add", model, wrong, "--json").json.items() >= {"change": 4, "updated": 1}.items()
-    assert [own["change"] for own in run("log", model, 61, "--json").json["changes"]] == [
+    assert [entry["change"] for entry in run("log", model, 61, "--json").json["changes"]] == [
         4,
         3,
         2,
         1,
     ]
-    assert "change 4" in run("undo", model, 1, status=2).err
+    assert "stays as it is: example 61" in run("undo", model, 1).err
     assert "for good" in run("remove", model, 61).err
     assert "gone for good" in run("undo", model, status=2).err
 
 
-def test_c2_a_slip_in_a_label_is_told(run, model, table):
+def test_a_slip_in_a_label_is_told(run, model, table):
     for slip in ("rian", "Rain", "rain_"):
         assert "Did you mean 'rain'?" in run("add", model, table(("hail", slip))).err
         run("undo", model)

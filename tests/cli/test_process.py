@@ -114,7 +114,7 @@ def test_rows_that_come_during_an_answer_make_one_batch_of_bounded_size():
             if number == 100:
                 all_sent.set()
 
-    lots = bulk.lots_so_far(rows())
+    lots = bulk.batches_so_far(rows())
     first = next(lots)
     answering.set()
     all_sent.wait()

@@ -68,9 +68,11 @@ def test_the_caller_is_told_of_a_new_label(server):
     assert "Did you mean 'rain'?" in reply["warnings"][0]
 
 
-def test_the_base_still_holds_an_example_that_was_edited_and_then_erased(server):
+def test_the_base_forgets_an_example_that_was_edited_and_then_erased(server, until):
     server.patch("/examples/3", json={"label": "sun", "version": 0})
-    assert server.delete("/examples/3").json()["still_in_base"]
+    assert server.get("/info").json()["removed_but_in_base"] == 1
+    assert not server.delete("/examples/3").json()["still_in_base"]
+    until(lambda: not server.get("/info").json()["removed_but_in_base"])
     assert not server.delete(f"/examples/{server.add(**HAIL)}").json()["still_in_base"]
 
 

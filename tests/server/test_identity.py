@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import nearfit
-from nearfit.api import changes
+from nearfit.api import reverting
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author, OtherModel, Terms
 
@@ -49,7 +49,7 @@ def test_a_change_that_waits_for_its_turn_is_checked_in_its_transaction(server):
     by = Author(terms=Terms(model=server.get("/info").json()["identity"]))
     replace(server)
     with pytest.raises(OtherModel):
-        changes.remove(server.service.handle, [3], by=by)
+        reverting.remove(server.service.handle, [3], by=by)
     assert server.count() == 60
 
 

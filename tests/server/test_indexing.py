@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import nearfit
-from nearfit.model.memory import memory as keeper
-from nearfit.model.memory import units
+from nearfit.model.memory import memory, units
 from tests import samples
 
 ROWS, WIDTH = 1000, 8
@@ -22,8 +21,8 @@ def rows(count, seed):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keeper, "INDEX_FROM", ROWS // 2)
-        patch.setattr(keeper, "MOST_UNINDEXED", 20 * WIDTH)
+        patch.setattr(memory, "INDEX_FROM", ROWS // 2)
+        patch.setattr(memory, "MOST_UNINDEXED", 20 * WIDTH)
         patch.setattr(units, "UNITS_PER_CANDIDATE", 1)
         patch.setattr("nearfit.core.devices.gpu", lambda: None)
         nearfit.fit(*rows(ROWS, 0)).save(path := tmp_path_factory.mktemp("indexed") / "model")
@@ -33,14 +32,14 @@ def saved(tmp_path_factory):
 @pytest.fixture
 def held_up(monkeypatch):
     """Give the events that an extension has begun, and that it may end."""
-    begun, may_end, link = threading.Event(), threading.Event(), keeper.link
+    begun, may_end, link = threading.Event(), threading.Event(), memory.link
 
     def slow(*arguments):
         begun.set()
         assert may_end.wait(20), "The answers waited."
         return link(*arguments)
 
-    monkeypatch.setattr(keeper, "link", slow)
+    monkeypatch.setattr(memory, "link", slow)
     yield begun, may_end
     may_end.set()
 

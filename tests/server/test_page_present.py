@@ -8,6 +8,7 @@ from selenium.webdriver import Keys
 from starlette.responses import Response
 
 import nearfit
+from nearfit.api import bases
 from tests import samples
 from tests.server.browser import ANSWER
 from tests.server.test_page_slips import labels, queue
@@ -79,14 +80,14 @@ def test_corrections_count_during_and_after_a_fine_tuned_refit(
     texts, targets = (part[::5] for part in samples.weather())
     nearfit.fit(texts, targets, encoder=encoder, frozen=False, epochs=1).save(tmp_path / "tuned")
     server, trained, go_on = serve(tmp_path / "tuned"), Event(), Event()
-    install = server.service.handle.install
+    install = bases._install
 
     def install_when_told(*arguments):
         trained.set()
         go_on.wait(60)
         install(*arguments)
 
-    monkeypatch.setattr(server.service.handle, "install", install_when_told)
+    monkeypatch.setattr(bases, "_install", install_when_told)
     page.visit(server, "#memory")
     page.click("button", "Refit the base")
     page.see("#news", "Refitting")

@@ -5,7 +5,7 @@ import pytest
 import schemathesis
 
 import nearfit
-from nearfit.training.renewal import Renewing
+from nearfit.training import renewal
 from tests import samples
 from tests.server.kinds import KINDS, small_map
 
@@ -121,8 +121,8 @@ def test_metrics_count_requests_and_hold_no_text(server):
 
 def test_the_global_fit_is_renewed_after_the_reply(serve, until, monkeypatch):
     server, (vectors, groups), go = serve("score"), samples.clusters(200, 5), threading.Event()
-    run = Renewing.run
-    monkeypatch.setattr(Renewing, "run", lambda *given: go.wait(60) and run(*given))
+    run = renewal.refitted
+    monkeypatch.setattr(renewal, "refitted", lambda *given: go.wait(60) and run(*given))
     rows = [
         {"vector": v, "value": g} for v, g in zip(vectors.tolist(), groups.tolist(), strict=True)
     ]

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -44,20 +44,42 @@ class Memory(RuleBasedStateMachine):
 
     @rule(rows=st.lists(st.tuples(TEXTS, st.lists(NAMES, min_size=1, max_size=2)), max_size=3))
     def add(self, rows):
-        if rows:
-            ids = self.model.add([text for text, _ in rows], [self.target(n) for _, n in rows])
-            for number, (text, names) in zip(ids, rows, strict=True):
-                self.keep(number, text, names, None)
+        if not rows:
+            return
+        ids = self.model.add([text for text, _ in rows], [self.target(n) for _, n in rows])
+        rows = [(text, set(names if self.sets else names[:1]), None) for text, names in rows]
+        new = [place for place, row in enumerate(rows) if row not in self.stored.values()]
+        assert [ids[place] for place in new] == [
+            *range(self.highest + 1, self.highest + len(new) + 1)
+        ]
+        self.highest += len(new)
+        order = list(range(len(rows)))
+        for text in {row[0] for row in rows}:  # The row that should answer goes last of its text.
+            places = [place for place, row in enumerate(rows) if row[0] == text]
+            voters = [rows[place] for place in places if place in new] or [rows[p] for p in places]
+            winner = max(voters[::-1], key=lambda row: 0 if self.sets else voters.count(row))
+            last = max(place for place in places if rows[place] == winner)
+            for place, moved in zip(places, sorted(places, key=last.__eq__), strict=True):
+                order[place] = moved
+        answering = {rows[place][0]: place for place in order}.values()
+        for place in order:
+            if place in new or (place in answering and self.is_overruled(*rows[place][:2])):
+                self.stored.pop(ids[place], None)
+                self.stored[ids[place]] = rows[place]
+            assert self.stored[ids[place]] == rows[place]
+
+    def is_overruled(self, text, names):
+        return self.stored[self.newest()[text]][1] != names
 
     @rule(text=TEXTS, name=NAMES, key=KEYS)
     def add_by_key(self, text, name, key):
         row = {"text": text, "label": self.target([name]), "key": key}
         (number,) = self.model.add([row], id="key", text="text", label="label")
-        known = [n for n, (*_, own) in self.stored.items() if own == key]
+        known = [n for n, row in self.stored.items() if row[2] == key]
         assert known in ([], [number])
         if not known:
             self.keep(number, text, [name], key)
-        elif self.stored[number] != (text, {name}, key) or self.newest()[text] != number:
+        elif self.stored[number] != (text, {name}, key) or self.is_overruled(text, {name}):
             del self.stored[number]
             self.stored[number] = text, {name}, key
 
@@ -164,6 +186,7 @@ def test_a_model_holds_what_a_dictionary_holds(task, tiny_encoder, tmp_path):
         lambda: Memory(start, tmp_path, sets),
         settings=settings(
             max_examples=10,
+            phases=[Phase.generate],  # Shrinking a failure would take many minutes.
             stateful_step_count=25,
             derandomize=True,
             database=None,
@@ -181,7 +204,7 @@ def test_a_label_can_go_after_it_has_taken_in_another(path):
     assert list(model.predict(["wet"])[0].scores) == ["rain", "sun"]
 
 
-def test_f27_a_removed_vector_never_returns_and_the_others_keep_their_ids(tmp_path):
+def test_a_removed_vector_never_returns_and_the_others_keep_their_ids(tmp_path):
     model = nearfit.fit([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0]], [*"abc"])
     model.predict([[1.0, 0.0]])
     model.remove(1)

@@ -114,7 +114,7 @@ def test_a_newer_format_is_refused_by_name_and_export_rescues_the_examples(path)
 
 
 @pytest.mark.parametrize("damage", ["emptied", "cut short", "overwritten"])
-def test_f28_a_damaged_file_of_examples_is_refused_by_name(path, damage):
+def test_a_damaged_file_of_examples_is_refused_by_name(path, damage):
     DAMAGE[damage](one(path, EXAMPLES))
     with pytest.raises(nearfit.StoreError, match=r"examples\.sqlite is damaged"):
         nearfit.load(path)
@@ -159,7 +159,8 @@ def test_an_open_model_follows_its_folder_when_a_backup_is_restored(path, tmp_pa
     assert model.info()["examples"] == 60
 
 
-def test_removed_texts_keys_and_notes_are_erased_from_the_folder(path):
+def test_removed_texts_keys_and_notes_are_erased_from_the_folder(path, monkeypatch):
+    monkeypatch.setattr("nearfit.api.staleness.FEWEST_NEW", 10_000)  # Renewals hold no text.
     model, random, stored, gone = nearfit.load(path), np.random.default_rng(0), {}, []
     with model._handle.writing() as store:  # However large the file is.
         store.db.run("CREATE TABLE filler AS SELECT zeroblob(9000000) AS bytes")
@@ -184,5 +185,5 @@ def test_the_next_change_clears_away_what_a_killed_save_or_refit_left(path):
     shutil.copytree(data, path / "data-00000001")
     shutil.copytree(one(data, "base-*"), data / "base-00000002")
     shutil.copy(path / "nearfit.json", path / ".draft-00000003-nearfit.json")
-    nearfit.load(path).remove(1)
+    nearfit.load(path).add_label("snow")
     assert sorted(path.rglob("*")) == before

@@ -54,7 +54,7 @@ def test_undo_restores_all_that_can_be_seen_and_can_be_undone(model, path, name)
     after = seen(model)
     assert after != before
     for wanted in (before, after, before):
-        model.undo()
+        model.undo(model.info()["change"])
         assert seen(model) == wanted
     for cache in path.glob("data-*/cache"):
         shutil.rmtree(cache)
@@ -80,12 +80,14 @@ def test_a_change_of_nothing_is_not_logged(model):
     assert len(model.log()) == 2
 
 
-def test_an_earlier_change_is_undone_unless_a_later_one_touched_its_example(model):
+def test_an_earlier_change_is_undone_unless_a_later_one_touched_all_its_examples(model):
     first = model.add(keyed(("a", "hail", "sun"), ("b", "drizzle", "sun")), id="key").change
     other = model.add(["mist"], ["rain"])
-    later = model.add(keyed(("b", "drizzle", "ice")), id="key", by="Ben").change
+    later = model.add(
+        keyed(("a", "hail", "fog"), ("b", "drizzle", "ice")), id="key", by="Ben"
+    ).change
     model.rename_label("rain", "wet")
-    with pytest.raises(InputError, match=rf"change {later} \(add by Ben.* example 62"):
+    with pytest.raises(InputError, match=rf"change {later} \(add by Ben.* example 61"):
         model.undo(first)
     model.undo(later)
     model.undo(first)
@@ -180,7 +182,7 @@ def test_a_later_tune_stays_and_is_told_of(model):
     model.undo(change + 1)
 
 
-def test_c4_a_key_that_is_added_again_wins_and_keeps_its_meta(model):
+def test_a_key_that_is_added_again_wins_and_keeps_its_meta(model):
     row = {"key": "k", "text": "sleet", "label": "rain"}
     model.add([row | {"meta": {"from": "desk"}}])
     model.add(["sleet"], ["sun"])

@@ -61,12 +61,13 @@ def test_a_copy_that_has_had_as_many_other_changes_is_told_apart(path, tmp_path,
 
 @pytest.mark.parametrize("files", ["*", "examples.sqlite"])
 def test_a_removed_example_is_found_again(path, tmp_path, files):
-    backup, model = shutil.copytree(path, tmp_path / "backup"), nearfit.load(path)
-    model.remove(60)
+    add(model := nearfit.load(path), "sun", 2)  # The base stays, since it has not seen these.
+    backup = shutil.copytree(path, tmp_path / "backup")
+    model.remove(62)
     assert_true_to_its_examples(model, ())
     restore(backup, path, files)
-    nearfit.load(path).remove(1)
-    assert model.info()["examples"] == 59
+    nearfit.load(path).remove(61)
+    assert model.info()["examples"] == 61
     assert_true_to_its_examples(model, ())
 
 

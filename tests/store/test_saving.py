@@ -16,9 +16,7 @@ from tests.store.parts import answers, contents, one
 ROOMS = [0, 3_000, 30_000, 66_000, 100_000, 10_000_000]  # bytes
 
 
-def test_f25_a_saved_model_gives_the_same_answers_in_another_process(
-    tiny_encoder, tmp_path, others
-):
+def test_a_saved_model_gives_the_same_answers_in_another_process(tiny_encoder, tmp_path, others):
     model = nearfit.fit(*samples.weather(), encoder=tiny_encoder, epochs=1)
     before = answers(model)
     model.save(tmp_path / "model")
@@ -107,7 +105,7 @@ def test_on_a_full_disk_a_model_with_no_cache_still_answers(path, others):
     assert others.submit(parts.call_with_room, 0, path, "predict", parts.QUERIES).result() is None
 
 
-def test_f28_a_killed_change_is_wholly_there_or_wholly_absent():
+def test_a_killed_change_is_wholly_there_or_wholly_absent():
     command = [sys.executable, "-m", "benchmarks.kills", "--kills", "12"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -65,7 +65,7 @@ def test_what_another_adds_and_removes_during_a_refit_is_kept(path, elsewhere, m
         assert sorted(item.id for item in answer.evidence) == list(range(2, 62))
 
 
-def test_f28_a_load_during_saves_gives_the_whole_old_model_or_the_whole_new(
+def test_a_load_during_saves_gives_the_whole_old_model_or_the_whole_new(
     path, original, tmp_path, others
 ):
     other, target = nearfit.load(path), tmp_path / "target"

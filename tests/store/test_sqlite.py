@@ -48,7 +48,7 @@ def test_ctrl_c_ends_every_wait_for_the_database(path):
             (EXAMPLES, READING, add),
             (EXAMPLES, WRITING, add),
             (EXAMPLES, COMMITTING, "model.predict('wet')"),
-            (EXAMPLES, COMMITTING, "model._live._state.store.db.snapshot()"),
+            (EXAMPLES, COMMITTING, "model._handle.store().db.snapshot()"),
             (CACHE, COMMITTING, "nearfit.load(sys.argv[1]).predict('wet')"),
         ]:
             with holding(one(path, pattern), lock):

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 
 import nearfit
 from nearfit.model.memory.memory import Memory
-from nearfit.training.renewal import Renewing
+from nearfit.training import renewal
 from tests import samples
 
 FIRST, ASKED = samples.products(40, 0), samples.products(300, 2)
@@ -97,7 +97,7 @@ def test_an_erased_example_leaves_no_word_in_the_global_fit(encoder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "within", ["nearfit.training.trainer.Adam", "nearfit.store.folder.write_bases"]
+    "within", ["nearfit.training.trainer.Adam", "nearfit.store.examples.write_bases"]
 )
 def test_a_renewal_that_is_killed_loses_nothing(path, within):
     done = subprocess.run([sys.executable, "-c", KILLED, path, within])
@@ -126,7 +126,7 @@ def test_what_dev_examples_chose_outlasts_changes_and_renewals(path):
 
 
 def test_threads_that_pass_the_mark_together_renew_once(path, monkeypatch):
-    model, runs, run, added = nearfit.load(path), [], Renewing.run, threading.Semaphore(0)
+    model, runs, run, added = nearfit.load(path), [], renewal.refitted, threading.Semaphore(0)
 
     def counted(*arguments):
         runs.append(all(added.acquire(timeout=60) for _ in range(3)))
@@ -136,7 +136,7 @@ def test_threads_that_pass_the_mark_together_renew_once(path, monkeypatch):
         model.add(*samples.products(40, seed))
         added.release()
 
-    monkeypatch.setattr(Renewing, "run", counted)
+    monkeypatch.setattr(renewal, "refitted", counted)
     threads = [threading.Thread(target=add, args=(seed,)) for seed in range(10, 14)]
     for step in (threading.Thread.start, threading.Thread.join):
         for thread in threads:
@@ -151,7 +151,7 @@ def test_a_renewal_that_fails_says_so_and_waits_for_more_examples(path, monkeypa
         runs.append(1)
         raise MemoryError
 
-    monkeypatch.setattr(Renewing, "run", failing)
+    monkeypatch.setattr(renewal, "refitted", failing)
     for count, seed in ((40, 10), (1, 11), (1, 12)):
         nearfit.load(path).add(*samples.products(count, seed))
     assert (len(runs), caplog.text.count("out of memory). It is tried again after 32")) == (1, 1)

@@ -22,20 +22,20 @@ def _size(value: Input) -> int:
     return len(value.data if isinstance(value, Picture) else value)
 
 
-def lots(rows: Iterable[InputRow], most: float = ROWS_AT_ONCE) -> Iterator[list[InputRow]]:
-    lot, size = [], 0
+def batches(rows: Iterable[InputRow], most: float = ROWS_AT_ONCE) -> Iterator[list[InputRow]]:
+    batch, size = [], 0
     for row in rows:
-        lot.append(row)
+        batch.append(row)
         size += _size(row.input)
-        if len(lot) >= most or (size > BYTES_AT_ONCE and math.isfinite(most)):
-            yield lot
-            lot, size = [], 0
-    if lot:
-        yield lot
+        if len(batch) >= most or (size > BYTES_AT_ONCE and math.isfinite(most)):
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def lots_so_far(rows: Iterable[InputRow]) -> Iterator[list[InputRow]]:
-    """Do as `lots` does, but never hold a row back to wait for another."""
+def batches_so_far(rows: Iterable[InputRow]) -> Iterator[list[InputRow]]:
+    """Do as `batches` does, but never hold a row back to wait for another."""
     waiting: Queue[InputRow | BaseException | None] = Queue()
 
     def passed_on() -> Iterator[InputRow]:
@@ -45,8 +45,8 @@ def lots_so_far(rows: Iterable[InputRow]) -> Iterator[list[InputRow]]:
 
     def read() -> None:
         try:
-            for _ in lots(passed_on()):
-                waiting.join()  # At most one lot is read ahead.
+            for _ in batches(passed_on()):
+                waiting.join()  # At most one batch is read ahead.
             waiting.put(None)
         except BaseException as error:
             waiting.put(error)
@@ -57,8 +57,8 @@ def lots_so_far(rows: Iterable[InputRow]) -> Iterator[list[InputRow]]:
         taken += [waiting.get() for _ in range(waiting.qsize())]
         for _ in taken:
             waiting.task_done()
-        if lot := [row for row in taken if isinstance(row, InputRow)]:
-            yield lot
+        if batch := [row for row in taken if isinstance(row, InputRow)]:
+            yield batch
         if isinstance(taken[-1], BaseException):
             raise taken[-1]
         if taken[-1] is None:
@@ -72,7 +72,7 @@ def answered(
     alone = math.isfinite(budget) or plan.method == "paper"
     # `full` pools the neighbours of all its inputs, so it must have them at once.
     most = math.inf if plan.method == "full" else 1 if alone else ROWS_AT_ONCE
-    for lot in lots_so_far(rows) if piped and most == ROWS_AT_ONCE else lots(rows, most):
+    for batch in batches_so_far(rows) if piped and most == ROWS_AT_ONCE else batches(rows, most):
         handle.ready(plan.method)
-        own = replace(plan, deadline=time.monotonic() + budget * len(lot))
-        yield from zip(lot, handle.predict([row.input for row in lot], own), strict=True)
+        timed = replace(plan, deadline=time.monotonic() + budget * len(batch))
+        yield from zip(batch, handle.predict([row.input for row in batch], timed), strict=True)

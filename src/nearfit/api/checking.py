@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfit.api.handle import ModelHandle
 from nearfit.core import threads
 from nearfit.core.arrays import Floats, Ints, normalize, top
 from nearfit.core.predictions import Evidence, Suspect
@@ -32,6 +33,7 @@ UNITS_AT_ONCE = 512
 def _unbiased(snapshot: Snapshot) -> Knowledge:
     """Give the memory in a space that has not seen its labels. A wrong one would confirm itself."""
     known, features = snapshot.knowledge(), snapshot.base.features
+    known = replace(known, memory=known.units, filtered=False)  # A customer's stand alone.
     if len(known.units) >= ALL_BUT_UNSEEN * features.width:
         return known
     vectors = features.unwhitened(known.units.vectors)
@@ -52,15 +54,17 @@ def _from_the_others(
     stored, output = known.units, known.columns.output
     queries = stored.gather(units)
     if pool is None:
-        cosines, found = stored.nearest(queries, SEARCHED + len(units))
+        cosines, neighbours = stored.nearest(queries, SEARCHED + len(units))
     else:
-        cosines, found = top(queries @ stored.gather(pool).T, min(SEARCHED, len(pool)))
-        found = pool[found]
-    own = stored.serials(found) == stored.serials(units)[:, None]
-    order = own.argsort(1, kind="stable")  # The last of the others takes the places of its own.
-    places = np.minimum(np.arange(own.shape[1] - 1), (~own).sum(1, keepdims=True) - 1)
+        cosines, neighbours = top(queries @ stored.gather(pool).T, min(SEARCHED, len(pool)))
+        neighbours = pool[neighbours]
+    is_itself = stored.serials(neighbours) == stored.serials(units)[:, None]
+    order = is_itself.argsort(
+        1, kind="stable"
+    )  # The last of the others takes the places of its own.
+    places = np.minimum(np.arange(is_itself.shape[1] - 1), (~is_itself).sum(1, keepdims=True) - 1)
     order = np.take_along_axis(order, places, 1)
-    nearest = np.take_along_axis(cosines, order, 1), np.take_along_axis(found, order, 1)
+    nearest = np.take_along_axis(cosines, order, 1), np.take_along_axis(neighbours, order, 1)
     names = None if known.names is None else (known.names, queries @ known.names.T)
     near, local = local_fit(stored, known.columns, nearest, names)
     if not output.per_label:
@@ -88,8 +92,8 @@ def _doubts(known: Knowledge) -> tuple[Ints, Floats]:
         for start in range(0, len(group), UNITS_AT_ONCE)
     )
     with progress("Checking", len(units), "words" if output.by_word else "examples") as bar:
-        while lot := list(islice(coming, 16 * threads.count())):
-            bar.update(sum(threads.in_parallel(check, lot)))
+        while batch := list(islice(coming, 16 * threads.count())):
+            bar.update(sum(threads.in_parallel(check, batch)))
     serials, firsts = np.unique(stored.serials(units), return_index=True)
     return serials, np.maximum.reduceat(output.suspicions(gaps[units]), firsts)
 
@@ -101,7 +105,7 @@ def _agree(first: Any, second: Any) -> bool:
 
 def _contradictions(snapshot: Snapshot) -> Iterator[Suspect]:
     examples, view = list(snapshot.store.repeated().values()), snapshot.view
-    for number, newest in snapshot.store.identical([e.input for e in examples], view.clock).items():
+    for number, newest in snapshot.store.identical_to(examples).items():
         old = examples[number]
         if not (_agree(newest.target, old.target) or snapshot.store.history.is_confirmed(old.id)):
             answer = snapshot.base.output.certain(
@@ -113,17 +117,30 @@ def _contradictions(snapshot: Snapshot) -> Iterator[Suspect]:
             yield Suspect(old, answer, 1.0, "contradiction")
 
 
-def suspects(snapshot: Snapshot, limit: int | None) -> list[Suspect]:
+def suspects(handle: ModelHandle, limit: int | None) -> list[Suspect]:
+    """Each customer's examples are compared only with each other."""
+    if not handle.schema.tenant_column or handle.tenant is not None:
+        return _suspects(handle.snapshot(), limit)
+    parts = (handle.for_tenant(tenant).snapshot() for tenant in handle.store().tenants())
+    every = [suspect for snapshot in parts for suspect in _suspects(snapshot, limit)]
+    return sorted(every, key=lambda s: (not teacher_of(s.example), -s.doubt))[:limit]
+
+
+def _suspects(snapshot: Snapshot, limit: int | None) -> list[Suspect]:
     """The model-labelled examples come first. Among each sort, contradictions do."""
     taught, contradictions = snapshot.store.teachers.labelled(), list(_contradictions(snapshot))
-    found = (
+    parts = (
         chain(
-            (own for own in contradictions if bool(teacher_of(own.example)) == of_teachers),
+            (
+                suspect
+                for suspect in contradictions
+                if bool(teacher_of(suspect.example)) == of_teachers
+            ),
             _outvoted(snapshot, taught, of_teachers),
         )
         for of_teachers in (True, False)
     )
-    return list(islice(chain.from_iterable(found), limit))
+    return list(islice(chain.from_iterable(parts), limit))
 
 
 def _outvoted(snapshot: Snapshot, taught: Container[int], of_teachers: bool) -> Iterator[Suspect]:

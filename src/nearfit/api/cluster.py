@@ -26,7 +26,7 @@ from nearfit.store.scratch import Scratch
 
 LOCAL = "local"
 PART_BYTES = 32_000_000  # of a file of the model, so that it passes through a small object store
-LOTS_PER_WORKER, ROUND_BYTES = 32, 500_000_000  # The caller holds one round of inputs at a time.
+BATCHES_PER_WORKER, ROUND_BYTES = 32, 500_000_000  # The caller holds one round of inputs at a time.
 WORKER_BYTES = 700_000_000  # of memory, before the model is loaded
 
 
@@ -37,6 +37,7 @@ class ModelFiles:
     name: str
     parts: list[tuple[str, Any]]  # a file's path in the folder, and a reference to its next bytes
     size: int
+    tenant: str | None  # whose inputs they answer
 
 
 class Unpacked(ModelHandle):
@@ -55,28 +56,29 @@ class Unpacked(ModelHandle):
                 with file.open("ab") as stream:
                     stream.write(ray.get(part))
             super().__init__(Folder(Path(path), durable=False))
-            self._fixed = super().snapshot()
+            self.tenant = files.tenant
+            self._fixed = super().shared_snapshot()
 
     @property
     def schema(self) -> Schema:
         return self._fixed.store.schema
 
-    def snapshot(self, *_: Any, **__: Any) -> Snapshot:
+    def shared_snapshot(self) -> Snapshot:
         return self._fixed
 
 
-_unpacked: dict[str, Unpacked] = {}  # Ray keeps a worker's process from one lot to the next.
+_unpacked: dict[str, Unpacked] = {}  # Ray keeps a worker's process from one batch to the next.
 
 
-def _answer_lot(
-    lot: dict[str, Any], files: ModelFiles, plan: Plan, budget: float
+def _answer_batch(
+    batch: dict[str, Any], files: ModelFiles, plan: Plan, budget: float
 ) -> dict[str, Any]:
     if files.name not in _unpacked:
         _unpacked.clear()
         _unpacked[files.name] = Unpacked(files)
-    rows = (InputRow(value, {}) for value in pickle.loads(lot["inputs"]))
+    rows = (InputRow(value, {}) for value in pickle.loads(batch["inputs"]))
     answers = [answer for _, answer in bulk.answered(_unpacked[files.name], rows, plan, budget)]
-    return {"number": lot["number"], "answers": pickle.dumps(answers)}
+    return {"number": batch["number"], "answers": pickle.dumps(answers)}
 
 
 def _model_files(ray: Any, handle: ModelHandle, plan: Plan) -> ModelFiles:
@@ -84,14 +86,16 @@ def _model_files(ray: Any, handle: ModelHandle, plan: Plan) -> ModelFiles:
         path = Path(scratch, "model")
         handle.folder.copy_to(path, overwrite=False)
         # This checks the plan, and completes the cache, which every worker would otherwise do.
-        ModelHandle(Folder(path, durable=False)).predict([], plan)
+        ModelHandle(Folder(path, durable=False)).for_tenant(handle.tenant).predict([], plan)
         files, parts = [file for file in path.rglob("*") if file.is_file()], []
         for file in files:
             with file.open("rb") as stream:
                 for _ in range(0, max(1, file.stat().st_size), PART_BYTES):
                     content = stream.read(PART_BYTES)
                     parts.append((file.relative_to(path).as_posix(), ray.put(content)))
-        return ModelFiles(secrets.token_hex(8), parts, sum(file.stat().st_size for file in files))
+        return ModelFiles(
+            secrets.token_hex(8), parts, sum(file.stat().st_size for file in files), handle.tenant
+        )
 
 
 @contextmanager
@@ -108,11 +112,11 @@ def _start(ray: Any, address: str) -> None:
     # Even with no dashboard and no usage statistics, the process that serves them asks the
     # clouds' metadata services where it runs. Ray has no option to leave it out.
     node = ray._private.node.Node
-    usual, node.start_api_server = node.start_api_server, lambda *_, **__: None
+    original, node.start_api_server = node.start_api_server, lambda *_, **__: None
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     finally:
-        node.start_api_server = usual
+        node.start_api_server = original
 
 
 @contextmanager
@@ -151,7 +155,7 @@ def _needs(ray: Any, files: ModelFiles) -> tuple[int, dict[str, Any]]:
     # A request that no node can meet would wait for ever.
     room = max((node.get("memory", 0) for node in nodes), default=0)
     needs = {"memory": int(min(room, WORKER_BYTES + files.size))}
-    if kind == "GPU":  # Ray would end such a worker after each lot.
+    if kind == "GPU":  # Ray would end such a worker after each batch.
         needs |= {"num_gpus": 1, "max_calls": 0}
     return max(1, int(sum(node[kind] for node in nodes))), needs
 
@@ -159,11 +163,11 @@ def _needs(ray: Any, files: ModelFiles) -> tuple[int, dict[str, Any]]:
 def _round(
     first: list[InputRow], rest: Iterator[list[InputRow]], most: int
 ) -> tuple[dict[int, list[InputRow]], list[dict[str, Any]]]:
-    """Give the next lots by number, and their inputs to send. The user's columns stay here."""
+    """Give the next batches by number, and their inputs to send. The user's columns stay here."""
     waiting, sent, size = {}, [], 0
-    for number, lot in enumerate(chain([first], rest)):
-        inputs = pickle.dumps([row.input for row in lot])
-        waiting[number], size = lot, size + len(inputs)
+    for number, batch in enumerate(chain([first], rest)):
+        inputs = pickle.dumps([row.input for row in batch])
+        waiting[number], size = batch, size + len(inputs)
         sent.append({"number": number, "inputs": inputs})
         if len(sent) >= most or size > ROUND_BYTES:
             break
@@ -187,27 +191,27 @@ def answered(
         raise InputError(
             "The method full tunes once for all inputs, so it cannot be spread. Leave out --ray."
         )
-    lots = bulk.lots(rows, 1 if plan.method == "paper" else bulk.ROWS_AT_ONCE)
-    if (first := next(lots, None)) is None:  # A mistake in the file is told before Ray starts.
+    batches = bulk.batches(rows, 1 if plan.method == "paper" else bulk.ROWS_AT_ONCE)
+    if (first := next(batches, None)) is None:  # A mistake in the file is told before Ray starts.
         return
     with _connected(address) as ray, progress("Predicting", 0, "inputs") as bar:
         files = _model_files(ray, handle, plan)
-        work = partial(_answer_lot, files=files, plan=plan, budget=budget)
+        work = partial(_answer_batch, files=files, plan=plan, budget=budget)
         # Ray Data reads no stream from the caller, so each round is a data set of its own.
         while first:
             workers, needs = _needs(ray, files)
-            waiting, sent = _round(first, lots, LOTS_PER_WORKER * workers)
+            waiting, sent = _round(first, batches, BATCHES_PER_WORKER * workers)
             results = ray.data.from_items(sent, override_num_blocks=len(sent)).map(work, **needs)
             try:
-                for lot, answers in zip(waiting.values(), _in_order(_rows(results)), strict=True):
-                    yield from zip(lot, answers, strict=True)
-                    bar.update(len(lot))
+                for batch, answers in zip(waiting.values(), _in_order(_rows(results)), strict=True):
+                    yield from zip(batch, answers, strict=True)
+                    bar.update(len(batch))
             except ray.exceptions.RayError as error:
                 raise NearfitError(
                     f"A Ray worker failed: {str(error).strip().splitlines()[-1]}\n"
                     "Every node needs this version of nearfit, and memory for the model."
                 ) from error
-            first = next(lots, None)
+            first = next(batches, None)
 
 
 def _rows(results: Any) -> Iterator[dict[str, Any]]:

@@ -15,10 +15,9 @@ from nearfit.core.errors import InputError, check_count
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, Partial, Task, labels_of
+from nearfit.core.records import Example, Partial, Target, Task, labels_of
 from nearfit.formats.readers.table import listing
 from nearfit.model.predict import are_sure
-from nearfit.model.snapshot import Snapshot
 
 log = logging.getLogger("nearfit")
 
@@ -48,80 +47,84 @@ def sample(examples: Sequence[T], limit: int | None) -> list[T]:
 
 
 def run(handle: ModelHandle, examples: Sequence[Example], plan: Plan) -> Run:
-    inputs, answers = [example.input for example in examples], []
+    answers = []
     # The first call also loads the model and prepares the memory, which is not timed.
-    handle.predict(inputs[:1], replace(plan, k=1))
+    handle.predict_for(examples[:1], replace(plan, k=1))
     began, step = time.perf_counter(), AT_ONCE.get(plan.method, 256)
-    with progress(plan.method, len(inputs), "inputs") as bar:
-        for start in range(0, len(inputs), step):
-            answers += handle.predict(inputs[start : start + step], plan)
-            bar.update(len(inputs[start : start + step]))
+    with progress(plan.method, len(examples), "inputs") as bar:
+        for start in range(0, len(examples), step):
+            answers += handle.predict_for(batch := examples[start : start + step], plan)
+            bar.update(len(batch))
     seconds = time.perf_counter() - began
     # Gains are measured against the base, which `fast` leaves out where it can.
     skipped = [n for n, answer in enumerate(answers) if answer.base and answer.base.no_answer]
-    for number, base in zip(
-        skipped, handle.predict([inputs[n] for n in skipped], Plan("base")), strict=True
-    ):
+    bases = handle.predict_for([examples[number] for number in skipped], Plan("base"))
+    for number, base in zip(skipped, bases, strict=True):
         answers[number] = replace(answers[number], base=base)
     return Run(answers, seconds)
 
 
-def where_marked(gold: Any, found: Any) -> Any:
+def where_marked(gold: Target, given: Any) -> Any:
     """Leave out the entities that a partly marked text says nothing about."""
     if not isinstance(gold, Partial):
-        return found
-    return tuple(s for s in found if any(s.start < g.end and g.start < s.end for g in gold))
+        return given
+    return tuple(s for s in given if any(s.start < g.end and g.start < s.end for g in gold))
 
 
-def _is_right(gold: Any, found: Any) -> bool:
-    return (tuple(gold) if isinstance(gold, Partial) else gold) == where_marked(gold, found)
+def _is_right(gold: Any, given: Any) -> bool:
+    return (tuple(gold) if isinstance(gold, Partial) else gold) == where_marked(gold, given)
 
 
 def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
     gold = [example.target for example in examples]
     metric, methods = metrics.metric_name(task, gold), {}
-    for name, own in runs.items():
-        found = [*map(where_marked, gold, own.targets)]
+    for name, result in runs.items():
+        given = [*map(where_marked, gold, result.targets)]
         row = {
-            "score": metrics.score(metric, gold, found),
-            "ms_per_input": 1000 * own.seconds / len(gold),
+            "score": metrics.score(metric, gold, given),
+            "ms_per_input": 1000 * result.seconds / len(gold),
         }
         if name != "base":
-            bases = [*map(where_marked, gold, ((a.base or a).target for a in own.answers))]
-            gain, interval = metrics.gain(metric, gold, bases, found)
-            row |= metrics.changes(metric, gold, bases, found) | {"gain": gain}
+            bases = [*map(where_marked, gold, ((a.base or a).target for a in result.answers))]
+            gain, interval = metrics.gain(metric, gold, bases, given)
+            row |= metrics.changes(metric, gold, bases, given) | {"gain": gain}
             row["interval"] = interval  # type: ignore[assignment]
         if task != "score":
-            right = [*map(_is_right, gold, found)]
-            scores = [answer.score or 0.0 for answer in own.answers]
+            right = [*map(_is_right, gold, given)]
+            scores = [answer.score or 0.0 for answer in result.answers]
             row["calibration_error"] = metrics.calibration_error(scores, right)
-        methods[name] = row | metrics.details(task, gold, found)
+        methods[name] = row | metrics.details(task, gold, given)
     rule = {"rule": metrics.SPAN_RULE} if task == "entities" else {}
     return {"metric": metric, **rule, "inputs": len(gold), "methods": methods}
 
 
 def coverage(
-    snapshot: Snapshot, gold: Sequence[Any], answers: Sequence[Prediction]
+    handle: ModelHandle, examples: Sequence[Example], answers: Sequence[Prediction]
 ) -> list[dict[str, float | None]]:
     """For some values of `max_error`: the share that is answered, and the error among those."""
-    wrong = ~np.array([*map(_is_right, gold, (answer.target for answer in answers))])
-    given = {error: wrong[are_sure(snapshot, answers, error)] for error in MAX_ERRORS}
+    wrong = ~np.array(
+        [_is_right(e.target, a.target) for e, a in zip(examples, answers, strict=True)]
+    )
+    sure = np.zeros((len(MAX_ERRORS), len(examples)), bool)
+    for theirs, numbers in handle.by_tenant(examples):
+        snapshot, part = theirs.snapshot(), [answers[number] for number in numbers]
+        sure[:, numbers] = [are_sure(snapshot, part, error) for error in MAX_ERRORS]
     return [
         {
             "max_error": error,
-            "answered": len(own) / len(gold),
-            "error": float(own.mean()) if len(own) else None,
+            "answered": float(given.mean()),
+            "error": float(wrong[given].mean()) if given.any() else None,
         }
-        for error, own in given.items()
+        for error, given in zip(MAX_ERRORS, sure, strict=True)
     ]
 
 
 def warn_of_oddities(handle: ModelHandle, examples: Sequence[Example]) -> int:
     """Give the number of test inputs that are in the memory too."""
     store = handle.store()
-    with store.db.reading():
-        known, clock = store.labels.read().ids, store.clock
-        stored = len(store.identical([example.input for example in examples], clock))
+    with store.reading():
+        known = store.labels.read().ids
+        stored = len(store.identical_to(examples))
     if unknown := {name for e in examples for name in labels_of(e.target)} - set(known):
         log.warning("The model lacks labels of the test set: %s.", listing(sorted(unknown)))
     if stored:
@@ -133,13 +136,13 @@ def evaluate(
     handle: ModelHandle, examples: Sequence[Example], methods: Sequence[str], k: int | None
 ) -> Evaluation:
     if not methods:
-        raise InputError(f"No method is named. The usual ones are {', '.join(DEFAULT_METHODS)}.")
+        raise InputError(f"No method is named. The default ones are {', '.join(DEFAULT_METHODS)}.")
     plans = [Plan(method, k, evidence=0) for method in dict.fromkeys(methods)]
     warn_of_oddities(handle, examples)
     task, runs = handle.schema.task, {plan.method: run(handle, examples, plan) for plan in plans}
-    found, gold = summary(task, examples, runs), [example.target for example in examples]
-    answers = {method: own.answers for method, own in runs.items()}
+    figures, gold = summary(task, examples, runs), [example.target for example in examples]
+    answers = {method: result.answers for method, result in runs.items()}
     for method in runs.keys() - {"vote"} if task != "score" else ():
-        curve = coverage(handle.snapshot(), gold, answers[method])
-        found["methods"][method]["coverage"] = curve
-    return Evaluation(found, task, [example.input for example in examples], gold, answers)
+        curve = coverage(handle, examples, answers[method])
+        figures["methods"][method]["coverage"] = curve
+    return Evaluation(figures, task, [example.input for example in examples], gold, answers)

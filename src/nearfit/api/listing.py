@@ -16,23 +16,23 @@ def examples_json(store: Store, steps: Sequence[Step]) -> list[dict[str, Any]]:
     def shown(example: Example | None) -> dict[str, Any] | None:
         return example_json(store.schema.task, example) if example else None
 
-    found: list[dict[str, Any]] = []
+    listed: list[dict[str, Any]] = []
     for step in (step for step in steps if step.subject > 0):
         if store.history.is_erased(step.subject):
-            found.append({"id": step.subject, "erased": True})
+            listed.append({"id": step.subject, "erased": True})
             continue
         later = store.history.next_step(step)
         after = later.before and later.before.example if later else store.find(step.subject)
         before = step.before and step.before.example
-        found.append({"id": step.subject, "before": shown(before), "after": shown(after)})
-    return found
+        listed.append({"id": step.subject, "before": shown(before), "after": shown(after)})
+    return listed
 
 
 def change_json(store: Store, change: Change, steps: Sequence[Step]) -> dict[str, Any]:
-    found = {"change": change.number, "at": change.at, "by": change.by, "kind": change.kind}
-    found |= {name: change.details[name] for name in _SHOWN if name in change.details}
-    found |= {MODEL_LABELLED: True} if change.kind == "teacher" else {}
-    return found | {"undone_by": change.undone_by, "examples": examples_json(store, steps)}
+    fields = {"change": change.number, "at": change.at, "by": change.by, "kind": change.kind}
+    fields |= {name: change.details[name] for name in _SHOWN if name in change.details}
+    fields |= {MODEL_LABELLED: True} if change.kind == "teacher" else {}
+    return fields | {"undone_by": change.undone_by, "examples": examples_json(store, steps)}
 
 
 def changes(
@@ -52,13 +52,16 @@ def changes(
     if sum(value is not None for value in (example, key, change)) > 1:
         raise InputError("Give an id, a key or a change; not several.")
     history = store.history
-    with store.db.reading():
+    with store.reading():
         if change:
-            return [change_json(store, history.change(int(change)), history.steps(int(change)))]
+            for logged in history.before(int(change) + 1, 1):
+                if logged.number == change:
+                    return [change_json(store, logged, history.steps(logged.number))]
+            raise Unknown(f"There is no change {change}. `nearfit log` lists them.")
         number = store.ids_of([str(key)])[0] if key is not None else example and int(example)
         if number and not (store.find(number) or history.latest(number)[0]):
             raise Unknown(f"No example has had the id {number}.")
         return [
-            change_json(store, own, history.steps(own.number, EXAMPLES_SHOWN, number))
-            for own in history.before(before and int(before), int(limit), number)
+            change_json(store, logged, history.steps(logged.number, EXAMPLES_SHOWN, number))
+            for logged in history.before(before and int(before), int(limit), number)
         ]

@@ -13,8 +13,10 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack, overload
 
-from nearfit.api import changes, evaluation, listing, preview
+from nearfit.api import bases, changes, evaluation, listing, preview, renewing, reverting
+from nearfit.api import labels as labelling
 from nearfit.api.checking import suspects
+from nearfit.api.description import describe
 from nearfit.api.handle import ModelHandle
 from nearfit.api.keywords import Reading, with_keywords
 from nearfit.api.picking import picks
@@ -22,22 +24,25 @@ from nearfit.api.results import Added, Evaluation, Picks, Predictions, index_of
 from nearfit.api.teaching.answering import teaching
 from nearfit.api.teaching.function import Ask
 from nearfit.api.teaching.ledger import summaries
+from nearfit.api.transactions import Reply
 from nearfit.core.errors import InputError, check_count
 from nearfit.core.limits import DEFAULT_PICKS
 from nearfit.core.plan import Plan, deadline_for, scope
 from nearfit.core.predictions import Suspect
 from nearfit.core.records import Example, Input, Schema, example_json, labels_of
 from nearfit.encoders.function import Embed
-from nearfit.formats.readers import ReadOptions, as_inputs, read_examples, read_inputs
+from nearfit.formats.readers import ReadOptions, as_inputs, read_dataset, read_examples, read_inputs
 from nearfit.formats.readers.plausibility import whole_numbers_alike
 from nearfit.formats.writers import write_examples
-from nearfit.model.base import FUNCTION, no_function
+from nearfit.model.base import FUNCTION, has_names, no_function
+from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
 
 log = logging.getLogger("nearfit")
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Where: TypeAlias = Mapping[str, Any] | None
 
 
 @with_keywords
@@ -66,18 +71,18 @@ def fit(
     options = ReadOptions(**reading)
     named = dict(names) if isinstance(names, Mapping) else dict.fromkeys(_several(names))
     if data is not None:
-        schema, examples = read_examples(data, labels, options)
+        schema, examples, exported = read_dataset(data, labels, options)
+        named = {**exported, **named}
         examples = whole_numbers_alike(examples, named)
     elif named and labels is None:
-        time = None if options.time is None else str(options.time)
-        schema, examples = Schema("text", options.task or "class", time_column=time), []
+        time, tenant = (None if c is None else str(c) for c in (options.time, options.tenant))
+        schema = Schema("text", options.task or "class", time_column=time, tenant_column=tenant)
+        examples = []
     else:
         raise InputError("There is nothing to fit. Give examples, or the names of labels.")
-    held = _dev(dev, replace(options, time=None), schema)
-    from nearfit.api import training
-
-    how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
-    return Model(training.fit(schema, examples, named, how))
+    held = _dev(dev, replace(options, time=None, tenant=None), schema)
+    how = bases.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
+    return Model(bases.fit(schema, examples, named, how))
 
 
 def load(path: PathLike, *, encoder: Embed | None = None) -> "Model":
@@ -92,7 +97,7 @@ def load(path: PathLike, *, encoder: Embed | None = None) -> "Model":
     if encoder is not None:
         if name != FUNCTION:
             raise InputError(f"This model holds its own encoder, {name}. Leave out `encoder`.")
-        handle.snapshot()  # A wrong function is told at once.
+        handle.shared_snapshot()  # A wrong function is told at once.
     return Model(handle)
 
 
@@ -136,14 +141,25 @@ def _for_a_test(reading: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in reading.items() if name not in ("id", "meta", "time")}
 
 
-def _warned(reply: changes.Reply) -> changes.Reply:
+def _warned(reply: Reply) -> Reply:
     for warning in reply.get("warnings", ()):
         log.warning("%s", warning)
     return reply
 
 
+def export(store: Store, path: PathLike) -> None:
+    """A label that only the base knows is written as if it had been added by name."""
+    named, counts = store.labels.read().descriptions, store.labels.counts()
+    unused = {name for name, count in counts.items() if not count and has_names(store.schema)}
+    names = {name: named.get(name, "") for name in counts if name in named or name in unused}
+    write_examples(path, store.schema, store.in_order(), names)
+
+
 class Model:
-    """A base model and its memory of examples. `fit` and `load` make one. Threads may share it."""
+    """A base model and its memory of examples. `fit` and `load` make one. Threads may share it.
+
+    In a model with customers, `where={COLUMN: VALUE}` keeps a call to one customer's examples.
+    """
 
     def __init__(self, handle: ModelHandle) -> None:
         self._handle = handle
@@ -155,11 +171,15 @@ class Model:
     def __reduce__(self) -> Any:
         raise TypeError("A model is not pickled or copied. Use its `save`, and `nearfit.load`.")
 
-    def _examples(self, data: Any, labels: Any, reading: Mapping[str, Any]) -> list[Example]:
+    def _examples(
+        self, data: Any, labels: Any, reading: Mapping[str, Any]
+    ) -> tuple[list[Example], Mapping[str, str]]:
         store = self._handle.store()
-        examples = read_examples(data, labels, ReadOptions(**reading), store.schema)[1]
+        _, examples, names = read_dataset(data, labels, ReadOptions(**reading), store.schema)
         numbers = any(n[-1:].isdigit() for e in examples for n in labels_of(e.target))
-        return whole_numbers_alike(examples, store.labels.read().ids) if numbers else examples
+        return whole_numbers_alike(
+            examples, store.labels.read().ids
+        ) if numbers else examples, names
 
     @with_keywords
     def predict(
@@ -172,7 +192,7 @@ class Model:
         evidence: int = 5,
         max_error: float | None = None,
         idf: bool = False,
-        where: Mapping[str, Any] | None = None,
+        where: Where = None,
         labels: str | Iterable[str] | None = None,
         teacher: Ask | str | None = None,
         teacher_model: str | None = None,
@@ -195,15 +215,23 @@ class Model:
         plan = Plan(
             method, k, deadline_for(budget), evidence, max_error, idf, **scope(where, labels)
         )
+        handle, plan = self._handle.resolve(plan)
         values = _inputs(inputs, schema, reading)
-        taught = teaching(self._handle, teacher, plan, teacher_model, max_calls, teacher_timeout)
-        found = taught.predict(values, evidence) if taught else self._handle.predict(values, plan)
-        answers = (a.having(input=value) for a, value in zip(found, values, strict=True))
+        taught = teaching(handle, teacher, plan, teacher_model, max_calls, teacher_timeout)
+        answered = taught.predict(values, evidence) if taught else handle.predict(values, plan)
+        answers = (a.having(input=value) for a, value in zip(answered, values, strict=True))
         index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught))
         return Predictions(answers, schema.task, index, extra)
 
     @with_keywords
-    def next(self, pool: Any, limit: int = DEFAULT_PICKS, **reading: Unpack[Reading]) -> Picks:
+    def next(
+        self,
+        pool: Any,
+        limit: int = DEFAULT_PICKS,
+        *,
+        where: Where = None,
+        **reading: Unpack[Reading],
+    ) -> Picks:
         """Pick the inputs that are most worth labelling: unsure ones, and unfamiliar groups."""
         check_count("limit", limit)
         schema = self._handle.schema
@@ -212,7 +240,8 @@ class Model:
         else:
             values = _inputs(pool, schema, reading)
         return Picks(
-            picks(self._handle.snapshot(), values, limit), index_of(pool, rows=len(values))
+            picks(self._handle.for_where(where).snapshot(), values, limit),
+            index_of(pool, rows=len(values)),
         )
 
     @overload
@@ -223,6 +252,7 @@ class Model:
         *,
         dry_run: Literal[True],
         by: str | None = None,
+        where: Where = None,
         test: Any = None,
         **reading: Unpack[Reading],
     ) -> dict[str, Any]: ...
@@ -234,6 +264,7 @@ class Model:
         labels: Any = None,
         *,
         by: str | None = None,
+        where: Where = None,
         dry_run: Literal[False] = False,
         **reading: Unpack[Reading],
     ) -> Added: ...
@@ -245,6 +276,7 @@ class Model:
         labels: Any = None,
         *,
         by: str | None = None,
+        where: Where = None,
         dry_run: bool = False,
         test: Any = None,
         **reading: Unpack[Reading],
@@ -256,14 +288,16 @@ class Model:
         """
         if test is not None and not dry_run:
             raise InputError("--test belongs to --dry-run. Give both, or neither.")
-        author, examples = Author.local(by), self._examples(data, labels, reading)
+        author, (examples, names) = Author.local(by), self._examples(data, labels, reading)
         if dry_run:
             held = whole_numbers_alike(
                 _dev(test, ReadOptions(**_for_a_test(reading)), self._handle.schema),
                 self.info()["labels"],
             )
-            return preview.dry_run(self._handle, examples, held)
-        reply = _warned(changes.add(self._handle, examples, author))
+            return preview.dry_run(self._handle.for_where(where), examples, held)
+        if names and not where:  # A label that comes by name is every customer's.
+            labelling.add_names(self._handle, names, author)
+        reply = _warned(changes.add(self._handle.for_where(where), examples, author))
         return Added(reply["ids"], reply)
 
     def remove(
@@ -271,9 +305,14 @@ class Model:
         ids: int | Iterable[int] = (),
         *,
         keys: str | Iterable[str] = (),
+        text: str | Iterable[str] = (),
         by: str | None = None,
-    ) -> None:
-        """Erase examples for good, from the log too: by their ids, or by your own as `keys`."""
+        where: Where = None,
+    ) -> dict[str, Any]:
+        """Erase examples, from the log too: by their ids, by your own as `keys`, or by their text.
+
+        It gives the ids that were `erased`, and those that the same input is `still_held_by`.
+        """
         numbers = _several(ids)
         for number in numbers:
             if not isinstance(number, Integral) or isinstance(number, bool):
@@ -281,7 +320,13 @@ class Model:
                     f"The id {number!r} is no whole number. Give your own ids as keys."
                 )
         named = [str(key) for key in _several(keys)]
-        changes.remove(self._handle, [*map(int, numbers)], named, Author.local(by))
+        texts = [labelling.checked_text(one, "The text") for one in _several(text)]
+        author = Author.local(by)
+        return _warned(
+            reverting.remove(
+                self._handle.for_where(where), [*map(int, numbers)], named, author, texts
+            )
+        )
 
     def log(
         self,
@@ -291,12 +336,13 @@ class Model:
         change: int | None = None,
         before: int | None = None,
         limit: int = listing.DEFAULT_LIMIT,
+        where: Where = None,
     ) -> list[dict[str, Any]]:
         """List the changes below the number `before`, newest first, each with its first examples.
 
         `id` or `key` gives one example's history. `change` gives one change, with all its examples.
         """
-        store = self._handle.store()
+        store = self._handle.for_where(where).store()
         return listing.changes(store, id, key=key, change=change, before=before, limit=limit)
 
     def undo(
@@ -305,8 +351,9 @@ class Model:
         *,
         model_labelled: bool | str = False,
         by: str | None = None,
+        where: Where = None,
     ) -> dict[str, Any]:
-        """Take back a change, by default the last. That is a change too, and can be undone.
+        """Take back a change, by default the last that stands. To redo it, name its undo.
 
         `model_labelled` takes back all the examples of the teacher that it names, or of any.
         """
@@ -318,28 +365,32 @@ class Model:
                     "--model-labelled takes a teacher's name or nothing, and no change."
                 )
             name = None if model_labelled is True else model_labelled
-            return _warned(changes.withdraw(self._handle, name, Author.local(by)))
+            return _warned(
+                reverting.withdraw(self._handle.for_where(where), name, Author.local(by))
+            )
         if change is not None:
             check_count("change", change)
-        return _warned(changes.undo(self._handle, change and int(change), Author.local(by)))
+        return _warned(
+            reverting.undo(self._handle.for_where(where), change and int(change), Author.local(by))
+        )
 
     def add_label(
         self, name: str, description: str | None = None, *, by: str | None = None
     ) -> None:
         """Add a label that has no example yet, or change a label's description."""
-        reply = changes.add_label(self._handle, name, description, Author.local(by))
+        reply = labelling.add_label(self._handle, name, description, Author.local(by))
         if any(reply.get("new_labels", {}).values()):
             _warned(reply)
 
     def rename_label(self, name: str, new: str, *, by: str | None = None) -> None:
-        changes.relabel(self._handle, "rename", name, new, Author.local(by))
+        labelling.relabel(self._handle, "rename", name, new, Author.local(by))
 
     def merge_label(self, name: str, into: str, *, by: str | None = None) -> None:
-        changes.relabel(self._handle, "merge", name, into, Author.local(by))
+        labelling.relabel(self._handle, "merge", name, into, Author.local(by))
 
     def remove_label(self, name: str, *, by: str | None = None) -> None:
         """Remove a label. The examples of a class go with it, and stay in the log."""
-        changes.relabel(self._handle, "remove", name, None, Author.local(by))
+        labelling.relabel(self._handle, "remove", name, None, Author.local(by))
 
     @with_keywords
     def refit(
@@ -357,26 +408,33 @@ class Model:
         by: str | None = None,
         **reading: Unpack[Reading],
     ) -> None:
-        """Train a new base on the memory. With `backup`, `roll_back` can bring back the old one."""
-        from nearfit.api import training
+        """Train a new base on the memory. With `backup`, `roll_back` can bring back the old one.
 
+        `tenant` is the key in the examples' metadata that names their customer. From then on, the
+        model keeps its customers apart.
+        """
+        tenant, split = reading.pop("tenant", None), self._handle.schema.tenant_column
+        if split and tenant not in (None, split):
+            raise InputError(f"This model's customers are named by {split!r}. Leave out --tenant.")
         held = _dev(dev, ReadOptions(**reading), self._handle.schema)
-        how = training.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
-        training.refit(self._handle, replace(how, by=Author.local(by)), backup)
+        how = bases.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
+        how = replace(how, by=Author.local(by))
+        if tenant is not None and not split:
+            self._handle.folder.split_by_tenant(str(tenant))
+        bases.refit(self._handle, how, backup)
+        renewing.keep_up(self._handle)
 
     def roll_back(self, *, by: str | None = None) -> None:
         """Swap the base for the one before the last refit. The memory stays as it is."""
-        changes.roll_back(self._handle, Author.local(by))
+        _warned(reverting.roll_back(self._handle, Author.local(by)))
 
     @with_keywords
     def tune(
         self, dev: Any = None, *, seed: int = 0, by: str | None = None, **reading: Unpack[Reading]
     ) -> dict[str, Any]:
         """Renew now, with weights from held-out examples or from `dev`. Gives the settings."""
-        from nearfit.api import training
-
         held = _dev(dev, ReadOptions(**reading), self._handle.schema)
-        training.tune(self._handle, held, seed, Author.local(by))
+        renewing.tune(self._handle, held, seed, Author.local(by))
         return self.info()["settings"]
 
     @with_keywords
@@ -388,21 +446,24 @@ class Model:
         methods: Sequence[str] = evaluation.DEFAULT_METHODS,
         limit: int | None = None,
         k: int | None = None,
+        where: Where = None,
         **reading: Unpack[Reading],
     ) -> Evaluation:
         """Score methods on labelled examples, or on a seeded sample of `limit` of them."""
-        examples = self._examples(data, labels, reading)
+        examples, _ = self._examples(data, labels, reading)
         index = index_of(data, labels, rows=len(examples))
         rows = evaluation.sample(range(len(examples)), limit)
-        found = evaluation.evaluate(self._handle, [examples[n] for n in rows], _several(methods), k)
-        found.index = index[rows] if index is not None else rows
-        return found
+        result = evaluation.evaluate(
+            self._handle.for_where(where), [examples[n] for n in rows], _several(methods), k
+        )
+        result.index = index[rows] if index is not None else rows
+        return result
 
-    def check(self, limit: int | None = None) -> list[Suspect]:
+    def check(self, limit: int | None = None, *, where: Where = None) -> list[Suspect]:
         """List the stored examples whose labels are probably wrong, the most doubtful first."""
         if limit is not None:
             check_count("limit", limit)
-        return suspects(self._handle.snapshot(), limit)
+        return suspects(self._handle.for_where(where), limit)
 
     def relabel(self, suspects: Iterable[Suspect], *, by: str | None = None) -> Added:
         """Give examples the answers that `check` suggests, as one change that can be undone."""
@@ -412,19 +473,20 @@ class Model:
         reply = changes.accept(self._handle, suspects, Author.local(by))
         return Added(reply["ids"], reply)
 
-    def info(self) -> dict[str, Any]:
+    def info(self, *, where: Where = None) -> dict[str, Any]:
         teachers = summaries(self._handle.store())
-        return self._handle.info() | ({"teachers": teachers} if teachers else {})
+        return describe(self._handle.for_where(where)) | (
+            {"teachers": teachers} if teachers else {}
+        )
 
-    def examples(self) -> Iterator[dict[str, Any]]:
+    def examples(self, *, where: Where = None) -> Iterator[dict[str, Any]]:
         """Yield the stored examples, in the form that evidence has."""
-        store = self._handle.store()
+        store = self._handle.for_where(where).store()
         return (example_json(store.schema.task, example) for example in store)
 
-    def export(self, path: PathLike) -> None:
-        """Write the examples to a file that `fit` reads back."""
-        store = self._handle.store()
-        write_examples(path, store.schema, store)
+    def export(self, path: PathLike, *, where: Where = None) -> None:
+        """Write the examples and the labels to a file that `fit` reads back."""
+        export(self._handle.for_where(where).store().verified(), path)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a copy of the model as it is now.

@@ -16,7 +16,7 @@ from nearfit.core.plan import Plan
 from nearfit.core.predictions import Pick
 from nearfit.core.progress import progress
 from nearfit.core.records import Input
-from nearfit.model import margins as trust
+from nearfit.model.margins import familiar_from, unit_nearness
 from nearfit.model.memory.units import FLOATS_AT_ONCE
 from nearfit.model.predict import chunks, from_blocks, is_blank, predict, require_labels
 from nearfit.model.snapshot import Snapshot
@@ -41,7 +41,7 @@ class Pool:
     def __init__(self, snapshot: Snapshot) -> None:
         require_labels(snapshot)
         self.size, self.stored = 0, list[int]()  # the rows that the memory holds
-        self._features, self._familiar = snapshot.base.features, trust.familiar_from(snapshot)
+        self._features, self._familiar = snapshot.base.features, familiar_from(snapshot)
         # In few dimensions, even unlike inputs have a high cosine.
         self._near_copy = (
             min(self._familiar, 0.995) if NEAR_COPY < self._familiar < 1 else NEAR_COPY
@@ -68,17 +68,17 @@ class Pool:
     def _survey(self, snapshot: Snapshot, inputs: Sequence[Input]) -> None:
         items = snapshot.base.encoder.items(inputs)
         blocks = snapshot.base.encoder.encode(items)
-        answers, found = from_blocks(snapshot, inputs, items, blocks, Plan("local", evidence=0))
+        answers, estimates = from_blocks(snapshot, inputs, items, blocks, Plan("local", evidence=0))
         self._signals += [(answer.margin, answer.nearness) for answer in answers]
         vectors = self._features.join(blocks)
         if not snapshot.base.output.by_word:
             self._points.append(vectors)
             return
         ends = np.cumsum([*map(len, items)])[:-1]
-        cosines = np.split(trust.unit_nearness(len(vectors), found.near), ends)
+        cosines = np.split(unit_nearness(len(vectors), estimates.near), ends)
         nothing = np.zeros((1, vectors.shape[1]), np.float32)
-        for words, own in zip(np.split(vectors, ends), cosines, strict=True):
-            self._points.append(words[[own.argmin()]] if len(words) else nothing)
+        for words, nearest in zip(np.split(vectors, ends), cosines, strict=True):
+            self._points.append(words[[nearest.argmin()]] if len(words) else nothing)
             self._wholes.append(normalize(words.sum(0, keepdims=True)))
 
     def choices(self, limit: int) -> list[Selection]:
@@ -122,17 +122,22 @@ def _greedy(
     step = max(16, FLOATS_AT_ONCE // len(points))
     while free.any():
         wants = np.where(free, weights * (1 - cover), -1)
-        own = np.argsort(-wants, kind="stable")[: min(CANDIDATES, int(free.sum()))]
-        parts = (top(points[own[n : n + step]] @ points.T, reach) for n in range(0, len(own), step))
+        candidates = np.argsort(-wants, kind="stable")[: min(CANDIDATES, int(free.sum()))]
+        parts = (
+            top(points[candidates[n : n + step]] @ points.T, reach)
+            for n in range(0, len(candidates), step)
+        )
         cosines, near = map(np.concatenate, zip(*parts, strict=True))
-        shares = np.where(near == own[:, None], 1 - (1 - ITSELF) / copies[own, None], 1)
-        worth = shares * weights[near] * weights[own, None] ** 0.5
+        shares = np.where(
+            near == candidates[:, None], 1 - (1 - ITSELF) / copies[candidates, None], 1
+        )
+        worth = shares * weights[near] * weights[candidates, None] ** 0.5
         # Once these are half covered, others may want more.
-        enough = wants[own].sum() / 2 if len(own) == CANDIDATES else -np.inf
-        while free[own].any():
+        enough = wants[candidates].sum() / 2 if len(candidates) == CANDIDATES else -np.inf
+        while free[candidates].any():
             gains = ((cosines - cover[near]).clip(0) * worth).sum(1)
-            yield int(own[np.where(free[own], gains, -1).argmax()])
-            if (weights * (1 - cover) * free)[own].sum() < enough:
+            yield int(candidates[np.where(free[candidates], gains, -1).argmax()])
+            if (weights * (1 - cover) * free)[candidates].sum() < enough:
                 break
 
 
@@ -143,6 +148,6 @@ def picks(snapshot: Snapshot, inputs: Sequence[Input], limit: int) -> list[Pick]
             pool.add(snapshot, chunk)
             bar.update(len(chunk))
     chosen = pool.choices(limit)
-    guesses = predict(snapshot, [inputs[own.row] for own in chosen], Plan())
+    guesses = predict(snapshot, [inputs[choice.row] for choice in chosen], Plan())
     pairs = zip(chosen, guesses, strict=True)
-    return [Pick(inputs[own.row], guess=guess, **own._asdict()) for own, guess in pairs]
+    return [Pick(inputs[choice.row], guess=guess, **choice._asdict()) for choice, guess in pairs]

@@ -6,6 +6,7 @@ from typing import Any
 
 from nearfit.api import changes, evaluation, listing
 from nearfit.api.handle import ModelHandle
+from nearfit.api.transactions import Reply
 from nearfit.core import metrics, threads
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
@@ -45,10 +46,10 @@ class Effect:
 
     def __init__(self, before: Snapshot, examples: Sequence[Example]) -> None:
         self._before, self._examples = before, examples
-        self._own = before.store.serials_of([e.id for e in examples], [e.key for e in examples])
+        self._replaced = before.store.serials_of(examples)
 
     def _contradictions(self, answers: Sequence[Prediction], new: Any) -> list[dict[str, Any]]:
-        snapshot, found = self._before, []
+        snapshot, rows = self._before, []
         twins = snapshot.store.identical([e.input for e in self._examples], snapshot.view.clock)
         for row, (example, answer) in enumerate(zip(self._examples, answers, strict=True)):
             twin = twins.get(row)
@@ -61,29 +62,31 @@ class Effect:
                 shown = example_json(answer.task, example)
                 near = [twin.id] if twin else [item.id for item in answer.evidence[:3]]
                 del shown["id"]
-                found.append(
-                    shown | {"row": row + 1, "said": _target(snapshot, said), "near": near}
-                )
-        return found
+                rows.append(shown | {"row": row + 1, "said": _target(snapshot, said), "near": near})
+        return rows
 
     def _nearby(self, answers: Sequence[Prediction], after: Snapshot) -> dict[int, Example]:
         nearest: dict[int, float] = {}
+        by_id = {item.id: item.example for answer in answers for item in answer.evidence}
         for item in (item for answer in answers for item in answer.evidence):
             nearest[item.id] = max(item.similarity, nearest.get(item.id, -1))
         ids = sorted(nearest, key=nearest.__getitem__, reverse=True)[:MOST_NEARBY]
-        return after.store.by_serial(after.store.serials_of(ids, []))
+        return after.store.by_serial(after.store.serials_of([by_id[n] for n in ids]))
 
-    def of(self, after: Snapshot, reply: changes.Reply, test: Sequence[Example]) -> dict[str, Any]:
-        """With no test examples, stored ones are asked about, each without itself."""
-        before, new, task = self._before, reply.get("new_labels", {}), after.base.output.task
+    def of(self, after: Snapshot, reply: Reply, test: Sequence[Example] | None) -> dict[str, Any]:
+        """With no `test`, stored ones are asked about, each without itself."""
+        before, task = self._before, after.base.output.task
+        names = {name for example in self._examples for name in labels_of(example.target)}
+        new = {name: alike for name, alike in reply.get("new_labels", {}).items() if name in names}
         if not before.view.columns.count:
             return {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
-        answers = _answers(before.without(self._own), self._examples, NEARBY)
+        answers = _answers(before.without(self._replaced), self._examples, NEARBY)
         around: dict[str, Counter[str]] = {name: Counter() for name in new}
         for example, answer in zip(self._examples, answers, strict=True):
             for name in {*labels_of(example.target)} & {*new}:
                 around[name].update(labels_of(answer.target or ()))
-        if asked := list(test):
+        if test is not None:
+            asked = list(test)
             old, now = (
                 predict(s, [e.input for e in asked], Plan(evidence=0)) for s in (before, after)
             )
@@ -112,12 +115,12 @@ class Effect:
             }
             for name, alike in new.items()
         ]
-        found = {"new_labels": labels, "contradictions": self._contradictions(answers, new)}
-        return found | {"asked": len(asked), "flips": flips}
+        rows = self._contradictions(answers, new)
+        return {"new_labels": labels, "contradictions": rows, "asked": len(asked), "flips": flips}
 
 
 def _outcome(right: Any, before: Any, after: Any) -> str:
-    before, after = (evaluation.where_marked(right, own) for own in (before, after))
+    before, after = (evaluation.where_marked(right, target) for target in (before, after))
     right = tuple(right) if isinstance(right, tuple) else right
     sign = metrics.change("pearson" if isinstance(right, float) else "", right, before, after)
     return ("changed", "fixed", "broken")[sign]
@@ -128,14 +131,27 @@ def dry_run(
 ) -> dict[str, Any]:
     """Add to a copy of the model, so that a renewal which the change brings is in the preview."""
     with Scratch() as scratch:
-        before = handle.snapshot()
+        examples, test = ([*map(handle.store().with_tenant, part)] for part in (examples, test))
+        groups = handle.by_tenant([*examples, *test])
+        rows = [[number for number in numbers if number < len(examples)] for _, numbers in groups]
+        effects = [
+            Effect(theirs.snapshot(), [examples[number] for number in numbers])
+            for (theirs, _), numbers in zip(groups, rows, strict=True)
+        ]
         handle.folder.copy_to(scratch, overwrite=False)
-        copy = ModelHandle(Folder(scratch, durable=False), handle.function)
-        effect, reply = Effect(before, examples), changes.add(copy, examples)
+        copy = ModelHandle(Folder(scratch, durable=False), handle.loader.function)
+        reply = changes.add(copy := copy.for_tenant(handle.tenant), examples)
         counts = {name: reply[name] for name in ("added", "updated")}
         counts["unchanged"] = len(examples) - sum(counts.values())
-        store = copy.folder.store()
-        steps = store.history.steps(reply["change"]) if reply["change"] else []
-        updates = listing.examples_json(store, [step for step in steps if step.before])
-        found = effect.of(copy.snapshot(), reply, test)
-        return {"dry_run": True, **counts, "updates": updates, **found}
+        steps = copy.store().history.steps(reply["change"]) if reply["change"] else []
+        updates = listing.examples_json(copy.store(), [step for step in steps if step.before])
+        preview: dict[str, Any] = {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
+        for (theirs, numbers), added, effect in zip(groups, rows, effects, strict=True):
+            asked = [test[number - len(examples)] for number in numbers[len(added) :]]
+            part = effect.of(
+                copy.for_tenant(theirs.tenant).snapshot(), reply, asked if test else None
+            )
+            for contradiction in part["contradictions"]:
+                contradiction["row"] = added[contradiction["row"] - 1] + 1
+            preview = {name: preview[name] + part[name] for name in preview}
+        return {"dry_run": True, **counts, "updates": updates, **preview}

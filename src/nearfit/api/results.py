@@ -17,8 +17,8 @@ Row = TypeVar("Row", Prediction, Pick)
 
 def index_of(*sources: Any, rows: int) -> Any:
     """Give the index of the first that is a frame or one of its columns, for the rows read."""
-    for own in (source for source in sources if hasattr(source, "isna")):
-        if len(read := own if len(own) == rows else own.dropna(how="all")) == rows:
+    for frame in (source for source in sources if hasattr(source, "isna")):
+        if len(read := frame if len(frame) == rows else frame.dropna(how="all")) == rows:
             return read.index
     return None
 
@@ -54,7 +54,7 @@ class _Listed(list[Row]):
         printer.text(repr(self))  # IPython would list them all, as it does for any list.
 
     def _repr_html_(self) -> str:
-        rows = (own.shown() for own in self[:ROWS])
+        rows = (item.shown() for item in self[:ROWS])
         caption = f"The first {ROWS} of {len(self):,}" * (len(self) > ROWS)
         return markup.table(self[0].SHOWN if self else (), rows, caption)
 
@@ -84,7 +84,7 @@ class Predictions(_Listed[Prediction]):
             index = index[[rows[id(answer)] for answer in self]] if known else None
         cells = [answer.cells(self._extra) for answer in self]
         names = Prediction(self._task).cells(self._extra)
-        return _frame({name: [own[name] for own in cells] for name in names}, index)
+        return _frame({name: [row[name] for row in cells] for name in names}, index)
 
 
 class Picks(_Listed[Pick]):
@@ -96,9 +96,9 @@ class Picks(_Listed[Pick]):
 
     def to_pandas(self) -> "DataFrame":
         """Give a row for each pick, under its index in the pool."""
-        rows, cells = [own.row for own in self], [own.cells() for own in self]
-        columns = {"input": [_shown(own.input) for own in self]}
-        columns |= {name: [own[name] for own in cells] for name in (cells[0] if cells else ())}
+        rows, cells = [pick.row for pick in self], [pick.cells() for pick in self]
+        columns = {"input": [_shown(pick.input) for pick in self]}
+        columns |= {name: [pick[name] for pick in cells] for name in (cells[0] if cells else ())}
         return _frame(columns, rows if self._index is None else self._index[rows])
 
 
@@ -119,9 +119,9 @@ class Evaluation(dict[str, Any]):
         self._columns: dict[str, Sequence[Any]] = {
             TARGET_FIELDS[task]: [target_value(task, target) for target in gold],
         }
-        for method, own in answers.items():
-            self._columns[method] = [target_value(task, answer.target) for answer in own]
-            self._columns[f"{method}_confidence"] = [answer.score for answer in own]
+        for method, given in answers.items():
+            self._columns[method] = [target_value(task, answer.target) for answer in given]
+            self._columns[f"{method}_confidence"] = [answer.score for answer in given]
 
     def to_pandas(self) -> "DataFrame":
         """Give a row for each input, under its index: its label, and what each method said."""

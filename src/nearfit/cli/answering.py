@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nearfit.cli import showing
-from nearfit.cli.options import Commands, model_command, open_model, print_json
+from nearfit.cli.options import Commands, Conditions, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, summed_up, teacher_options
 from nearfit.core.errors import InputError
@@ -45,10 +45,9 @@ def register(commands: Commands) -> None:
     )
     predict.add_argument(
         "--where",
-        action="append",
-        default=[],
+        action=Conditions,
         metavar="KEY=VALUE",
-        help="answer from the examples whose metadata have this value",
+        help="the customer who asks; or answer from the examples whose metadata have this value",
     )
     predict.add_argument(
         "--labels", action="append", metavar="NAME", help="choose among these; once for each"
@@ -64,7 +63,9 @@ def register(commands: Commands) -> None:
     add_teacher_flags(predict, "in this run")
     add_reading_flags(predict, labelled=False)
 
-    evaluate = model_command(commands, "eval", _eval, "score methods on a test set", json=True)
+    evaluate = model_command(
+        commands, "eval", _eval, "score methods on a test set", json=True, where=True
+    )
     evaluate.add_argument("test", metavar="TEST")
     evaluate.add_argument(
         "--methods",
@@ -102,15 +103,6 @@ def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow
     return read_inputs(values, schema)
 
 
-def _where(conditions: Iterable[str]) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for key, sign, value in (condition.partition("=") for condition in conditions):
-        if not (key and sign):
-            raise InputError(f"--where is {key + sign + value!r}. Write it like customer=acme.")
-        found.setdefault(key, []).append(value)
-    return found
-
-
 def _predict(arguments: argparse.Namespace) -> None:
     from nearfit.api import bulk
     from nearfit.api.handle import ModelHandle
@@ -130,10 +122,11 @@ def _predict(arguments: argparse.Namespace) -> None:
         evidence=evidence,
         max_error=arguments.max_error,
         idf=arguments.idf,
-        **scope(_where(arguments.where), arguments.labels),
+        **scope(arguments.where, arguments.labels),
     )
     if arguments.teacher is not None and (arguments.budget or arguments.ray is not None):
         raise InputError("A teacher takes no --budget or --ray. Leave one of them out.")
+    handle, plan = handle.resolve(plan)
     taught = teaching(handle, plan=plan, **teacher_options(arguments))
     job = handle, _rows(arguments, handle.schema), plan, seconds(arguments.budget)
     files = () if arguments.input or arguments.output else arguments.files or ["-"]
@@ -168,6 +161,7 @@ def _eval(arguments: argparse.Namespace) -> None:
         methods=methods,
         limit=arguments.limit,
         k=arguments.k,
+        where=arguments.where,
         **reading_options(arguments),
     )
     if arguments.json:

@@ -17,15 +17,19 @@ IN_A_LIST, IN_A_PREVIEW = 3, 10  # examples that are shown
 
 
 def register(commands: Commands) -> None:
-    shown = model_command(commands, "log", _log, "list the changes, newest first", json=True)
+    shown = model_command(
+        commands, "log", _log, "list the changes, newest first", json=True, where=True
+    )
     shown.add_argument("id", metavar="ID", type=int, nargs="?", help="one example's history")
     shown.add_argument("--key", help="the same, by your own id")
     shown.add_argument("--change", type=int, metavar="N", help="one change, with all its examples")
     shown.add_argument("--before", type=int, metavar="N", help="only the changes below this one")
     shown.add_argument("--limit", type=int, default=100, metavar="N", help="(default: %(default)s)")
     purpose = "take back a change; the log keeps it, so this can be undone too"
-    undo = model_command(commands, "undo", _undo, purpose, json=True, by=True)
-    undo.add_argument("change", metavar="CHANGE", type=int, nargs="?", help="(default: the last)")
+    undo = model_command(commands, "undo", _undo, purpose, json=True, by=True, where=True)
+    undo.add_argument(
+        "change", metavar="CHANGE", type=int, nargs="?", help="(default: the last that stands)"
+    )
     undo.add_argument(
         "--model-labelled",
         nargs="?",
@@ -37,30 +41,40 @@ def register(commands: Commands) -> None:
 
 
 def _log(arguments: argparse.Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("key", "change", "before", "limit")}
+    options = {
+        name: getattr(arguments, name) for name in ("key", "change", "before", "limit", "where")
+    }
     changes = open_model(arguments).log(arguments.id, **options)
     if arguments.json:
         print_json({"changes": changes})
     else:
         most, one = None if arguments.change else IN_A_LIST, bool(arguments.id or arguments.key)
-        print("\n".join(_change_text(own, most, one) for own in changes) or "No change is logged.")
+        print(
+            "\n".join(_change_text(change, most, one) for change in changes)
+            or "No change is logged."
+        )
     if len(changes) == arguments.limit and not arguments.change and changes[-1]["change"] > 1:
         log.info("For older changes, add --before %d.", changes[-1]["change"])
 
 
 def _undo(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
-    done = model.undo(arguments.change, model_labelled=arguments.model_labelled, by=arguments.by)
+    done = model.undo(
+        arguments.change,
+        model_labelled=arguments.model_labelled,
+        by=arguments.by,
+        where=arguments.where,
+    )
     if arguments.json:
         print_json(done)
         return
     kept = " The log keeps their texts; `nearfit remove` erases for good." * bool(done["removed"])
     if "undoes" in done:
-        (old,) = model.log(before=done["undoes"] + 1, limit=1)
+        (old,) = model.log(before=done["undoes"] + 1, limit=1, where=arguments.where)
         print(f"Undid change {old['change']}{_by(old)}: {_summary(old)}.{kept}")
     else:
         print(f"Took back {counted(done['removed'], 'model-labelled example')}.{kept}")
-    print(f"This is change {done['change']}. Undo that to have it back.")
+    print(f"This is change {done['change']}. To have it back, undo that by its number.")
 
 
 def _by(change: Mapping[str, Any]) -> str:
@@ -74,7 +88,7 @@ def _size(change: Mapping[str, Any]) -> int:
 def _summary(change: Mapping[str, Any]) -> str:
     kind = change["kind"]
     if kind in ("remove", "confirm"):
-        verb = "erased for good" if kind == "remove" else "confirmed"
+        verb = "erased" if kind == "remove" else "confirmed"
         return f"{counted(_size(change), 'example')} {verb}"
     if kind in ("teacher", "withdraw"):
         verb = "added" if kind == "teacher" else "taken out"
@@ -110,9 +124,9 @@ def _stored(example: Mapping[str, Any]) -> str:
 def _step_text(step: Mapping[str, Any]) -> str:
     before, after = step.get("before"), step.get("after")
     if not (before and after):
-        own = before or after
+        only = before or after
         what = "" if after else "taken out: "
-        return f"#{step['id']}  " + (f"{what}{_stored(own)}  {_input(own)}" if own else "erased")
+        return f"#{step['id']}  " + (f"{what}{_stored(only)}  {_input(only)}" if only else "erased")
     label, text = (
         show(after) if show(before) == show(after) else f"{show(before)} -> {show(after)}"
         for show in (_stored, _input)
@@ -150,22 +164,22 @@ def added_text(ids: "Added") -> str:
     )
 
 
-def preview_text(found: Mapping[str, Any]) -> str:
+def preview_text(preview: Mapping[str, Any]) -> str:
     def some(lines: Sequence[str]) -> list[str]:
         return _some(lines, IN_A_PREVIEW, len(lines), "--json lists them all")
 
     lines = [
-        f"Nothing was stored. This would add {found['added']:,}, update {found['updated']:,} and "
-        f"leave {found['unchanged']:,} as they are.",
-        *some([*map(_step_text, found["updates"])]),
+        f"Nothing was stored. This would add {preview['added']:,}, update {preview['updated']:,} "
+        f"and leave {preview['unchanged']:,} as they are.",
+        *some([*map(_step_text, preview["updates"])]),
     ]
-    for new in found["new_labels"]:
+    for new in preview["new_labels"]:
         alike, among = (" or ".join(map(safe, new[name])) for name in ("resembles", "among"))
         notes = [f"spelt like {alike}"] * bool(alike) + [f"now answered {among}"] * bool(among)
         lines.append(
             f"The label {safe(new['label'])} is new{': ' * bool(notes)}{'; '.join(notes)}."
         )
-    rows, flips = found["contradictions"], found["flips"]
+    rows, flips = preview["contradictions"], preview["flips"]
     lines.append(f"Rows that contradict their neighbours: {len(rows):,}")
     lines += some(
         [
@@ -174,16 +188,16 @@ def preview_text(found: Mapping[str, Any]) -> str:
             for row in rows
         ]
     )
-    fixed, broken = (sum(own["outcome"] == word for own in flips) for word in ("fixed", "broken"))
+    fixed, broken = (sum(flip["outcome"] == word for flip in flips) for word in ("fixed", "broken"))
     lines.append(
-        f"Answers that would flip: {len(flips):,} of {found['asked']:,} "
+        f"Answers that would flip: {len(flips):,} of {preview['asked']:,} "
         f"({fixed:,} fixed, {broken:,} broken)"
     )
     lines += some(
         [
-            f"{own['outcome']}  {_target(own['before'], own)} -> {_target(own['after'], own)}  "
-            + _input(own)
-            for own in sorted(flips, key=lambda own: own["outcome"])
+            f"{flip['outcome']}  {_target(flip['before'], flip)} -> "
+            f"{_target(flip['after'], flip)}  {_input(flip)}"
+            for flip in sorted(flips, key=lambda flip: flip["outcome"])
         ]
     )
     return "\n".join(lines)

@@ -15,7 +15,7 @@ log = logging.getLogger("nearfit")
 
 def register(commands: Commands) -> None:
     purpose = "store more examples; they count at once"
-    add = model_command(commands, "add", _add, purpose, json=True, by=True)
+    add = model_command(commands, "add", _add, purpose, json=True, by=True, where=True)
     add.add_argument("file", metavar="FILE", help="the examples; - for standard input")
     add.add_argument("--dry-run", action="store_true", help="store nothing; say what would change")
     add.add_argument(
@@ -23,12 +23,13 @@ def register(commands: Commands) -> None:
     )
     add_reading_flags(add, labelled=True)
 
-    purpose = "erase examples for good, from the log too; `undo` cannot bring them back"
-    remove = model_command(commands, "remove", _remove, purpose, by=True)
+    purpose = "erase examples, from the log too; `undo` cannot bring them back"
+    remove = model_command(commands, "remove", _remove, purpose, by=True, where=True)
     remove.add_argument("ids", metavar="ID", type=int, nargs="*", help="as `add` and evidence give")
     remove.add_argument("--key", action="append", default=[], help="one of your own ids")
+    remove.add_argument("--text", action="append", default=[], help="every example with this text")
 
-    export = model_command(commands, "export", _export, "write out the stored examples")
+    export = model_command(commands, "export", _export, "write out the stored examples", where=True)
     export.add_argument(
         "-o",
         "--output",
@@ -36,9 +37,15 @@ def register(commands: Commands) -> None:
         default="-",
         help="(default: JSON Lines on standard output)",
     )
-    model_command(commands, "info", _info, "describe a model", json=True)
+    model_command(commands, "info", _info, "describe a model", json=True, where=True)
     check = model_command(
-        commands, "check", _check, "list labels that are probably wrong", json=True, by=True
+        commands,
+        "check",
+        _check,
+        "list labels that are probably wrong",
+        json=True,
+        by=True,
+        where=True,
     )
     check.add_argument("--limit", type=int, metavar="N", help="list at most this many")
     check.add_argument(
@@ -66,10 +73,10 @@ def register(commands: Commands) -> None:
 
 def _add(arguments: argparse.Namespace) -> None:
     model, options = open_model(arguments), reading_options(arguments)
-    options |= {"by": arguments.by, "test": arguments.test}
+    options |= {"by": arguments.by, "test": arguments.test, "where": arguments.where}
     if arguments.dry_run:
-        found = model.add(arguments.file, dry_run=True, **options)
-        print(json.dumps(found) if arguments.json else history.preview_text(found))
+        preview = model.add(arguments.file, dry_run=True, **options)
+        print(json.dumps(preview) if arguments.json else history.preview_text(preview))
         return
     ids = model.add(arguments.file, **options)
     if arguments.json:
@@ -79,23 +86,29 @@ def _add(arguments: argparse.Namespace) -> None:
 
 
 def _remove(arguments: argparse.Namespace) -> None:
-    if not arguments.ids and not arguments.key:
-        raise InputError("Give the ids of the examples to remove, or your own ids with --key.")
-    open_model(arguments).remove(arguments.ids, keys=arguments.key, by=arguments.by)
-    count = showing.counted(len({*arguments.ids, *arguments.key}), "example")
-    log.info("Removed %s for good, from the log too.", count)
+    if not (arguments.ids or arguments.key or arguments.text):
+        raise InputError("Give the ids of the examples to remove, or --key or --text.")
+    options = {"text": arguments.text, "by": arguments.by, "where": arguments.where}
+    done = open_model(arguments).remove(arguments.ids, keys=arguments.key, **options)
+    count = showing.counted(len(done["erased"]), "example")
+    if done["still_held_by"]:
+        log.info("Removed %s. To erase the input itself, remove those too.", count)
+    else:
+        log.info("Removed %s for good, from the log too.", count)
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from nearfit.formats.writers import write_examples
+    from nearfit.api.model import export
     from nearfit.store.folder import rescue
 
-    store = rescue(Path(arguments.model))
-    write_examples(arguments.output, store.schema, store.in_order())
+    if arguments.where:
+        open_model(arguments).export(arguments.output, where=arguments.where)
+    else:
+        export(rescue(Path(arguments.model)), arguments.output)
 
 
 def _info(arguments: argparse.Namespace) -> None:
-    info = open_model(arguments).info()
+    info = open_model(arguments).info(where=arguments.where)
     if arguments.json:
         print_json(info)
     else:
@@ -104,7 +117,7 @@ def _info(arguments: argparse.Namespace) -> None:
 
 def _check(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
-    suspects = model.check(arguments.limit)
+    suspects = model.check(arguments.limit, where=arguments.where)
     superseded = [suspect for suspect in suspects if suspect.reason == "superseded"]
     many, listed = (
         showing.counted(len(superseded), "example"),

@@ -12,6 +12,19 @@ if TYPE_CHECKING:
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
+class Conditions(argparse.Action):
+    """Gather the values of `--where` by their keys."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, arguments: argparse.Namespace, *given: Any
+    ) -> None:
+        key, sign, value = given[0].partition("=")
+        if not (key and sign):
+            parser.error(f"--where is {given[0]!r}. Write it like customer=acme.")
+        arguments.where = arguments.where or {}
+        arguments.where.setdefault(key, []).append(value)
+
+
 def model_command(
     commands: Commands,
     name: str,
@@ -20,6 +33,7 @@ def model_command(
     *,
     json: bool = False,
     by: bool = False,
+    where: bool = False,
 ) -> argparse.ArgumentParser:
     """Add a command whose first argument is a model."""
     parser = commands.add_parser(
@@ -30,6 +44,13 @@ def model_command(
         parser.add_argument("--json", action="store_true", help="print JSON")
     if by:
         parser.add_argument("--by", metavar="NAME", help="for the log (default: your login name)")
+    if where:
+        parser.add_argument(
+            "--where",
+            action=Conditions,
+            metavar="COL=VALUE",
+            help="keep to one customer of a model with --tenant",
+        )
     parser.set_defaults(run=run)
     return parser
 

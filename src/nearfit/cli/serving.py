@@ -17,6 +17,12 @@ def register(commands: Commands) -> None:
         "--port", type=int, default=8000, metavar="N", help="0 for any (default: %(default)s)"
     )
     serve.add_argument(
+        "--tokens",
+        type=Path,
+        metavar="FILE",
+        help="a table with a customer and a token in each row",
+    )
+    serve.add_argument(
         "--max-memory",
         type=float,
         default=DEFAULT_MEGABYTES,
@@ -46,7 +52,14 @@ def _serve(arguments: argparse.Namespace) -> None:
     from nearfit.server.running import serve
 
     teacher = teacher_options(arguments) | {"max_error": arguments.max_error}
-    serve(Path(arguments.model), arguments.host, arguments.port, arguments.max_memory, teacher)
+    serve(
+        Path(arguments.model),
+        arguments.host,
+        arguments.port,
+        arguments.max_memory,
+        teacher,
+        arguments.tokens,
+    )
 
 
 def _report(arguments: argparse.Namespace) -> None:

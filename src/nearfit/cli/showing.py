@@ -156,6 +156,8 @@ def info_text(info: Mapping[str, Any]) -> str:
         ("examples", examples),
         ("settings", settings_line(info["settings"])),
     ]
+    if "tenants" in info:
+        rows.append(("customers", f"{len(info['tenants']):,}, by {safe(info['tenant_key'])}"))
     if gone := info["removed_but_in_base"]:
         rows.append(("removed", f"{gone:,} removed or changed, but still in the base's weights"))
     if info["can_roll_back"]:
@@ -199,10 +201,10 @@ def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
         figures = [
             (
                 safe(label),
-                *(_figure(own[key]) for key in ("precision", "recall", "f1")),
-                str(own["support"]),
+                *(_figure(of_label[key]) for key in ("precision", "recall", "f1")),
+                str(of_label["support"]),
             )
-            for label, own in row["labels"].items()
+            for label, of_label in row["labels"].items()
         ]
         parts.append("\n" + table([(name, "precision", "recall", "f1", "support"), *figures]))
     return "\n".join(parts)

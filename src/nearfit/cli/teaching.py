@@ -23,7 +23,7 @@ log = logging.getLogger("nearfit")
 
 def register(commands: Commands) -> None:
     purpose = "pick the inputs that are most worth labelling"
-    picker = model_command(commands, "next", _next, purpose, json=True)
+    picker = model_command(commands, "next", _next, purpose, json=True, where=True)
     picker.add_argument("pool", metavar="POOL", help="unlabelled inputs; - for standard input")
     picker.add_argument(
         "--limit", type=int, default=DEFAULT_PICKS, metavar="N", help="(default: %(default)s)"
@@ -98,6 +98,7 @@ def _next(arguments: argparse.Namespace) -> None:
         ModelHandle(Folder(Path(arguments.model))),
         ReadOptions(**reading_options(arguments)),
     )
+    handle = handle.for_where(arguments.where)
     rows = list(read_inputs(arguments.pool, handle.schema, options))
     found = picks(handle.snapshot(), [row.input for row in rows], arguments.limit)
     if arguments.output:

@@ -38,7 +38,7 @@ class Plan:
             raise InputError(f"The error rate is {self.max_error!r}. Give a share such as 0.02.")
 
     def extra_columns(self, taught: bool) -> tuple[str, ...]:
-        """The attributes of its answers that a table has besides the usual ones."""
+        """The attributes of its answers that a table has besides the default ones."""
         return ("guess",) * bool(self.max_error) + ("answered_by",) * taught
 
 

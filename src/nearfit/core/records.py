@@ -1,6 +1,6 @@
 """Examples and their parts, as plain typed data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
@@ -113,12 +113,6 @@ def as_a_persons(example: Example) -> Example:
     return replace(example, meta={k: v for k, v in example.meta.items() if k != MODEL_LABELLED})
 
 
-def in_time_order(schema: Schema, examples: Sequence[Example]) -> list[int]:
-    """Give the order in which to store examples. Of several with one input, the last one wins."""
-    times = [str(e.meta.get(TIME, "now")) if schema.time_column else "" for e in examples]
-    return sorted(range(len(examples)), key=times.__getitem__)
-
-
 def is_name(example: Example) -> bool:
     """Say whether an example is one entity and nothing else, as from a list of names."""
     spans: Any = example.target
@@ -169,8 +163,8 @@ def relabelled(target: Target, old: str, new: str | None) -> Target | None:
 
 def example_json(task: Task, example: Example) -> dict[str, Any]:
     """Give an example as it appears in evidence and listings. A vector is left out."""
-    found = {"id": example.id, **input_json(example.input), **target_json(task, example.target)}
-    found.pop("vector", None)
+    fields = {"id": example.id, **input_json(example.input), **target_json(task, example.target)}
+    fields.pop("vector", None)
     if example.key is not None:
-        found["key"] = example.key
-    return found | ({"meta": dict(example.meta)} if example.meta else {})
+        fields["key"] = example.key
+    return fields | ({"meta": dict(example.meta)} if example.meta else {})

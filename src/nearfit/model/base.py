@@ -27,11 +27,12 @@ from nearfit.model.features import Features
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns
 from nearfit.model.tasks.output import Output
+from nearfit.store.bases import PRETRAINED
 from nearfit.store.cache import Arrays
 from nearfit.store.labels import Labels
 from nearfit.store.manifest import FORMAT
 
-CONFIG, WEIGHTS, PRETRAINED = "config.json", "weights.safetensors", "pretrained.safetensors"
+CONFIG, WEIGHTS = "config.json", "weights.safetensors"
 FUNCTION = "a Python function"  # what a model calls the encoder that only its user has
 INPUTS_AT_ONCE = 512
 MOST_REMEMBERED = 20_000  # texts of labels
@@ -102,7 +103,10 @@ class Base:
     def sizes(self) -> list[tuple[Hashable, int]]:
         """Give the bytes of its own weights, and of the encoder's, which it may share."""
         parts = (weights.values() for _, weights in self.estimators.parts().values())
-        return [(id(self), sum(own.nbytes for part in parts for own in part)), self.encoder.size()]
+        return [
+            (id(self), sum(array.nbytes for part in parts for array in part)),
+            self.encoder.size(),
+        ]
 
     @property
     def screens_words(self) -> bool:
@@ -129,9 +133,9 @@ class Base:
             kept[name][:] = block
         start = 0
         for item in items:
-            own = slice(start, start := start + len(item))
+            units = slice(start, start := start + len(item))
             spans = item.spans.astype(np.int32)
-            yield {name: block[own] for name, block in kept.items()} | {"spans": spans}
+            yield {name: block[units] for name, block in kept.items()} | {"spans": spans}
 
     def vectors(self, cached: Arrays) -> Floats:
         return self.features.join(cached)
@@ -154,14 +158,18 @@ class Base:
         return vectors
 
     def _encoded_names(self, texts: Sequence[str]) -> Blocks:
-        found = {text: self._remembered.get(text, {}) for text in texts}
-        if missing := [text for text, blocks in found.items() if not blocks]:
+        encoded = {text: self._remembered.get(text, {}) for text in texts}
+        if missing := [text for text, blocks in encoded.items() if not blocks]:
             blocks = self.encoder.encode(self.encoder.items(missing), every=False)
-            found |= {text: {k: v[n] for k, v in blocks.items()} for n, text in enumerate(missing)}
+            encoded |= {
+                text: {k: v[n] for k, v in blocks.items()} for n, text in enumerate(missing)
+            }
             if len(self._remembered) > MOST_REMEMBERED:
                 self._remembered.clear()
-            self._remembered.update(found)
-        return {name: np.stack([found[text][name] for text in texts]) for name in found[texts[0]]}
+            self._remembered.update(encoded)
+        return {
+            name: np.stack([encoded[text][name] for text in texts]) for name in encoded[texts[0]]
+        }
 
     def write(self, folder: Path, pretrained: Weights) -> None:
         """Write the files. `pretrained` has the backbone's weights that training changed."""
@@ -174,9 +182,11 @@ class Base:
         self, folder: Path, more: dict[str, tuple[Any, Weights]] | None = None
     ) -> None:
         parts = (more or {}) | self.estimators.parts()
-        config = {"format": FORMAT} | {name: own for name, (own, _) in parts.items()}
+        config = {"format": FORMAT} | {name: settings for name, (settings, _) in parts.items()}
         (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
-        weights = {k: v for name, (_, own) in parts.items() for k, v in prefixed(name, own).items()}
+        weights = {
+            k: v for name, (_, arrays) in parts.items() for k, v in prefixed(name, arrays).items()
+        }
         write_weights(folder / WEIGHTS, weights)
 
     def renewed(self, folder: Path) -> "Base":
@@ -194,8 +204,8 @@ class Base:
             load_file(folder / PRETRAINED) if pretrained and (folder / PRETRAINED).exists() else {}
         )
         config, weights, older = migration.base(folder, schema, config, weights, older)
-        settings, own = config["encoder"], under("encoder", weights)
-        encoder = _read_encoder(folder, schema, settings, own, function)
+        settings, arrays = config["encoder"], under("encoder", weights)
+        encoder = _read_encoder(folder, schema, settings, arrays, function)
         if older and isinstance(encoder, TextEncoder):
             encoder = encoder.with_weights(older)
         head = _read_head(config["head"], under("head", weights))

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from nearfit.core import threads
 from nearfit.core.arrays import Floats, normalize
 from nearfit.core.errors import InputError
-from nearfit.core.plan import Plan
+from nearfit.core.plan import Pace, Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Input, labels_of, relabelled
 from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
 from nearfit.model import boilerplate
 from nearfit.model import margins as trust
-from nearfit.model.base import INPUTS_AT_ONCE
+from nearfit.model.base import INPUTS_AT_ONCE, Base
 from nearfit.model.estimator import estimator, local, screening
 from nearfit.model.estimator.documents import across_sentences
 from nearfit.model.estimator.local import Neighbours
@@ -30,6 +31,7 @@ from nearfit.model.tasks.output import Calibration
 log = logging.getLogger("nearfit")
 
 CHARACTERS_AT_ONCE = 200_000
+_paces: WeakKeyDictionary[Base, Pace] = WeakKeyDictionary()  # of the local fit
 
 
 @dataclass
@@ -59,7 +61,7 @@ class GradientSteps(Protocol):
 
 def require_labels(snapshot: Snapshot) -> None:
     if not snapshot.view.columns.count:
-        raise InputError("The model has no labels left. Add an example or a label first.")
+        raise InputError("The model has no labels to answer with. Add an example or a label first.")
 
 
 def predict(
@@ -198,7 +200,7 @@ def estimate(
         return base, found
     if not (len((known := snapshot.knowledge()).memory) or view.columns.labels.descriptions):
         return base, found
-    if not snapshot.pace.allows(len(base), plan.deadline):
+    if not (pace := _paces.setdefault(model, Pace())).allows(len(base), plan.deadline):
         return base, replace(found, late=[True] * count)
 
     began, queries = time.monotonic(), model.features.join(blocks)
@@ -217,7 +219,7 @@ def estimate(
     else:
         values, near = estimator.estimate(known, queries, priors, scorer, k)
     found = Estimates(values, ["local"] * count, found.late, near if len(view.units) else None)
-    snapshot.pace.record(len(base), began)
+    pace.record(len(base), began)
     if steps and plan.method in ("top", "all") and found.near and model.tunable:
         tuned = steps.refine(snapshot, values, near, items, plan)
         found.rungs = [plan.method if done else "local" for done in tuned]

@@ -1,6 +1,7 @@
-"""A model as it is with only some of its examples, or of its labels."""
+"""A model as it is with only one customer's examples, or some of its examples or labels."""
 
 import logging
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,52 +18,75 @@ log = logging.getLogger("nearfit")
 MOST_KEPT = 1000  # views. Together they hold little more than the whole memory does.
 
 
+def of_tenant(snapshot: Snapshot, tenant: str) -> Snapshot:
+    """Other customers' examples still shape the shared fits, but nothing of theirs is shown."""
+    store = snapshot.store.for_tenant(tenant)
+
+    def theirs() -> View:
+        view = _with_examples(snapshot, store.matching({}, snapshot.view.clock))
+        return _with_labels(snapshot, view, store.labels.read().ids.values())
+
+    return replace(snapshot, store=store, view=_kept(snapshot.view, tenant, theirs))
+
+
 def narrowed(snapshot: Snapshot, plan: Plan) -> Snapshot:
+    def chosen() -> View:
+        view = _with_examples(snapshot, _matching(snapshot, plan)) if plan.where else snapshot.view
+        return _with_labels(snapshot, view, _named(snapshot, plan)) if plan.labels else view
+
     if not (plan.where or plan.labels):
         return snapshot
-    kept: dict[object, View] = snapshot.view.derived("scopes", dict)
-    if not (view := kept.get(key := (plan.where, plan.labels))):
-        view = _with_labels(
-            snapshot, _matching(snapshot, plan) if plan.where else snapshot.view, plan
-        )
-        held = sum(len(own.units.keys) for own in list(kept.values()))
-        if held > len(snapshot.view.units.keys) or len(kept) >= MOST_KEPT:
+    return replace(snapshot, view=_kept(snapshot.view, (plan.where, plan.labels), chosen))
+
+
+def _kept(whole: View, key: Hashable, make: Callable[[], View]) -> View:
+    kept: dict[Hashable, View] = whole.derived("scopes", dict)
+    if not (view := kept.get(key)):
+        view, held = make(), sum(len(other.units.keys) for other in list(kept.values()))
+        if held > len(whole.units.keys) or len(kept) >= MOST_KEPT:
             kept.clear()
         kept[key] = view
-    return replace(snapshot, view=view)
+    return view
 
 
-def _matching(snapshot: Snapshot, plan: Plan) -> View:
-    store, view, where = snapshot.store, snapshot.view, dict(plan.where)
-    if not (serials := store.matching(where, view.clock)):
-        keys = store.meta_keys()
-        for key in where.keys() - keys:
+def _matching(snapshot: Snapshot, plan: Plan) -> list[int]:
+    store, where = snapshot.store, dict(plan.where)
+    if not (serials := store.matching(where, snapshot.view.clock)):
+        for key in where.keys() - store.meta_keys():
             raise InputError(
                 f"No example has {key!r} in its metadata. Check its spelling in `nearfit export`, "
                 "or keep that column with --meta when you add examples."
             )
         log.warning("No example matches `where`, so the shared model answers alone.")
+    return serials
+
+
+def _with_examples(snapshot: Snapshot, serials: Sequence[int]) -> View:
+    view = snapshot.view
     units = view.units.only(units_of(view.units.keys, serials))
-    blank = np.flatnonzero(~snapshot.base.output.marked(units.values))
-    units = replace(units, hidden=blank)
-    return View(view.clock, units, view.columns, view.totals, frozenset(serials), view.units)
+    units = replace(units, hidden=np.flatnonzero(~snapshot.base.output.marked(units.values)))
+    shared = view.units if view.shared is None else view.shared
+    return View(view.clock, units, view.columns, view.totals, frozenset(serials), shared)
 
 
-def _with_labels(snapshot: Snapshot, view: View, plan: Plan) -> View:
-    """The other labels count as removed. A class's examples go with it."""
-    if not plan.labels:
-        return view
-    output, labels, units, among = snapshot.base.output, view.columns.labels, view.units, view.among
-    if not output.per_label:
+def _named(snapshot: Snapshot, plan: Plan) -> list[int]:
+    if not snapshot.base.output.per_label:
         raise InputError("A model of scores has no labels to choose among. Leave out --labels.")
-    for name in plan.labels:
-        if name not in labels.ids:
-            snapshot.store.labels.existing(name)
-    ids = {name: number for name, number in labels.ids.items() if name in plan.labels}
-    merged = {old: new for old, new in labels.merged.items() if new in ids.values()}
+    ids = snapshot.view.columns.labels.ids
+    return [ids.get(name) or snapshot.store.labels.existing(name) for name in plan.labels]
+
+
+def _with_labels(snapshot: Snapshot, view: View, wanted: Collection[int]) -> View:
+    """The other labels count as removed. A class's examples go with it."""
+    output, labels, units, among = snapshot.base.output, view.columns.labels, view.units, view.among
+    wanted = set(wanted)
+    ids = {name: number for name, number in labels.ids.items() if number in wanted}
+    if len(ids) == len(labels.ids):
+        return view
+    merged = {old: new for old, new in labels.merged.items() if new in wanted}
     columns = snapshot.base.columns(Labels(ids, labels.descriptions, merged))
     if output.labels_inputs and output.exclusive:
-        own = columns.among(np.ones(columns.count, bool), units.codes)
-        units = units.only(np.flatnonzero(own & units.visible))
+        allowed = columns.among(np.ones(columns.count, bool), units.codes)
+        units = units.only(np.flatnonzero(allowed & units.visible))
         among = frozenset(units.serials(np.arange(len(units.keys))).tolist())
     return View(view.clock, units, columns, view.totals, among, view.shared)

@@ -1,16 +1,15 @@
 """A model at one moment, and what is worked out from it once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit.core.plan import Pace
 from nearfit.model.base import Base
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.settings import Scorer, Settings
 from nearfit.model.memory.keys import units_of
-from nearfit.model.memory.memory import Memory, View
+from nearfit.model.memory.memory import View
 from nearfit.model.memory.totals import with_units
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.output import Calibration
@@ -25,10 +24,8 @@ class Snapshot:
     name: str  # of the base
     renewal: str  # the name of the one in use
     base: Base
-    memory: Memory
     view: View
     settings: Settings
-    pace: Pace = field(default_factory=Pace)  # of the local fit
 
     def knowledge(self, block: str | None = None) -> Knowledge:
         """Give what the estimator knows: by all the blocks, or by one."""
@@ -70,9 +67,12 @@ class Snapshot:
         """Hide some examples. No stored example then overrules."""
         view, units = self.view, self.view.units
         gone = np.setdiff1d(units_of(units.keys, serials), units.hidden)
+        shared = None if view.shared is None else _hiding(view.shared, serials)
         totals = with_units(view.totals, units.vectors, units.codes, gone, -1)
-        units = replace(units, hidden=np.union1d(units.hidden, gone))
-        return replace(self, view=View(view.clock, units, view.columns, totals, frozenset()))
+        units = _hiding(units, serials)
+        return replace(
+            self, view=View(view.clock, units, view.columns, totals, frozenset(), shared)
+        )
 
     def scaled(self, calibration: Calibration) -> Calibration:
         """Keep answers to the range of the stored ones."""
@@ -83,5 +83,9 @@ class Snapshot:
                 memory.codes[memory.visible], memory.values[memory.visible]
             )
 
-        found = self.view.derived("scale", scale)
-        return replace(calibration, scale=found) if found else calibration
+        limits = self.view.derived("scale", scale)
+        return replace(calibration, scale=limits) if limits else calibration
+
+
+def _hiding(units: Units, serials: Sequence[int]) -> Units:
+    return replace(units, hidden=np.union1d(units.hidden, units_of(units.keys, serials)))

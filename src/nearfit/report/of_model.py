@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nearfit.api import evaluation
+from nearfit.api.description import describe
 from nearfit.api.evaluation import Run
 from nearfit.api.handle import ModelHandle
 from nearfit.core import metrics
@@ -38,7 +39,7 @@ def _sweep_chart(
 
 
 def _sweeps(handle: ModelHandle, metric: str, all_: Sequence[Outcome]) -> dict[str, Any]:
-    before = {own.example: own.before for own in all_}
+    before = {outcome.example: outcome.before for outcome in all_}
 
     def swept(sweep: Callable[..., Any], most: int) -> tuple[Any, float | None, int]:
         some = evaluation.sample(list(before), most)
@@ -64,13 +65,15 @@ def _calibration(task: str, examples: Sequence[Example], runs: Mapping[str, Run]
             bands[name] = metrics.reliability(scores, right)
             errors[name] = metrics.calibration_error(scores, right)
     if task == "score":
-        values = [value for own in bands.values() for band in own for value in band[:2]]
+        values = [value for points in bands.values() for band in points for value in band[:2]]
         x, y = scale("Value given", values), scale("Mean right value", values)
     else:
         x, y = (scale(title, (0, 1), percent=True) for title in ("Score", "Share right"))
     lines = [Line("ideal", [(end, end) for end in (min(x.ticks), max(x.ticks))], "guide")]
-    for name, own in bands.items():
-        lines.append(Line(name, [band[:2] for band in own], "second" if name == "base" else "main"))
+    for name, points in bands.items():
+        lines.append(
+            Line(name, [band[:2] for band in points], "second" if name == "base" else "main")
+        )
     return {"chart": Chart(x, y, lines), "errors": errors, "bands": bands}
 
 
@@ -83,23 +86,27 @@ def model_report(handle: ModelHandle, examples: Sequence[Example], name: str, te
     }
     summary = evaluation.summary(task, examples, runs)
     metric = summary["metric"]
-    found = [Outcome(*pair, metric) for pair in zip(examples, runs["single"].answers, strict=True)]
-    changed = [own for own in found if own.before != own.after]
+    results = [
+        Outcome(*pair, metric) for pair in zip(examples, runs["single"].answers, strict=True)
+    ]
+    changed = [outcome for outcome in results if outcome.before != outcome.after]
     if task == "score":
-        changed.sort(key=lambda own: -abs(own.after - own.before))
+        changed.sort(key=lambda outcome: -abs(outcome.after - outcome.before))
     return render(
         "model.html",
         name=name,
         test=test,
-        info=handle.info(),
+        info=describe(handle),
         summary=summary,
         metric=TITLES[metric],
         stored=stored,
-        counts=Counter((own.before == own.gold, own.after == own.gold) for own in found),
+        counts=Counter(
+            (outcome.before == outcome.gold, outcome.after == outcome.gold) for outcome in results
+        ),
         changed=changed,
         most_changes=CHANGES_SHOWN,
         by_label=outcomes.changes_by_label(changed),
-        confusions=outcomes.confusions(found).most_common(CONFUSIONS_SHOWN),
+        confusions=outcomes.confusions(results).most_common(CONFUSIONS_SHOWN),
         calibration=_calibration(task, examples, runs),
-        **_sweeps(handle, metric, found),
+        **_sweeps(handle, metric, results),
     )

@@ -29,7 +29,7 @@ def by_neighbours(
     handle: ModelHandle, examples: Sequence[Example], metric: str
 ) -> dict[int, float | None]:
     """Give the local fit's score for each K, the model's own among them."""
-    snapshot = handle.snapshot()
+    snapshot = handle.shared_snapshot()
     rows = max(1, len(snapshot.view.units))
     return {
         k: _score(
@@ -56,7 +56,7 @@ def _timed(handle: ModelHandle, examples: Sequence[Example], metric: str, budget
     with progress("Timing", len(examples), "inputs") as bar:
         for example in examples:
             began = time.monotonic()
-            answers += handle.predict([example.input], Plan(deadline=began + budget, evidence=0))
+            answers += handle.predict_for([example], Plan(deadline=began + budget, evidence=0))
             times.append(time.monotonic() - began)
             bar.update()
     return Timed(

@@ -3,17 +3,20 @@
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from fastapi import FastAPI
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nearfit.core.installed import version
-from nearfit.core.records import Schema
+from nearfit.core.records import Schema, tenant_name
 from nearfit.server import access, bodies, identity, routes, shapes
 from nearfit.server.access import Tokens
-from nearfit.server.folder_service import FolderService
+from nearfit.server.folder_service import NO_SUCH_MODEL, FolderService
 from nearfit.server.guard import Guard
 from nearfit.server.limits import Limits
 from nearfit.server.model_service import ModelService
@@ -71,16 +74,30 @@ def _routes(served: Schema | type, with_token: bool) -> FastAPI:
     return app
 
 
+def _part_for_caller(service: Service, scope: Scope) -> Service:
+    """A customer's token reaches their part of a model, or in a folder the model of their name."""
+    if not (caller := scope.get("caller")):
+        return service
+    named = tenant_name(unquote(Headers(scope=scope).get(access.TENANT_HEADER, "")))
+    if caller.tenant and "model" not in scope:
+        if not isinstance(service, ModelService) or named not in (None, caller.tenant):
+            raise HTTPException(403, "This token reaches only its own customer's examples.")
+        named = caller.tenant
+    if not isinstance(service, ModelService) or scope["inner_path"] in access.NOT_FOR_TENANTS:
+        return service
+    return service.for_tenant(named)
+
+
 def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
-    def routes_of(own: Service) -> FastAPI:
-        if not isinstance(own, ModelService):
-            return _routes(type(own), bool(tokens.full))
-        schema = own.schema
+    def routes_of(served: Service) -> FastAPI:
+        if not isinstance(served, ModelService):
+            return _routes(type(served), tokens.required)
+        schema = served.schema
         shape = Schema(schema.kind, schema.task, width=schema.width, time_column=schema.time_column)
-        return _routes(shape, bool(tokens.full))
+        return _routes(shape, tokens.required)
 
     async def answer(served: Service, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["service"] = served
+        scope["service"] = served = _part_for_caller(served, scope)
         await routes_of(served)(scope, receive, await identity.checked(served, scope, send))
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
@@ -88,8 +105,10 @@ def create_app(service: Service, tokens: Tokens, limits: Limits) -> ASGIApp:
         if name is None or access.is_open(route, of_many=True):
             return await answer(service, scope, receive, send)
         assert isinstance(service, FolderService)
-        async with service.using(name) as own:
-            return await answer(own, scope, receive, send)
+        if scope["caller"].tenant not in (None, name):
+            raise HTTPException(404, NO_SUCH_MODEL)
+        async with service.using(name) as model:
+            return await answer(model, scope, receive, send)
 
     routes_of(service)
     return Guard(app, tokens, limits, service.monitor, isinstance(service, FolderService))

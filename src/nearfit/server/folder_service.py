@@ -22,6 +22,8 @@ from nearfit.server.workers import Worker
 from nearfit.store.folder import Folder
 from nearfit.store.manifest import MANIFEST
 
+NO_SUCH_MODEL = "There is no model of that name here. /models lists them."
+
 
 def open_one(path: Path, monitor: Monitor) -> Answering:
     if is_map(path):
@@ -60,7 +62,7 @@ class FolderService(Service):
     @asynccontextmanager
     async def using(self, name: str) -> AsyncIterator[Answering]:
         if not _holds(self._path, name):
-            raise HTTPException(404, "There is no model of that name here. /models lists them.")
+            raise HTTPException(404, NO_SUCH_MODEL)
         self._users[name] += 1
         try:
             if (old := self._open.get(name)) and self._users[name] == 1:
@@ -85,7 +87,9 @@ class FolderService(Service):
         self._make_room()
 
     def _bytes(self) -> int:
-        return sum({part: n for own in self._open.values() for part, n in own.sizes()}.values())
+        return sum(
+            {part: n for service in self._open.values() for part, n in service.sizes()}.values()
+        )
 
     def _make_room(self) -> None:
         """The last one used stays, however large, and so does any that is at work."""
@@ -114,10 +118,14 @@ class FolderService(Service):
 
     async def figures(self) -> dict[str, dict[str, Any]]:
         models = list(self._open.items())
-        return {name: found for name, own in models for found in (await own.figures()).values()}
+        return {
+            name: figures
+            for name, service in models
+            for figures in (await service.figures()).values()
+        }
 
     async def count(self) -> int:
-        return sum([await own.count() for own in list(self._open.values())])
+        return sum([await service.count() for service in list(self._open.values())])
 
     def close(self) -> None:
         super().close()

@@ -55,6 +55,11 @@ def _check_headers(headers: dict[str, str], most: int) -> None:
 class Caller:
     arrived: float  # by time.monotonic
     read_only: bool
+    tenant: str | None = None  # the customer whose token it has
+
+    @property
+    def is_owner(self) -> bool:
+        return not self.read_only and self.tenant is None
 
 
 @dataclass(eq=False)
@@ -107,7 +112,7 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send, arrived: float) -> None:
         headers = dict(Headers(scope=scope).items())
         access.check_origin(headers)
-        scope["caller"] = Caller(arrived, self._tokens.is_reader(scope["inner_path"], headers))
+        scope["caller"] = Caller(arrived, *self._tokens.rights(scope["inner_path"], headers))
         if scope["path"] == "/metrics":  # They matter most when the queue is full.
             return await self._app(scope, receive, send)
         most = PICTURE_BODIES.get(scope["inner_path"], self._limits.body_bytes)
@@ -164,7 +169,7 @@ class Guard:
             raise self._full()
         _check_size(len(upload.body) + len(part), most)
         while self._bytes + len(part) > self._limits.held_bytes:
-            other = next((own for own in self._uploads if own.body and own is not upload), None)
+            other = next((u for u in self._uploads if u.body and u is not upload), None)
             if not other:
                 raise self._full()
             self._forget(other)

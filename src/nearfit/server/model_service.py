@@ -1,18 +1,18 @@
 """A model in service."""
 
-import logging
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
-from nearfit.api import changes, listing, preview
-from nearfit.api.changes import Reply
+from nearfit.api import changes, labels, listing, preview, reverting
 from nearfit.api.checking import suspects
+from nearfit.api.description import describe
 from nearfit.api.handle import ModelHandle
 from nearfit.api.teaching.ledger import summaries
+from nearfit.api.transactions import AlreadyDone, Reply
 from nearfit.core.errors import InputError, StoreError
 from nearfit.core.plan import Plan, scope, seconds
 from nearfit.core.predictions import Prediction
@@ -38,9 +38,8 @@ from nearfit.server.workers import Worker
 from nearfit.store.examples import Store
 from nearfit.store.history import Author
 
-log = logging.getLogger("nearfit")
-
 OVERHEAD = 1_000_000  # bytes, for the connection to the examples and the like
+MOST_TENANTS = 1000  # whose traffic and queues are kept
 RESERVE = 0.2  # of a budget, for the evidence and the reply
 IMAGE_CHARACTERS = CHARACTERS_AT_ONCE // 4  # A picture costs about as much as a text this long.
 # All that the read-only token sees of a stored example.
@@ -67,31 +66,30 @@ class ModelService(Answering):
     def __init__(self, handle: ModelHandle, monitor: Monitor) -> None:
         super().__init__(monitor)
         self.effects: dict[int, Any] = {}  # of the page's last corrections, by their changes
-        self._renewal: Future[None] | None = None
         self.handle, self.schema = handle, handle.schema
         self.refitter, self.traffic, self.pools = Refitter(handle), Traffic(), Pools()
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
         self._checker, self._renewer = Worker("checker"), Worker("renewer")
-        handle.renewer = self._renew_soon
+        handle.background = self._renewer
+        self._whole, self._parts = self, lru_cache(MOST_TENANTS)(self._part)
         self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
 
-    def _renew_soon(self) -> None:
-        """The last renewal answers meanwhile. Those that wait find nothing left to do."""
+    def _part(self, tenant: str) -> "ModelService":
+        part = copy.copy(self)
+        part.handle, part.effects = self.handle.for_tenant(tenant), {}
+        part.traffic, part.pools = Traffic(), Pools()
+        return part
 
-        def renew() -> None:
-            try:
-                self.handle.keep_up()
-            except Exception:
-                log.exception("The global fit was not renewed.")
-
-        self._renewal = self._renewer.submit(renew)
+    def for_tenant(self, tenant: str | None) -> "ModelService":
+        """Give the service that reaches only one customer's part. It shares the workers."""
+        return self._whole if tenant is None else self._whole._parts(tenant)
 
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
         self.handle.ready("single")
         _, newest = self.handle.store().search(None, None, 0, 1)
         if newest and _characters(newest[0].input) <= CHARACTERS_AT_ONCE:
-            self.handle.predict([newest[0].input], Plan())
+            self.handle.predict_for(newest, Plan())
 
     def _check_unreplaced(self) -> None:
         now, old = self.handle.schema, self.schema
@@ -100,11 +98,14 @@ class ModelService(Answering):
 
     def check(self) -> None:
         self._check_unreplaced()
-        self.handle.snapshot()
+        self.handle.shared_snapshot()
 
-    def _answer(self, inputs: list[Input], options: Plan, deadline: float) -> Sequence[Prediction]:
+    def _answer(
+        self, inputs: list[Input], options: tuple[str | None, Plan], deadline: float
+    ) -> Sequence[Prediction]:
         self._check_unreplaced()
-        answers = self.handle.predict(inputs, replace(options, deadline=deadline))
+        tenant, plan = options
+        answers = self.handle.for_tenant(tenant).predict(inputs, replace(plan, deadline=deadline))
         for answer in answers:
             self.monitor.rungs.labels(answer.rung).inc()
             if answer.stopped_early:
@@ -122,15 +123,20 @@ class ModelService(Answering):
             inputs = await self.reader(self.inputs_from, body.inputs)
         else:
             inputs = self.inputs_from(body.inputs)
-        return {"predictions": await self.answers(inputs, plan, budget, caller, body.dry_run)}
+        handle, plan = (
+            await self.reader(self.handle.resolve, plan) if plan.where else (self.handle, plan)
+        )
+        service = self.for_tenant(handle.tenant)
+        return {"predictions": await service.answers(inputs, plan, budget, caller, body.dry_run)}
 
     async def answers(
         self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, dry_run: bool
     ) -> list[dict[str, Any]]:
-        found = await self._found(inputs, plan, budget, caller, spend=not dry_run)
+        answered = await self._found(inputs, plan, budget, caller, spend=not dry_run)
         if not dry_run:
-            self.traffic.record(found)
-        answers = [answer.to_dict() for answer in found]
+            for traffic in {self.traffic, self._whole.traffic}:
+                traffic.record(answered)
+        answers = [answer.to_dict() for answer in answered]
         for answer in answers if caller.read_only else ():
             _hide_texts(answer)
         return answers
@@ -142,7 +148,9 @@ class ModelService(Answering):
         # Forced gradient steps take a hundred times as long, and so count as a large request.
         slow = plan.method in ("top", "all") and not math.isfinite(budget)
         size = sum(map(_characters, inputs)) + slow * (CHARACTERS_AT_ONCE + 1)
-        return await self._batcher.answer(Job(inputs, plan, size, budget, deadline))
+        return await self._batcher.answer(
+            Job(inputs, (self.handle.tenant, plan), size, budget, deadline)
+        )
 
     def teachers(self) -> dict[str, dict[str, Any]]:
         return summaries(self.handle.store())
@@ -157,12 +165,13 @@ class ModelService(Answering):
         refit = self.refitter.status  # First, so that "done" never comes with the old base's facts.
         # Before the facts, so that an old model's never come under a new one's identity.
         identity = await self.reader(lambda: self.handle.store().history.identity)
-        info = await self.reader(self.handle.info) | {"identity": identity}
-        info |= {"teachers": found} if (found := await self.reader(self.teachers)) else {}
+        info = await self.reader(describe, self.handle) | {"identity": identity}
+        info |= {"teachers": teachers} if (teachers := await self.reader(self.teachers)) else {}
         if caller.read_only:
-            del info["descriptions"]
+            info = {key: info[key] for key in info if key not in ("descriptions", "tenants")}
+        if caller.read_only or caller.tenant:  # An error may quote anybody's text.
             refit = {"state": refit["state"]}
-        return info | {"refit": refit, "read_only": caller.read_only}
+        return info | {"refit": refit, "read_only": caller.read_only, "owner": caller.is_owner}
 
     async def revision(self, named: str) -> str:
         return await self.reader(lambda: self.handle.store().history.revision(named))
@@ -177,21 +186,26 @@ class ModelService(Answering):
         for row in rows:
             if name := row.pop("name", None):
                 row["image"] = {"path": name, "bytes": row.get("image")}
-        return read_examples(rows, schema=self.schema, paths=False)[1]
+        return read_examples(rows, schema=self.handle.schema, paths=False)[1]
 
     def edited(self, old: Example, fields: dict[str, Any]) -> Example:
-        own = {"image": old.input} if isinstance(old.input, Picture) else input_json(old.input)
-        own |= target_json(self.schema.task, old.target) | {"meta": dict(old.meta)}
+        row = {"image": old.input} if isinstance(old.input, Picture) else input_json(old.input)
+        row |= target_json(self.schema.task, old.target) | {"meta": dict(old.meta)}
         if self.schema.task == "entities" and "text" in fields and "entities" not in fields:
             raise InputError("The entities' offsets belong to the text. Give both.")
-        new = replace(self.examples_from([own | fields])[0], id=old.id, key=old.key)
+        new = replace(self.examples_from([row | fields])[0], id=old.id, key=old.key)
         return as_a_persons(new) if TARGET_FIELDS[self.schema.task] in fields else new
 
     async def change(self, by: Author, work: Callable[..., Reply], *arguments: Any) -> Reply:
         """Call `work(*arguments, by)` in its turn, unless this request was answered before."""
-        return await self.writer(
-            lambda: self.handle.store().history.replied(by) or work(*arguments, by)
-        )
+
+        def once() -> Reply:
+            try:
+                return self.handle.store().history.replied(by) or work(*arguments, by)
+            except AlreadyDone as done:  # by another process, just now
+                return done.reply
+
+        return await self.writer(once)
 
     async def add(self, body: Any, by: Author) -> Reply:
         examples = await self.writer(self.examples_from, list(map(dict, body.examples)))
@@ -206,16 +220,19 @@ class ModelService(Answering):
 
         return await self.change(by, work)
 
-    async def remove(self, number: int, by: Author) -> Reply:
-        done = await self.change(by, changes.remove, self.handle, [number], ())
-        return {"removed": number, "still_in_base": bool(done["in_base"]), "change": done["change"]}
+    async def remove(self, number: int, copies: bool, by: Author) -> Reply:
+        done = await self.change(
+            by, partial(reverting.remove, copies=copies), self.handle, [number], ()
+        )
+        in_base = bool(done.pop("in_base"))
+        return done | {"removed": number, "still_in_base": in_base}
 
     async def add_label(self, name: str, description: str | None, by: Author) -> Reply:
-        done = await self.change(by, changes.add_label, self.handle, name, description)
-        return {"labels": (await self.reader(self.handle.info))["labels"]} | done
+        done = await self.change(by, labels.add_label, self.handle, name, description)
+        return {"labels": (await self.reader(describe, self.handle))["labels"]} | done
 
     async def undo(self, number: int, by: Author) -> Reply:
-        return await self.change(by, changes.undo, self.handle, number)
+        return await self.change(by, reverting.undo, self.handle, number)
 
     async def refit(self, backup: bool, by: Author) -> Reply:
         def begin(by: Author) -> Reply:
@@ -239,7 +256,7 @@ class ModelService(Answering):
         """An example and its version must be of one moment."""
 
         def work() -> Reply:
-            with (store := self.handle.store()).db.reading():
+            with (store := self.handle.store()).reading():
                 return read(store)
 
         return await self.reader(work)
@@ -255,12 +272,10 @@ class ModelService(Answering):
         return await self._reading(read)
 
     async def suspects(self, offset: int, limit: int) -> Reply:
-        found = (await self._checker(lambda: suspects(self.handle.snapshot(), offset + limit)))[
-            offset:
-        ]
+        page = (await self._checker(lambda: suspects(self.handle, offset + limit)))[offset:]
 
         def read(store: Store) -> Reply:
-            pairs = ((own, store.find(own.example.id)) for own in found)
+            pairs = ((suspect, store.find(suspect.example.id)) for suspect in page)
             listed = [
                 suspect.to_dict() | self.versioned(store, now)
                 for suspect, now in pairs
@@ -271,11 +286,10 @@ class ModelService(Answering):
         return await self._reading(read)
 
     def sizes(self) -> list[tuple[Hashable, int]]:
-        return [(id(self), OVERHEAD), *self.handle.sizes()]
+        return [(id(self), OVERHEAD), *self.handle.loader.sizes()]
 
     def is_busy(self) -> bool:
-        renewing = self._renewal is not None and not self._renewal.done()
-        return renewing or self.refitter.status["state"] == "running"
+        return self._renewer.busy or self.refitter.status["state"] == "running"
 
     def is_replaced(self) -> bool:
         try:
@@ -291,7 +305,7 @@ class ModelService(Answering):
             self.reader,
             self.slow,
             self._checker,
-            self._renewer,
             self.refitter,
+            self._renewer,
         ):
             part.close()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from nearfit.api import changes
+from nearfit.api import reverting
 from nearfit.server import bodies, reviewing, uploads
 from nearfit.server.replies import reply
 from nearfit.server.routes import Id, Model, Once
@@ -85,7 +85,7 @@ async def traffic(model: Model) -> Response:
 @page.post("/withdrawals")
 async def withdraw(body: Withdrawal, model: Model, once: Once) -> Response:
     by = Author(body.by, once)
-    return reply(await model.change(by, changes.withdraw, model.handle, body.teacher))
+    return reply(await model.change(by, reverting.withdraw, model.handle, body.teacher))
 
 
 @page.get("/status")

@@ -34,6 +34,6 @@ class Pools:
             self._open = dict([*self._open.items(), (name, (base, pool))][-MOST_POOLS:])
             return {}
         count = min(MOST_PICKS, max(DEFAULT_PICKS, total // 10))
-        picks = {own.row: own._asdict() for own in pool.choices(count)}
+        picks = {choice.row: choice._asdict() for choice in pool.choices(count)}
         rest = [{"row": row} for row in pool.by_margin() + pool.stored if row not in picks]
         return {"order": [*picks.values(), *rest]}

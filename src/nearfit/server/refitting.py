@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from nearfit.api import training
+from nearfit.api import bases, renewing
 from nearfit.api.handle import ModelHandle
 from nearfit.core.errors import NearfitError
 from nearfit.core.progress import watcher
@@ -36,7 +36,8 @@ class Refitter:
             lambda doing, share: setattr(self, "progress", {"doing": doing, "share": share})
         )
         try:
-            training.refit(self._handle, training.Training(by=by), backup)
+            bases.refit(self._handle, bases.Training(by=by), backup)
+            renewing.keep_up(self._handle)
         except Exception as error:
             foreseen = isinstance(error, NearfitError | OSError)
             log.error("The refit failed: %s", error, exc_info=not foreseen)

@@ -49,8 +49,8 @@ def _first_mistake(error: RequestValidationError) -> str:
 
 async def explain(request: Request | None, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        usual = error.status_code == 400 or error.detail == HTTPStatus(error.status_code).phrase
-        message = _PLAINER.get(error.status_code, error.detail) if usual else error.detail
+        generic = error.status_code == 400 or error.detail == HTTPStatus(error.status_code).phrase
+        message = _PLAINER.get(error.status_code, error.detail) if generic else error.detail
         return _refusal(error.status_code, message, error.headers)
     if isinstance(error, RequestValidationError):
         return _refusal(422, _first_mistake(error))

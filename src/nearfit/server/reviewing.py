@@ -36,7 +36,7 @@ async def answer(service: ModelService, value: Any, caller: Caller) -> dict[str,
 
 
 def _twin(service: ModelService, value: Input) -> dict[str, Any] | None:
-    with (store := service.handle.store()).db.reading():
+    with (store := service.handle.store()).reading():
         twin = store.identical([value], store.clock).get(0)
         return service.versioned(store, twin) if twin else None
 
@@ -50,10 +50,9 @@ def are_stored(service: ModelService, values: list[Any]) -> list[bool]:
 def scores_without(service: ModelService, number: int) -> dict[str, float]:
     """Score the labels for a stored example, as if it were not stored."""
     snapshot = service.handle.snapshot()
-    others = snapshot.without(snapshot.store.serials_of([number], []))
-    return predict(others, [snapshot.store.by_id(number).input], Plan("local", evidence=0))[
-        0
-    ].scores
+    example = snapshot.store.by_id(number)
+    others = snapshot.without(snapshot.store.serials_of([example]))
+    return predict(others, [example.input], Plan("local", evidence=0))[0].scores
 
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
@@ -97,7 +96,7 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
             )
         return None
 
-    effect = Effect(before, [example])
+    effect = Effect(before, [before.store.with_tenant(example)])
     reply = changes.add(handle, [example], by, check, "edit" if old else "add")
     if reply["change"]:
         service.slow.submit(_keep_effect, service, effect, handle.snapshot(), reply)
@@ -108,7 +107,7 @@ def confirm(service: ModelService, number: int, version: int, by: Author) -> dic
     """Settle a suspect as it is. If a newer copy overrules it, it becomes the newest again."""
     store = service.handle.store()
     example = store.by_id(number)
-    if store.identical([example.input], store.clock).get(0, example).id != number:
+    if store.identical_to([example]).get(0, example).id != number:
         return changes.edit(service.handle, as_a_persons(example), version, by)
     return changes.confirm(service.handle, number, version, by)
 
@@ -117,9 +116,9 @@ def _keep_effect(service: ModelService, effect: Effect, after: Snapshot, reply: 
     """Only counts are kept, so that no erased text stays behind."""
     if service.slow.waiting > EFFECTS_WAITING:
         return
-    found = effect.of(after, reply, ())
-    counts = Counter(flip["outcome"] for flip in found["flips"])
-    said = [row["said"] for row in found["contradictions"]]
-    service.effects[reply["change"]] = {"asked": found["asked"], "flips": counts, "said": said}
+    preview = effect.of(after, reply, None)
+    counts = Counter(flip["outcome"] for flip in preview["flips"])
+    said = [row["said"] for row in preview["contradictions"]]
+    service.effects[reply["change"]] = {"asked": preview["asked"], "flips": counts, "said": said}
     for change in list(service.effects)[:-EFFECTS_KEPT]:
         del service.effects[change]

@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse
 
 from nearfit.api.listing import DEFAULT_LIMIT
 from nearfit.core.records import Schema
-from nearfit.server import bodies, identity, shapes
+from nearfit.server import access, bodies, identity, shapes
 from nearfit.server.limits import MAX_ITEMS
 from nearfit.server.model_service import ModelService
 from nearfit.server.replies import reply
@@ -23,11 +23,16 @@ Number = Annotated[int | None, Query(ge=1, le=LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=MAX_ITEMS)]
 Offset = Annotated[int, Query(ge=0, le=LARGEST_ID)]
 Version = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="An old one gets 409.")]
+Copies = Annotated[bool, Query(description="Erase every example with the same input.")]
 ONCE = "A request that is sent again with the same key, within a week, is applied once."
 MEANT_FOR = "The `identity` from /info. If the server has another model, the reply is 412."
+WHOSE = "In a model with customers: keep to this one's examples. It is percent-encoded."
 
 
-async def _model(request: Request) -> ModelService:
+async def _model(
+    request: Request,
+    _: Annotated[str | None, Header(alias=access.TENANT_HEADER, description=WHOSE)] = None,
+) -> ModelService:
     return request.scope["service"]
 
 
@@ -87,17 +92,17 @@ def add_folder_routes(app: FastAPI) -> None:
 
 
 def add_model_routes(app: FastAPI, schema: Schema) -> None:
-    own = shapes.for_model(schema)
+    replies = shapes.for_model(schema)
     new: Any = bodies.add_request(schema)
     edited: Any = bodies.edit_request(schema)
-    add_predict_route(app, bodies.predict_request(schema), own["predictions"])
+    add_predict_route(app, bodies.predict_request(schema), replies["predictions"])
 
     @app.post("/examples", response_model=shapes.Added | shapes.Preview)
     async def add_examples(body: new, model: Model, once: Once) -> Response:
         """Store examples, all or none. At the reply they are on disk, and count in answers."""
         return reply(await model.add(body, Author(body.by, once)))
 
-    @app.get("/examples", response_model=own["examples"])
+    @app.get("/examples", response_model=replies["examples"])
     async def list_examples(
         model: Model,
         search: Annotated[str | None, Query(description="Part of a text, a key, or #ID.")] = None,
@@ -108,7 +113,7 @@ def add_model_routes(app: FastAPI, schema: Schema) -> None:
         """List the stored examples, the newest first."""
         return reply(await model.search(search, label, offset, limit))
 
-    @app.get("/examples/{id}", response_model=own["example"])
+    @app.get("/examples/{id}", response_model=replies["example"])
     async def get_example(id: Id, model: Model) -> Response:
         """Give one example, with its version."""
         return reply(await model.example(id))
@@ -121,11 +126,16 @@ def add_model_routes(app: FastAPI, schema: Schema) -> None:
 
     @app.delete("/examples/{id}", response_model=shapes.Removed)
     async def remove_example(
-        id: Id, model: Model, once: Once, by: str | None = None, version: Version = None
+        id: Id,
+        model: Model,
+        once: Once,
+        by: str | None = None,
+        version: Version = None,
+        copies: Copies = False,
     ) -> Response:
-        """Erase an example for good, from the log too. This cannot be undone."""
+        """Erase an example, from the log too. This cannot be undone."""
         terms = once if version is None else replace(once, example=(id, version))
-        return reply(await model.remove(id, Author(by, terms)))
+        return reply(await model.remove(id, copies, Author(by, terms)))
 
     by_name = schema.kind == "text" and schema.task in ("class", "multilabel")
 
@@ -134,7 +144,7 @@ def add_model_routes(app: FastAPI, schema: Schema) -> None:
         """Add a label that has no example yet, or change a label's description."""
         return reply(await model.add_label(body.name, body.description, Author(body.by, once)))
 
-    @app.get("/suspects", response_model=own["suspects"])
+    @app.get("/suspects", response_model=replies["suspects"])
     async def list_suspects(model: Model, offset: Offset = 0, limit: Limit = 50) -> Response:
         """List the stored examples whose labels are probably wrong, as `nearfit check` does."""
         return reply(await model.suspects(offset, limit))
@@ -163,5 +173,5 @@ def add_history_routes(app: FastAPI) -> None:
     async def undo(
         change: Id, model: Model, once: Once, body: bodies.Signed | None = None
     ) -> Response:
-        """Take back a change. If a later one touched the same example, the reply is 409."""
+        """Take back a change. The examples that were changed since stay as they are."""
         return reply(await model.undo(change, Author(body.by if body else None, once)))

@@ -57,8 +57,10 @@ def bind(host: str, port: int) -> socket.socket:
         raise InputError(f"The port is {port}. Give a number up to 65535, or 0 for any free one.")
     listener = None
     try:
-        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0])  # IPv4 first
+        addresses = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = min(
+            addresses, key=lambda entry: entry[0]
+        )  # IPv4 first
         listener = socket.socket(family, kind, protocol)
         if os.name == "posix":
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -95,8 +97,24 @@ def _share_one_heap() -> None:
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
-def serve(path: Path, host: str, port: int, megabytes: float, teacher: Mapping[str, Any]) -> None:
-    tokens = Tokens.for_host(host, os.environ)
+def serve(
+    path: Path,
+    host: str,
+    port: int,
+    megabytes: float,
+    teacher: Mapping[str, Any],
+    tokens_file: Path | None,
+) -> None:
+    tokens = Tokens.for_host(host, os.environ, tokens_file)
+    if (
+        tokens.tenants
+        and can_be_served(path)
+        and (is_map(path) or not Folder(path).store().schema.tenant_column)
+    ):
+        raise InputError(
+            "--tokens is for a model that was fitted with --tenant, or for a folder of "
+            "models. `nearfit refit --tenant` gives a model customers."
+        )
     _share_one_heap()
     with bind(host, port) as listener:
         service = open_service(path, megabytes, teacher)

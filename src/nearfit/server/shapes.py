@@ -57,6 +57,7 @@ class Undone(Changed):
     added: int
     updated: int
     removed: int = Field(description="Examples that were taken out. The log keeps them.")
+    kept: list[int] | None = Field(None, description="Examples that were changed since, and stay.")
 
 
 class Step(BaseModel):
@@ -95,7 +96,9 @@ class Models(BaseModel):
 
 class Removed(Changed):
     removed: int
-    still_in_base: bool = Field(description="The base was trained on it, until the next refit.")
+    erased: list[int] = Field(description="It, and with `copies` those too.")
+    still_held_by: list[int] = Field(description="Other examples that have the same input.")
+    still_in_base: bool = Field(description="A fine-tuned or an earlier base was trained on it.")
 
 
 class Labels(Changed):
@@ -119,6 +122,10 @@ class Info(BaseModel):
     runtime: str | None = Field(None, description="What runs the encoder on a CPU.")
     refit: Refit | None = None
     teachers: dict[str, dict[str, Any]] | None = Field(None, description="Each one's figures.")
+    tenant_key: str | None = Field(None, description="The key in `meta` that names a customer.")
+    tenant: str | None = Field(None, description="The customer whom all this is about.")
+    tenants: dict[str, int] | None = Field(None, description="With none: each one's examples.")
+    owner: bool | None = Field(None, description="The caller has the full token, or needs none.")
     read_only: bool = Field(description="The caller has the read-only token.")
 
 
@@ -159,12 +166,13 @@ def for_model(schema: Schema) -> dict[str, Any]:
     """Give the shapes that depend on a model's task, by the name of their list."""
     target = {TARGET_FIELDS[schema.task]: _TARGETS[schema.task]}
     shown = () if schema.kind == "vector" else INPUT_FIELDS[schema.kind]
-    own = {name: _optional(str, "Hidden from the read-only token.") for name in (*shown, "key")}
-    stored = {"id": int, **own, "meta": _optional(dict[str, Any])}
+    texts = {name: _optional(str, "Hidden from the read-only token.") for name in (*shown, "key")}
+    stored = {"id": int, **texts, "meta": _optional(dict[str, Any])}
     if schema.task == "entities":
         stored["partial"] = _optional(bool, "Unmarked words teach nothing.")
     mention = {
-        name: _optional(own.annotation, own.description) for name, own in Span.model_fields.items()
+        name: _optional(field.annotation, field.description)
+        for name, field in Span.model_fields.items()
     }
     evidence = _shape(
         "Evidence",
@@ -174,8 +182,8 @@ def for_model(schema: Schema) -> dict[str, Any]:
         weight=(float, Field(description="The example's share in the local fit.")),
     )
     if schema.task == "entities":
-        found = {"text": str, "score": float, "evidence": list[evidence]}  # type: ignore[valid-type]
-        entity = create_model("Entity", __base__=Span, **found)  # type: ignore[call-overload]
+        fields = {"text": str, "score": float, "evidence": list[evidence]}  # type: ignore[valid-type]
+        entity = create_model("Entity", __base__=Span, **fields)  # type: ignore[call-overload]
         answer: dict[str, Any] = {"entities": list[entity]}  # type: ignore[valid-type]
     else:
         answer = dict(target)

@@ -41,7 +41,7 @@ class Traffic:
         seen, unfamiliar = self._seen.copy(), None
         labels = Counter(name for own in seen for name in own.labels).most_common(MOST_LABELS)
         if measured := [own.nearness for own in seen if own.nearness is not None]:
-            least = familiar_from(handle.snapshot())
+            least = familiar_from(handle.shared_snapshot())
             unfamiliar = sum(own < least for own in measured) / len(measured)
         return {
             "answers": len(seen),

@@ -50,8 +50,12 @@ ENCODINGS = {
 def picture(name: str, data: bytes) -> dict[str, Any]:
     """Check a picture. Give its digest, and a preview that every browser can show."""
     with at("The picture"):
-        found = read_picture(Picture(name, data), None)
-    return {"digest": digest(found).hex(), "name": name, "preview": thumbnail(found, PREVIEW_SIDE)}
+        checked = read_picture(Picture(name, data), None)
+    return {
+        "digest": digest(checked).hex(),
+        "name": name,
+        "preview": thumbnail(checked, PREVIEW_SIDE),
+    }
 
 
 @contextmanager
@@ -90,7 +94,7 @@ def _first_rows(path: Path, encoding: str | None) -> list[list[str]]:
     options = ReadOptions(header=False, encoding=encoding)
     rows = file_table(path, Request(options, labelled=False)).peek(ROWS_SHOWN)
     cells = (list(row.cells.values())[:COLUMNS_SHOWN] for row in rows)
-    return [["" if cell is None else str(cell)[:CHARACTERS_SHOWN] for cell in own] for own in cells]
+    return [["" if cell is None else str(cell)[:CHARACTERS_SHOWN] for cell in row] for row in cells]
 
 
 def inputs(

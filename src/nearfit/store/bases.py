@@ -1,12 +1,12 @@
 """The record of each base model. The first is in use; a second can be gone back to."""
 
-import json
 import re
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from nearfit.store.database import Database
 
+PRETRAINED = "pretrained.safetensors"  # the weights that fine-tuning changed, as they were
 _PLAIN = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 
 
@@ -45,6 +45,9 @@ class BaseRecord:
     name: str = ""  # of its folder
     checksums: dict[str, int] = field(default_factory=dict)
     renewals: list[Renewal] = field(default_factory=list)  # the one in use, and the one before it
+    on_dev: bool = False  # as in a `Renewal`
+    stale_from: int = 0  # the last change that took away examples which it had learnt from
+    first_name: str = ""  # by which the log knows it, if it has been fitted again without those
 
     @property
     def folders(self) -> list["BaseRecord | Renewal"]:
@@ -52,13 +55,22 @@ class BaseRecord:
 
     @property
     def own_fit(self) -> Renewal:
-        own = Renewal(self.clock, self.examples, 0, self.clock, self.settings)
-        return replace(own, name=self.name, checksums=self.checksums)
+        fit = Renewal(self.clock, self.examples, 0, self.clock, self.settings, self.on_dev)
+        return replace(fit, name=self.name, checksums=self.checksums)
 
     @property
     def latest(self) -> Renewal:
         """The renewal in use. Until there is one, the base's own fit stands for it."""
         return self.renewals[0] if self.renewals else self.own_fit
+
+    @property
+    def logged_name(self) -> str:
+        return self.first_name or self.name
+
+    @property
+    def fine_tuned(self) -> bool:
+        """Whether it has weights that take more than seconds to train again."""
+        return PRETRAINED in self.checksums or self.head != "linear"
 
     @property
     def holds_traces(self) -> bool:
@@ -69,8 +81,8 @@ class BaseRecord:
 def read_bases(db: Database) -> list[BaseRecord]:
     try:
         records = [BaseRecord(**record) for record in db.get("bases")]
-        bases = [replace(r, renewals=[Renewal(**own) for own in r.renewals]) for r in records]  # type: ignore[arg-type]
-        names = (name for b in bases for own in b.folders for name in (own.name, *own.checksums))
+        bases = [replace(r, renewals=[Renewal(**fit) for fit in r.renewals]) for r in records]  # type: ignore[arg-type]
+        names = (name for b in bases for fit in b.folders for name in (fit.name, *fit.checksums))
         if not all(map(stays_inside, names)):
             raise ValueError
     except (TypeError, ValueError) as error:
@@ -81,12 +93,3 @@ def read_bases(db: Database) -> list[BaseRecord]:
 def write_bases(db: Database, bases: list[BaseRecord]) -> None:
     db.set("bases", [asdict(record) for record in bases])
     db.tick()
-
-
-def read_postponement(db: Database) -> dict[str, int]:
-    """Give the name of a fit whose renewal failed, and the clock from which to try again."""
-    return json.loads(db.value("SELECT value FROM state WHERE name = 'postponed'") or "{}")
-
-
-def write_postponement(db: Database, name: str, clock: int) -> None:
-    db.set("postponed", {name: clock})

@@ -89,7 +89,7 @@ class Cache:
         return 0
 
     def read(self, low: int, clock: int) -> Iterator[tuple[int, Arrays]]:
-        """Yield the rows that follow `low` without a gap, each lot with the serial it reaches."""
+        """Yield the rows that follow `low` without a gap, each chunk with the serial it reaches."""
         damaged = False
         with suppress(sqlite3.Error), self._opened("BEGIN") as db:
             if not self._is_in_step(db):

@@ -56,8 +56,8 @@ def _columns(db: sqlite3.Connection, table: str) -> list[str]:
 
 
 def _sum(db: sqlite3.Connection, table: str, *columns: str) -> int:
-    crc = _crc([*columns] or _columns(db, table), "own")
-    query = f"SELECT sum({crc}) FROM {_quoted(table)} AS own"
+    crc = _crc([*columns] or _columns(db, table), "cells")
+    query = f"SELECT sum({crc}) FROM {_quoted(table)} AS cells"
     return db.execute(query + f" WHERE NOT {_IS_SUM}" * (table == "state")).fetchone()[0] or 0
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.records import Example, Input, Partial, Picture, Schema, Span, Target
+from nearfit.core.records import Example, Input, Partial, Picture, Schema, Span, Target, tenant_of
 
 CELLS = ("key", "target", "meta", "text", "text_pair", "data")
 COLUMNS = ", ".join(("id", *CELLS))
+KEY_PREFIX = 32  # characters of a stored key that stand for its customer
 
 
 def input_cells(value: Input) -> tuple[str | None, str | None, bytes | None]:
@@ -34,6 +35,21 @@ def tenant_digest(tenant: str) -> bytes:
     return hashlib.blake2b(tenant.encode(), digest_size=16).digest()
 
 
+def input_digest(schema: Schema, example: Example) -> bytes:
+    return digest(example.input, tenant_of(schema, example))
+
+
+def tenant_key(tenant: str | None, key: str) -> str:
+    """Keys are each customer's own, so a stored one starts with the customer."""
+    return tenant_digest(tenant or "").hex() + key
+
+
+def key_cell(schema: Schema, example: Example) -> str | None:
+    if example.key is None or not schema.tenant_column:
+        return example.key
+    return tenant_key(tenant_of(schema, example), example.key)
+
+
 def target_cell(target: Target) -> str:
     value = {"partial": target} if isinstance(target, Partial) else target
     return json.dumps(value, ensure_ascii=False, default=lambda s: [s.start, s.end, s.label])
@@ -43,8 +59,9 @@ def meta_cell(example: Example) -> str | None:
     return json.dumps(dict(example.meta), ensure_ascii=False) if example.meta else None
 
 
-def cells(example: Example) -> tuple[Any, ...]:
-    return example.key, target_cell(example.target), meta_cell(example), *input_cells(example.input)
+def cells(schema: Schema, example: Example) -> tuple[str | bytes | None, ...]:
+    key = key_cell(schema, example)
+    return key, target_cell(example.target), meta_cell(example), *input_cells(example.input)
 
 
 def alike(first: Example, second: Example) -> bool:
@@ -66,4 +83,5 @@ def example_from(schema: Schema, row: Any) -> Example:
         target = Partial(Span(*part) for part in target["partial"])
     elif isinstance(target, list):
         target = tuple(Span(*part) if isinstance(part, list) else part for part in target)
+    key = key[KEY_PREFIX:] if key and schema.tenant_column else key
     return Example(value, target, key, json.loads(meta) if meta else {}, number)

@@ -8,7 +8,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
@@ -152,9 +152,9 @@ class Database:
             return
         _open.add(self)
         with self.reading():
-            size, found = self._size(), path.stat()
-        self._inode = found.st_ino
-        if found.st_size < size:  # SQLite reads the missing end of its last page as zeros.
+            size, stat = self._size(), path.stat()
+        self._inode = stat.st_ino
+        if stat.st_size < size:  # SQLite reads the missing end of its last page as zeros.
             raise self.damaged("it is cut short")
 
     def __del__(self) -> None:
@@ -210,10 +210,10 @@ class Database:
     def in_place(self) -> bool:
         """Say whether the path leads to the file that was opened, with nothing copied over it."""
         with suppress(OSError, StoreError):
-            found = self.path.stat()
-            if found.st_ino != self._inode:
+            stat = self.path.stat()
+            if stat.st_ino != self._inode:
                 return False
-            if (written := (found.st_mtime_ns, found.st_ctime_ns, found.st_size)) != self._written:
+            if (written := (stat.st_mtime_ns, stat.st_ctime_ns, stat.st_size)) != self._written:
                 with self._lock:
                     # SQLite would trust the pages that it holds, if a copy has had as many commits.
                     self.rows("PRAGMA shrink_memory")
@@ -277,11 +277,11 @@ class Database:
                 raise StoreError(f"{self.path} was replaced while it was in use. Try again.")
             self._seen = now
 
-    def reading(self) -> Any:
+    def reading(self) -> AbstractContextManager[None]:
         """See one state of the file throughout a block."""
         return self._transaction(writes=False)
 
-    def writing(self) -> Any:
+    def writing(self) -> AbstractContextManager[None]:
         """Make all of a block's changes, or none."""
         return self._transaction(writes=True)
 
@@ -301,16 +301,18 @@ class Database:
         return [row[:-1] for row in rows]
 
     def value(self, query: str, *values: Any) -> Any:
-        found = self.rows(query, *values)
-        return found[0][0] if found else None
+        rows = self.rows(query, *values)
+        return rows[0][0] if rows else None
 
     def run(self, statement: str, *values: Any) -> int:
         """Run a statement inside `writing`, and give the id of the row that it inserted."""
         return self._connection.execute(statement, values).lastrowid or 0
 
-    def get(self, name: str) -> Any:
+    def get(self, name: str, default: Any = None) -> Any:
+        """An entry with no `default` must be there."""
         try:
-            return json.loads(self.value("SELECT value FROM state WHERE name = ?", name))
+            text = self.value("SELECT value FROM state WHERE name = ?", name)
+            return default if text is None and default is not None else json.loads(text)
         except (TypeError, ValueError) as error:
             raise self.damaged(f"its entry {name!r} cannot be read") from error
 

@@ -2,71 +2,172 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
 
-from nearfit.core.records import Example, Input, labels_of, relabelled
-from nearfit.store import codec
-from nearfit.store.database import AMONG
+from nearfit.core.errors import InputError
+from nearfit.core.records import TIME, Example, Schema, Target, labels_of, relabelled, tenant_of
+from nearfit.store import codec, tenants
+from nearfit.store.bases import BaseRecord, write_bases
+from nearfit.store.database import AMONG, Database
 from nearfit.store.history import Entry, Replaced, Unknown
+from nearfit.store.ordering import disagreements, storing_order
 from nearfit.store.queries import GONE, SHADOWED, VISIBLE, Queries
 
 _USING = "WHERE id IN (SELECT example FROM uses WHERE label = ?)"
 
 
+@dataclass
+class Stored:
+    """What an `add` did. Examples are referred to by their places among those given."""
+
+    ids: list[int]
+    disagreements: list[list[int]]  # examples with one input and several targets; the last answers
+    serials: dict[int, int] = field(default_factory=dict)  # of those that were written
+    replaced: dict[int, Replaced] = field(default_factory=dict)
+
+
 class Store(Queries):
-    """Methods that change anything are called inside `db.writing()`."""
+    """Methods that change anything are called inside the folder's `writing`."""
+
+    @classmethod
+    def create(cls, db: Database, schema: Schema) -> "Store":
+        with db.writing():
+            db.set("schema", asdict(schema))
+            if schema.tenant_column:
+                tenants.create_owners(db)
+        return cls(db)
+
+    def set_bases(self, bases: list[BaseRecord]) -> None:
+        write_bases(self.db, bases)
+
+    def postpone(self, fit: str, clock: int) -> None:
+        self.db.set("postponed", {fit: clock})
 
     def _replaceable(self, condition: str, *values: object) -> list[Replaced]:
-        found = []
+        versions = []
         for serial, example in self._select(condition, *values).items():
             rows = self.db.checked("restored", "rank, seen_at", "WHERE serial = ?", serial)
             rank, seen_at = rows[0] if rows else (serial, "[]")
             labels = self.labels.ensure(labels_of(example.target))
-            found.append(Replaced(example, serial, rank, json.loads(seen_at), labels))
-        return found
+            versions.append(Replaced(example, serial, rank, json.loads(seen_at), labels))
+        return versions
 
     def replaceable(self, column: str, value: object) -> Replaced | None:
-        """Give the example with this id or key, and what it takes to restore it later."""
-        found = [] if value is None else self._replaceable(f"WHERE {column} = ?", value)
-        return found[0] if found else None
+        """Give the example with this id or stored key, and what it takes to restore it later."""
+        versions = [] if value is None else self._replaceable(f"WHERE {column} = ?", value)
+        return versions[0] if versions else None
 
-    def twins(self, value: Input) -> list[Replaced]:
-        return self._replaceable("WHERE digest = ?", codec.digest(value))
+    def twins(self, example: Example) -> list[Replaced]:
+        return self._replaceable("WHERE digest = ?", codec.input_digest(self.schema, example))
+
+    def twins_of(self, ids: Sequence[int]) -> list[int]:
+        """Give the examples that have the same input as one of these, within its customer's."""
+        same = f"WHERE digest IN (SELECT digest FROM examples WHERE id {AMONG})"
+        return [row[0] for row in self._rows("id", same, json.dumps(ids))]
+
+    def _former(self, example: Example, by_id: bool, has_twin: bool) -> Replaced | None:
+        """Give the stored example that this one updates, or repeats exactly."""
+        if by_id:
+            return self.replaceable("id", example.id)
+        if example.key is not None or not has_twin:
+            return self.replaceable("key", codec.key_cell(self.schema, example))
+        cells = codec.input_digest(self.schema, example), codec.target_cell(example.target)
+        copies = self._replaceable(
+            "WHERE digest = ? AND target = ? AND key ISNULL ORDER BY serial DESC", *cells
+        )
+        return next((old for old in copies if old.example.meta == example.meta), None)
+
+    def with_tenant(self, example: Example) -> Example:
+        """In a model with customers, an example names one. A customer's store fills theirs in."""
+        key, tenant = self.schema.tenant_column, tenant_of(self.schema, example)
+        if not key or (tenant is not None and self.tenant in (None, tenant)):
+            return example
+        if self.tenant is None:
+            raise InputError(
+                f"An example names no customer, so nothing was stored. Give each a column {key!r}, "
+                f"or that key in its `meta`; or name one for all with --where {key}=VALUE."
+            )
+        if example.meta.get(key) is not None:
+            raise InputError(
+                f"An example's {key!r} is not {self.tenant!r}, whose examples these are. "
+                "Nothing was stored. Correct it, or leave it out."
+            )
+        return replace(example, meta={**example.meta, key: self.tenant})
 
     def add(
         self, examples: Sequence[Example], entry: Entry | None = None, *, by_id: bool = False
-    ) -> tuple[list[int], list[int]]:
+    ) -> Stored:
         """Store examples, or update those whose keys are known; or with `by_id`, whose ids are.
 
-        Gives their ids, and the serials of the versions that they replaced.
+        With no `entry` they are a first fit's, and keep the ids and batches of an export.
         """
+        schema, examples = self.schema, [*map(self.with_tenant, examples)]
         labels = self.labels.ensure(name for e in examples for name in labels_of(e.target))
-        ids, replaced = [], []
+        twins = self.identical_to(examples)
+        olds = [self._former(example, by_id, n in twins) for n, example in enumerate(examples)]
+        repeats = {n for n, old in enumerate(olds) if old and codec.alike(old.example, examples[n])}
+        done = Stored(
+            self._ids(examples, olds, entry is None), disagreements(schema, examples, repeats)
+        )
+        order = storing_order(schema, examples, done.disagreements)
+        outvoted = {number for group in done.disagreements for number in group[:-1]}
+        latest = {twins[n].id: n for n in order if n in twins}
         first = self.db.tick(len(examples))
-        for serial, new in enumerate(examples, first):
-            old = self.replaceable(*(("id", new.id) if by_id else ("key", new.key)))
-            meta = old.example.meta if old and not (new.meta or by_id) else new.meta
-            example = replace(new, id=old.example.id if old else 0, meta=meta)
-            hidden = "SELECT state FROM visibility WHERE serial = ?"
-            if old and codec.alike(old.example, new) and not self.db.value(hidden, old.serial):
-                ids.append(example.id)
-                if codec.meta_cell(example) == codec.meta_cell(old.example):
+        for serial, number in enumerate(order, first):
+            old, example = olds[number], replace(examples[number], id=done.ids[number])
+            if old and not by_id and example.meta.keys() <= {schema.tenant_column}:
+                example = replace(example, meta=old.example.meta)
+            if old and tenant_of(schema, old.example) != tenant_of(schema, example):
+                raise InputError("An example stays with its customer. Add it anew for the other.")
+            if old and number in repeats:
+                has_say = number not in outvoted and latest[twins[number].id] == number
+                if not (has_say and self._is_overruled(example, by_id)):
+                    if entry and example.meta != old.example.meta:
+                        self.set_meta(example)
+                        entry.example(example.id, old)
                     continue
-                self.set_meta(example)
-            else:
-                replaced += [self.delete(old, serial)] if old else []
-                ids.append(self._insert(example, serial, labels))
+            if old:
+                self.delete(old, serial)
+                done.replaced[number] = old
+            self._insert(example, serial, labels)
+            done.serials[number] = serial
             if entry:
-                entry.example(ids[-1], old)
-        return ids, replaced
+                entry.example(example.id, old)
+        batches = {examples[number].batch: serial for serial, number in enumerate(order, first)}
+        if len(batches) > 1 and not entry and not schema.time_column:
+            self.db.set("batches", [*batches.values()][:-1])
+        return done
 
-    def _insert(self, example: Example, serial: int, labels: Mapping[str, int]) -> int:
-        self._mark_newest(digest := codec.digest(example.input), SHADOWED, serial)
-        cells = example.id or None, serial, digest, *codec.cells(example)
-        number = self.db.run("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *cells)
-        self.labels.link(number, (labels[name] for name in labels_of(example.target)))
-        return number
+    def _ids(
+        self, examples: Sequence[Example], olds: Sequence[Replaced | None], keep: bool
+    ) -> list[int]:
+        """New examples get theirs in the order in which they were given."""
+        if keep and all(example.id for example in examples):
+            return [example.id for example in examples]
+        last = self.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'examples'") or 0
+        return [old.example.id if old else (last := last + 1) for old in olds]
+
+    def _is_overruled(self, example: Example, by_id: bool) -> bool:
+        """Say whether a stored example must be written again, for its target to be the answer."""
+        newest = self.identical_to([example])[0]
+        if by_id:
+            return newest.id != example.id
+        dated = self.schema.time_column and TIME in example.meta
+        return newest.target != example.target and not dated
+
+    def _insert(self, example: Example, serial: int, labels: Mapping[str, int]) -> None:
+        self._mark_newest(digest := codec.input_digest(self.schema, example), SHADOWED, serial)
+        cells = example.id, serial, digest, *codec.cells(self.schema, example)
+        self.db.run("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *cells)
+        self.labels.link(example.id, (labels[name] for name in labels_of(example.target)))
+        if (tenant := tenant_of(self.schema, example)) is not None:
+            tenants.set_owner(self.db, example.id, tenant)
+
+    def confirm(self, example: Example, entry: Entry) -> None:
+        """Log that a person has checked an example. Only its metadata may have changed."""
+        self.db.tick()
+        entry.example(example.id, self.replaceable("id", example.id))
+        self.set_meta(example)
 
     def restore(self, old: Replaced, serial: int) -> None:
         self._insert(old.example, serial, self.labels.ensure(labels_of(old.example.target)))
@@ -78,11 +179,35 @@ class Store(Queries):
             "UPDATE examples SET meta = ? WHERE id = ?", codec.meta_cell(example), example.id
         )
 
+    def holders(self, ids: Sequence[int], texts: Sequence[str] = ()) -> tuple[list[int], list[int]]:
+        """Give the examples that have one of these texts, or an input that these examples have had.
+
+        The first list has those that have it now, or had it when they were taken back. The second
+        has those that have another input now, while the log keeps this one.
+        """
+        content = "coalesce(data, json_array(text, text_pair))"
+        theirs = tenants.only_of(self.tenant, "subject")
+        stored = f"SELECT id, text, text_pair, data FROM examples {self._theirs}"
+        logged = f"SELECT subject AS id, text, text_pair, data FROM versions {theirs}"
+        logged += " WHERE target NOTNULL"
+        given = f"SELECT {content} FROM ({stored} UNION ALL {logged}) WHERE id {AMONG}"
+        same = f"{content} IN ({given}) OR data ISNULL AND (text {AMONG} OR text_pair {AMONG})"
+        cells = json.dumps(ids), json.dumps(texts), json.dumps(texts)
+        now, once = (
+            {row[0] for row in self.db.rows(f"SELECT id FROM ({rows}) WHERE {same}", *cells)}
+            for rows in (stored, logged)
+        )
+        changed = {
+            row[0] for row in self._rows("id", f"WHERE id {AMONG}", json.dumps([*once - now]))
+        }
+        return sorted(now | once - changed), sorted(changed)
+
     def remove(self, ids: Sequence[int], entry: Entry) -> list[int]:
         """Erase examples, from the log too, and give the serials of those that were in use."""
         ids = list(dict.fromkeys(ids))
-        found = self._replaceable(f"WHERE id {AMONG}", json.dumps(ids))
-        stored = {old.example.id: old for old in found}
+        stored = {
+            old.example.id: old for old in self._replaceable(f"WHERE id {AMONG}", json.dumps(ids))
+        }
         if unknown := sorted({*ids} - {*stored} - self.history.holding(ids)):
             raise Unknown(
                 f"No example has the id {', '.join(map(str, unknown[:5]))}. Nothing was removed. "
@@ -94,26 +219,31 @@ class Store(Queries):
         for number in (forerunners := self.history.forerunners(ids)):
             entry.example(number, None, remains=False)
         self.history.erase(ids + forerunners)
-        serials = [self.delete(old, clock) for old in found]
+        serials = [self.delete(old, clock) for old in stored.values()]
         self.labels.forget_unused()
         return serials
 
     def take_out(self, ids: Sequence[int], entry: Entry) -> list[int]:
         """Unlike `remove`, leave the examples in the log."""
-        found, clock = self._replaceable(f"WHERE id {AMONG}", json.dumps(ids)), self.db.tick()
-        for old in found:
+        olds, clock = self._replaceable(f"WHERE id {AMONG}", json.dumps(ids)), self.db.tick()
+        for old in olds:
             entry.example(old.example.id, old, remains=False)
-        return [self.delete(old, clock) for old in found]
+        return [self.delete(old, clock) for old in olds]
 
     def ids_of(self, keys: Sequence[str]) -> list[int]:
         """Give the examples that have these keys, or had them when they were taken back."""
-        found = self.db.rows(f"SELECT key, id FROM examples WHERE key {AMONG}", json.dumps(keys))
-        found += self.history.keyed(keys)
-        if unknown := sorted({*keys} - {key for key, _ in found}):
-            raise Unknown(f"No example has the key {unknown[0]!r}. Nothing was changed.")
-        return list(dict.fromkeys(number for _, number in found))
+        cells = {key: key for key in keys}
+        if keys and (column := self.schema.tenant_column):
+            if self.tenant is None:
+                raise InputError(f"Keys are each customer's own. Add --where {column}=VALUE.")
+            cells = {codec.tenant_key(self.tenant, key): key for key in keys}
+        rows = self._rows("key, id", f"WHERE key {AMONG}", json.dumps([*cells]))
+        rows += self.history.keyed([*cells])
+        if unknown := sorted({*cells} - {cell for cell, _ in rows}):
+            raise Unknown(f"No example has the key {cells[unknown[0]]!r}. Nothing was changed.")
+        return list(dict.fromkeys(number for _, number in rows))
 
-    def _set_target(self, number: int, target: Any) -> None:
+    def _set_target(self, number: int, target: Target) -> None:
         self.db.run(
             "UPDATE examples SET target = ? WHERE id = ?", codec.target_cell(target), number
         )
@@ -121,7 +251,7 @@ class Store(Queries):
     def rename(self, number: int, name: str, new: str) -> None:
         """The log needs no copy of the label's examples, since it knows labels by their ids."""
         for example in self._select(_USING, number).values():
-            self._set_target(example.id, relabelled(example.target, name, new))
+            self._set_target(example.id, relabelled(example.target, name, new) or ())
         self.labels.rename(number, new)
         self.db.tick()
 
@@ -150,7 +280,7 @@ class Store(Queries):
         self.db.run("DELETE FROM restored WHERE serial = ?", old.serial)
         self.labels.unlink(old.example.id, labels_of(old.example.target))
         self.db.run("INSERT OR REPLACE INTO visibility VALUES (?, ?, ?)", old.serial, GONE, clock)
-        self._mark_newest(codec.digest(old.example.input), VISIBLE, clock)
+        self._mark_newest(codec.input_digest(self.schema, old.example), VISIBLE, clock)
         return old.serial
 
     def _mark_newest(self, digest: bytes, state: int, clock: int) -> None:

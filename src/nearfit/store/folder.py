@@ -7,18 +7,18 @@ import secrets
 import shutil
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
 from nearfit.core.errors import StoreError
 from nearfit.core.files import flush, flush_tree
 from nearfit.core.records import Schema
-from nearfit.store.bases import BaseRecord, Renewal, read_bases, write_bases
+from nearfit.store.bases import BaseRecord, Renewal, read_bases
 from nearfit.store.cache import Cache
 from nearfit.store.database import Database
 from nearfit.store.deleting import delete_tree
@@ -34,10 +34,13 @@ from nearfit.store.manifest import (
     read_manifest,
 )
 from nearfit.store.scratch import Scratch
+from nearfit.store.splitting import split_by_tenant
 from nearfit.store.undo import record_swap
 from nearfit.store.unsaved import warn_of_changes
 
 log = logging.getLogger("nearfit")
+
+Fit = TypeVar("Fit", BaseRecord, Renewal)
 
 EXAMPLES, LOCK = "examples.sqlite", ".lock"
 CHECKED_UP_TO = 2_000_000  # bytes of examples that are read whole whenever they are opened
@@ -82,21 +85,13 @@ def _sweep(path: Path, data: str | None) -> None:
 
 
 def _sweep_bases(store: Store) -> None:
-    used = {own.name for base in read_bases(store.db) for own in base.folders}
+    used = {fit.name for base in store.bases() for fit in base.folders}
     data = store.db.path.parent
     if not all((data / name).is_dir() for name in used):
         return
     for folder in [*data.glob("base-*"), *data.glob("renewal-*"), *data.glob("cache/base-*")]:
         if folder.name not in used:
             delete_tree(folder)
-
-
-def _swap(store: Store, bases: list[BaseRecord], kind: str, by: Author | None) -> None:
-    old = read_bases(store.db)
-    write_bases(store.db, bases)
-    if by:
-        record_swap(entry := store.history.begin(kind), old[0], bases[0])
-        entry.close(by)
 
 
 def _copy_files(source: Path, target: Path, names: Iterable[str]) -> None:
@@ -141,15 +136,15 @@ def _likeliest_examples_file(path: Path) -> Path:
     try:
         return _examples_file(path)
     except StoreError:
-        found = sorted(path.glob(f"data-*/{EXAMPLES}"), key=lambda file: file.stat().st_mtime)
+        files = sorted(path.glob(f"data-*/{EXAMPLES}"), key=lambda file: file.stat().st_mtime)
         with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
             named = json.loads((path / MANIFEST).read_bytes())["data"]
-            found = [file for file in found if file.parent.name == named] or found
-        if not found:
+            files = [file for file in files if file.parent.name == named] or files
+        if not files:
             raise
-    if len(found) > 1:
-        log.warning("%s holds several models. The last one written is %s.", path, found[-1].parent)
-    return found[-1]
+    if len(files) > 1:
+        log.warning("%s holds several models. The last one written is %s.", path, files[-1].parent)
+    return files[-1]
 
 
 def rescue(path: Path) -> Store:
@@ -180,7 +175,7 @@ class Folder:
         """Make an empty model in a temporary folder, which goes when it is no longer used."""
         folder = cls(Scratch(), durable=False)
         draft = _fresh(folder.path, ".data")
-        Store(Database(draft / EXAMPLES, create=True, durable=False), schema)
+        Store.create(Database(draft / EXAMPLES, create=True, durable=False), schema)
         publish(draft, 0)
         return folder
 
@@ -216,7 +211,8 @@ class Folder:
         return Store(db)
 
     @contextmanager
-    def _held(self) -> Iterator[Store]:
+    def held(self) -> Iterator[Store]:
+        """Be the only writer. Whatever no record names is deleted first."""
         self.store()  # The lock would make a folder that is gone again.
         with _locked(self.path):
             store = self.store()
@@ -234,7 +230,7 @@ class Folder:
     @contextmanager
     def writing(self) -> Iterator[Store]:
         """Change the examples in one transaction, while no process can replace the model."""
-        with self._held() as store:
+        with self.held() as store:
             with self._transaction(store):
                 yield store
             if store.db.erased:
@@ -245,8 +241,8 @@ class Folder:
     def format(self) -> int:
         return read_manifest(self.path)["format"]
 
-    def cache(self, store: Store, base: BaseRecord) -> Cache:
-        return Cache(store.db.path.parent / "cache" / base.name, store.db)
+    def cache(self, store: Store, base: BaseRecord, elsewhere: Path | None = None) -> Cache:
+        return Cache((elsewhere or store.db.path.parent / "cache") / base.name, store.db)
 
     def base_files(self, store: Store, base: BaseRecord | Renewal) -> Path:
         """Give a base's or a renewal's folder, once its files are known to be unchanged."""
@@ -257,64 +253,49 @@ class Folder:
                 raise StoreError(f"{file} is damaged or missing. Restore it. {RESCUE}")
         return folder
 
-    def install(
-        self,
-        store: Store,
-        base: BaseRecord,
-        write: Callable[[Path], None],
-        prepare: Callable[[BaseRecord], None],
-        keep: slice,
-        by: Author | None,
-    ) -> BaseRecord:
-        """Write a new base and put it in use. `keep` chooses the old one that can be gone back to.
+    @contextmanager
+    def new_fit(self, store: Store, kind: str) -> Iterator[Path]:
+        """Give a folder for a "base" or a "renewal", inside `held`. It stays if put in use."""
+        try:
+            yield _fresh(store.db.path.parent, kind)
+        finally:
+            _sweep_bases(store)
 
-        `prepare` is called before any reader can see the base, so that it can fill its cache.
-        With an author, this is logged as a refit.
-        """
-        with self._held() as current:
-            if current is not store:
-                raise StoreError(f"The model in {self.path} was replaced meanwhile. Try again.")
-            try:
-                base = replace(base, **self._written(store, "base", write))
-                prepare(base)
-                with self._transaction(store):
-                    _swap(store, [base, *read_bases(store.db)[keep]], "refit", by)
-                    store.labels.forget_unused()
-            finally:
-                _sweep_bases(store)
-            if not keep.stop and store.visibility(0):
-                store.db.compact()
-        return base
-
-    def _written(self, store: Store, kind: str, write: Callable[[Path], None]) -> dict[str, Any]:
-        write(folder := _fresh(store.db.path.parent, kind))
+    def sealed(self, fit: Fit, files: Path) -> Fit:
+        """Flush a fit's files, and give its record their folder's name and their checksums."""
         if self.durable:
-            flush_tree(folder)
-        files = [file for file in folder.rglob("*") if file.is_file()]
-        sums = {file.relative_to(folder).as_posix(): _checksum(file) for file in files}
-        return {"name": folder.name, "checksums": sums}
+            flush_tree(files)
+        written = [file for file in files.rglob("*") if file.is_file()]
+        sums = {file.relative_to(files).as_posix(): _checksum(file) for file in written}
+        return replace(fit, name=files.name, checksums=sums)
 
-    def renew(
-        self,
-        store: Store,
-        renewal: Renewal,
-        write: Callable[[Path], None],
-        valid: Callable[[BaseRecord], bool],
-        by: Author | None,
-    ) -> bool:
-        """Put a renewal in use, if it is still `valid` for the base. Says whether it was."""
-        with self._held() as current:
-            base, *others = read_bases(current.db)
-            if current is not store or not valid(base):
-                return False
+    def put_in_use(
+        self, store: Store, bases: list[BaseRecord], kind: str, by: Author | None
+    ) -> None:
+        """Record the bases, inside `new_fit`. With an author, it is logged as this `kind`."""
+        with self._transaction(store):
+            old = store.bases()
+            store.set_bases(bases)
+            if by:
+                record_swap(entry := store.history.begin(kind), old[0], bases[0])
+                entry.close(by)
+            if kind == "refit":
+                store.labels.forget_unused()
+        if kind == "refit" and not bases[1:] and store.visibility(0):
+            store.db.compact()
+
+    def split_by_tenant(self, key: str) -> None:
+        """Give the model customers. It is replaced, so that whoever has it open takes that in."""
+        with self.held():
             try:
-                renewal = replace(renewal, **self._written(store, "renewal", write))
-                with self._transaction(store):
-                    base = replace(base, renewals=[renewal, *base.renewals[:1]])
-                    _swap(store, [base, *others], "tune", by)
+                draft, _ = self._draft_in(self.path)
+                copy = Store(Database(draft / EXAMPLES, durable=self.durable))
+                with copy.db.with_history():
+                    split_by_tenant(copy, key)
+                del copy
+                publish(draft, None)
             finally:
-                _sweep_bases(store)
-        return True
+                _sweep(self.path, read_manifest(self.path)["data"])
 
     def save(self, path: Path, overwrite: bool) -> None:
         """Copy the model. When a temporary one goes, it names the changes that came after."""
@@ -353,12 +334,12 @@ class Folder:
         """Copy the data folder, again if its bases change meanwhile. Gives it and its clock."""
         while True:
             store = self.store()
-            bases, draft = read_bases(store.db), _fresh(path, ".data")
+            bases, draft = store.bases(), _fresh(path, ".data")
             try:
                 return draft, self._copy_data(store, bases[0], draft)
             except (StoreError, OSError):
                 delete_tree(draft)
-                if self.store() is store and read_bases(store.db) == bases:
+                if self.store() is store and store.bases() == bases:
                     raise
 
     def _copy_data(self, store: Store, current: BaseRecord, draft: Path) -> int:
@@ -373,7 +354,7 @@ class Folder:
         copy.check()
         bases, clock = read_bases(copy), copy.get("clock")
         del copy
-        for own in (own for base in bases for own in base.folders):
-            _copy_files(self.base_files(store, own), draft / own.name, own.checksums)
+        for fit in (fit for base in bases for fit in base.folders):
+            _copy_files(self.base_files(store, fit), draft / fit.name, fit.checksums)
         flush_tree(draft)
         return clock

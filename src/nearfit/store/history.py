@@ -10,7 +10,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -18,8 +18,10 @@ from nearfit.core.errors import InputError
 from nearfit.core.records import Example, Schema
 from nearfit.store import codec
 from nearfit.store.database import AMONG, Database
+from nearfit.store.tenants import only_of
 
 LONGEST_NAME = 100
+COUNTS = "added", "updated", "removed"  # of a change's examples
 REQUESTS_KEPT = timedelta(days=7)
 
 
@@ -86,7 +88,7 @@ class Change:
     @property
     def size(self) -> int:
         """The number of examples that it touched."""
-        return sum(self.details.get(name, 0) for name in ("added", "updated", "removed"))
+        return sum(self.details.get(name, 0) for name in COUNTS)
 
     def __str__(self) -> str:
         by = f" by {self.by}" if self.by else ""
@@ -142,7 +144,8 @@ class Entry:
         if not old:
             return self._record(number, was, now)
         notes = json.dumps([old.rank, old.seen_at, old.labels])
-        cells = codec.digest(old.example.input), *codec.cells(old.example)
+        schema = self.history.schema
+        cells = codec.input_digest(schema, old.example), *codec.cells(schema, old.example)
         return self._record(
             number, was, now, old.serial, self.history.db.get("clock"), notes, *cells
         )
@@ -160,21 +163,50 @@ class Entry:
 
 
 class History:
-    def __init__(self, db: Database, schema: Schema) -> None:
-        self.db, self._schema = db, schema
+    """A customer's has only the changes to their examples, and only their part of those."""
+
+    def __init__(self, db: Database, schema: Schema, tenant: str | None = None) -> None:
+        self.db, self.schema, self._tenant = db, schema, tenant
+        self._theirs = only_of(tenant, "subject")
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         return self.db.rows(query, *values) if self.db.has_history() else []
 
     def _checked(self, table: str, condition: str, *values: Any) -> list[Any]:
-        return self.db.checked(table, "*", condition, *values) if self.db.has_history() else []
+        if not self.db.has_history():
+            return []
+        return self.db.checked(table, f"{table}.*", condition, *values)
 
     def _changes(self, condition: str, *values: Any) -> list[Change]:
+        if self._theirs:
+            touching = f"SELECT DISTINCT change FROM versions {self._theirs}"
+            condition = f"JOIN ({touching}) ON change = id {condition}"
         rows = self._checked("changes", condition, *values)
         try:
-            return [Change(*row[:6], json.loads(row[6])) for row in rows]  # type: ignore[call-arg]
+            changes = [Change(*row[:6], json.loads(row[6])) for row in rows]  # type: ignore[call-arg]
         except (TypeError, ValueError) as error:
             raise self.db.damaged("its log cannot be read") from error
+        return [*map(self._their_part, changes)] if self._theirs else changes
+
+    def _their_part(self, change: Change) -> Change:
+        """Count only the customer's examples, and mark a change that touched more as `shared`."""
+        counting = "SELECT count(*), count(serial) FROM versions {} WHERE change = ?"
+        (everyone, _), (theirs, replaced) = (
+            self.db.rows(counting.format(join), change.number)[0] for join in ("", self._theirs)
+        )
+        if theirs == everyone:
+            return change
+        replaced = theirs if change.kind == "remove" else replaced
+        counts = {"added": theirs - replaced}
+        counts["updated" if "updated" in change.details else "removed"] = replaced
+        details = {name: value for name, value in change.details.items() if name not in COUNTS}
+        details |= {name: count for name, count in counts.items() if count}
+        return replace(change, details=details | {"shared": True})
+
+    @property
+    def split(self) -> int:
+        """The last change before the model had customers. Until then, an id could change hands."""
+        return self.db.get("split", 0)
 
     @property
     def last(self) -> int:
@@ -216,9 +248,16 @@ class History:
 
     def before(self, number: int | None, limit: int, example: int | None = None) -> list[Change]:
         """Give the changes below this number, newest first; or only those of one example."""
-        own = f"AND id IN (SELECT change FROM versions WHERE subject = {int(example or 0)})"
-        condition = f"WHERE id < ? {own * (example is not None)} ORDER BY id DESC LIMIT ?"
-        return self._changes(condition, min(number or 2**62, 2**62), min(limit, 2**62))
+        of_one = f"AND id IN (SELECT change FROM versions WHERE subject = {int(example or 0)})"
+        condition = f"WHERE id > ? AND id < ? {of_one * (example is not None)} ORDER BY id DESC"
+        bounds = self.split if self._theirs else 0, min(number or 2**62, 2**62)
+        return self._changes(f"{condition} LIMIT ?", *bounds, min(limit, 2**62))
+
+    def latest_in_force(self) -> Change | None:
+        """Give the change that a plain undo takes back: the last that stands and took none back."""
+        no_undo = "(kind != 'undo' OR json_extract(details, '$.again'))"
+        condition = f"WHERE undone_by ISNULL AND {no_undo} ORDER BY id DESC LIMIT 1"
+        return next(iter(self._changes(condition)), None)
 
     def after(self, number: int, *kinds: str) -> list[Change]:
         return self._changes(
@@ -233,19 +272,24 @@ class History:
             serial, until, notes, _, *cells = rest
             before = notes and json.loads(notes)
             if before and subject > 0:
-                example = codec.example_from(self._schema, (subject, *cells))
+                example = codec.example_from(self.schema, (subject, *cells))
                 before = Replaced(example, serial, *before, until)  # type: ignore[call-arg]
             return Step(subject, change, was, now, before)
 
         try:
-            return [step(*row) for row in self._checked("versions", condition, *values)]
+            rows = self._checked("versions", f"{self._theirs} {condition}", *values)
+            return [step(*row) for row in rows]
         except (TypeError, ValueError) as error:
             raise self.db.damaged("its log cannot be read") from error
 
     def steps(self, change: int, limit: int = -1, subject: int | None = None) -> list[Step]:
         if subject:
             return self._steps("WHERE subject = ? AND change = ?", subject, change)
-        return self._steps("WHERE change = ? ORDER BY rowid LIMIT ?", change, limit)
+        return self._steps("WHERE change = ? ORDER BY versions.rowid LIMIT ?", change, limit)
+
+    def kept_versions(self) -> list[Step]:
+        """Give the steps that hold an earlier version of an example, newest first."""
+        return self._steps("WHERE subject > 0 AND target NOTNULL ORDER BY change DESC")
 
     def next_step(self, step: Step) -> Step | None:
         query = "WHERE subject = ? AND change > ? ORDER BY change LIMIT 1"
@@ -253,8 +297,8 @@ class History:
 
     def latest(self, subject: int) -> tuple[int, int]:
         """Give the last change that touched a subject, and the version that it left; or zeros."""
-        query = "SELECT change, now FROM versions WHERE subject = ? ORDER BY change DESC LIMIT 1"
-        return next(iter(self._rows(query, subject)), (0, 0))
+        query = f"SELECT change, now FROM versions {self._theirs} WHERE subject = ?"
+        return next(iter(self._rows(f"{query} ORDER BY change DESC LIMIT 1", subject)), (0, 0))
 
     def version(self, subject: int) -> int:
         return self.latest(subject)[1]
@@ -270,7 +314,9 @@ class History:
 
     def holding(self, ids: Iterable[int]) -> set[int]:
         """Give those of these examples of which a version is kept."""
-        query = f"SELECT subject FROM versions WHERE subject {AMONG} AND target NOTNULL"
+        query = (
+            f"SELECT subject FROM versions {self._theirs} WHERE subject {AMONG} AND target NOTNULL"
+        )
         return {row[0] for row in self._rows(query, json.dumps(list(ids)))}
 
     def forerunners(self, ids: Sequence[int]) -> list[int]:
@@ -281,11 +327,13 @@ class History:
             for name in ("digest", "key")
         )
         given = set(ids)
-        query = f"SELECT subject FROM ({alike}) WHERE subject NOT IN (SELECT id FROM examples)"
+        taken_back = "subject NOT IN (SELECT id FROM examples)"
+        query = f"SELECT subject FROM ({alike}) {self._theirs} WHERE {taken_back}"
         return [row[0] for row in self._rows(query, *[json.dumps(ids)] * 2) if row[0] not in given]
 
     def keyed(self, keys: Sequence[str]) -> list[tuple[str, int]]:
-        return self._rows(f"SELECT key, subject FROM versions WHERE key {AMONG}", json.dumps(keys))
+        query = f"SELECT key, subject FROM versions {self._theirs} WHERE key {AMONG}"
+        return self._rows(query, json.dumps(keys))
 
     def is_erased(self, example: int) -> bool:
         last = self.latest(example)[0]
@@ -313,11 +361,17 @@ class History:
         changes = (self.change(version) for version in versions if version)
         return any(change.kind == "confirm" or "confirms" in change.details for change in changes)
 
+    def _request(self, by: Author) -> tuple[bytes, bytes] | None:
+        """Idempotency keys are each customer's own."""
+        if not by.terms.digests or self._tenant is None:
+            return by.terms.digests
+        return codec.tenant_digest(self._tenant) + by.terms.digests[0], by.terms.digests[1]
+
     def replied(self, by: Author) -> dict[str, Any] | None:
         """Give the reply that this very request has had before. Refuse it if its terms fail."""
         if by.terms.model is not None:
             self.revision(by.terms.model)
-        key, request = by.terms.digests or (None, None)
+        key, request = self._request(by) or (None, None)
         query = "SELECT request, reply FROM requests WHERE key = ?"
         for first, reply in self._rows(query, key) if key else ():
             if first != request:
@@ -330,7 +384,7 @@ class History:
         return None
 
     def remember(self, by: Author, reply: dict[str, Any]) -> None:
-        if by.terms.digests:
+        if digests := self._request(by):
             self.db.run("DELETE FROM requests WHERE at < ?", _time(REQUESTS_KEPT))
-            cells = *by.terms.digests, _time(), json.dumps(reply)
+            cells = *digests, _time(), json.dumps(reply)
             self.db.run("INSERT INTO requests VALUES (?, ?, ?, ?)", *cells)

@@ -14,10 +14,17 @@ from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_LABELS
 from nearfit.store.bases import read_bases
 from nearfit.store.database import Database
+from nearfit.store.tenants import only_of
 
 _USED = "EXISTS (SELECT 1 FROM uses WHERE label = labels.id)"
+_USERS = "SELECT tenant FROM uses JOIN owners ON owned = example WHERE label = labels.id"
+_SHARED = f"EXISTS ({_USERS} AND tenant != ({_USERS} LIMIT 1))"
 _IN_THE_LOG = """SELECT -subject FROM versions WHERE subject < 0
-    UNION SELECT own.value FROM versions, json_each(notes, '$[2]') AS own WHERE notes NOTNULL"""
+    UNION SELECT ids.value FROM versions, json_each(notes, '$[2]') AS ids WHERE notes NOTNULL"""
+
+
+def _used_by(tenant: str) -> str:
+    return f"EXISTS (SELECT 1 FROM uses {only_of(tenant, 'example')} WHERE label = labels.id)"
 
 
 @dataclass(frozen=True)
@@ -34,15 +41,19 @@ class Labels:
 
 
 class LabelTable:
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, tenant: str | None = None) -> None:
+        self._db, self._tenant = db, tenant
 
     def read(self) -> Labels:
+        """A customer has their own, those that came by name, and those that two customers use."""
+        is_used = _USED if self._tenant is None else f"{_SHARED} OR {_used_by(self._tenant)}"
         with self._db.reading():
-            rows = self._db.rows(f"SELECT *, {_USED} FROM labels ORDER BY id")
-            bases = read_bases(self._db)
+            rows = self._db.rows(f"SELECT *, {is_used} FROM labels ORDER BY id")
+            bases = read_bases(self._db)[:1]
+        if self._tenant is not None:  # A trained base knows every customer's labels.
+            bases = [base for base in bases if not base.trained]
         merged = {number: into for number, _, _, into, _ in rows if into}
-        known = {merged.get(number, number) for base in bases[:1] for number in base.labels}
+        known = {merged.get(number, number) for base in bases for number in base.labels}
         ids = {
             name: number
             for number, name, description, _, used in rows
@@ -74,7 +85,8 @@ class LabelTable:
 
     def counts(self) -> dict[str, int]:
         with self._db.reading():
-            uses = dict(self._db.rows("SELECT label, sum(times) FROM uses GROUP BY label"))
+            query = f"SELECT label, sum(times) FROM uses {only_of(self._tenant, 'example')}"
+            uses = dict(self._db.rows(f"{query} GROUP BY label"))
             return {name: uses.get(number, 0) for name, number in self.read().ids.items()}
 
     def existing(self, name: str) -> int:
@@ -93,7 +105,8 @@ class LabelTable:
             grown |= number is None
             ids[name] = number or self._db.run("INSERT INTO labels (name) VALUES (?)", name)
         many = grown and self._db.value("SELECT count(name) FROM labels") > MAX_LABELS
-        if many and (count := len(self.read().ids | ids)) > MAX_LABELS:  # Some are only in the log.
+        # Some names are only in the log.
+        if many and (count := len(LabelTable(self._db).read().ids | ids)) > MAX_LABELS:
             raise InputError(
                 f"The model would have {count:,} labels; the limit is {MAX_LABELS:,}. "
                 "Merge or remove some first."

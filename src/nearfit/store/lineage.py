@@ -20,8 +20,8 @@ def _select(db: sqlite3.Connection, condition: str, *values: int) -> list[Mark]:
     except sqlite3.OperationalError as error:
         if "no such table" not in str(error):
             raise
-    own = "SELECT CAST(value AS INTEGER) AS clock, 0 FROM state WHERE name = 'clock'"
-    return db.execute(f"SELECT * FROM ({own}) {condition}", values).fetchall()
+    only = "SELECT CAST(value AS INTEGER) AS clock, 0 FROM state WHERE name = 'clock'"
+    return db.execute(f"SELECT * FROM ({only}) {condition}", values).fetchall()
 
 
 def latest(db: sqlite3.Connection) -> Mark:
@@ -31,8 +31,8 @@ def latest(db: sqlite3.Connection) -> Mark:
 def includes(db: sqlite3.Connection, mark: Mark) -> bool:
     """Say whether the file has been in the state that has this mark."""
     clock, token = mark
-    found = _select(db, "WHERE clock >= ? ORDER BY clock", clock)
-    return found[0][1] == token if found else mark == (0, 0)
+    marks = _select(db, "WHERE clock >= ? ORDER BY clock", clock)
+    return marks[0][1] == token if marks else mark == (0, 0)
 
 
 @contextmanager

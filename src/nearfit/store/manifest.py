@@ -51,7 +51,7 @@ def _write(file: Path, data: str, clock: int | None) -> None:
     file.write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
 
 
-def publish(draft: Path, clock: int) -> None:
+def publish(draft: Path, clock: int | None) -> None:
     """Make a draft data folder the model. The manifest's draft marks it as unfinished till then."""
     data = draft.with_name(draft.name.removeprefix("."))
     with replacing(draft.with_name(MANIFEST)) as file:

@@ -25,10 +25,10 @@ def unpack(content: bytes) -> Folder:
     folder = Folder(Scratch(), durable=False)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            for own in archive.infolist():
+            for member in archive.infolist():
                 # Nothing that `pack` writes can unpack to more than its own size.
-                if not stays_inside(own.filename) or own.compress_type != zipfile.ZIP_STORED:
-                    raise ValueError(f"{own.filename!r} is no file of a model")
+                if not stays_inside(member.filename) or member.compress_type != zipfile.ZIP_STORED:
+                    raise ValueError(f"{member.filename!r} is no file of a model")
             archive.extractall(folder.path)
     except (zipfile.BadZipFile, EOFError, ValueError, RuntimeError) as error:
         raise StoreError(f"The model's bytes are damaged ({error}). Save it again.") from error

@@ -3,16 +3,22 @@
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, fields
-from typing import Any, get_args
+from contextlib import AbstractContextManager
+from dataclasses import fields, replace
+from typing import Any, Self, get_args
 
-from nearfit.core.records import Example, Input, Kind, Schema, Task
+import numpy as np
+
+from nearfit.core.errors import InputError
+from nearfit.core.records import Example, Input, Kind, Schema, Task, tenant_of
 from nearfit.store import codec
+from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.database import AMONG, Database
 from nearfit.store.history import History, Unknown
 from nearfit.store.labels import LabelTable
 from nearfit.store.teachers import TeacherTable
-from nearfit.store.timeline import WHEN
+from nearfit.store.tenants import only_of
+from nearfit.store.timeline import WHEN, Timeline
 
 # Of several examples with one input, only the newest is visible to the search.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
@@ -38,20 +44,58 @@ def _read_schema(db: Database) -> Schema:
 
 
 class Queries:
-    def __init__(self, db: Database, schema: Schema | None = None) -> None:
-        if schema:
-            with db.writing():
-                db.set("schema", asdict(schema))
-        self.schema = _read_schema(db)
-        self.db, self.labels, self.history = db, LabelTable(db), History(db, self.schema)
+    """With a `tenant`, it has only that customer's examples, labels and log."""
+
+    def __init__(
+        self, db: Database, schema: Schema | None = None, tenant: str | None = None
+    ) -> None:
+        self.db = db  # for this package alone
+        self.schema, self.tenant = schema or _read_schema(db), tenant
+        self.labels, self.history = LabelTable(db, tenant), History(db, self.schema, tenant)
         self.teachers = TeacherTable(db)
+        self._theirs = only_of(tenant, "examples.id")
+
+    def for_tenant(self, tenant: str | None) -> Self:
+        if tenant is not None and not self.schema.tenant_column:
+            raise InputError("This model has no customers. `nearfit refit --tenant` gives it some.")
+        return self if tenant == self.tenant else type(self)(self.db, self.schema, tenant)
+
+    def is_same_model(self, other: "Queries") -> bool:
+        """Say whether neither was replaced between the opening of the two."""
+        return self.db is other.db
+
+    def reading(self) -> AbstractContextManager[None]:
+        """See one moment throughout a block."""
+        return self.db.reading()
 
     @property
     def clock(self) -> int:
         return self.db.get("clock")
 
+    def bases(self) -> list[BaseRecord]:
+        """Give the base in use, and then any that can be gone back to."""
+        return read_bases(self.db)
+
+    def timeline(self, earlier: Timeline | None = None) -> Timeline:
+        if earlier:
+            return earlier.extended(self.db)
+        return Timeline.read(self.db, bool(self.schema.time_column))
+
+    def postponement(self, fit: str) -> int:
+        """Give the clock from which a renewal of this fit is tried again, if one has failed."""
+        return self.db.get("postponed", {}).get(fit, 0)
+
+    def verified(self) -> Self:
+        """Give a copy of this moment that has passed every check, and that no change waits for."""
+        (moment := self.db.snapshot()).check()
+        return type(self)(moment, self.schema, self.tenant)
+
+    def _rows(self, columns: str, condition: str = "", *values: object) -> list[Any]:
+        return self.db.rows(f"SELECT {columns} FROM examples {self._theirs} {condition}", *values)
+
     def _select(self, condition: str, *values: object) -> dict[int, Example]:
-        rows = self.db.checked("examples", f"serial, {codec.COLUMNS}", condition, *values)
+        columns, condition = f"serial, {codec.COLUMNS}", f"{self._theirs} {condition}"
+        rows = self.db.checked("examples", columns, condition, *values)
         try:
             return {row[0]: codec.example_from(self.schema, row[1:]) for row in rows}
         except (TypeError, ValueError) as error:
@@ -68,9 +112,13 @@ class Queries:
             raise Unknown(f"No example has the id {number}.")
         return example
 
-    def serials_of(self, ids: Sequence[int], keys: Sequence[str | None]) -> list[int]:
-        query = f"SELECT serial FROM examples WHERE id {AMONG} OR key {AMONG}"
-        return [row[0] for row in self.db.rows(query, json.dumps(ids), json.dumps(keys))]
+    def serials_of(self, examples: Sequence[Example]) -> list[int]:
+        """Give those of the stored examples that have the ids or the keys of these."""
+        ids, keys = [e.id for e in examples], [codec.key_cell(self.schema, e) for e in examples]
+        condition = f"WHERE id {AMONG} OR key {AMONG}"
+        return [
+            row[0] for row in self._rows("serial", condition, json.dumps(ids), json.dumps(keys))
+        ]
 
     def between(self, low: int, high: int, limit: int = -1) -> dict[int, Example]:
         """Give the examples with serials above `low` and up to `high`, in that order."""
@@ -84,33 +132,46 @@ class Queries:
 
     def __iter__(self) -> Iterator[Example]:
         """Yield the examples of one moment, whatever is changed meanwhile."""
-        (moment := self.db.snapshot()).check()
-        yield from Queries(moment).in_order()
+        yield from self.verified().in_order()
 
     def in_order(self) -> Iterator[Example]:
-        """The last written comes last, so that a new model agrees on the newest."""
-        order = "LEFT JOIN restored USING (serial) ORDER BY coalesce(rank, serial)"
-        order = order if self.db.has_history() else "ORDER BY serial"
-        ids = [row[0] for row in self.db.rows(f"SELECT id FROM examples {order}")]
-        for part in (ids[start : start + PAGE] for start in range(0, len(ids), PAGE)):
-            found = {e.id: e for e in self._select(f"WHERE id {AMONG}", json.dumps(part)).values()}
-            yield from (found[number] for number in part if number in found)
+        """The last written comes last, with its `batch`, so a new model agrees on the newest."""
+        first = "coalesce((SELECT rank FROM restored WHERE serial = examples.serial), serial)"
+        rows = self._rows(f"id, {first if self.db.has_history() else 'serial'}", "ORDER BY 2")
+        ids, serials = np.array(rows, np.int64).reshape(-1, 2).T
+        times = 0 * serials if self.schema.time_column else self.timeline().of(serials, serials)
+        batches = dict(
+            zip(ids.tolist(), np.unique(times, return_inverse=True)[1].tolist(), strict=True)
+        )
+        for part in (ids[start : start + PAGE].tolist() for start in range(0, len(ids), PAGE)):
+            page = {e.id: e for e in self._select(f"WHERE id {AMONG}", json.dumps(part)).values()}
+            yield from (replace(page[n], batch=batches[n]) for n in part if n in page)
 
     def identical(
         self, values: Sequence[Input], clock: int, among: Collection[int] | None = None
     ) -> dict[int, Example]:
         """Give the newest example with the very same input, by the place of each that has one."""
-        digests, newest = [*map(codec.digest, values)], dict[bytes, int]()
+        return self._newest([codec.digest(value, self.tenant) for value in values], clock, among)
+
+    def identical_to(self, examples: Sequence[Example]) -> dict[int, Example]:
+        """Do the same for examples, each within its own customer's."""
+        return self._newest([codec.input_digest(self.schema, e) for e in examples], self.clock)
+
+    def _newest(
+        self, digests: Sequence[bytes], clock: int, among: Collection[int] | None = None
+    ) -> dict[int, Example]:
+        newest: dict[bytes, int] = {}
         order = f"{WHEN}, serial" if self.schema.time_column else "serial"
         for start in range(0, len(digests), PAGE):
             part = digests[start : start + PAGE]
             same = f"digest IN ({','.join('?' * len(part))}) AND serial <= ? ORDER BY {order}"
             rows = self.db.rows(f"SELECT digest, serial FROM examples WHERE {same}", *part, clock)
-            newest |= {own: serial for own, serial in rows if among is None or serial in among}
-        found = self.by_serial(newest.values()) if newest else {}
-        return {
-            n: found[newest[own]] for n, own in enumerate(digests) if newest.get(own, 0) in found
-        }
+            newest |= {
+                digest: serial for digest, serial in rows if among is None or serial in among
+            }
+        examples = self.by_serial(newest.values()) if newest else {}
+        serials = (newest.get(digest, 0) for digest in digests)
+        return {n: examples[serial] for n, serial in enumerate(serials) if serial in examples}
 
     def matching(self, where: Mapping[str, Collection[str]], clock: int) -> list[int]:
         """Give the serials whose metadata have one of the values for each key, one for an input."""
@@ -120,12 +181,19 @@ class Queries:
         for key, values in where.items():
             numbers = ",".join(value for value in values if _NUMBER.fullmatch(value))
             cells += [key, json.dumps([*values]), f"[{numbers}]"]
-        query = f"SELECT max(serial) FROM examples WHERE serial <= ?{has * len(where)}"
-        return sorted(row[0] for row in self.db.rows(f"{query} GROUP BY digest", clock, *cells))
+        condition = f"WHERE serial <= ?{has * len(where)} GROUP BY digest"
+        return sorted(row[0] for row in self._rows("max(serial)", condition, clock, *cells))
 
     def meta_keys(self) -> list[str]:
-        query = "SELECT DISTINCT own.key FROM examples, json_each(meta) AS own"
-        return [row[0] for row in self.db.rows(query)]
+        return [row[0] for row in self._rows("DISTINCT item.key", "JOIN json_each(meta) AS item")]
+
+    def tenants(self) -> dict[str, int]:
+        """Count each customer's examples."""
+        rows = self.db.rows(
+            "SELECT min(id), count(*) FROM examples JOIN owners ON owned = id GROUP BY tenant"
+        )
+        counts = {str(tenant_of(self.schema, self.by_id(first))): count for first, count in rows}
+        return dict(sorted(counts.items()))
 
     def repeated(self) -> dict[int, Example]:
         """Give the examples that a newer one with the same input hides."""
@@ -144,19 +212,16 @@ class Queries:
 
     def count(self, above: int = 0) -> int:
         """Count the examples; or those that a fit at the clock `above` has not seen."""
-        later = self.db.value("SELECT count(*) FROM examples WHERE serial > ?", above)
-        return later - len(self.seen_before(above) if above else ())
+        ((later,),) = self._rows("count(*)", "WHERE serial > ?", above)
+        seen = json.dumps([*self.seen_before(above)]) if above else "[]"
+        return later - self._rows("count(*)", f"WHERE serial {AMONG}", seen)[0][0]
 
     def extremes(self) -> list[float | None]:
         """Give the lowest score and the highest."""
-        query = "SELECT min(CAST(target AS REAL)), max(CAST(target AS REAL)) FROM examples"
-        return list(self.db.rows(query)[0])
+        return list(self._rows("min(CAST(target AS REAL)), max(CAST(target AS REAL))")[0])
 
     def any_after(self, serial: int) -> bool:
         return (self.db.value("SELECT max(serial) FROM examples") or 0) > serial
-
-    def has_key(self, key: str | None) -> bool:
-        return key is not None and bool(self.db.value("SELECT id FROM examples WHERE key = ?", key))
 
     def visibility(self, since: int) -> dict[int, int]:
         return dict(self.db.checked("visibility", "serial, state", "WHERE clock > ?", since))
@@ -169,17 +234,20 @@ class Queries:
         number = int(text[1:]) if re.fullmatch(r"#[0-9]{1,15}", text) else None
         plain = text.isascii() and not {*text} & {"'", '"'}  # SQLite's own knows only ASCII.
         fold = "lower" if plain else "folded"
+        key = f"substr(key, {codec.KEY_PREFIX + 1})" if self.schema.tenant_column else "key"
         where = (
-            f"WHERE (?1 = '' OR key = ?1 OR id = ?3 OR instr({fold}(text || ' ' || "
+            f"WHERE (?1 = '' OR {key} = ?1 OR id = ?3 OR instr({fold}(text || ' ' || "
             f"coalesce(text_pair, '')), {fold}(?1))) AND (?2 ISNULL OR id IN "
             "(SELECT example FROM uses JOIN labels ON label = labels.id WHERE name = ?2))"
         )
         with self.db.reading():
-            total = self.db.value(f"SELECT count(*) FROM examples {where}", text, label, number)
+            ((total,),) = self._rows("count(*)", where, text, label, number)
             page = (
                 f"{where} ORDER BY id IS ?3 DESC, id DESC"
                 if number
                 else f"{where} ORDER BY id DESC"
             )
-            found = self._select(f"{page} LIMIT ?4 OFFSET ?5", text, label, number, limit, offset)
-            return total, list(found.values())
+            examples = self._select(
+                f"{page} LIMIT ?4 OFFSET ?5", text, label, number, limit, offset
+            )
+            return total, list(examples.values())

@@ -26,7 +26,8 @@ class Timeline:
     """Examples that came in one change have one time, unless they have dates. It never changes."""
 
     dated: bool = False
-    # For the first fit and then for each change: the store's clock at its end, and its time.
+    batches: int = 1  # of the first fit. An export keeps apart what came in different changes.
+    # For each batch of the first fit, and then for each change: the clock at its end, and its time.
     clocks: Ints = field(default_factory=lambda: np.array([np.iinfo(np.int64).max]))
     times: Floats = field(default_factory=lambda: np.zeros(1))
     serials: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # rising; those with dates
@@ -35,8 +36,10 @@ class Timeline:
 
     @classmethod
     def read(cls, db: Database, dated: bool) -> "Timeline":
-        timeline = cls(dated).extended(db)
-        return timeline._with_dates(db, "") if dated and len(timeline.clocks) == 1 else timeline
+        clocks = np.array([*db.get("batches", []), np.iinfo(np.int64).max])
+        first = cls(dated, len(clocks), clocks, np.arange(len(clocks)) / len(clocks))
+        timeline = first.extended(db)
+        return timeline._with_dates(db, "") if dated and timeline is first else timeline
 
     def of(self, serials: Ints, first_serials: Ints) -> Floats:
         """`first_serials` are those that the examples had before an undo restored them."""
@@ -48,18 +51,21 @@ class Timeline:
 
     def extended(self, db: Database) -> "Timeline":
         """Take in the changes that were logged since."""
-        known = len(self.clocks) - 1
+        known = len(self.clocks) - self.batches
         when = _SECONDS.format("at") if self.dated else "id"
         query = f"SELECT clock, {when} FROM changes WHERE id > ? ORDER BY id"
         if not (rows := db.has_history() and db.rows(query, known)):
             return self
         ends, whens = zip(*rows, strict=True)
-        clocks = np.append(self.clocks if known else _end_of_first_fit(db), ends)
+        clocks = np.append(self.clocks, ends)
+        if not known:
+            clocks[self.batches - 1] = _end_of_first_fit(db)
         times = np.append(self.times, whens)
         # These labels had no description before. The plus keeps SQLite off the other index.
         made = "subject < 0 AND json_extract(notes, '$[1]') ISNULL AND +change > ?"
         query = f"SELECT -subject, change FROM versions WHERE {made} ORDER BY +change DESC"
-        named = {label: float(times[change]) for label, change in db.rows(query, known)}
+        of_changes = times[self.batches - 1 :]
+        named = {label: float(of_changes[change]) for label, change in db.rows(query, known)}
         timeline = replace(self, clocks=clocks, times=times, named=named | self.named)
         touched = f"WHERE id IN (SELECT subject FROM versions WHERE change > {known})"
         return timeline._with_dates(db, touched if known else "") if self.dated else timeline

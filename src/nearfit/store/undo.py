@@ -1,25 +1,34 @@
 """Take back a change, by restoring what it replaced. That is a change too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from nearfit.core.errors import InputError
 from nearfit.core.records import Example, Span, Target, teacher_of
 from nearfit.store import codec
-from nearfit.store.bases import BaseRecord, read_bases, write_bases
+from nearfit.store.bases import BaseRecord
 from nearfit.store.examples import Store
 from nearfit.store.history import Change, Conflict, Entry, Replaced, Step
 
 OF_BASES = ("refit", "roll back", "tune", "undo")
 
 
-def undo(store: Store, change: Change, entry: Entry) -> list[int]:
-    """Gives the serials that are no more."""
-    history, replaced = store.history, []
+def undo(store: Store, change: Change, entry: Entry) -> tuple[list[int], list[int]]:
+    """Gives the serials that are no more, and the examples that stay as they were changed since."""
+    history, replaced, kept = store.history, [], list[int]()
+    if change.number <= history.split:
+        raise Conflict(f"Change {change.number} came before the model had customers, so it stays.")
+    if "shared" in change.details:
+        raise Conflict(
+            f"Change {change.number} touched more than one customer's examples. "
+            "Only the model's owner can undo it."
+        )
     if change.kind == "remove":
         raise Conflict(f"What {change} erased is gone for good. Name another change to undo.")
-    if change.undone_by:
+    steps = history.steps(change.number)
+    # An example that stayed is back as this change left it, once the later change is undone.
+    if change.undone_by and not _has_leftovers(store, change, steps):
         raise Conflict(
             f"Change {change.number} was undone by {history.change(change.undone_by)}. "
             "Undo that one to have it back."
@@ -31,7 +40,7 @@ def undo(store: Store, change: Change, entry: Entry) -> list[int]:
     if "now_in_use" in change.details:
         _swap_back(store, change, entry)
     else:
-        steps = list(_standing(store, change))
+        steps, kept = _standing(store, change, steps)
         labels = [step for step in steps if step.subject < 0]
         old = store.labels.rows()
         _revive_labels(store, change, labels)
@@ -43,7 +52,7 @@ def undo(store: Store, change: Change, entry: Entry) -> list[int]:
     if change.kind == "undo":
         history.mark_undone(change.details["undoes"], None)
     history.mark_undone(first, None if again else entry.number)
-    return replaced
+    return replaced, kept
 
 
 def _blocked(store: Store, change: Change, subject: int, how: str = "touched") -> Conflict:
@@ -57,18 +66,27 @@ def _blocked(store: Store, change: Change, subject: int, how: str = "touched") -
     )
 
 
-def _standing(store: Store, change: Change) -> Iterator[Step]:
-    """Yield the change's steps, but for the examples that have been erased since."""
-    history, erased = store.history, 0
-    for step in (steps := history.steps(change.number)):
-        if history.version(step.subject) == step.now:
-            yield step
+def _has_leftovers(store: Store, change: Change, steps: Sequence[Step]) -> bool:
+    undone = {step.subject for step in store.history.steps(change.undone_by or 0)}
+    left = (step for step in steps if step.subject not in undone)
+    return any(store.history.version(step.subject) == step.now for step in left)
+
+
+def _standing(store: Store, change: Change, steps: Sequence[Step]) -> tuple[list[Step], list[int]]:
+    """Give the steps that still stand, and the examples that a person has changed since."""
+    history, standing, kept = store.history, [], []
+    for step in steps:
+        if (version := history.version(step.subject)) == step.now:
+            standing.append(step)
         elif history.is_erased(step.subject):
-            erased += 1
-        else:
+            continue
+        elif step.subject < 0 or (version and "label" in history.change(version).details):
             raise _blocked(store, change, step.subject)
-    if erased == len(steps):
-        raise _blocked(store, change, steps[0].subject, "erased")
+        else:
+            kept.append(step.subject)
+    if not standing:
+        raise _blocked(store, change, [*kept, steps[0].subject][0], "touched" if kept else "erased")
+    return standing, [number for number in kept if store.find(number)]
 
 
 def _revive_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
@@ -122,9 +140,9 @@ def _rank_beside(old: Replaced, twin: Replaced) -> int:
 
 def _restore(store: Store, change: Change, steps: Sequence[Step], entry: Entry) -> list[int]:
     """A version comes back under a new serial, and is told apart from new ones by its rank."""
-    bases, coming, replaced = read_bases(store.db), {}, []
-    fits = {own.clock for base in bases for own in base.folders}
-    fits |= {own.seen for base in bases for own in base.renewals}
+    bases, coming, replaced = store.bases(), {}, []
+    fits = {fit.clock for base in bases for fit in base.folders}
+    fits |= {fit.seen for base in bases for fit in base.renewals}
     clock = store.clock
 
     def again(old: Replaced, example: Example) -> None:
@@ -143,9 +161,9 @@ def _restore(store: Store, change: Change, steps: Sequence[Step], entry: Entry) 
         if old:
             again(old, example)
     for old in list(coming.values()):
-        if holder := store.replaceable("key", old.example.key):
+        if holder := store.replaceable("key", codec.key_cell(store.schema, old.example)):
             raise _blocked(store, change, holder.example.id, "gave its key to")
-        for twin in store.twins(old.example.input):  # The later ones must stay ahead of it.
+        for twin in store.twins(old.example):  # The later ones must stay ahead of it.
             coming[old.example.id] = old = replace(old, rank=_rank_beside(old, twin))
             if twin.rank > old.rank:
                 replaced.append(store.delete(twin, clock))
@@ -158,22 +176,22 @@ def _restore(store: Store, change: Change, steps: Sequence[Step], entry: Entry) 
 
 def record_swap(entry: Entry, old: BaseRecord, new: BaseRecord) -> None:
     """Log that another base, or another renewal of the same one, is in use."""
-    names = (own.name if old.name != new.name else own.latest.name for own in (old, new))
+    names = (b.logged_name if old.name != new.name else b.latest.name for b in (old, new))
     entry.details |= dict(zip(("was_in_use", "now_in_use"), names, strict=True))
     entry.touched = True
 
 
 def _swap_back(store: Store, change: Change, entry: Entry) -> None:
     old, new = change.details["was_in_use"], change.details["now_in_use"]
-    base, *backups = read_bases(store.db)
-    fits = {own.name: own for own in (base.own_fit, *base.renewals)}
-    if base.name == new and [own.name for own in backups] == [old]:
+    base, *backups = store.bases()
+    fits = {fit.name: fit for fit in (base.own_fit, *base.renewals)}
+    if base.logged_name == new and [backup.logged_name for backup in backups] == [old]:
         bases = [*backups, base]
     elif base.latest.name == new and old in fits:
         bases = [replace(base, renewals=[fits[old], base.latest]), *backups]
     else:
         later = store.history.after(change.number, *OF_BASES)
-        swaps = [own for own in later if "now_in_use" in own.details and not own.undone_by]
+        swaps = [c for c in later if "now_in_use" in c.details and not c.undone_by]
         if swaps and (swaps[-1].kind != "undo" or swaps[-1].details["again"]):
             raise Conflict(
                 f"Change {change.number} cannot be undone, since {swaps[-1]} came after."
@@ -182,5 +200,5 @@ def _swap_back(store: Store, change: Change, entry: Entry) -> None:
             f"Change {change.number} cannot be undone: what it replaced was not kept, or has "
             "been renewed since. `nearfit refit` trains a new base."
         )
-    write_bases(store.db, bases)
+    store.set_bases(bases)
     record_swap(entry, base, bases[0])

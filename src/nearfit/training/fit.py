@@ -1,6 +1,6 @@
 """Make a base from the stored examples: train it, choose its settings, and encode the memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -16,7 +16,7 @@ from nearfit.model.estimator.names import Names
 from nearfit.model.estimator.settings import Settings, origin_of
 from nearfit.model.tasks.columns import Columns
 from nearfit.store.cache import Arrays
-from nearfit.training import held_out
+from nearfit.training import cached, held_out
 from nearfit.training.augmentation import in_sentences
 from nearfit.training.corpus import Corpus
 from nearfit.training.estimators import Learner
@@ -64,12 +64,20 @@ class Fitting:
         self.corpus = Corpus(examples, items, columns, seed)
 
     def run(
-        self, serials: Sequence[int], usable: Sequence[int], frozen: bool, epochs: int | None
+        self,
+        serials: Sequence[int],
+        usable: Sequence[int],
+        frozen: bool,
+        epochs: int | None,
+        chunks: Iterable[tuple[int, Arrays]] | None = None,
     ) -> Fitted:
-        """Fit on the `usable` ones among the first examples, which are stored under `serials`."""
+        """Fit on the `usable` ones among the first examples, which are stored under `serials`.
+
+        `chunks` has their blocks, if the encoder is to stay just as it is.
+        """
         corpus = self.corpus
         usable = [number for number in usable if len(corpus.items[number])]
-        if usable:
+        if usable and chunks is None:
             self.encoder = self.encoder.scaled_to([corpus.items[n] for n in corpus.sample(usable)])
         taught = [corpus.examples[number].target for number in [*usable, *self._made]]
         varied = len(set(taught)) > 1 and len(taught) >= FEWEST_TO_TRAIN
@@ -97,7 +105,9 @@ class Fitting:
             corpus.encode([*range(len(serials)), *self._made], self.encoder.encode)
             learner.names = self._names(self.encoder.encode)
         else:
-            corpus.encode(range(len(corpus.items)), self.encoder.encode)
+            filled = {*cached.fill(corpus, serials, chunks or ())}
+            rest = [number for number in range(len(corpus.items)) if number not in filled]
+            corpus.encode(rest, self.encoder.encode)
             learner.names = self._names(self.encoder.encode)
             for number, (learn, held) in enumerate(splits):
                 if not number or origin == "trained":
@@ -106,13 +116,13 @@ class Fitting:
                 learner.attempt(None if origin == "unused" else self.head, learn, held)
             if late or not splits:
                 self._fit_head(corpus.sample([*usable, *self._made]), self.output.head_penalty)
-        settings, found = learner.settled(self._settings), learner.fitted(usable, late)
+        settings, estimators = learner.settled(self._settings), learner.fitted(usable, late)
         if not (self.kept or self.output.per_label):  # A user's own model keeps its own scores.
             units = corpus.units(usable)
             scale = corpus.columns.scale(corpus.codes[units], corpus.values[units])
             calibration = replace(settings.base.calibration, scale=scale)
             settings = replace(settings, base=replace(settings.base, calibration=calibration))
-        base = Base(self.output, self.encoder, self.head, found, self._by_name)
+        base = Base(self.output, self.encoder, self.head, estimators, self._by_name)
         encoded = base.cached(corpus.blocks, corpus.items[: len(serials)])
         return Fitted(base, settings, pretrained, dict(zip(serials, encoded, strict=True)))
 

@@ -75,7 +75,7 @@ def taught_rows(
     teaching: "Teaching", rows: Iterable[InputRow], evidence: int, piped: bool
 ) -> Iterator[tuple[InputRow, Prediction]]:
     try:
-        for lot in bulk.lots_so_far(rows) if piped else bulk.lots(rows, AT_ONCE):
+        for lot in bulk.batches_so_far(rows) if piped else bulk.batches(rows, AT_ONCE):
             yield from zip(lot, teaching.predict([row.input for row in lot], evidence), strict=True)
     finally:
         teaching.save()

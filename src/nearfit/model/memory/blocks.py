@@ -49,7 +49,7 @@ def stored_blocks(
         return
     with progress("Encoding", max(0, store.count(low) - len(ready)), "examples") as bar:
         while low < clock:
-            with store.db.reading():
+            with store.reading():
                 page, ids = store.between(low, clock, PAGE), store.labels.read().ids
             if not page:
                 break

@@ -25,7 +25,6 @@ from nearfit.model.tasks.columns import PADDING, Columns
 from nearfit.store.cache import Arrays, Cache
 from nearfit.store.examples import Store
 from nearfit.store.queries import GONE, PAGE, VISIBLE
-from nearfit.store.timeline import Timeline
 
 log = logging.getLogger("nearfit")
 
@@ -111,12 +110,11 @@ class Memory:
             )
 
     def _update(self, old: View | None, ready: Mapping[int, Arrays]) -> View:
-        with self._store.db.reading():
+        with self._store.reading():
             clock, labels = self._store.clock, self._store.labels.read()
             states = self._store.visibility(old.clock if old else 0)
-            wanted, db = self._store.any_after(self._reached), self._store.db
-            dated = bool(self._store.schema.time_column)
-            timeline = old.units.timeline.extended(db) if old else Timeline.read(db, dated)
+            wanted = self._store.any_after(self._reached)
+            timeline = self._store.timeline(old.units.timeline if old else None)
             if restored := self._store.restored(self._restored[-1:, 0].sum().item(), self._seen):
                 self._restored = np.concatenate([self._restored, restored])
         same = old and old.columns.labels == labels

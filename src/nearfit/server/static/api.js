@@ -1,5 +1,7 @@
 // Calls to the server. Addresses are relative, so the page works below a proxy's prefix.
 
+import { tenant } from "./kept.js";
+
 const TOKEN = "nearfit-token";
 const MODEL = "Nearfit-Model";
 const PATIENCE = 4; // seconds, after which a question is put again
@@ -16,6 +18,7 @@ const clockOf = (text) => Number(text.split(".")[1] ?? -1);
 /** `key` makes a change safe to send again. `model` is the revision that it was meant for. */
 export async function send(method, address, body, { key, model, signal } = {}) {
   const headers = token() ? { Authorization: `Bearer ${token()}` } : {};
+  if (tenant) headers["Nearfit-Tenant"] = encodeURIComponent(tenant);
   if (key) headers["Idempotency-Key"] = key;
   if (model ?? revision) headers[MODEL] = model ?? revision;
   if (body) {

@@ -57,8 +57,9 @@ export const leave = (item) =>
   ofItem(item, { address: "page/confirmations", says: `${nameOf(item)} as checked` });
 
 export function erase({ subject, id, version }) {
-  const change = { method: "DELETE", address: `examples/${id}`, subject, body: { version } };
-  return submit({ ...change, says: `Erased #${id} for good`, final: true });
+  const body = { version, copies: true };
+  const change = { method: "DELETE", address: `examples/${id}`, subject, body };
+  return submit({ ...change, says: `Erased #${id} and any copy of it`, final: true });
 }
 
 export function refit(backup) {

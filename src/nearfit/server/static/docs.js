@@ -26,23 +26,23 @@ function outline(schema) {
   const { properties, required = [], items, anyOf } = resolved(schema);
   if (items) return outline(items);
   if (anyOf) return anyOf.map(outline);
-  const entry = ([name, own]) => {
-    const usual = own.default == null ? "optional" : `default ${JSON.stringify(own.default)}`;
-    const facts = [typeName(own), !required.includes(name) && usual].filter(Boolean).join(", ");
+  const entry = ([name, part]) => {
+    const absent = part.default == null ? "optional" : `default ${JSON.stringify(part.default)}`;
+    const facts = [typeName(part), !required.includes(name) && absent].filter(Boolean).join(", ");
     return h(
       "li",
       h("code", name),
       h("span.quiet", ` ${facts} `),
-      own.description?.replaceAll("`", ""),
-      outline(own),
+      part.description?.replaceAll("`", ""),
+      outline(part),
     );
   };
   return properties && h("ul.outline", Object.entries(properties).map(entry));
 }
 
 function sample(schema) {
-  const given = Object.entries(resolved(schema).properties).filter(([, own]) => own.examples);
-  const made = Object.fromEntries(given.map(([name, own]) => [name, own.examples[0]]));
+  const given = Object.entries(resolved(schema).properties).filter(([, part]) => part.examples);
+  const made = Object.fromEntries(given.map(([name, part]) => [name, part.examples[0]]));
   return JSON.stringify(made, (name, value) => real[name] ?? value, 2);
 }
 

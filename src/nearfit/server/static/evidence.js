@@ -22,7 +22,7 @@ function wordPairs(text, other, matches) {
 async function showMatches(texts, example, place) {
   const pairs = textsOf(example).map((other, side) => [texts[side], other]);
   const { matches } = await call("POST", "page/matches", { pairs });
-  const sides = matches.map((own, side) => wordPairs(...pairs[side], own));
+  const sides = matches.map((matched, side) => wordPairs(...pairs[side], matched));
   const stretch = ({ other: [start, end], ours, similarity }) => ({
     start,
     end,

@@ -66,9 +66,7 @@ async function showOutcome(entry, reply) {
   told = entry;
   if (!reply) return fill(message);
   const saved = reply.change === null ? "Already stored:" : "Saved:";
-  const traces =
-    reply.still_in_base && "The base keeps what it learnt until a refit with no backup.";
-  const notes = [...(reply.warnings ?? []), traces].filter(Boolean).map((note) => ` ${note}`);
+  const notes = (reply.warnings ?? []).map((note) => ` ${note}`);
   let text = reply.ids ? `${saved} ${entry.says} (#${reply.ids[0]}).` : `${entry.says}.`;
   if (entry.undoes && !reply.change)
     text = `That had changed nothing, so there was nothing to ${entry.way}.`;

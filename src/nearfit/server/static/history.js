@@ -20,7 +20,7 @@ export const touches = (change, id) =>
 
 export function changeText(change) {
   const { kind, label, to, undoes } = change;
-  if (kind === "remove") return `${count(sizeOf(change), "example")} erased for good`;
+  if (kind === "remove") return `${count(sizeOf(change), "example")} erased`;
   if (kind === "confirm") return `${count(sizeOf(change), "example")} checked`;
   const taught = { teacher: "added", withdraw: "taken out" }[kind];
   if (taught) return `${count(sizeOf(change), "model-labelled example")} ${taught}`;
@@ -37,16 +37,16 @@ function versionView(example) {
 }
 
 function stepView({ id, before, after }) {
-  const own = after ?? before;
+  const shown = after ?? before;
   const link = h("a.quiet", { href: `#history?id=${id}` }, `#${id}`);
-  if (!own) return h(".step", h(".line", link, h("span.quiet", "erased")));
+  if (!shown) return h(".step", h(".line", link, h("span.quiet", "erased")));
   const differ = (part) => before && after && !same(part(before), part(after));
   const reworded = differ(textsOf) || (model.task === "entities" && differ(targetOf));
   const targets = [
     differ(targetOf) && [targetView(targetOf(before)), "→"],
-    targetView(targetOf(own)),
+    targetView(targetOf(shown)),
   ];
-  const words = h(".words", reworded && h("del", versionView(before)), versionView(own));
+  const words = h(".words", reworded && h("del", versionView(before)), versionView(shown));
   return h(after ? ".step" : ".step.gone", h(".line.wrap", link, targets), words);
 }
 
@@ -91,7 +91,7 @@ export function historyView() {
       h(".line", h("h2.grow", title), all),
       h(
         "ol.rows",
-        changes.map((own) => changeRow(own, id || change)),
+        changes.map((logged) => changeRow(logged, id || change)),
       ),
       changes.length === PAGE && h("a", { href }, "Older"),
     );

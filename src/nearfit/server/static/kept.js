@@ -1,6 +1,16 @@
-// What outlasts a reload. Each model of a server has its own.
+// What outlasts a reload. Each model of a server has its own, and so has each customer.
 
-const named = (name) => `nearfit ${location.pathname} ${name}`;
+const TENANT = `nearfit ${location.pathname} customer`;
+
+/** The customer whom this tab is about. It changes only with a reload. */
+export const tenant = sessionStorage.getItem(TENANT) ?? "";
+
+export function switchTenant(name) {
+  sessionStorage.setItem(TENANT, name);
+  location.reload();
+}
+
+const named = (name) => ["nearfit", location.pathname, tenant, name].filter(Boolean).join(" ");
 
 /** A small value of this tab. One that is too large to keep lasts until the reload. */
 export const ofTab = {

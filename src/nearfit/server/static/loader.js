@@ -8,26 +8,26 @@ import { newKey } from "./outbox.js";
 const AT_ONCE = 64;
 const CHARACTERS_AT_ONCE = 2_000_000;
 
-function* lots(items) {
-  let [lot, size] = [[], 0];
+function* batches(items) {
+  let [batch, size] = [[], 0];
   for (const item of items) {
     const length = item.input.size ?? JSON.stringify(item.input).length;
-    if (lot.length === AT_ONCE || (lot.length && size + length > CHARACTERS_AT_ONCE)) {
-      yield lot;
-      [lot, size] = [[], 0];
+    if (batch.length === AT_ONCE || (batch.length && size + length > CHARACTERS_AT_ONCE)) {
+      yield batch;
+      [batch, size] = [[], 0];
     }
-    lot.push(item);
+    batch.push(item);
     size += length;
   }
-  if (lot.length) yield lot;
+  if (batch.length) yield batch;
 }
 
 /** Give those items that the memory does not hold, as when their answers were taken back. */
 export async function notStored(items) {
   const missing = [];
-  for (const lot of lots(items)) {
-    const { stored } = await read("page/stored", { inputs: lot.map((item) => item.input) });
-    missing.push(...lot.filter((_, n) => !stored[n]));
+  for (const batch of batches(items)) {
+    const { stored } = await read("page/stored", { inputs: batch.map((item) => item.input) });
+    missing.push(...batch.filter((_, n) => !stored[n]));
   }
   return missing;
 }
@@ -36,11 +36,11 @@ export async function notStored(items) {
 export async function ranked(items, progress) {
   const whole = { queue: newKey(), total: items.length };
   let [first, order] = [0, []];
-  for (const lot of lots(items)) {
+  for (const batch of batches(items)) {
     progress(first);
-    const inputs = lot.map((item) => item.input);
+    const inputs = batch.map((item) => item.input);
     ({ order } = await call("POST", "page/ranking", { ...whole, first, inputs }));
-    first += lot.length;
+    first += batch.length;
   }
   return order.map(({ row, reason, stands_for }) =>
     Object.assign(items[row], { reason, stands_for }),
@@ -56,7 +56,7 @@ function question({ rows, may_have_header }, answer) {
   selects.forEach((select, n) => (select.selectedIndex = Math.min(n, columns.length - 1)));
   const header = h("input", { type: "checkbox" });
   const submit = () =>
-    answer(columns.length > 1 ? selects.map((own) => own.value) : [], header.checked);
+    answer(columns.length > 1 ? selects.map((select) => select.value) : [], header.checked);
   return form(
     ".card.stack.question",
     submit,
@@ -98,15 +98,15 @@ function encodingQuestion(readings, answer) {
 
 /** Give the files' inputs, and a message for each that was left out. `show` gets any question. */
 export async function readFiles(files, show) {
-  const [found, skipped] = [[], []];
+  const [pictures, skipped] = [[], []];
   if (model.input === "image") {
     for (const file of files) {
       await uploaded(file).then(
-        (picture) => found.push(picture),
+        (picture) => pictures.push(picture),
         (error) => skipped.push(error.message),
       );
     }
-    return [found, skipped];
+    return [pictures, skipped];
   }
   const asked = query({ name: files[0].name });
   let reply = await call("POST", `page/inputs?${asked}`, files[0]);

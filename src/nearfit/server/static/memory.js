@@ -16,7 +16,7 @@ function refitBar() {
   function draw() {
     const { state, error, doing, share } = refitState();
     const unseen = `The base has not seen ${count(model.unseen_by_base, "example")}.`;
-    const usual = model.unseen_by_base ? unseen : "The base has seen every example.";
+    const idle = model.unseen_by_base ? unseen : "The base has seen every example.";
     const said = {
       running: [
         h(".spinner"),
@@ -24,9 +24,9 @@ function refitBar() {
         share > 0 && bar(share),
       ],
       failed: h("strong.bad", `The last refit failed: ${error}`),
-      done: `The refit is done. ${usual}`,
+      done: `The refit is done. ${idle}`,
     };
-    fill(text, said[state] ?? usual);
+    fill(text, said[state] ?? idle);
     start.disabled = state === "running";
   }
   addEventListener("status", draw);
@@ -114,6 +114,6 @@ export function memoryView() {
   }
   list.element.addEventListener("cancel", changed);
   const filters = [field("Search", search), model.task !== "score" && field("Label", label)];
-  const element = h(".stack", refitBar(), form(".card.ask", find, filters), list.element);
+  const element = h(".stack", model.owner && refitBar(), form(".card.ask", find, filters), list.element);
   return { element, open, changed };
 }

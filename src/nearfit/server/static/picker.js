@@ -54,7 +54,7 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
     const [only, other] = matches(text);
     if (only && !other)
       box.value = typed()
-        .map((own) => (own === text ? only : own))
+        .map((part) => (part === text ? only : part))
         .join(", ");
     offer();
   }
@@ -81,8 +81,8 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
   }
   function mark(chosen) {
     for (const name of chosen) add(name);
-    for (const own of choices.querySelectorAll("[data-name]")) {
-      own.setAttribute("aria-pressed", chosen.includes(own.dataset.name));
+    for (const control of choices.querySelectorAll("[data-name]")) {
+      control.setAttribute("aria-pressed", chosen.includes(control.dataset.name));
     }
   }
   function key({ key }) {

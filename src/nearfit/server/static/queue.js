@@ -38,14 +38,14 @@ export function queueView() {
     items: () => items,
     echo: true,
     async settled() {
-      const own = ++turn;
+      const asked = ++turn;
       panel.clear();
       const began = performance.now();
       while (outbox.waiting.length && performance.now() - began < SAVE_WAITED_FOR) {
         await sleep(10);
       }
       const ahead = items.findIndex((item, place) => place > at && isOpen(item));
-      if (own === turn) go(ahead < 0 ? items.findIndex(isOpen) : ahead);
+      if (asked === turn) go(ahead < 0 ? items.findIndex(isOpen) : ahead);
     },
   });
 
@@ -74,8 +74,8 @@ export function queueView() {
 
   /** The memory has the last word on what is done. */
   async function finish() {
-    const [own, missing] = [++turn, await notStored(items)];
-    if (own !== turn) return;
+    const [asked, missing] = [++turn, await notStored(items)];
+    if (asked !== turn) return;
     for (const item of missing) item.done = false;
     if (missing.length) return go(items.indexOf(missing[0]));
     const text = `The memory now holds the labels of ${count(items.length, "input")}.`;
@@ -124,15 +124,15 @@ export function queueView() {
   async function load(files) {
     fill(element, loading("Reading"));
     try {
-      const [found, skipped] = await readFiles(files, (own) =>
-        fill(element, own, h(".line", button("", close, "Cancel"))),
+      const [given, skipped] = await readFiles(files, (question) =>
+        fill(element, question, h(".line", button("", close, "Cancel"))),
       );
-      if (!found.length && skipped.length) throw new Error(skipped.join(" "));
+      if (!given.length && skipped.length) throw new Error(skipped.join(" "));
       fill(
         leftOut,
         skipped.map((message) => h("p.card.bad.left-out", `Left out. ${message}`)),
       );
-      const distinct = new Map(found.map((item) => [contentOf(item), item]));
+      const distinct = new Map(given.map((item) => [contentOf(item), item]));
       await rank(
         [...distinct.values()].map((item) => ({ ...item, subject: newKey(), queued: true })),
       );

@@ -17,7 +17,7 @@ import {
 } from "./dom.js";
 import { showFooter } from "./footer.js";
 import { historyView } from "./history.js";
-import { author, keepAuthor, ofBrowser } from "./kept.js";
+import { author, keepAuthor, ofBrowser, switchTenant, tenant } from "./kept.js";
 import { mapView } from "./map.js";
 import { memoryView } from "./memory.js";
 import { TARGET_FIELDS, caughtUp, follow, model, refresh } from "./model.js";
@@ -46,7 +46,19 @@ function modelsView() {
   return { element: h("section.card", h("h2", "Models"), h("ol.rows", model.models.map(link))) };
 }
 
+function tenantsView() {
+  const box = h("input", { required: true, list: "customers" });
+  const known = Object.keys(model.tenants ?? {}).map((value) => h("option", { value }));
+  const controls = [field(model.tenant_key, box), h("datalist", { id: "customers" }, known)];
+  const open = () => switchTenant(box.value.trim());
+  const choice = form(".line.loader", open, controls, h("button.primary", "Open"));
+  return { element: empty("Choose a customer", "This model keeps its customers apart.", choice) };
+}
+
+const lacksTenant = () => model.tenant_key && !tenant;
+
 function views() {
+  if (lacksTenant()) return { Customers: tenantsView };
   const only = { map: { Ask: mapView }, models: { Models: modelsView } }[model.task];
   return only ?? (model.read_only ? { Ask: askView } : VIEWS);
 }
@@ -70,6 +82,8 @@ function showPerson() {
   const writes = model.task in TARGET_FIELDS && !model.read_only;
   fill(
     document.getElementById("person"),
+    tenant && h("bdi.tenant", tenant),
+    tenant && (model.owner || model.read_only) && button(".plain", () => switchTenant(""), "Switch"),
     writes && name,
     token() && button(".plain", signOut, "Sign out"),
   );
@@ -141,14 +155,17 @@ async function start() {
   try {
     await refresh();
   } catch (error) {
+    // The token may be another customer's than the one whom this tab was about.
+    if (tenant && [403, 422].includes(error.status)) return switchTenant("");
     return [401, 412].includes(error.status) || fill(main, failure(error, start));
   }
+  if ((model.tenant ?? "") !== tenant) return switchTenant(model.tenant ?? "");
   if (wasReader !== model.read_only) delete made.Ask;
   view = {};
   showName(model.name);
   showPerson();
   showView();
-  if (!(model.task in TARGET_FIELDS) || model.read_only) return;
+  if (!(model.task in TARGET_FIELDS) || model.read_only || lacksTenant()) return;
   showFooter(true);
   drain();
   if (!following) follow();

@@ -80,14 +80,14 @@ export function selector(text, entities, place) {
 
   function describe() {
     const keys = [h("kbd", "←"), h("kbd", "→"), " and ", h("kbd", "Shift")];
-    const usual = [
+    const advice = [
       "Select words",
       h("span.keys", ", or reach them with ", keys),
       ". Then choose a label.",
     ];
     fill(
       hint,
-      span ? `Choose a label for “${letters.slice(span.start, span.end).join("")}”.` : usual,
+      span ? `Choose a label for “${letters.slice(span.start, span.end).join("")}”.` : advice,
     );
   }
   function show() {
@@ -105,7 +105,7 @@ export function selector(text, entities, place) {
   function release({ target }) {
     const stretch = read();
     const start = stretch?.start === stretch?.end && target.closest?.("mark")?.dataset.start;
-    span = entities().find((own) => `${own.start}` === start) ?? span;
+    span = entities().find((entity) => `${entity.start}` === start) ?? span;
     dragging = false;
     getSelection().removeAllRanges();
     show();

@@ -61,7 +61,7 @@ export function storedRow(item, sent, advice) {
   }
   function askToErase() {
     const yes = button(".danger", () => act(() => erase(item)), "Erase for good");
-    const warning = h("span.grow", "It goes from the history too. This cannot be undone.");
+    const warning = h("span.grow", "Its copies go too, and its history. This cannot be undone.");
     fill(drawer, about(h(".line.wrap", warning, yes, button("", cancel, "Cancel")), yes));
   }
   const history = h("a.quiet", { href: `#history?id=${example.id}`, title: "Its history" });

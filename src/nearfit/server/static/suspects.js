@@ -62,27 +62,27 @@ export function suspectsView() {
 
   const check = () =>
     list.load("Checking each example against its neighbours", async () => {
-      const [own, listed, end] = [new Map(), h("ol.rows"), slot()];
+      const [byId, listed, end] = [new Map(), h("ol.rows"), slot()];
       async function more() {
         // Those that were dealt with have left the server's list, and others may have too.
         const offset = Math.max(
           0,
           listed.querySelectorAll(":scope > :not(.pending)").length - PAGE,
         );
-        const limit = own.size ? 2 * PAGE : PAGE;
+        const limit = byId.size ? 2 * PAGE : PAGE;
         const { suspects } = await read(`suspects?${query({ offset, limit })}`);
-        for (const suspect of suspects.filter(({ id }) => !own.has(id))) {
-          own.set(suspect.id, suspectRow(suspect));
-          listed.append(own.get(suspect.id).row);
+        for (const suspect of suspects.filter(({ id }) => !byId.has(id))) {
+          byId.set(suspect.id, suspectRow(suspect));
+          listed.append(byId.get(suspect.id).row);
         }
         return (
           suspects.length === limit && button("", () => end.load("Checking", more), "Show more")
         );
       }
       fill(end.element, await more());
-      rows = own;
+      rows = byId;
       const again = button("", check, "Check again");
-      if (!own.size) return empty("Nothing looks wrong", "No stored label is in doubt.", again);
+      if (!byId.size) return empty("Nothing looks wrong", "No stored label is in doubt.", again);
       const head = h(".line", h("h2.grow", "Suspects, the most doubtful first"), again);
       return h("section.card", head, listed, end.element);
     });
@@ -93,7 +93,7 @@ export function suspectsView() {
     if (entry?.address === "page/confirmations") {
       return rows.get(rows.get(entry.body.id)?.copy)?.settle("Overruled now");
     }
-    const ids = foreign?.examples.map(({ id }) => id) ?? reply.ids ?? [reply.removed];
+    const ids = foreign?.examples.map(({ id }) => id) ?? reply.ids ?? reply.erased;
     const unlisted = (id) => !ids.includes(id) && touches(foreign, id);
     if (foreign && [...rows.keys()].some(unlisted)) return check();
     const erasure = foreign?.kind === "remove" || entry?.method === "DELETE";

@@ -3,7 +3,7 @@
 import { read } from "./api.js";
 import { withdraw } from "./changes.js";
 import { button, empty, h, slot } from "./dom.js";
-import { number } from "./model.js";
+import { model, number } from "./model.js";
 import { about } from "./seen.js";
 import { bar, chip, count } from "./show.js";
 
@@ -34,7 +34,7 @@ function teacherCard([name, figures]) {
     h(
       ".line",
       h("h2.grow", "Teacher: ", h("bdi", name)),
-      button("", takeBack, "Take back its examples"),
+      model.owner && button("", takeBack, "Take back its examples"),
     ),
     failing(figures),
     h(

@@ -1,0 +1,256 @@
+"""Train a base and put it in use: in a fit, in a refit, and to forget examples."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from nearfit.api import cautions, labels, staleness
+from nearfit.api.handle import ModelHandle
+from nearfit.api.loading import open_memory
+from nearfit.core import devices
+from nearfit.core.errors import InputError, StoreError, check_choice, check_count, require_torch
+from nearfit.core.records import Example, Schema, labels_of
+from nearfit.encoders.encoder import LAST, Encoder
+from nearfit.encoders.function import Embed
+from nearfit.encoders.modules import POOLINGS
+from nearfit.model.base import Base, has_names
+from nearfit.model.estimator.head import Head
+from nearfit.model.memory.blocks import stored_blocks
+from nearfit.model.tasks import OUTPUTS
+from nearfit.model.tasks.columns import Columns, all_codes
+from nearfit.store.bases import BaseRecord
+from nearfit.store.cache import Arrays
+from nearfit.store.examples import Store
+from nearfit.store.folder import Folder
+from nearfit.store.history import Author
+from nearfit.store.labels import Labels
+from nearfit.training import held_out, start
+from nearfit.training.fit import Fitted, Fitting
+from nearfit.training.renewal import agreement_of
+from nearfit.training.start import Start
+
+log = logging.getLogger("nearfit")
+
+HEADS = ("linear", "bilstm-crf")
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a base is made. In a refit, None keeps what the last base had."""
+
+    encoder: str | Embed | None = None
+    frozen: bool | None = None
+    epochs: int | None = None
+    seed: int = 0
+    dev: Sequence[Example] = ()
+    head: str | None = None
+    prompt: str | None = None
+    pooling: str | None = None
+    by: Author | None = None  # for the log; a first fit is not in it
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None:
+            check_count("epochs", self.epochs)
+        check_count("seed", self.seed, 0)
+        if self.head is not None:
+            check_choice("head", self.head, HEADS)
+        if self.pooling is not None:
+            check_choice("pooling", self.pooling, POOLINGS)
+        if self.prompt is not None and not isinstance(self.prompt, str):
+            raise InputError(f"The prompt is {self.prompt!r}. Give a text.")
+
+
+@dataclass(frozen=True)
+class Trained:
+    record: BaseRecord
+    fitted: Fitted
+    store: Store
+    change: int  # the last one in the log when its examples were read
+
+
+def fit(
+    schema: Schema, examples: Sequence[Example], names: Mapping[str, str | None], how: Training
+) -> ModelHandle:
+    """Make a model in a temporary folder. `names` has labels to add by name, with descriptions."""
+    origin = start.pretrained(schema, how.encoder, examples, how.prompt, how.pooling)
+    handle = _holding(schema, examples)
+    with handle.writing() as store:
+        for name, description in names.items():
+            labels.describe(store, name, description)
+    _install(handle, _train(handle, origin, how), backups=slice(0))
+    return handle
+
+
+def refit(handle: ModelHandle, how: Training, backup: bool) -> None:
+    """Train a new base from the pretrained weights, so that nothing removed lives on in it."""
+    store = handle.store()
+    store.verified()
+    old, kept_head = store.bases()[0], None
+    if how.encoder:
+        origin = start.pretrained(store.schema, how.encoder, list(store), how.prompt, how.pooling)
+    else:
+        base = _before_training(handle, old)
+        origin = Start(old.encoder, start.overridden(base.encoder, how.prompt, how.pooling))
+        kept_head = None if old.trained else (base.head, old.labels)
+    frozen = old.frozen if how.frozen is None else how.frozen
+    how = replace(how, frozen=frozen, head=how.head or old.head, epochs=how.epochs or old.epochs)
+    _install(handle, _train(handle, origin, how, kept_head), slice(int(backup)), how.by)
+
+
+def fit_again(handle: ModelHandle) -> None:
+    """Replace a base that was not fine-tuned by one that has seen only today's examples."""
+    (snapshot, memory), old = handle.loader.latest(), handle.record()
+    base, store = snapshot.base, snapshot.store
+    chunks = stored_blocks(base, store, memory.cache, 0, store.clock, {})
+    trained = _train(
+        handle,
+        Start(old.encoder, base.encoder),
+        Training(frozen=True),
+        None if old.trained else (base.head, old.labels),
+        None if store.schema.kind == "vector" else chunks,  # Their scale is learnt, and quick.
+    )
+    record = replace(
+        trained.record, frozen=old.frozen, epochs=old.epochs, first_name=old.logged_name
+    )
+    if old.latest.on_dev:
+        record = replace(record, settings=old.latest.settings, on_dev=True)
+    _install(handle, replace(trained, record=record), slice(1, None), replacing=snapshot.name)
+
+
+def trained_like(
+    handle: ModelHandle, examples: Sequence[Example], dev: Sequence[Example], seed: int
+) -> ModelHandle:
+    """Make a temporary model of these examples, in the way that this one's base was made."""
+    record, other = handle.record(), _holding(handle.schema, examples)
+    origin = Start(record.encoder, _before_training(handle, record).encoder)
+    how = Training(None, record.frozen, record.epochs, seed, dev, record.head)
+    _install(other, _train(other, origin, how), backups=slice(0))
+    return other
+
+
+def _before_training(handle: ModelHandle, record: BaseRecord) -> Base:
+    files = handle.folder.base_files(handle.store(), record)
+    return Base.read(files, handle.schema, handle.loader.function, pretrained=True)
+
+
+def _holding(schema: Schema, examples: Sequence[Example]) -> ModelHandle:
+    handle = ModelHandle(Folder.scratch(schema))
+    with handle.writing() as store:
+        stored = store.add(examples)
+    for warning in cautions.of_disagreements(examples, stored.disagreements):
+        log.warning("%s", warning)
+    return handle
+
+
+@devices.or_on_cpu
+def _train(
+    handle: ModelHandle,
+    origin: Start,
+    how: Training,
+    kept_head: tuple[Head, list[int]] | None = None,
+    chunks: Iterable[tuple[int, Arrays]] | None = None,
+) -> Trained:
+    """`kept_head` is a checkpoint's head that the last base had kept, and the ids of its labels.
+
+    `chunks` has the examples' blocks, if the encoder is to stay just as it is.
+    """
+    kind, kept, output = how.head or "linear", origin.kept, OUTPUTS[handle.schema.task]
+    if kind != "linear":
+        if not output.by_word:
+            raise InputError(f"The head {kind} tags entities. For this task, leave out --head.")
+        kept = kept_head = None
+    with handle.writing() as store:
+        clock, change = store.clock, store.history.last
+        stored, hidden = store.between(0, clock), store.repeated()
+        usable = [number for number, serial in enumerate(stored) if serial not in hidden]
+        examples = list(stored.values())
+        names = [name for number in usable for name in labels_of(examples[number].target)]
+        ids = store.labels.ensure([*(kept.names if kept else ()), *names])
+        taught = Labels(dict(sorted(ids.items(), key=lambda entry: entry[1])), {}, {})
+        current, repeats = store.labels.read(), agreement_of(store)
+        if not kept_head:  # The labels that only the last base knew are gone with it.
+            named = {name: n for name, n in current.ids.items() if name in current.descriptions}
+            every = sorted((ids | named).items(), key=lambda entry: entry[1])
+            current = Labels(dict(every), current.descriptions, {})
+    if kept:
+        kept_head = kept.build(output, ids), [ids[name] for name in kept.names]
+    encoder = origin.encoder
+    if chunks is None:
+        encoder = start.arranged(encoder, bool(kept_head), bool(how.frozen), len(usable))
+    head, known = kept_head or (
+        _new_head(kind, encoder, all_codes(output, taught), how.seed),
+        [*taught.ids.values()],
+    )
+    dev, columns = usable_dev(examples, how.dev), Columns(output, current, head.codes)
+    fitting = Fitting(encoder, head, columns, examples, dev, how.seed, has_names(store.schema))
+    fitted = fitting.run(list(stored), usable, bool(how.frozen), how.epochs, chunks)
+    record = BaseRecord(
+        encoder=origin.name,
+        frozen=bool(how.frozen),
+        epochs=how.epochs and int(how.epochs),
+        head=kind,
+        trained=not kept_head,
+        clock=clock,
+        examples=len(examples),
+        labels=known,
+        settings=asdict(replace(fitted.settings, repeats=repeats)),
+        runtime=encoder.runtime,
+    )
+    return Trained(record, fitted, store, change)
+
+
+def _install(
+    handle: ModelHandle,
+    trained: Trained,
+    backups: slice,
+    by: Author | None = None,
+    replacing: str | None = None,
+) -> None:
+    """Put a base in use, without loading it or encoding the memory again.
+
+    `backups` chooses those of the old bases that stay. With `replacing`, nothing happens unless
+    that base is still in use.
+    """
+    folder, loader, store, fitted = handle.folder, handle.loader, trained.store, trained.fitted
+    try:
+        with folder.held() as current:
+            if current is not store:
+                raise StoreError(f"The model in {folder.path} was replaced meanwhile. Try again.")
+            old = store.bases()
+            if replacing and old[0].name != replacing:
+                return
+            since = store.history.after(trained.change, *staleness.TAKING_AWAY)
+            with folder.new_fit(store, "base") as files:
+                fitted.base.write(files, fitted.pretrained)
+                record = staleness.after(store, folder.sealed(trained.record, files), since)
+                # Its cache is filled before any reader can see it.
+                cache = folder.cache(store, record)
+                loader.coming = open_memory(
+                    store, record, fitted.base, cache, record.clock, fitted.encoded
+                )
+                folder.put_in_use(store, [record, *old[backups]], "refit", by)
+        loader.function = getattr(fitted.base.encoder, "function", loader.function)
+        loader.latest()
+    finally:
+        loader.coming = None
+
+
+def _new_head(kind: str, encoder: Encoder, codes: list[int], seed: int) -> Head:
+    if kind == "linear":
+        return Head(codes)
+    require_torch(f"The head {kind}")
+    from nearfit.model.tagger.head import TaggerHead
+
+    return TaggerHead.untrained(encoder.encode([])[LAST].shape[1], codes, seed)
+
+
+def usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Example]:
+    usable = held_out.unknown_to(examples, dev)
+    if dev and len(usable) < held_out.FEWEST:
+        raise InputError(
+            f"Only {len(usable)} of the dev examples are not copies of stored ones or of each "
+            f"other, and at least {held_out.FEWEST} are needed. Give more, or leave out --dev."
+        )
+    if len(usable) < len(dev):
+        log.info("%d dev examples are copies of others, and are left out.", len(dev) - len(usable))
+    return usable

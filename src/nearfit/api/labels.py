@@ -1,0 +1,85 @@
+"""The changes to a model's labels."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from nearfit.api.cautions import new_labels
+from nearfit.api.handle import ModelHandle
+from nearfit.api.transactions import NOBODY, Reply, transaction
+from nearfit.core.errors import InputError
+from nearfit.formats.readers.cells import as_string
+from nearfit.formats.readers.table import at
+from nearfit.store.examples import Store
+from nearfit.store.history import Author, Entry
+
+
+@contextmanager
+def _logged(store: Store, entry: Entry) -> Iterator[None]:
+    old = store.labels.rows()
+    yield
+    for number, row in store.labels.rows().items():
+        if row != old.get(number):
+            entry.label(number, old.get(number))
+
+
+def describe(store: Store, name: str, description: str | None) -> None:
+    if store.schema.kind != "text" or store.schema.task not in ("class", "multilabel"):
+        raise InputError(
+            "A label can be added by name alone to a model that gives single texts classes or "
+            "label sets. Give this model an example of the label instead, with `nearfit add`."
+        )
+    description = description and checked_text(description, "The description").strip()
+    store.labels.describe(label_name(name), description)
+
+
+def add_label(
+    handle: ModelHandle, name: str, description: str | None, by: Author = NOBODY
+) -> Reply:
+    with transaction(handle, "add label", by) as change, _logged(change.store, change.entry):
+        known = change.store.labels.read().ids
+        describe(change.store, name, description)
+        change.entry.details["label"] = label_name(name)
+        change.reply = new_labels([label_name(name)], known)
+    return change.reply
+
+
+def add_names(handle: ModelHandle, names: Mapping[str, str], by: Author) -> None:
+    """Add, as one change, those of an export's named labels that have no such entry yet."""
+    with transaction(handle, "add labels", by) as change, _logged(change.store, change.entry):
+        named = change.store.labels.read().descriptions
+        for name in [name for name in names if name not in named]:
+            describe(change.store, name, names[name])
+
+
+def relabel(handle: ModelHandle, verb: str, name: str, new: str | None, by: Author) -> Reply:
+    """The verb is "rename", "merge" or "remove"."""
+    new = None if verb == "remove" else label_name(new or "")
+    with transaction(handle, f"{verb} label", by) as change, _logged(change.store, change.entry):
+        store, number = change.store, change.store.labels.existing(name)
+        change.entry.details |= {"label": name} | ({"to": new} if new else {})
+        if new == name:
+            pass
+        elif verb != "rename":
+            if new:
+                store.labels.existing(new)
+            change.gone = store.retire(name, new, change.entry)
+        elif new in store.labels.read().ids:
+            raise InputError(
+                f"The model already has the label {new!r}. To join the two, use "
+                "`nearfit labels merge`."
+            )
+        else:
+            store.rename(number, name, str(new))
+        change.reply = {"removed": len(change.gone)}
+    return change.reply
+
+
+def checked_text(value: object, what: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"{what} is {value!r}. Give a text that is not empty.")
+    with at(what):
+        return as_string(value, "it")
+
+
+def label_name(value: object) -> str:
+    return checked_text(value, "The label's name").strip()
