@@ -9,13 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
-from model2vec import StaticModel
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 
 import nearfit
 from tests import samples
-from tests.encoders.parts import tiny
+from tests.encoders.parts import static, tiny
 
 ROOT = Path(__file__).parent.parent
 START = """
@@ -47,9 +44,7 @@ def test_it_fits_and_answers_as_the_full_install_does(light, kind, encoder, tmp_
         for name in ("config.json", "tokenizer.json", "onnx/model.onnx"):
             (source / name).symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", name))
     if kind == "static":
-        table = load_file(f"{encoder}/model.safetensors")["embeddings.word_embeddings.weight"]
-        source = reference = tmp_path / "static"
-        StaticModel(table, Tokenizer.from_file(f"{encoder}/tokenizer.json")).save_pretrained(source)
+        source = reference = static(tmp_path / "static", encoder)
     printed = light(f"""
 nearfit.fit(texts, labels, encoder={str(source)!r}, frozen={kind == "safetensors"}).save("model")
 print([answer.score for answer in nearfit.load("model").predict({ASKED})])
@@ -103,12 +98,12 @@ for path in sorted(Path().iterdir()):
         answers = str(error)
     print(json.dumps([path.name, answers]))
 """).stdout
-    found = dict(map(json.loads, printed.splitlines()))
-    refused = {name for name, answers in found.items() if "needs torch" in answers}
-    assert refused == {name for name in found if "image" in name or "bilstm" in name}
-    for name in found.keys() - refused:
+    answered = dict(map(json.loads, printed.splitlines()))
+    refused = {name for name, answers in answered.items() if "needs torch" in answers}
+    assert refused == {name for name in answered if "image" in name or "bilstm" in name}
+    for name in answered.keys() - refused:
         recorded = json.loads((tmp_path / name / "answers.json").read_bytes())["base"]
-        scores = ([a.get("value", a["score"]) for a in own] for own in (found[name], recorded))
+        scores = ([a.get("value", a["score"]) for a in side] for side in (answered[name], recorded))
         np.testing.assert_allclose(*scores, atol=1e-4, err_msg=name)
 
 

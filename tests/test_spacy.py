@@ -13,6 +13,15 @@ from spacy.training import Example
 
 import nearfit
 from tests import samples
+from tests.encoders.parts import static
+
+
+@pytest.fixture(scope="module")
+def weather_path(encoder, tmp_path_factory):
+    """A small model, since these tests copy it again and again."""
+    folder = tmp_path_factory.mktemp("small")
+    nearfit.fit(*samples.weather(), encoder=static(folder, encoder)).save(folder / "model")
+    return folder / "model"
 
 
 def pipeline(path, **config):
@@ -27,7 +36,8 @@ def test_a_saved_pipeline_holds_its_model_and_needs_no_import(weather_path, copy
     nlp.to_disk(tmp_path / "nlp")
     shutil.rmtree(path)
     code = (
-        "import spacy, sys; nlp = spacy.load(sys.argv[1]); nlp.to_disk(sys.argv[1]);"
+        "import sys; sys.modules['torch'] = None;"  # spaCy would spend seconds importing it.
+        "import spacy; nlp = spacy.load(sys.argv[1]); nlp.to_disk(sys.argv[1]);"
         f"print(nlp({text!r}).cats['rain'])"
     )
     shown = subprocess.check_output([sys.executable, "-c", code, tmp_path / "nlp"], text=True)
@@ -49,7 +59,7 @@ def test_a_correction_counts_from_the_next_doc(weather_path, copy_of):
 
 
 def test_entities_give_way_to_those_of_an_earlier_component(encoder, tmp_path):
-    nearfit.fit(*samples.trips(), encoder=encoder, frozen=True).save(tmp_path / "model")
+    nearfit.fit(*samples.trips(), encoder=static(tmp_path, encoder)).save(tmp_path / "model")
     nlp = pipeline(tmp_path / "model")
     nlp.add_pipe("entity_ruler", first=True).add_patterns([{"label": "HQ", "pattern": "Rome"}])
     nlp.to_disk(tmp_path / "nlp")
@@ -77,7 +87,9 @@ def test_a_pipeline_that_is_in_use_is_pickled_with_its_corrections(weather_path,
     assert pickle.loads(pickle.dumps(nlp))("snow is falling").cats["snow"] == 1
 
 
-def test_spawned_processes_answer(weather_path, monkeypatch):
+def test_spawned_processes_answer(weather_path, monkeypatch, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError")  # It would take each of them seconds.
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("spacy.language.mp", multiprocessing.get_context("spawn"))
     nlp, texts = pipeline(weather_path), ["heavy rain is falling", "such bright hot sunshine"]
     expected = [pytest.approx(nlp(text).cats, abs=1e-4) for text in texts]

@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 import transformers
+from model2vec import StaticModel
+from safetensors.numpy import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import nearfit
@@ -51,6 +53,14 @@ def tiny(folder, family="bert", kind="", **settings):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return model, tokenizer
+
+
+def static(folder, encoder):
+    """Save a part of an encoder's table as a static model: real words, in a few megabytes."""
+    table = load_file(f"{encoder}/model.safetensors")["embeddings.word_embeddings.weight"]
+    tokenizer = Tokenizer.from_file(f"{encoder}/tokenizer.json")
+    StaticModel(table[:, :64].copy(), tokenizer).save_pretrained(folder)
+    return folder
 
 
 def frozen(encoder, texts=TEXTS, **options):

@@ -47,21 +47,29 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """It has a model with CLS pooling and a prompt, whose right `vectors` it knows."""
-    tiny(tmp_path / "bert")
-    parts = [modules.Transformer(str(tmp_path / "bert")), modules.Pooling(16, "cls")]
+@pytest.fixture(scope="module")
+def published(tmp_path_factory):
+    """The folder of a model with CLS pooling and a prompt, and its right vectors."""
+    tiny(bert := tmp_path_factory.mktemp("bert"))
+    parts = [modules.Transformer(str(bert)), modules.Pooling(16, "cls")]
     theirs = SentenceTransformer(modules=parts, prompts={"q": "h g "}, default_prompt_name="q")
-    theirs.save(str(tmp_path / "encoder"), create_model_card=False)
+    theirs.save(str(folder := tmp_path_factory.mktemp("published")), create_model_card=False)
+    return folder, theirs.encode(TEXTS)
+
+
+@pytest.fixture
+def hub(published, tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.folder, server.vectors = tmp_path / "encoder", theirs.encode(TEXTS)
+        server.folder = shutil.copytree(published[0], tmp_path / "encoder")
+        server.vectors = published[1]
         server.asked, server.failing, server.not_found = [], None, "EntryNotFound"
         address = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        # transformers keeps its first client. Later tests would retry this address for a minute.
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr(_http, "time", type("Clock", (), {"sleep": lambda _: None}))
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

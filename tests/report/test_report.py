@@ -180,7 +180,7 @@ def test_each_entity_labels_fixes_add_up_to_those_of_eval():
 
 
 def test_a_partly_marked_test_set_is_judged_only_where_it_is_marked(folder, report):
-    texts, spans = samples.trips()
+    texts, spans = (column[::3] for column in samples.trips())
     rows = [
         {"text": text, "entities": marks[:1], "partial": True}
         for text, marks in zip(texts, spans, strict=True)
