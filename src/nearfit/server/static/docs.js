@@ -1,4 +1,5 @@
 // The API page: the server's own OpenAPI document, with a way to try each route.
+// Swagger UI adds 3 MB, and its requests would not name the model that the page has shown.
 
 import { call, keepToken, query, readInfo, send, token } from "./api.js";
 import { field, fill, form, h, showName, slot } from "./dom.js";
