@@ -45,7 +45,7 @@ def _full_precision() -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class ImageEncoder(VectorEncoder):
-    model: Any = field(repr=False)
+    model: transformers.PreTrainedModel = field(repr=False)
     side: int
     mean: list[float]
     spread: list[float]
@@ -89,7 +89,7 @@ class ImageEncoder(VectorEncoder):
         return id(self), 4 * self.model.num_parameters()
 
     @devices.or_on_cpu
-    def items(self, inputs: Sequence[Any]) -> list[Item]:
+    def items(self, inputs: Sequence[Picture]) -> list[Item]:
         model, items = self.model.to(devices.gpu() or "cpu"), []
         # The whole picture is squeezed into a square, since a crop could lose what matters.
         size, bicubic = (self.side, self.side), 3

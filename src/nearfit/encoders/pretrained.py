@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer
+from transformers import PreTrainedModel
 
 from nearfit.core.arrays import to_numpy
 from nearfit.encoders import bert
@@ -76,9 +77,7 @@ def _tokenizer(source: Source) -> Tokenizer:
     return plain(tokenizer.backend_tokenizer)
 
 
-def _head(
-    model: "transformers.PreTrainedModel", tokenizer: Tokenizer, by_word: bool
-) -> TrainedHead | None:
+def _head(model: PreTrainedModel, tokenizer: Tokenizer, by_word: bool) -> TrainedHead | None:
     """Find the layers that give the model's own logits from its last states."""
     config, prefix = model.config, f"{model.base_model_prefix}."
     ids = torch.tensor([tokenizer.encode("a b c, and what follows them").ids])

@@ -10,6 +10,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import PretrainedConfig, PreTrainedModel
 
 from nearfit.core import devices, threads
 from nearfit.core.arrays import Weights, like, to_numpy
@@ -41,7 +42,7 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def load_whole(loader: Any, folder: Path | None, **options: Any) -> Any:
+def load_whole(loader: Any, folder: Path | None, **options: object) -> PreTrainedModel:
     """Load a model. `transformers` would fill what a checkpoint lacks with random numbers."""
     if threads.quota() < torch.get_num_threads():  # torch counts the machine's cores.
         torch.set_num_threads(threads.count())
@@ -58,7 +59,7 @@ def load_whole(loader: Any, folder: Path | None, **options: Any) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def bare_loader(config: "transformers.PretrainedConfig") -> Any:
+def bare_loader(config: PretrainedConfig) -> type[PreTrainedModel]:
     """Give the class of the model without a head. For T5, that has no decoder either."""
     if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
         return transformers.MODEL_FOR_TEXT_ENCODING_MAPPING[type(config)]
@@ -71,7 +72,7 @@ def _add_marks(_: nn.Module, __: object, words: Tensor) -> Tensor:
 
 
 class TorchModel(nn.Module):
-    def __init__(self, model: "transformers.PreTrainedModel", config: dict[str, Any]) -> None:
+    def __init__(self, model: PreTrainedModel, config: dict[str, Any]) -> None:
         super().__init__()
         self.model, self.config, self.tokens_at_once = model, config, TOKENS_AT_ONCE
         self.packs = bert.is_bert(config)  # Short windows can share a line.
@@ -108,7 +109,7 @@ class TorchModel(nn.Module):
         return model
 
     @property
-    def _encoder(self) -> Any:
+    def _encoder(self) -> PreTrainedModel:
         return self.model.get_encoder() if hasattr(self.model, "decoder") else self.model
 
     @property

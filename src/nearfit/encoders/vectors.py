@@ -21,8 +21,8 @@ class VectorEncoder(Encoder):
     scale: Floats
 
     @classmethod
-    def unscaled(cls, size: int, **more: Any) -> Self:
-        return cls(np.zeros(size, np.float32), np.ones(size, np.float32), **more)
+    def unscaled(cls, size: int, **fields: Any) -> Self:
+        return cls(np.zeros(size, np.float32), np.ones(size, np.float32), **fields)
 
     def write(self, folder: Path) -> tuple[dict[str, Any], Weights]:
         return {}, {"centre": self.centre, "scale": self.scale}

@@ -7,14 +7,13 @@ import json
 import zlib
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
+from nearfit.core.arrays import Weights
 from nearfit.core.errors import StoreError
 from nearfit.core.files import replacing
 from nearfit.maps.fitted import FittedMap
@@ -27,7 +26,7 @@ _MANIFEST, _DATA, _LOCK = "map.json", "map.safetensors", ".lock"
 _NOTES = "notes"  # JSON in a tensor of bytes: millions of names would outgrow the file's header.
 
 
-def _checksum(arrays: dict[str, NDArray[Any]]) -> dict[str, str]:
+def _checksum(arrays: Weights) -> dict[str, str]:
     total = 0
     for name, array in sorted(arrays.items()):
         total = zlib.crc32(f"{name} {array.dtype.name} {array.shape}".encode(), total)
@@ -35,7 +34,7 @@ def _checksum(arrays: dict[str, NDArray[Any]]) -> dict[str, str]:
     return {"checksum": str(total)}
 
 
-def _to_arrays(fitted: FittedMap) -> dict[str, NDArray[Any]]:
+def _to_arrays(fitted: FittedMap) -> Weights:
     """These names and their meanings are the saved format."""
     ranker = fitted.ranker
     notes = {
@@ -54,7 +53,7 @@ def _to_arrays(fitted: FittedMap) -> dict[str, NDArray[Any]]:
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _from_arrays(arrays: dict[str, NDArray[Any]]) -> FittedMap:
+def _from_arrays(arrays: Weights) -> FittedMap:
     notes = json.loads(arrays[_NOTES].tobytes())
     source, labels = (Space(notes[side], arrays[side]) for side in ("sources", "labels"))
     pairs, matrix, centre = arrays["pairs"].astype(np.intp), arrays["matrix"], arrays["centre"]
