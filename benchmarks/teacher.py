@@ -1,62 +1,90 @@
-"""A stream of inputs, from label names alone, with the true labels as the teacher."""
+"""A stream of inputs, from label names alone, with a teacher whose answers are known."""
 
+import csv
 import json
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import nearfit
-from benchmarks import common, encodings, sets
+from benchmarks import common, features, sets
 from benchmarks import rivals as rivals  # It puts TRACER on the path.
 from benchmarks.jobs import Job
 from benchmarks.tables import TITLES, UNMEASURED, percent, table
 from nearfit.api import bases
 from nearfit.api.handle import ModelHandle
 from nearfit.api.teaching.answering import teaching
-from nearfit.core.arrays import normalize
+from nearfit.core.arrays import Floats, normalize
 from nearfit.core.plan import Plan
-from nearfit.core.records import Example
+from nearfit.core.records import Example, Schema, labels_of
 from nearfit.encoders.encoder import LAST
 
-ORDERS, FEW_ORDERS, ERRORS = 20, 3, (0.05, 0.02)
-LAST_INPUTS, STEP = 3000, 250
-NOISE = 0.1
+Flags = NDArray[np.bool_]
+ORDERS, ERRORS = 5, (0.05, 0.02)
+LAST_INPUTS, STEP = 1000, 250
+NOISE, PEOPLE = 0.1, 200
 REFIT_AFTER = (
     1000  # new traces. TRACER's manual asks for this many to start, and refits less often.
 )
-CASES = {
-    "late": "a fifth of the labels come halfway",
-    "noisy": "the teacher is wrong one time in ten",
+TYPES = {
+    "PER": "a person",
+    "ORG": "an organisation",
+    "LOC": "a place",
+    "MISC": "a nationality, an event or another name",
 }
 
 
+def _gpt4(data: Path) -> list[dict[str, str]]:
+    with (data / "banking77/gpt4.csv").open(encoding="utf-8", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
 def _inputs(data: Path, name: str, case: str, seed: int) -> list[Example]:
-    found = sets.load(data, name)
-    examples = sets.shuffled(found.train + found.test, seed)
+    """Give the stream, with its true answers."""
+    if case in ("gpt4", "people"):
+        return sets.shuffled([Example(row["text"], row["category"]) for row in _gpt4(data)], seed)
+    dataset, random = sets.load(data, name), np.random.default_rng(seed)
+    examples = sets.shuffled(dataset.train + dataset.test * (name != "conll2003"), seed)
+    if case == "turn":
+        return _turning(data, examples, random.choice(dataset.names, 5, replace=False).tolist())
     if case != "late":
         return examples
-    names = sorted({str(example.target) for example in examples})
-    late = set(np.random.default_rng(seed).permutation(names)[: len(names) // 5])
+    late = set(random.permutation(dataset.names)[: len(dataset.names) // 5])
     early = [example for example in examples if example.target not in late]
     rest = early[len(examples) // 2 :] + [example for example in examples if example.target in late]
     return early[: len(examples) // 2] + sets.shuffled(rest, seed)
 
 
-def _empty(data: Path, name: str) -> ModelHandle:
-    """A model of pairs needs an example of each label."""
-    found = sets.load(data, name)
-    first = {str(example.target): example for example in found.train}
-    if found.schema.kind == "pair":
-        return common.fit(found.schema, [*first.values()], frozen=True)
+def _turning(data: Path, examples: Sequence[Example], first: list[str]) -> list[Example]:
+    """Give 500 inputs of the first intents, then 300 of the three whose inputs are most alike."""
+    names, targets = sets.load(data, "banking77").names, np.array([e.target for e in examples])
+    vectors = _vectors(data, examples)
+    centres = normalize(np.stack([vectors[targets == name].mean(0) for name in names]))
+    is_first = np.isin(names, first)
+    likeness = np.where(is_first, -1, (centres @ centres[is_first].T).max(1))
+    later = [names[n] for n in likeness.argsort()[-3:]]
+    before, after = ([e for e in examples if e.target in labels] for labels in (first, later))
+    return before[:500] + after[:300]
+
+
+def _vectors(data: Path, examples: Sequence[Example]) -> Floats:
+    encoder = _start(sets.load(data, "banking77").schema, examples, []).snapshot().base.encoder
+    return normalize(encoder.encode(encoder.items([e.input for e in examples]))[LAST])
+
+
+def _start(schema: Schema, stream: Sequence[Example], people: Sequence[Example]) -> ModelHandle:
+    names = sorted({name for example in stream for name in labels_of(example.target)})
     how = bases.Training(encoder=common.ENCODER, frozen=True)
-    return bases.fit(found.schema, [], dict.fromkeys(sorted(first)), how)
+    return bases.fit(schema, people, {name: TYPES.get(name) for name in names}, how)
 
 
-def _figures(asked: Any, alone: Any, wrong: Any) -> dict[str, Any]:
+def _figures(asked: Flags, alone: Flags, wrong: Flags) -> dict[str, Any]:
     return {
         "asked": float(asked.mean()),
         "asked_last": float(asked[-LAST_INPUTS:].mean()),
@@ -67,29 +95,40 @@ def _figures(asked: Any, alone: Any, wrong: Any) -> dict[str, Any]:
     }
 
 
-def stream(data: Path, name: str, case: str, error: float, seed: int) -> dict[str, Any]:
+@features.cached()
+def stream(data: Path, name: str, case: str, error: float | None, seed: int) -> dict[str, Any]:
     examples, random = _inputs(data, name, case, seed), np.random.default_rng([1, seed])
+    dataset, people = sets.load(data, name), []
     said: dict[Any, Any] = {example.input: example.target for example in examples}
-    names = sorted({*said.values()})
     for value in said if case == "noisy" else ():
         if random.random() < NOISE:
-            said[value] = str(random.choice([own for own in names if own != said[value]]))
-    with encodings.remembered() if isinstance(examples[0].input, str) else nullcontext():
-        handle = _empty(data, name)
-        taught = teaching(handle, lambda own: map(said.get, own), Plan(max_error=error), "t", 10**6)
-        assert taught
-        taught.random = random
-        answers = taught.predict([example.input for example in examples], 0)
-    by = np.array([answer.answered_by for answer in answers])
-    wrong = [a.label != said[e.input] for a, e in zip(answers, examples, strict=True)]
-    return _figures(by == "teacher", by == "nearfit", np.array(wrong)) | {"told": taught.summary()}
+            said[value] = str(random.choice([x for x in dataset.names if x != said[value]]))
+    if case in ("gpt4", "people"):
+        said = {row["text"]: row["gpt4"] for row in _gpt4(data)}
+    if case == "people":  # The teacher's answers are known only for the file's own inputs.
+        people, examples = examples[:PEOPLE], examples[PEOPLE:]
+    handle = _start(dataset.schema, examples, people)
+    taught = teaching(handle, partial(map, said.get), Plan(max_error=error), "t", 10**6)
+    assert taught
+    taught.random = random
+    answers = taught.predict([example.input for example in examples], 0)
+    by, pairs = np.array([a.answered_by for a in answers]), [*zip(answers, examples, strict=True)]
+    wrong = np.array([answer.target != said[example.input] for answer, example in pairs])
+    right = np.array([answer.target == example.target for answer, example in pairs])
+    return _figures(by == "teacher", alone := by == "nearfit", wrong) | {
+        "asked": taught.summary()["calls"] / len(examples),
+        "right": right.mean(),
+        "right_alone": right[alone].mean() if alone.any() else None,
+        "teacher_right": np.mean([said[example.input] == example.target for example in examples]),
+        "told": taught.summary(),
+    }
 
 
-def _traced(folder: Path, examples: Sequence[Example], vectors: Any, error: float) -> Any:
+def _traced(folder: Path, examples: Sequence[Example], vectors: Floats, error: float) -> Any:
     """Fit TRACER on all the teacher's answers so far, as its `update` does."""
     import tracer
 
-    rows = (json.dumps({"input": own.input, "teacher": own.target}) for own in examples)
+    rows = (json.dumps({"input": e.input, "teacher": e.target}) for e in examples)
     (traces := folder / "traces.jsonl").write_text("\n".join(rows))
     config = tracer.FitConfig(
         target_teacher_agreement=1 - error,
@@ -106,9 +145,8 @@ def _traced(folder: Path, examples: Sequence[Example], vectors: Any, error: floa
 
 def by_tracer(data: Path, error: float, seed: int) -> dict[str, Any]:
     examples = _inputs(data, "banking77", "plain", seed)
-    encoder = _empty(data, "banking77").snapshot().base.encoder
-    with encodings.remembered():
-        vectors = normalize(encoder.encode(encoder.items([e.input for e in examples]))[LAST])
+    with features.cached():
+        vectors = _vectors(data, examples)
     asked, wrong = np.ones(len(examples), bool), np.zeros(len(examples), bool)
     router, fitted_on = None, 0
     with tempfile.TemporaryDirectory() as folder:
@@ -118,22 +156,24 @@ def by_tracer(data: Path, error: float, seed: int) -> dict[str, Any]:
                 # A fit that misses the error leaves the last one in use.
                 router = _traced(Path(folder), known, vectors[traces], error) or router
             if router:
-                found = router.predict_batch(vectors[(lot := slice(start, start + STEP))])
-                asked[lot] = ~np.array(found["handled"])
-                wrong[lot] = np.not_equal(found["labels"], [e.target for e in examples[lot]])
+                routed = router.predict_batch(vectors[(batch := slice(start, start + STEP))])
+                asked[batch] = ~np.array(routed["handled"])
+                wrong[batch] = np.not_equal(routed["labels"], [e.target for e in examples[batch]])
     return _figures(asked, ~asked, wrong)
 
 
 def timing(data: Path, at_once: int) -> dict[str, Any]:
     """`single` answers the same stream, from the memory that the teacher leaves."""
-    examples = _inputs(data, "banking77", "plain", 0)
-    said, model = {e.input: e.target for e in examples}, nearfit.Model(_empty(data, "banking77"))
-    lots = [[e.input for e in examples[n : n + at_once]] for n in range(0, len(examples), at_once)]
+    examples, schema = _inputs(data, "banking77", "plain", 0), sets.load(data, "banking77").schema
+    said, model = {e.input: e.target for e in examples}, nearfit.Model(_start(schema, examples, []))
+    batches = [
+        [e.input for e in examples[n : n + at_once]] for n in range(0, len(examples), at_once)
+    ]
 
     def seconds(**how: Any) -> float:
-        return common.timed(lambda: [len(model.predict(lot, **how)) for lot in lots])[1]
+        return common.timed(lambda: [len(model.predict(batch, **how)) for batch in batches])[1]
 
-    taught = seconds(teacher=lambda own: map(said.get, own), max_error=0.05)
+    taught = seconds(teacher=partial(map, said.get), max_error=0.05)
     return {"taught": taught / len(examples), "single": seconds() / len(examples)}
 
 
@@ -145,39 +185,58 @@ ROWS = {
     **{("Banking77", e): _jobs(stream, ORDERS, "banking77", "plain", e) for e in ERRORS},
     **{("Banking77, by TRACER", e): _jobs(by_tracer, 1, e) for e in ERRORS},
     **{
-        (f"Banking77; {title}", 0.05): _jobs(stream, FEW_ORDERS, "banking77", case, 0.05)
-        for case, title in CASES.items()
-    },
-    **{
-        (TITLES[name], 0.05): _jobs(stream, orders, name, "plain", 0.05)
-        for name, orders in (("clinc150", 1), ("trec", FEW_ORDERS), ("rte", 1))
+        (title, error): _jobs(stream, ORDERS, name, case, error)
+        for title, name, case, error in (
+            ("800 inputs of Banking77 that turn to like intents", "banking77", "turn", 0.02),
+            ("Banking77; a fifth of the labels come halfway", "banking77", "late", 0.05),
+            *((TITLES[name], name, "plain", 0.05) for name in ("clinc150", "trec", "rte")),
+            (TITLES["conll2003"], "conll2003", "plain", 0.1),
+            ("GPT-4", "banking77", "gpt4", None),
+            (f"GPT-4, with {PEOPLE} of people's examples", "banking77", "people", None),
+            ("Wrong at random, one time in ten", "banking77", "noisy", None),
+            ("Never wrong", "banking77", "plain", None),
+        )
     },
 }
 TIMED = {"one by one": Job(timing, (1,)), "256 at a time": Job(timing, (256,))}
 JOBS = [*(job for row in ROWS.values() for job in row), *TIMED.values()]
 
 
-def _runs(key: tuple[str, float]) -> list[dict[str, Any]]:
-    return [found for job in ROWS[key] if (found := job.result())]
+def _runs(key: tuple[str, float | None]) -> list[dict[str, Any]]:
+    return [result for job in ROWS[key] if (result := job.result())]
+
+
+def _shares(runs: Sequence[dict[str, Any]], *names: str) -> list[str]:
+    return [percent(run[name] for run in runs if run[name] is not None) for name in names]
 
 
 def tables() -> dict[str, str]:
-    rows = []
-    for (title, error), runs in ((key, _runs(key)) for key in ROWS):
-        errors = [run["wrong"] / run["alone"] for run in runs if run["alone"]]
-        held = sum(run["wrong"] <= error * run["alone"] for run in runs)
-        shares = [percent(run[name] for run in runs) for name in ("asked", "asked_last")]
-        overall = percent(run["wrong"] / run["inputs"] for run in runs)
-        own = [f"{error:.0%}", *shares, percent(errors), overall, f"{held} of {len(runs)}"]
-        rows += [[title, *own]] * bool(runs)
-    titles = "Stream", "Allowed", "Asked, %", f"Of the last {LAST_INPUTS:,}", "Own answers wrong, %"
+    held, free = [], []
+    for (title, error), runs in ((key, runs) for key in ROWS if (runs := _runs(key))):
+        asked = _shares(runs, "asked", "asked_last")
+        if error:
+            wrong = percent(run["wrong"] / run["alone"] for run in runs if run["alone"])
+            within = sum(run["wrong"] <= error * run["alone"] for run in runs)
+            held.append([title, f"{error:.0%}", *asked, wrong, f"{within} of {len(runs)}"])
+        else:
+            truths = _shares(runs, "teacher_right", "right_alone")
+            told = _shares([run["told"] for run in runs], "teacher_accuracy", "own_accuracy")
+            both = [f"{truth} ({guess})" for truth, guess in zip(truths, told, strict=True)]
+            free.append([title, str(len(runs)), *asked, *_shares(runs, "right"), *both])
+    asked = ["Asked, %", f"Of the last {LAST_INPUTS:,}"]
     times = [
         f"{run['taught'] / run['single']:.1f}× {how} ({1000 * run['taught']:.1f} ms)"
         for how, job in TIMED.items()
         if (run := job.result())
     ]
     return {
-        "teacher": table([*titles, "As a share of all inputs", "Orders within it"], rows),
+        "teacher": table(
+            ["Stream", "Allowed", *asked, "Own answers wrong, %", "Orders within it"], held
+        ),
+        "teacher truth": table(
+            ["Teacher", "Orders", *asked, "Right, %", "The teacher right", "Own answers right"],
+            free,
+        ),
         "teacher time": f"Over the time of `single`: {', and '.join(times)}."
         if times
         else UNMEASURED,

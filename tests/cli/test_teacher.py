@@ -7,6 +7,7 @@ import pytest
 
 import nearfit
 from tests import samples
+from tests.api.teaching.standin import by_keyword, completion
 
 
 @pytest.fixture
@@ -41,6 +42,18 @@ def test_answers_say_who_gave_them_and_can_be_taken_back(run, model, endpoint, t
     assert "2 model-labelled examples taken out" in run("undo", model).out
 
 
+def test_with_no_error_given_it_reports_accuracy_and_tokens(
+    run, model, endpoint, teacher, tmp_path
+):
+    endpoint.rule = lambda text: completion(by_keyword(text), usage={"total_tokens": 50})
+    texts = [f"{kind} on day {n}" for n in range(32) for kind in ("rain", "sunshine")]
+    (tmp_path / "in.csv").write_text("\n".join(["text", *texts]))
+    done = run("predict", model, "in.csv", "-o", "out.csv", *teacher[:4])
+    alone = sum(row["answered_by"] == "nearfit" for row in rows_of("out.csv"))
+    spent = 50 * len(endpoint.requests)
+    assert f"{spent:,} tokens spent, about {50 * alone:,} saved; alone it is right" in done.err
+
+
 def test_nothing_is_spent_on_a_file_that_cannot_be_written(run, model, endpoint, teacher):
     run("predict", model, "--input", "mild", "-o", "nowhere/out.csv", *teacher, status=2)
     assert "--ray" in run("predict", model, "--input", "mild", *teacher, "--ray", status=2).err
@@ -65,10 +78,8 @@ def test_picks_are_written_labelled_and_added(run, model, tmp_path):
         "id,text,label\n" + "".join(f"k{n},{t},\n" for n, t in enumerate(texts))
     )
     done = run("next", model, "pool.csv", "--json")
-    found = {
-        own["text"].lower().strip("."): (own["reason"], own["stands_for"]) for own in done.lines
-    }
-    assert found == {texts[0]: ("unfamiliar", 2), texts[3]: ("unfamiliar", 1)}
+    picks = {p["text"].lower().strip("."): (p["reason"], p["stands_for"]) for p in done.lines}
+    assert picks == {texts[0]: ("unfamiliar", 2), texts[3]: ("unfamiliar", 1)}
     assert "That is 2 picks" in done.err
     assert "unfamiliar; stands for 2 inputs; guess: " in run("next", model, "pool.csv").out
 
@@ -84,7 +95,7 @@ def test_picked_images_can_be_labelled_and_added(run, tmp_path):
     for name in ("pool", "out"):
         (tmp_path / name).mkdir()
     samples.shape("disc", 5).save(tmp_path / "pool/new.png")
-    assert [own.input.name for own in nearfit.load("model").next("pool")] == ["new.png"]
+    assert [pick.input.name for pick in nearfit.load("model").next("pool")] == ["new.png"]
     run("next", "model", "pool", "-o", "out/picks.csv")
     header, row = (path := tmp_path / "out/picks.csv").read_text().splitlines()
     path.write_text(f"{header},label\n{row},o\n")

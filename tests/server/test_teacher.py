@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+import nearfit
 from nearfit import InputError
 from nearfit.server.running import open_service
 from tests import samples
@@ -23,7 +24,7 @@ def taught(serve, endpoint):
 
 def metrics(server):
     families = text_string_to_metric_families(server.get("/metrics").text)
-    return {(s.name, *s.labels.values()): s.value for own in families for s in own.samples}
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def test_only_the_full_token_makes_it_spend_or_store(taught, endpoint):
@@ -46,7 +47,7 @@ def test_only_the_full_token_makes_it_spend_or_store(taught, endpoint):
     assert endpoint.requests == []
     by = [server.answer("a wet day", evidence=1)["answered_by"] for _ in range(2)]
     assert by == ["teacher", "memory"]
-    assert [own["meta"] for own in server.stored()] == [{"model_labelled": "small"}]
+    assert [row["meta"] for row in server.stored()] == [{"model_labelled": "small"}]
     assert server.get("/info").json()["teachers"]["small"]["asked"] == 1
 
 
@@ -60,11 +61,11 @@ def test_a_slow_teacher_holds_up_no_other_answer_and_the_cap_counts_for_all(
         assert server.answer(samples.weather()[0][0])["answered_by"] == "memory"
         assert server.answer("one more day")["no_answer"] == "unsure"
         endpoint.released.set()
-        assert [own.result()["answered_by"] for own in waiting] == ["teacher"] * 3
-    found = metrics(server)
-    assert found["nearfit_alone_ratio",] == 1 / 5
-    assert found["nearfit_teacher_inputs_total", "asked", "small"] == 3
-    assert found["nearfit_teacher_inputs_total", "failed", "small"] == 1
+        assert [call.result()["answered_by"] for call in waiting] == ["teacher"] * 3
+    values = metrics(server)
+    assert values["nearfit_alone_ratio",] == 1 / 5
+    assert values["nearfit_teacher_inputs_total", "asked", "small"] == 3
+    assert values["nearfit_teacher_inputs_total", "failed", "small"] == 1
 
 
 def test_the_checked_error_is_shown(taught, endpoint):
@@ -80,10 +81,21 @@ def test_metrics_show_the_mix_of_labels_and_the_unfamiliar_inputs(server):
     stored = samples.weather()[0]
     server.answers([stored[0], stored[1], "bring an umbrella", "", "sun and quarterly tax returns"])
     server.answer("not counted", dry_run=True)
-    found = metrics(server)
-    assert (found["nearfit_alone_ratio",], found["nearfit_unfamiliar_ratio",]) == (1, 0.25)
-    assert found["nearfit_label_ratio", "rain"] == 0.5
-    assert found["nearfit_label_ratio", 'a "b"\\'] == 0.25
+    values = metrics(server)
+    assert (values["nearfit_alone_ratio",], values["nearfit_unfamiliar_ratio",]) == (1, 0.25)
+    assert values["nearfit_label_ratio", "rain"] == 0.5
+    assert values["nearfit_label_ratio", 'a "b"\\'] == 0.25
+
+
+def test_a_renewal_does_not_judge_earlier_inputs_again(server):
+    server.answers([f"{text} again" for text in samples.weather()[0][::3]] + ["my tax return"])
+    before = metrics(server)["nearfit_unfamiliar_ratio",]
+    assert 0 < before < 1
+    model = nearfit.load(server.path)
+    model.add([f"the same old drizzle{'.' * n}" for n in range(90)], ["rain"] * 90)
+    model.remove([row["id"] for row in model.examples()][:60])
+    server.answer("not counted", dry_run=True)
+    assert metrics(server)["nearfit_unfamiliar_ratio",] == before
 
 
 def test_a_teacher_is_for_one_model(folder, endpoint):
@@ -113,4 +125,4 @@ def test_the_page_shows_the_traffic_and_takes_back_what_no_person_confirmed(page
     assert not page.overflows()
     page.click(".teacher button")
     page.see(".saved", "Took back")
-    assert [(own["text"], own.get("meta")) for own in server.stored()] == [("a wet day", None)]
+    assert [(row["text"], row.get("meta")) for row in server.stored()] == [("a wet day", None)]

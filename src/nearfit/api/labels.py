@@ -23,11 +23,8 @@ def _logged(store: Store, entry: Entry) -> Iterator[None]:
 
 
 def describe(store: Store, name: str, description: str | None) -> None:
-    if store.schema.kind != "text" or store.schema.task not in ("class", "multilabel"):
-        raise InputError(
-            "A label can be added by name alone to a model that gives single texts classes or "
-            "label sets. Give this model an example of the label instead, with `nearfit add`."
-        )
+    if store.schema.task == "score":
+        raise InputError("A model of scores has no labels. Give it examples, with `nearfit add`.")
     description = description and checked_text(description, "The description").strip()
     store.labels.describe(label_name(name), description)
 

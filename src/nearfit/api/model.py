@@ -29,9 +29,10 @@ from nearfit.core.errors import InputError, check_count
 from nearfit.core.limits import DEFAULT_PICKS
 from nearfit.core.plan import Plan, deadline_for, scope
 from nearfit.core.predictions import Suspect
-from nearfit.core.records import Example, Input, Schema, example_json, labels_of
+from nearfit.core.records import Example, Input, Kind, Schema, example_json, labels_of
 from nearfit.encoders.function import Embed
 from nearfit.formats.readers import ReadOptions, as_inputs, read_dataset, read_examples, read_inputs
+from nearfit.formats.readers.options import as_columns
 from nearfit.formats.readers.plausibility import whole_numbers_alike
 from nearfit.formats.writers import write_examples
 from nearfit.model.base import FUNCTION, has_names, no_function
@@ -76,7 +77,11 @@ def fit(
         examples = whole_numbers_alike(examples, named)
     elif named and labels is None:
         time, tenant = (None if c is None else str(c) for c in (options.time, options.tenant))
-        schema = Schema("text", options.task or "class", time_column=time, tenant_column=tenant)
+        texts = as_columns(options.text)
+        kind: Kind = "pair" if len(texts) == 2 else "text"
+        columns = tuple(map(str, texts)) if all(isinstance(name, str) for name in texts) else ()
+        task = options.task or "class"
+        schema = Schema(kind, task, columns, time_column=time, tenant_column=tenant)
         examples = []
     else:
         raise InputError("There is nothing to fit. Give examples, or the names of labels.")

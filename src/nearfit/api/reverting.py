@@ -99,7 +99,7 @@ def withdraw(handle: ModelHandle, teacher: str | None, by: Author = NOBODY) -> R
             raise InputError(f"No example {whose}. `nearfit info` lists the teachers.")
         change.gone = store.take_out([*ids.values()], change.entry)
         if store.tenant is None:  # Its figures are everybody's.
-            store.teachers.forget(teacher)
+            store.teachers.withdraw(teacher, change.entry.number)
         change.reply = {"added": 0, "updated": 0, "removed": len(change.gone)}
         if (base := store.bases()[0]).fine_tuned and base.clock >= min(ids):
             change.reply["warnings"] = [_IN_THE_BASE]

@@ -129,8 +129,17 @@ def pick_text(pick: "Pick") -> str:
 def teacher_line(figures: Mapping[str, Any]) -> str:
     line = f"{figures['asked']:,} asked, {figures['alone']:,} answered alone"
     line += f", {figures['failed']:,} unanswered" * bool(figures["failed"])
+    if figures["tokens"]:
+        line += f"; {figures['tokens']:,} tokens spent, about {figures['tokens_saved']:,} saved"
+    if (accuracy := figures["own_accuracy"]) is not None:
+        line += f"; alone it is right about {accuracy:.0%} of the time"
+    if (accuracy := figures["teacher_accuracy"]) is not None:
+        basis = f" on {figures['audited']} examples by people" if figures["audited"] else " at most"
+        line += f"; the teacher is {accuracy:.0%} right{basis}"
+    if not figures["max_error"]:
+        return line + "; nearly every input has to be asked" * figures["out_of_reach"]
     if (error := figures["checked_error"]) is not None:
-        line += f"; by {counted(figures['checked'], 'check')}, about {error:.1%} of those disagree"
+        line += f"; by {counted(figures['checked'], 'check')}, about {error:.1%} disagree"
     bound = f"{100 * figures['max_error']:g}%"
     return line + (
         f"; {bound} is out of reach" if figures["out_of_reach"] else f" (allowed: {bound})"

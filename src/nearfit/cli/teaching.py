@@ -39,7 +39,8 @@ def register(commands: Commands) -> None:
 
 def add_teacher_flags(parser: argparse.ArgumentParser, period: str) -> None:
     group = parser.add_argument_group(
-        "a teacher", "It needs --max-error. Its key is read from OPENAI_API_KEY."
+        "a teacher",
+        "With no --max-error, nearfit aims to be as right as it. Its key goes in OPENAI_API_KEY.",
     )
     group.add_argument(
         "--teacher",
@@ -100,17 +101,17 @@ def _next(arguments: argparse.Namespace) -> None:
     )
     handle = handle.for_where(arguments.where)
     rows = list(read_inputs(arguments.pool, handle.schema, options))
-    found = picks(handle.snapshot(), [row.input for row in rows], arguments.limit)
+    picked = picks(handle.snapshot(), [row.input for row in rows], arguments.limit)
     if arguments.output:
-        pairs = [(rows[pick.row], pick) for pick in found]
+        pairs = [(rows[pick.row], pick) for pick in picked]
         write_picks(arguments.output, handle.schema, pairs, Path(arguments.pool))
-    for pick in () if arguments.output else found:
+    for pick in () if arguments.output else picked:
         if arguments.json:
             print_json(pick.to_dict())
         else:
             print(showing.pick_text(pick))
-    if len(found) < arguments.limit:
+    if len(picked) < arguments.limit:
         log.info(
             "That is %s. Any other inputs are stored, blank or near copies of these.",
-            showing.counted(len(found), "pick"),
+            showing.counted(len(picked), "pick"),
         )

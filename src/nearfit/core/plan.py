@@ -39,7 +39,7 @@ class Plan:
 
     def extra_columns(self, taught: bool) -> tuple[str, ...]:
         """The attributes of its answers that a table has besides the default ones."""
-        return ("guess",) * bool(self.max_error) + ("answered_by",) * taught
+        return ("guess",) * bool(self.max_error or taught) + ("answered_by",) * taught
 
 
 def scope(where: Any, labels: Any) -> dict[str, Any]:

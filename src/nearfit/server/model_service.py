@@ -33,7 +33,7 @@ from nearfit.server.monitoring import Monitor
 from nearfit.server.pools import Pools
 from nearfit.server.refitting import Refitter
 from nearfit.server.service import Answering
-from nearfit.server.traffic import Traffic
+from nearfit.server.traffic import Familiarity, Traffic
 from nearfit.server.workers import Worker
 from nearfit.store.examples import Store
 from nearfit.store.history import Author
@@ -70,6 +70,7 @@ class ModelService(Answering):
         self.refitter, self.traffic, self.pools = Refitter(handle), Traffic(), Pools()
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
         self._checker, self._renewer = Worker("checker"), Worker("renewer")
+        self._familiarity = Familiarity()
         handle.background = self._renewer
         self._whole, self._parts = self, lru_cache(MOST_TENANTS)(self._part)
         self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
@@ -87,6 +88,7 @@ class ModelService(Answering):
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
         self.handle.ready("single")
+        self._familiarity.follow(self.handle.shared_snapshot())
         _, newest = self.handle.store().search(None, None, 0, 1)
         if newest and _characters(newest[0].input) <= CHARACTERS_AT_ONCE:
             self.handle.predict_for(newest, Plan())
@@ -106,6 +108,7 @@ class ModelService(Answering):
         self._check_unreplaced()
         tenant, plan = options
         answers = self.handle.for_tenant(tenant).predict(inputs, replace(plan, deadline=deadline))
+        self._familiarity.follow(self.handle.shared_snapshot())
         for answer in answers:
             self.monitor.rungs.labels(answer.rung).inc()
             if answer.stopped_early:
@@ -135,7 +138,7 @@ class ModelService(Answering):
         answered = await self._found(inputs, plan, budget, caller, spend=not dry_run)
         if not dry_run:
             for traffic in {self.traffic, self._whole.traffic}:
-                traffic.record(answered)
+                traffic.record(answered, self._familiarity)
         answers = [answer.to_dict() for answer in answered]
         for answer in answers if caller.read_only else ():
             _hide_texts(answer)
@@ -157,7 +160,7 @@ class ModelService(Answering):
 
     async def figures(self) -> dict[str, dict[str, Any]]:
         def work() -> dict[str, Any]:
-            return self.traffic.summary(self.handle) | {"teachers": self.teachers()}
+            return self.traffic.summary() | {"teachers": self.teachers()}
 
         return {"": await self.reader(work)}
 

@@ -23,6 +23,9 @@ TRAFFIC = {
     "label_ratio": ("gauge", "Of the last answers, those that have this label."),
     "checked_error_ratio": ("gauge", "How often answers given alone disagree with the teacher."),
     "out_of_reach": ("gauge", "1 while the allowed error lets it answer next to nothing alone."),
+    "teacher_accuracy_ratio": ("gauge", "How often the teacher is right, by estimate."),
+    "own_accuracy_ratio": ("gauge", "How often answers given alone are right, by estimate."),
+    "teacher_tokens_total": ("counter", "Tokens that the teacher says it has used."),
     "teacher_inputs_total": ("counter", "Inputs since the teacher was first asked, by outcome."),
 }
 Figures: TypeAlias = Mapping[str, Mapping[str, Any]]  # by model
@@ -30,29 +33,32 @@ Figures: TypeAlias = Mapping[str, Mapping[str, Any]]  # by model
 
 class Monitor:
     def __init__(self) -> None:
-        self._registry = own = CollectorRegistry()
-        ProcessCollector(registry=own)
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
         self._requests = Counter(
-            "nearfit_requests", "Requests answered.", ("route", "status"), registry=own
+            "nearfit_requests", "Requests answered.", ("route", "status"), registry=registry
         )
         self._seconds = Histogram(
             "nearfit_request_seconds",
             "From a request's arrival to its reply.",
             ("route",),
             buckets=SECONDS,
-            registry=own,
+            registry=registry,
         )
         self.accepted = Gauge(
-            "nearfit_queue_length", "Requests accepted and not yet answered.", registry=own
+            "nearfit_queue_length", "Requests accepted and not yet answered.", registry=registry
         )
         self.rungs = Counter(
-            "nearfit_answers", "Answers, by the rung that they reached.", ("rung",), registry=own
+            "nearfit_answers",
+            "Answers, by the rung that they reached.",
+            ("rung",),
+            registry=registry,
         )
         self.stopped = Counter(
-            "nearfit_stopped_early", "Answers that a budget cut short.", registry=own
+            "nearfit_stopped_early", "Answers that a budget cut short.", registry=registry
         )
         self.examples = Gauge(
-            "nearfit_examples", "Stored examples, or a map's training pairs.", registry=own
+            "nearfit_examples", "Stored examples, or a map's training pairs.", registry=registry
         )
 
     def answered(self, route: str, status: int, seconds: float) -> None:
@@ -67,13 +73,16 @@ class _Traffic(Collector):
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
 
-    def _samples(self, own: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str], Any]]:
-        yield "alone_ratio", {}, own["alone"]
-        yield "unfamiliar_ratio", {}, own["unfamiliar"]
-        yield from (("label_ratio", {"label": name}, share) for name, share in own["labels"])
-        for name, counts in own["teachers"].items():
+    def _samples(self, traffic: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str], Any]]:
+        yield "alone_ratio", {}, traffic["alone"]
+        yield "unfamiliar_ratio", {}, traffic["unfamiliar"]
+        yield from (("label_ratio", {"label": name}, share) for name, share in traffic["labels"])
+        for name, counts in traffic["teachers"].items():
             yield "checked_error_ratio", {"teacher": name}, counts["checked_error"]
             yield "out_of_reach", {"teacher": name}, counts["out_of_reach"]
+            yield "teacher_accuracy_ratio", {"teacher": name}, counts["teacher_accuracy"]
+            yield "own_accuracy_ratio", {"teacher": name}, counts["own_accuracy"]
+            yield "teacher_tokens_total", {"teacher": name}, counts["tokens"]
             for outcome in OUTCOMES:
                 yield "teacher_inputs_total", {"teacher": name, "outcome": outcome}, counts[outcome]
 
@@ -82,8 +91,8 @@ class _Traffic(Collector):
             name: Metric(f"nearfit_{name}".removesuffix("_total"), text, kind)
             for name, (kind, text) in TRAFFIC.items()
         }
-        for model, own in self._figures.items():
-            for name, labels, value in self._samples(own):
+        for model, traffic in self._figures.items():
+            for name, labels, value in self._samples(traffic):
                 if value is not None:
                     labels |= {"model": model} if model else {}
                     metrics[name].add_sample(f"nearfit_{name}", labels, value)

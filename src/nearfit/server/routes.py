@@ -137,7 +137,7 @@ def add_model_routes(app: FastAPI, schema: Schema) -> None:
         terms = once if version is None else replace(once, example=(id, version))
         return reply(await model.remove(id, copies, Author(by, terms)))
 
-    by_name = schema.kind == "text" and schema.task in ("class", "multilabel")
+    by_name = schema.task != "score"
 
     @app.post("/labels", response_model=shapes.Labels, include_in_schema=by_name)
     async def add_label(body: bodies.LabelRequest, model: Model, once: Once) -> Response:

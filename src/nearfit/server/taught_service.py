@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -42,31 +42,33 @@ class TaughtService(ModelService):
         self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, spend: bool
     ) -> Sequence[Prediction]:
         taught, alone, answers = self._teaching.of(self.handle), super()._found, []
-        usual = replace(plan, max_error=None) if plan.max_error == taught.max_error else plan
-        if math.isfinite(budget) or not is_plain(usual):
-            found = await alone(inputs, plan, budget, caller, spend)
-            return [own_answer(answer, plan.evidence) for answer in found]
+        plain = replace(plan, max_error=None) if plan.max_error == taught.max_error else plan
+        if math.isfinite(budget) or not is_plain(plain):
+            guesses = await alone(inputs, plan, budget, caller, spend)
+            return [own_answer(answer, plan.evidence) for answer in guesses]
         if caller.read_only or not spend:
-            guesses = await alone(inputs, usual, budget, caller, spend)
+            guesses = await alone(inputs, plain, budget, caller, spend)
             return await self._in_thread(taught.untaught, guesses, plan.evidence)
         for start in range(0, len(inputs), AT_ONCE):
-            lot = inputs[start : start + AT_ONCE]
-            guesses = await alone(lot, taught.plan(plan.evidence), budget, caller, spend)
-            answers += await self._in_thread(taught.taught, lot, guesses, plan.evidence)
+            batch = inputs[start : start + AT_ONCE]
+            guesses = await alone(batch, taught.plan(plan.evidence), budget, caller, spend)
+            answers += await self._in_thread(taught.taught, batch, guesses, plan.evidence)
         asked = (a for a in answers if a.answered_by == "teacher" or a.no_answer == "unsure")
         self._failed.extend([answer.answered_by != "teacher" for answer in asked])
         return answers
 
-    async def _in_thread(self, work: Any, *arguments: Any) -> list[Prediction]:
+    async def _in_thread(
+        self, work: Callable[..., list[Prediction]], *arguments: object
+    ) -> list[Prediction]:
         return await asyncio.wrap_future(self._threads.submit(work, *arguments))
 
     def teachers(self) -> dict[str, dict[str, Any]]:
         """The folder's figures may be a moment behind. It has none after a withdrawal."""
-        found, taught = super().teachers(), self._teaching
+        stored, taught = super().teachers(), self._teaching
         name, fresh = taught.teacher.name, summary(Control(taught.max_error))
         failed = self._failed.copy()
         recent = {"recent": {"questions": len(failed), "failed": sum(failed)}}
-        return found | {name: (taught.summary() if name in found else fresh) | recent}
+        return stored | {name: (taught.summary() if name in stored else fresh) | recent}
 
     def close(self) -> None:
         self._threads.shutdown()

@@ -1,12 +1,13 @@
 """What is kept about teachers: which examples they labelled, and a record of figures for each."""
 
 import json
+from collections import Counter
 from typing import Any
 
 from nearfit.core.records import MODEL_LABELLED
 from nearfit.store.database import AMONG, Database
 
-_ROW = "teacher "
+_ROW, _ASIDE = "teacher ", "teachers withdrawn by "
 _NAME = f"json_extract(meta, '$.{MODEL_LABELLED}')"
 
 
@@ -25,11 +26,28 @@ class TeacherTable:
 
     def read(self, name: str) -> dict[str, Any]:
         """The record is empty for a teacher that has not been asked."""
-        return self._db.get(_ROW + name) if name in self.names() else {}
+        return self._db.get(_ROW + name, {})
 
     def write(self, name: str, record: dict[str, Any]) -> None:
         self._db.set(_ROW + name, record)
 
-    def forget(self, name: str | None) -> None:
-        rows = [_ROW + teacher for teacher in self.names() if name in (None, teacher)]
-        self._db.run(f"DELETE FROM state WHERE name {AMONG}", json.dumps(rows))
+    def withdraw(self, name: str | None, change: int) -> None:
+        """Set aside one teacher's record, or all, so that an undo can bring them back."""
+        self._set_aside([teacher for teacher in self.names() if name in (None, teacher)], change)
+
+    def undo(self, change: int, again: bool, by: int) -> None:
+        """Bring back the records that a change set aside, if any; or set them aside `again`."""
+        records = self._db.get(f"{_ASIDE}{change}", {})
+        if again:
+            return self._set_aside([*records], change)
+        for name, record in records.items():
+            since = self.read(name)
+            counts = Counter(record.get("counts")) + Counter(since.get("counts"))
+            if record := record or since:
+                self.write(name, record | {"counts": counts, "restored": by})
+
+    def _set_aside(self, names: list[str], change: int) -> None:
+        if names:
+            self._db.set(f"{_ASIDE}{change}", {name: self.read(name) for name in names})
+            rows = json.dumps([_ROW + name for name in names])
+            self._db.run(f"DELETE FROM state WHERE name {AMONG}", rows)

@@ -48,6 +48,7 @@ def undo(store: Store, change: Change, entry: Entry) -> tuple[list[int], list[in
         _retire_labels(store, change, labels)
         for step in labels:
             entry.label(-step.subject, old.get(-step.subject), step.was)
+    store.teachers.undo(first, again, entry.number)
     history.mark_undone(change.number, entry.number)
     if change.kind == "undo":
         history.mark_undone(change.details["undoes"], None)

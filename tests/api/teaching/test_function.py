@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import nearfit
+from nearfit.api.teaching import answering
 from tests import samples
 
 
@@ -23,6 +24,12 @@ class Oracle:
     def __call__(self, vectors):
         self.asked += len(vectors)
         return ["abc"[vector[:3].argmax()] for vector in vectors]
+
+
+@pytest.fixture(autouse=True)
+def seeded_checks(monkeypatch):
+    random = np.random.default_rng(0)
+    monkeypatch.setattr(answering, "default_rng", lambda: random)
 
 
 @pytest.fixture
@@ -72,12 +79,44 @@ def test_an_input_is_paid_for_once(model, oracle):
 
 
 def test_where_the_error_cannot_be_met_it_goes_on_asking_and_says_so(model, caplog):
-    random = np.random.default_rng(0)
-    how = {"teacher": lambda inputs: random.choice([*"abc"], len(inputs)), "max_error": 0.05}
+    how = {"teacher": noisy(0.2), "max_error": 0.05}
     answers = [a for batch in np.split(stream(500), 5) for a in model.predict(batch, **how)]
     assert sum(answer.answered_by == "teacher" for answer in answers) > 480
     assert caplog.text.count("goes on asking") == 1
-    assert model.info()["teachers"]["<lambda>"]["out_of_reach"]
+    assert "cannot be met: leave it out" in caplog.text
+    assert model.info()["teachers"]["teacher"]["out_of_reach"]
+
+
+def noisy(share):
+    random = np.random.default_rng(0)
+
+    def teacher(vectors):
+        places = np.array([vector[:3].argmax() for vector in vectors])
+        places += (random.random(len(places)) < share) * random.integers(1, 3, len(places))
+        return ["abc"[place % 3] for place in places]
+
+    return teacher
+
+
+def test_with_no_error_given_it_outdoes_a_noisy_teacher_for_few_calls(model):
+    answers = model.predict(vectors := stream(800), teacher=noisy(0.1))
+    assert np.mean([answer.answered_by == "teacher" for answer in answers[-400:]]) < 0.25
+    assert np.mean(np.equal([answer.label for answer in answers], Oracle()(vectors))) > 0.92
+    figures = model.info()["teachers"]["teacher"]
+    assert figures["own_accuracy"] > figures["teacher_accuracy"] == pytest.approx(0.9, abs=0.06)
+    assert figures["calls"] == model.info()["examples"]  # It is tried on the first three too.
+    assert "guess" in answers.to_pandas()
+
+
+def test_peoples_examples_show_a_mistake_that_the_teacher_always_makes(model, oracle):
+    vectors, groups = samples.clusters(28, 5)
+    model.add(vectors, np.array([*"abc"])[groups])
+    model.predict(stream(400), teacher=lambda inputs: [x.replace("c", "b") for x in oracle(inputs)])
+    figures = model.info()["teachers"]["<lambda>"]
+    assert figures["teacher_accuracy"] == pytest.approx(2 / 3, abs=0.2)
+    assert figures["calls"] == oracle.asked == len(taught(model)) + figures["audited"]
+    assert {answer.rung for answer in model.predict(vectors)} == {"memory"}
+    assert [answer.label for answer in model.predict(vectors)] == oracle(vectors)
 
 
 def _raises(_):
@@ -147,6 +186,15 @@ def test_its_examples_are_marked_and_are_taken_back_at_once(model, oracle):
     assert [answer.label for answer in model.predict(vectors[:4])] == [*"acaa"]
 
 
+def test_a_teachers_slip_does_not_speak_for_its_near_copies_as_a_correction_would(model):
+    vectors, groups = samples.clusters(30, 5)
+    model.add(vectors, np.array([*"abc"])[groups])
+    model.predict(slipped := stream(1), teacher=lambda _: ["b"], max_error=0.001)
+    assert model.predict(slipped + 0.1)[0].label == "a"
+    model.add(slipped + 0.001, ["c"])
+    assert model.predict(slipped + 0.1)[0].label == "c"
+
+
 def test_a_correction_in_an_export_becomes_a_persons(model, oracle, tmp_path):
     model.predict(stream(2), teacher=oracle, max_error=0.01)
     model.export(path := tmp_path / "all.jsonl")
@@ -172,6 +220,34 @@ def test_it_starts_afresh_once_its_examples_are_taken_back(model, oracle):
     answers = model.predict(stream(20, 2), teacher=oracle, max_error=0.05)
     assert {answer.answered_by for answer in answers} == {"teacher"}
     assert model.info()["teachers"]["oracle"]["asked"] == 20
+
+
+def test_undoing_a_withdrawal_brings_back_its_threshold_and_figures(model, oracle):
+    model.predict(stream(300), teacher=oracle, max_error=0.1)
+    figures = model.info()["teachers"]
+    model.undo(model_labelled=True)
+    model.undo()
+    assert model.info()["teachers"] == figures
+    model.undo(model.log(limit=1)[0]["change"])
+    assert "teachers" not in model.info()
+
+    withdrawal = model.log(limit=1)[0]["change"]
+    model.predict(stream(2, 3), teacher=oracle, max_error=0.1)
+    model.undo(withdrawal)
+    answers = model.predict(stream(40, 2), teacher=oracle, max_error=0.1)
+    assert sum(answer.answered_by == "teacher" for answer in answers) < 15
+    assert model.info()["teachers"]["oracle"]["asked"] == oracle.asked
+
+
+def test_an_older_record_keeps_its_figures(model, oracle):
+    risk = {"weights": [0.0] * 6, "covariance": np.eye(6).tolist(), "traffic": [1.0] * 50}
+    counts = {"asked": 400, "alone": 900}
+    with model._handle.writing() as store:
+        record = {"max_error": 0.05, "balances": {"0.05": 120.0}, "counts": counts, "risk": risk}
+        store.teachers.write("oracle", record)
+    assert not model.info()["teachers"]["oracle"]["out_of_reach"]
+    model.predict(stream(3), teacher=oracle, max_error=0.05)
+    assert model.info()["teachers"]["oracle"]["asked"] == 403
 
 
 def test_a_teacher_that_turns_to_an_unknown_label_is_not_trusted_on(model, oracle):
@@ -282,28 +358,51 @@ def test_label_sets_from_names_alone(encoder):
     assert [row["labels"] for row in model.examples()] == [["coast", "rain"], [], ["sun"]]
 
 
+def test_entities_from_the_names_of_their_types(encoder):
+    names = {"PER": "a person", "LOC": "a place"}
+    model = nearfit.fit(names=names, task="entities", encoder=encoder)
+    texts, spans = samples.trips()
+    (guess,) = model.predict(texts[:1])
+    assert (guess.entities, guess.score < 0.5) == ((), True)
+    said = dict(zip(texts, spans, strict=True))
+    answers = model.predict(texts, teacher=lambda inputs: map(said.get, inputs))
+    assert {answer.answered_by for answer in answers} == {"teacher"}
+    (answer,) = model.predict(["Anna flew to Rome today"])
+    assert [(e.text, e.label) for e in answer.entities] == [("Anna", "PER"), ("Rome", "LOC")]
+
+
+def test_pairs_from_names_alone(encoder):
+    model = nearfit.fit(names=["same", "other"], text=["first", "second"], encoder=encoder)
+    texts = ["heavy rain", "a late parcel", "my card is lost", "a sunny beach", "reset my password"]
+    pairs = pd.DataFrame([(a, b) for a in texts for b in texts], columns=["first", "second"])
+    model.predict(pairs, teacher=lambda inputs: ["other" if a != b else "same" for a, b in inputs])
+    answers = model.predict([("a cold night", "a cold night"), ("a cold night", "pay the bill")])
+    assert [answer.label for answer in answers] == ["same", "other"]
+
+
 def test_entities_by_their_offsets_or_their_words(encoder):
     texts, spans = samples.trips()
     model = nearfit.fit(texts[:3], spans[:3], encoder=encoder, frozen=True)
     said = {
         "Paris left Paris": [{"text": "Paris", "label": "PER"}, {"text": "Paris", "label": "LOC"}],
         "Banana for Ana": [{"text": "Ana", "label": "PER"}],
+        "Ulf sings": [{"start": 0, "end": 3, "text": "Ulf", "label": "PER", "score": 0.9}],
         "Bo is here": [(0, 2, "per")],
         "Eva is here": [{"text": "Adam", "label": "PER"}],
         "Ida is here": [(0, 3, "PER"), (1, 6, "LOC")],
     }
     answers = model.predict([*said], teacher=lambda inputs: map(said.get, inputs), max_error=0.01)
-    assert [[(e.start, e.text, e.label) for e in a.entities] for a in answers[:3]] == [
-        [(0, "Paris", "PER"), (11, "Paris", "LOC")], [(11, "Ana", "PER")], [(0, "Bo", "PER")],
+    assert [[(e.start, e.text, e.label) for e in a.entities] for a in answers[:4]] == [
+        [(0, "Paris", "PER"), (11, "Paris", "LOC")], [(11, "Ana", "PER")], [(0, "Ulf", "PER")],
+        [(0, "Bo", "PER")],
     ]  # fmt: skip
-    assert [answer.no_answer for answer in answers[3:]] == ["unsure"] * 2
-    assert [row["text"] for row in taught(model)] == [*said][:3]
+    assert [answer.no_answer for answer in answers[4:]] == ["unsure"] * 2
+    assert [row["text"] for row in taught(model)] == [*said][:4]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"teacher": len}, "needs the error to hold"),
         ({"max_calls": 3}, "need --teacher"),
         ({"teacher": len, "max_error": 0.1, "method": "base"}, "takes no --method"),
         ({"teacher": len, "max_error": 0.1, "max_calls": -1}, "max_calls"),

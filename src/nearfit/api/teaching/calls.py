@@ -22,9 +22,9 @@ BETWEEN_WARNINGS = 600  # seconds, for one cause
 Pending: TypeAlias = dict[bytes, Future[Target | Failure]]  # asked about, and not yet stored
 
 
-def warn(warned: dict[str, float], message: str) -> None:
-    if time.monotonic() - warned.get(message, -math.inf) >= BETWEEN_WARNINGS:
-        warned[message] = time.monotonic()
+def warn(warned: dict[str, float], cause: str, message: str) -> None:
+    if time.monotonic() - warned.get(cause, -math.inf) >= BETWEEN_WARNINGS:
+        warned[cause] = time.monotonic()
         log.warning("%s", message)
 
 
@@ -70,10 +70,13 @@ class Calls:
             for key in new:
                 offered[key].set_result(targets[key])
         targets |= {key: future.result() for key, future in futures.items()}
-        failures = (targets[key] for key in new if isinstance(targets[key], Failure))
+
+    def warn_of_failures(self, batch: Batch) -> None:
+        failures = (target for target in batch.targets.values() if isinstance(target, Failure))
         for cause in {str(f) for f in failures if not isinstance(f, NoneOfThese)}:
             warn(
                 self._warned,
+                cause,
                 f"The teacher {self._teacher.name} left inputs unanswered: {cause}. They get "
                 "nearfit's own guess, marked unsure, and are not stored.",
             )

@@ -89,6 +89,7 @@ class Entities(Output):
     ) -> Prediction:
         claims = probabilities.copy()
         claims[:, 0] *= calibration.cut / (1 - calibration.cut)
+        claims[np.ptp(probabilities, axis=1) < 1e-9, 0] = 1  # A model with no examples marks none.
         tags = claims.argmax(1)
         before = np.concatenate([[0], tags])[:-1]
         if ((tags > 0) & (tags % 2 == 0) & (before != tags) & (before != tags - 1)).any():

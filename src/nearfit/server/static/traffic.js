@@ -28,6 +28,16 @@ function teacherCard([name, figures]) {
   const { asked, alone, failed, checked } = figures;
   const takeBack = () => withdraw(name);
   const checks = `By ${count(checked, "check")}. Allowed: ${share(figures.max_error)}.`;
+  const basis = figures.audited
+    ? `On ${count(figures.audited, "example")} by people.`
+    : "At most: only its contradictions count.";
+  const accuracies = [
+    figure("Right alone", figures.own_accuracy, "An estimate."),
+    figure("Teacher right", figures.teacher_accuracy, basis),
+  ];
+  const tokens = figures.tokens
+    ? ` Tokens: ${number(figures.tokens)} spent, about ${number(figures.tokens_saved)} saved.`
+    : "";
   const unanswered = failed ? ` It left ${number(failed)} unanswered.` : "";
   const card = h(
     "section.card.stack.teacher",
@@ -39,15 +49,15 @@ function teacherCard([name, figures]) {
     failing(figures),
     h(
       ".figures",
-      figure("Checked error", figures.checked_error, checks),
+      figures.max_error ? figure("Checked error", figures.checked_error, checks) : accuracies,
       figure(
         "Asked",
         asked + alone ? asked / (asked + alone) : null,
-        `${number(asked)} of ${count(asked + alone, "input")} so far.${unanswered}`,
+        `${number(asked)} of ${count(asked + alone, "input")} so far.${unanswered}${tokens}`,
       ),
     ),
     figures.out_of_reach &&
-      h("p.bad", "This error is out of reach, so nearly every input is asked."),
+      h("p.bad", "Even its surest answers disagree too often, so nearly every input is asked."),
   );
   return about(card, name);
 }
