@@ -94,7 +94,7 @@ class Learner:
         others = [name for name in SIGNALS if name not in OF_NEIGHBOURS]
         shared = held.ranked(signals, default.shared.weights, others, screened)[0]
         settings = replace(start, single=single, shared=shared, held_out=len(held.examples))
-        if not (of_words := [trial.of_words for trial in trials if trial.of_words]):
+        if len(of_words := [trial.of_words for trial in trials if trial.of_words]) < len(trials):
             return replace(settings, words=None)
         weights = Settings.default(self.corpus.output, "unused").single.weights
         words, quick = held.ranked(_joined(of_words), weights, SIGNALS)
