@@ -81,6 +81,9 @@ def test_a_refit_gives_a_model_customers_even_where_it_is_open(tmp_path):
     opened.predict(VECTORS[:1])
     with pytest.raises(nearfit.InputError, match="63 of the examples name no customer"):
         model.refit(tenant="Shops")
+    with pytest.raises(nearfit.InputError, match="Leave out --encoder"):
+        model.refit(tenant="shop", encoder="none")
+    assert "tenants" not in model.info()
     model.refit(tenant="shop")
     assert list(opened.examples()) == before
     with pytest.raises(nearfit.InputError, match="keeps its customers apart"):
@@ -90,3 +93,40 @@ def test_a_refit_gives_a_model_customers_even_where_it_is_open(tmp_path):
     with pytest.raises(nearfit.InputError, match="before the model had customers"):
         opened.undo(2)
     assert opened.add([{"vector": np.ones_like(VECTORS[0]), "label": "x", "key": "1"} | B]).updated
+    (overwritten,) = opened.remove(keys="1", where=A)["erased"]
+    assert overwritten not in {example["id"] for example in before}
+    assert len(list(opened.examples())) == len(before)
+
+
+def test_a_label_that_only_the_base_knows_stays_private(encoder, tmp_path):
+    shops = [{"text": "drizzle", "label": "rain", "key": "1", "shop": shop} for shop in "ab"]
+    model = nearfit.fit(
+        [shops[0] | {"label": "secret"}, shops[1]], tenant="shop", encoder=encoder, frozen=True
+    )
+    model.add(shops[:1])
+    model.export(tmp_path / "all.jsonl")
+    assert "secret" not in (tmp_path / "all.jsonl").read_text()
+    model.add_label("unused")
+    model.merge_label("unused", "secret")
+    assert [*model.info(where=B)["labels"]] == ["rain"]
+
+
+@pytest.mark.parametrize("tenant", [None, "shop"])
+def test_in_a_dated_model_the_newest_answers_before_and_after_an_export(tenant, tmp_path):
+    def add(number, label, time):
+        return model.add([{"vector": VECTORS[number] + 9, "label": label, "time": time} | A]).change
+
+    def answers(model):
+        return [a.label for a in model.predict(VECTORS[:3] + 9, where=A if tenant else None)]
+
+    model = nearfit.fit(rows(time="2020-01-01"), time="time", tenant=tenant, meta="shop")
+    assert all(add(0, label, "2024-03-01") for label in "xyx")
+    for label, time in (("x", "2025-01-01"), ("y", "2021-01-01")):
+        add(1, label, time)
+    model.add([{"vector": VECTORS[2] + 9, "label": "x", "time": "2024-03-01"} | A] * 2)
+    add(2, "z", "2024-03-01")
+    assert answers(model) == [*"xxz"]
+    for _ in range(2):
+        model.export(tmp_path / "all.jsonl")
+        model = nearfit.fit(tmp_path / "all.jsonl")
+        assert answers(model) == [*"xxz"]

@@ -1,5 +1,7 @@
 """Ordinary use neither loses an example in silence, nor keeps one that was erased."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -81,6 +83,8 @@ def test_among_rows_of_one_change_the_majority_answers(model, encoder, caplog):
     assert {example["id"]: example["label"] for example in new.examples()}[4] == "sun"
     model.add([HELLO], ["sun"])
     assert model.predict(HELLO)[0].label == "sun"
+    model.add([HELLO] * 4, ["rain", "rain", "rain", "ice"])  # Rows that are stored vote too.
+    assert model.predict(HELLO)[0].label == "rain"
 
 
 @pytest.mark.parametrize("name", ["all.jsonl", "all.csv"])
@@ -147,6 +151,16 @@ def test_an_erasure_reaches_a_base_that_comes_back():
     assert model.remove(61)["in_base"] == 1
     model.undo(1)
     assert "odd" not in model.predict(vectors[:1] + 20)[0].scores
+
+
+def test_an_erasure_does_not_wait_after_a_renewal_has_failed(monkeypatch):
+    vectors, groups = samples.clusters()
+    model = nearfit.fit(np.vstack([vectors, vectors[:1] + 20]), [*map(str, groups), "odd"])
+    with monkeypatch.context() as patch:
+        patch.setattr("nearfit.training.renewal.refitted", Mock(side_effect=MemoryError))
+        model.add(vectors + 0.01, [*map(str, groups)])
+    model.remove(61)
+    assert "odd" not in model.info()["labels"]
 
 
 def test_rolling_back_says_that_a_fine_tuned_base_brings_erased_examples_back(encoder, caplog):

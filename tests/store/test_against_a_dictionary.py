@@ -56,7 +56,7 @@ class Memory(RuleBasedStateMachine):
         order = list(range(len(rows)))
         for text in {row[0] for row in rows}:  # The row that should answer goes last of its text.
             places = [place for place, row in enumerate(rows) if row[0] == text]
-            voters = [rows[place] for place in places if place in new] or [rows[p] for p in places]
+            voters = [rows[place] for place in places]
             winner = max(voters[::-1], key=lambda row: 0 if self.sets else voters.count(row))
             last = max(place for place in places if rows[place] == winner)
             for place, moved in zip(places, sorted(places, key=last.__eq__), strict=True):

@@ -1,5 +1,6 @@
 """Find the stored labels that their neighbours disagree with, by leaving each example out."""
 
+import math
 from collections.abc import Container, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -150,8 +151,10 @@ def _outvoted(snapshot: Snapshot, taught: Container[int], of_teachers: bool) -> 
     known = view.derived("unbiased", lambda: _unbiased(snapshot))
     serials, doubts = view.derived("doubts", lambda: _doubts(known))
     calibration = snapshot.scaled(Calibration())
+    # The more rivals a class has, the more times as likely the best of them is by chance.
+    least = view.columns.output.exclusive * (1 - 1 / max(1, math.log(view.columns.count)))
     for place in np.argsort(-doubts, kind="stable").tolist():
-        if doubts[place] <= 0 or len(serials) < 2:
+        if doubts[place] <= least or len(serials) < 2:
             break
         if (int(serials[place]) in taught) != of_teachers:
             continue

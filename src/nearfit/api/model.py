@@ -39,6 +39,7 @@ from nearfit.model.base import FUNCTION, has_names, no_function
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
+from nearfit.store.splitting import check_tenants
 
 log = logging.getLogger("nearfit")
 
@@ -155,9 +156,10 @@ def _warned(reply: Reply) -> Reply:
 def export(store: Store, path: PathLike) -> None:
     """A label that only the base knows is written as if it had been added by name."""
     named, counts = store.labels.read().descriptions, store.labels.counts()
-    unused = {name for name, count in counts.items() if not count and has_names(store.schema)}
+    public = has_names(store.schema) and not store.schema.tenant_column  # It may be a private one.
+    unused = {name for name, count in counts.items() if public and not count}
     names = {name: named.get(name, "") for name in counts if name in named or name in unused}
-    write_examples(path, store.schema, store.in_order(), names)
+    write_examples(path, store.schema, store.exported(), names)
 
 
 class Model:
@@ -300,9 +302,13 @@ class Model:
                 self.info()["labels"],
             )
             return preview.dry_run(self._handle.for_where(where), examples, held)
-        if names and not where:  # A label that comes by name is every customer's.
-            labelling.add_names(self._handle, names, author)
-        reply = _warned(changes.add(self._handle.for_where(where), examples, author))
+        reply = _warned(changes.add(handle := self._handle.for_where(where), examples, author))
+        if names and handle.tenant is None:
+            labelling.add_names(handle, names, author)
+        elif names.keys() - handle.store().labels.read().descriptions.keys():
+            log.warning(
+                "The export's named labels would be every customer's, so they are left out."
+            )
         return Added(reply["ids"], reply)
 
     def remove(
@@ -423,10 +429,11 @@ class Model:
             raise InputError(f"This model's customers are named by {split!r}. Leave out --tenant.")
         held = _dev(dev, ReadOptions(**reading), self._handle.schema)
         how = bases.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
-        how = replace(how, by=Author.local(by))
-        if tenant is not None and not split:
-            self._handle.folder.split_by_tenant(str(tenant))
-        bases.refit(self._handle, how, backup)
+        if key := tenant is not None and not split and str(tenant):
+            check_tenants(self._handle.store(), key)
+        bases.refit(self._handle, replace(how, by=Author.local(by)), backup)
+        if key:
+            self._handle.folder.split_by_tenant(key)
         renewing.keep_up(self._handle)
 
     def roll_back(self, *, by: str | None = None) -> None:

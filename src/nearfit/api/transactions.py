@@ -42,6 +42,7 @@ def transaction(handle: ModelHandle, kind: str, by: Author) -> Iterator[Transact
             marked = [staleness.after(whole, b, [whole.history.change(number)]) for b in bases]
             if marked != bases:
                 store.set_bases(marked)
+                store.postpone(marked[0].latest.name, 0)  # Forgetting is tried at once.
         store.history.remember(by, change.reply)
     for base in store.bases() if change.gone else ():
         handle.folder.cache(store, base).erase(change.gone)

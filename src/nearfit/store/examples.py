@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import TIME, Example, Schema, Target, labels_of, relabelled, tenant_of
+from nearfit.core.records import Example, Schema, Target, labels_of, relabelled, tenant_of
 from nearfit.store import codec, tenants
 from nearfit.store.bases import BaseRecord, write_bases
 from nearfit.store.database import AMONG, Database
 from nearfit.store.history import Entry, Replaced, Unknown
-from nearfit.store.ordering import disagreements, storing_order
+from nearfit.store.ordering import date_of, disagreements, storing_order
 from nearfit.store.queries import GONE, SHADOWED, VISIBLE, Queries
 
 _USING = "WHERE id IN (SELECT example FROM uses WHERE label = ?)"
@@ -106,9 +106,7 @@ class Store(Queries):
         twins = self.identical_to(examples)
         olds = [self._former(example, by_id, n in twins) for n, example in enumerate(examples)]
         repeats = {n for n, old in enumerate(olds) if old and codec.alike(old.example, examples[n])}
-        done = Stored(
-            self._ids(examples, olds, entry is None), disagreements(schema, examples, repeats)
-        )
+        done = Stored(self._ids(examples, olds, entry is None), disagreements(schema, examples))
         order = storing_order(schema, examples, done.disagreements)
         outvoted = {number for group in done.disagreements for number in group[:-1]}
         latest = {twins[n].id: n for n in order if n in twins}
@@ -152,8 +150,8 @@ class Store(Queries):
         newest = self.identical_to([example])[0]
         if by_id:
             return newest.id != example.id
-        dated = self.schema.time_column and TIME in example.meta
-        return newest.target != example.target and not dated
+        older = date_of(self.schema, example) < date_of(self.schema, newest)
+        return newest.target != example.target and not older
 
     def _insert(self, example: Example, serial: int, labels: Mapping[str, int]) -> None:
         self._mark_newest(digest := codec.input_digest(self.schema, example), SHADOWED, serial)
@@ -272,7 +270,8 @@ class Store(Queries):
             self._set_target(example.id, target)
             ids = self.labels.ensure(labels_of(target))
             self.labels.link(example.id, (ids[label] for label in labels_of(target)))
-        self.labels.retire(number, self.labels.ensure([into])[into] if into else None)
+        successor = self.labels.ensure([into])[into] if into else None
+        self.labels.retire(number, successor, keep=not self.schema.tenant_column)
         return gone
 
     def delete(self, old: Replaced, clock: int) -> int:

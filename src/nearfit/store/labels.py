@@ -126,14 +126,15 @@ class LabelTable:
         self._db.run("UPDATE labels SET name = NULL WHERE name = ?", name)
         self._db.run("UPDATE labels SET name = ? WHERE id = ?", name, number)
 
-    def retire(self, number: int, into: int | None) -> None:
+    def retire(self, number: int, into: int | None, keep: bool) -> None:
+        """With `keep`, a label that takes it in stays, as if by name, even with no example."""
         self._db.run(
             "UPDATE labels SET name = NULL, description = NULL, merged_into = ?1 "
             "WHERE id = ?2 OR merged_into = ?2",
             into,
             number,
         )
-        if into and not self._db.value(f"SELECT {_USED} FROM labels WHERE id = ?", into):
+        if into and keep and not self._db.value(f"SELECT {_USED} FROM labels WHERE id = ?", into):
             self._db.run(
                 "UPDATE labels SET description = coalesce(description, '') WHERE id = ?", into
             )

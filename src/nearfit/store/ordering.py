@@ -1,33 +1,34 @@
 """The order in which a change stores its examples. Of those with one input, the last answers."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from nearfit.core.records import TIME, Example, Schema
 from nearfit.store import codec
 
 
-def _time(schema: Schema, example: Example) -> str | int:
-    return str(example.meta.get(TIME, "now")) if schema.time_column else example.batch
+def date_of(schema: Schema, example: Example) -> str:
+    """An example with no date is newer than any that has one."""
+    return str(example.meta.get(TIME, "now")) if schema.time_column else ""
 
 
-def disagreements(
-    schema: Schema, examples: Sequence[Example], repeats: Collection[int] = ()
-) -> list[list[int]]:
+def _time(schema: Schema, example: Example) -> tuple[str, int]:
+    return date_of(schema, example), example.batch
+
+
+def disagreements(schema: Schema, examples: Sequence[Example]) -> list[list[int]]:
     """Group the examples that have one input and one time, and not all one target.
 
-    The one that should answer comes last: the last of the majority's for classes, and else the
-    last. `repeats` are stored already, and count only in a group that has nothing new.
+    The one that should answer comes last: for classes the majority's last, and else the last.
     """
-    groups: dict[tuple[bytes, str | int], list[int]] = {}
+    groups: dict[tuple[bytes, tuple[str, int]], list[int]] = {}
     for number, example in enumerate(examples):
         group = codec.input_digest(schema, example), _time(schema, example)
         groups.setdefault(group, []).append(number)
     mixed = [g for g in groups.values() if g[1:] and len({examples[n].target for n in g}) > 1]
     for numbers in mixed:
-        voters = [number for number in numbers if number not in repeats] or numbers
-        votes = Counter(examples[n].target for n in voters if schema.task == "class")
-        winner = max(voters, key=lambda number: (votes[examples[number].target], number))
+        votes = Counter(examples[n].target for n in numbers if schema.task == "class")
+        winner = max(numbers, key=lambda number: (votes[examples[number].target], number))
         numbers.sort(key=lambda number: number == winner)
     return mixed
 

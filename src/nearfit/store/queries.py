@@ -9,8 +9,9 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
+from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError
-from nearfit.core.records import Example, Input, Kind, Schema, Task, tenant_of
+from nearfit.core.records import TIME, Example, Input, Kind, Schema, Task, tenant_of
 from nearfit.store import codec
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.database import AMONG, Database
@@ -18,7 +19,7 @@ from nearfit.store.history import History, Unknown
 from nearfit.store.labels import LabelTable
 from nearfit.store.teachers import TeacherTable
 from nearfit.store.tenants import only_of
-from nearfit.store.timeline import WHEN, Timeline
+from nearfit.store.timeline import STORED_AT, WHEN, Timeline
 
 # Of several examples with one input, only the newest is visible to the search.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
@@ -54,6 +55,7 @@ class Queries:
         self.labels, self.history = LabelTable(db, tenant), History(db, self.schema, tenant)
         self.teachers = TeacherTable(db)
         self._theirs = only_of(tenant, "examples.id")
+        self._by_age = f"{WHEN}, serial" if self.schema.time_column else "serial"
 
     def for_tenant(self, tenant: str | None) -> Self:
         if tenant is not None and not self.schema.tenant_column:
@@ -135,17 +137,39 @@ class Queries:
         yield from self.verified().in_order()
 
     def in_order(self) -> Iterator[Example]:
-        """The last written comes last, with its `batch`, so a new model agrees on the newest."""
+        """The last written comes last."""
+        for page in self._pages(self._ranks()[0]):
+            yield from page
+
+    def _ranks(self) -> tuple[list[int], Ints]:
+        """Give the ids in order, and the serial that each had before any undo restored it."""
         first = "coalesce((SELECT rank FROM restored WHERE serial = examples.serial), serial)"
         rows = self._rows(f"id, {first if self.db.has_history() else 'serial'}", "ORDER BY 2")
         ids, serials = np.array(rows, np.int64).reshape(-1, 2).T
-        times = 0 * serials if self.schema.time_column else self.timeline().of(serials, serials)
-        batches = dict(
-            zip(ids.tolist(), np.unique(times, return_inverse=True)[1].tolist(), strict=True)
-        )
-        for part in (ids[start : start + PAGE].tolist() for start in range(0, len(ids), PAGE)):
+        return ids.tolist(), serials
+
+    def _pages(self, ids: Sequence[int]) -> Iterator[list[Example]]:
+        for part in (ids[start : start + PAGE] for start in range(0, len(ids), PAGE)):
             page = {e.id: e for e in self._select(f"WHERE id {AMONG}", json.dumps(part)).values()}
-            yield from (replace(page[n], batch=batches[n]) for n in part if n in page)
+            yield [page[number] for number in part if number in page]
+
+    def exported(self) -> Iterator[Example]:
+        """Add to the examples `in_order` what tells a new model which of them are the newer."""
+        ids, serials = self._ranks()
+        times = self.timeline().of(serials, serials)
+        if not self.schema.time_column:
+            ranks = np.unique(times, return_inverse=True)[1]
+            batches = dict(zip(ids, ranks.tolist(), strict=True))
+            yield from (replace(e, batch=batches[e.id]) for page in self._pages(ids) for e in page)
+            return
+        # Dates tell most of that. A batch settles a tie, and a change's time stands for no date.
+        overruling = {e.id for e in self.identical_to([*self.repeated().values()]).values()}
+        later = json.dumps(np.array(ids)[times > 0].tolist())  # than the first fit
+        stored_at = dict(self._rows(f"id, ({STORED_AT})", f"WHERE id {AMONG}", later))
+        for example in (example for page in self._pages(ids) for example in page):
+            time = example.meta.get(TIME) or stored_at.get(example.id)
+            meta = {**example.meta, TIME: time} if time else example.meta
+            yield replace(example, meta=meta, batch=int(example.id in overruling))
 
     def identical(
         self, values: Sequence[Input], clock: int, among: Collection[int] | None = None
@@ -161,10 +185,10 @@ class Queries:
         self, digests: Sequence[bytes], clock: int, among: Collection[int] | None = None
     ) -> dict[int, Example]:
         newest: dict[bytes, int] = {}
-        order = f"{WHEN}, serial" if self.schema.time_column else "serial"
         for start in range(0, len(digests), PAGE):
             part = digests[start : start + PAGE]
-            same = f"digest IN ({','.join('?' * len(part))}) AND serial <= ? ORDER BY {order}"
+            same = f"digest IN ({','.join('?' * len(part))}) AND serial <= ?"
+            same += f" ORDER BY {self._by_age}"
             rows = self.db.rows(f"SELECT digest, serial FROM examples WHERE {same}", *part, clock)
             newest |= {
                 digest: serial for digest, serial in rows if among is None or serial in among
@@ -181,8 +205,8 @@ class Queries:
         for key, values in where.items():
             numbers = ",".join(value for value in values if _NUMBER.fullmatch(value))
             cells += [key, json.dumps([*values]), f"[{numbers}]"]
-        condition = f"WHERE serial <= ?{has * len(where)} GROUP BY digest"
-        return sorted(row[0] for row in self._rows("max(serial)", condition, clock, *cells))
+        condition = f"WHERE serial <= ?{has * len(where)} ORDER BY {self._by_age}"
+        return sorted(dict(self._rows("digest, serial", condition, clock, *cells)).values())
 
     def meta_keys(self) -> list[str]:
         return [row[0] for row in self._rows("DISTINCT item.key", "JOIN json_each(meta) AS item")]

@@ -17,8 +17,8 @@ _DATE = f"""CASE WHEN NOT EXISTS (
     SELECT 1 FROM versions WHERE subject = examples.id AND versions.serial < {_FIRST_SERIAL}
     AND json_extract(versions.meta, '$.{TIME}') = json_extract(examples.meta, '$.{TIME}')
 ) THEN {_SECONDS.format(f"json_extract(examples.meta, '$.{TIME}')")} END"""
-_STORED_AT = f"SELECT at FROM changes WHERE clock >= {_FIRST_SERIAL} ORDER BY id LIMIT 1"
-WHEN = f"coalesce({_DATE}, {_SECONDS.format(f'({_STORED_AT})')})"  # of a row of a dated model
+STORED_AT = f"SELECT at FROM changes WHERE clock >= {_FIRST_SERIAL} ORDER BY id LIMIT 1"
+WHEN = f"coalesce({_DATE}, {_SECONDS.format(f'({STORED_AT})')})"  # of a row of a dated model
 
 
 @dataclass(frozen=True, eq=False)
