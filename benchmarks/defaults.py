@@ -7,7 +7,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -16,10 +15,11 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import common, features, laws, sets
 from nearfit.api import changes
 from nearfit.api.handle import ModelHandle
-from nearfit.core.arrays import Floats
+from nearfit.core.arrays import Floats, Ints
 from nearfit.core.plan import Plan
 from nearfit.core.records import Example, Task
 from nearfit.model.estimator import estimator, ranking, superseding
+from nearfit.model.estimator.neighbourhood import Neighbourhood
 from nearfit.model.estimator.ranking import SHORTLIST, SIGNALS, Signals
 from nearfit.model.tasks import OUTPUTS
 from nearfit.training.scoring import fitted_weights
@@ -124,11 +124,9 @@ def _signs(handle: ModelHandle, asked: Sequence[Example]) -> list[tuple[Floats, 
     """Give the terms of each possible drift that would change an answer, and whether it should."""
     names, rows, terms_of = handle.snapshot().view.columns.labels.names, [], superseding.drift_terms
 
-    def record(
-        around: Any, query: int, keys: Floats, old: int, fellows: Any, columns: Any
-    ) -> Floats:
-        terms = terms_of(around, query, keys, old, fellows, columns)
-        was, now = (names[columns.of(around.codes[query, n])[0]] for n in (old, fellows[0]))
+    def record(around: Neighbourhood, query: int, old: int, fellows: Ints) -> Floats:
+        terms = terms_of(around, query, old, fellows)
+        was, now = (names[around.labels[query, n, 0]] for n in (old, fellows[0]))
         rows.append((terms, query, was, now))
         return terms
 

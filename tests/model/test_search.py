@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 import nearfit
 from nearfit.core.arrays import top
@@ -17,6 +18,18 @@ def test_top_agrees_with_a_sort(width, k):
     np.testing.assert_array_equal(found, -np.sort(-values)[:, :k])
     np.testing.assert_array_equal(found, np.take_along_axis(values, places, 1))
     assert all(len(set(row)) == k for row in places)
+
+
+def test_the_graph_of_the_integer_product_is_what_onnx_writes():
+    kinds = {"a": TensorProto.UINT8, "b": TensorProto.INT8}
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["a", "b"], ["product"])],
+        "product",
+        [helper.make_tensor_value_info(name, kind, [None, None]) for name, kind in kinds.items()],
+        [helper.make_empty_tensor_value_info("product")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    assert model.SerializeToString() == quantized.INTEGER_PRODUCT
 
 
 def test_few_inputs_are_answered_through_bytes_as_in_a_batch(monkeypatch):
@@ -41,8 +54,8 @@ def test_few_inputs_are_answered_through_bytes_as_in_a_batch(monkeypatch):
     parts = np.split(asked, [1, 2, 3, 5, 8, 13, 18, 23, 28, 33, 38])
     apart = [answer for part in parts for answer in model.predict(part, evidence=40)]
     for alone, wanted in zip(apart, together, strict=True):
-        found, exact = ({e.id: e.similarity for e in own.evidence} for own in (alone, wanted))
-        assert found == pytest.approx(exact, abs=1e-6)
+        listed, exact = ({e.id: e.similarity for e in a.evidence} for a in (alone, wanted))
+        assert listed == pytest.approx(exact, abs=1e-6)
         assert alone.score == pytest.approx(wanted.score, abs=1e-5)
     assert len(used) == len(parts)
 

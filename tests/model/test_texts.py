@@ -27,7 +27,7 @@ def found(model, text):
 
 
 @pytest.mark.parametrize("names", [["zinc", "iron", "gold"], ["10", "2", "7"]])
-def test_f01_scores_are_keyed_by_label_and_sum_to_one(names):
+def test_scores_are_keyed_by_label_and_sum_to_one(names):
     vectors, groups = samples.clusters()
     model = nearfit.fit(vectors, [names[group] for group in groups], task="class")
     for answer, name in zip(model.predict(samples.clusters(3, 1)[0]), names, strict=True):
@@ -38,13 +38,13 @@ def test_f01_scores_are_keyed_by_label_and_sum_to_one(names):
 
 
 @pytest.mark.parametrize("ending", ["", " Soon"])
-def test_f10_a_span_keeps_its_accents_and_has_no_edge_space(tagger, ending):
+def test_a_span_keeps_its_accents_and_has_no_edge_space(tagger, ending):
     text = "Fly to  Saint-Étienne !"
     tagger.add([text], [[{"start": 8, "end": 21, "label": "LOC"}]])
     assert found(tagger, text + ending) == [(8, 21, "LOC")]
 
 
-def test_f13_the_end_of_a_long_text_is_read(tagger):
+def test_the_end_of_a_long_text_is_read(tagger):
     text = "so " * 3000 + "Anna lives in Paris now"
     assert found(tagger, text) == [(9000, 9004, "PER"), (9014, 9019, "LOC")]
 
@@ -55,37 +55,37 @@ def test_a_long_text_is_classed_by_all_of_it(weather):
     assert [answer.label for answer in weather.predict(texts)] == ["rain", "sun"]
 
 
-def test_f14_blank_lines_get_a_marked_non_answer(weather, tagger):
+def test_blank_lines_get_a_marked_non_answer(weather, tagger):
     lines = ["sunny", "", "   ", "rainy"]
     assert [answer.label for answer in weather.predict(lines)] == ["sun", None, None, "rain"]
     assert [answer.no_answer for answer in tagger.predict(lines)] == [None, "blank", "blank", None]
 
 
-def test_f15_a_token_with_no_word_piece_moves_no_offset(tagger):
+def test_a_token_with_no_word_piece_moves_no_offset(tagger):
     assert found(tagger, "to \u200b Oslo") == [(5, 9, "LOC")]
     assert found(tagger, "\u200b") == []
 
 
 @pytest.mark.parametrize("ending", ["", "。"])
-def test_f16_text_needs_no_spaces(tagger, ending):
+def test_text_needs_no_spaces(tagger, ending):
     tagger.add(["我明天去北京开会"], [[{"start": 4, "end": 6, "label": "LOC"}]])
     assert found(tagger, "我明天去北京开会" + ending) == [(4, 6, "LOC")]
 
 
 @pytest.mark.parametrize("copies", [1, 2])
-def test_f17_idf_survives_words_that_are_in_every_example(encoder, copies):
+def test_idf_survives_words_that_are_in_every_example(encoder, copies):
     model = nearfit.fit(["red bus"] * copies, ["bus"] * copies, encoder=encoder)
     (answer,) = model.predict("red bus", method="paper", idf=True)
     assert answer.evidence[0].similarity == pytest.approx(1, abs=1e-4)
 
 
-def test_f22_there_are_no_more_neighbours_than_examples():
+def test_there_are_no_more_neighbours_than_examples():
     model = nearfit.fit(np.eye(3), ["a", "b", "c"])
     (answer,) = model.predict([[1, 0.5, 0]], k=10, evidence=10)
     assert sorted(item.id for item in answer.evidence) == [1, 2, 3]
 
 
-def test_f23_an_image_gets_one_answer_in_every_colour_mode(figures):
+def test_an_image_gets_one_answer_in_every_colour_mode(figures):
     model = nearfit.fit([samples.shape("disc", 0), samples.shape("square", 1)], ["disc", "square"])
     grey = Image.new("RGB", (32, 32), (128, 128, 128))
     modes = [grey, grey.convert("RGBA"), grey.quantize(), grey.convert("L")]
@@ -93,7 +93,7 @@ def test_f23_an_image_gets_one_answer_in_every_colour_mode(figures):
     np.testing.assert_allclose(scores, scores[[0] * 4], atol=1e-4)
 
 
-def test_f35_neither_padding_nor_tuning_carries_over(weather, figures):
+def test_neither_padding_nor_tuning_carries_over(weather, figures):
     for method in ("single", "top"):
         (alone,) = weather.predict("late parcel", method=method)
         beside = weather.predict(["word " * 300, "late parcel"], method=method)[1]

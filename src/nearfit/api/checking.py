@@ -15,10 +15,10 @@ from nearfit.core.predictions import Evidence, Suspect
 from nearfit.core.progress import progress
 from nearfit.core.records import Partial, teacher_of
 from nearfit.encoders.encoder import Item
-from nearfit.model.estimator.estimator import supersede
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.local import Neighbours, local_fit
-from nearfit.model.estimator.superseding import SEARCHED
+from nearfit.model.estimator.neighbourhood import SEARCHED
+from nearfit.model.estimator.superseding import supersede
 from nearfit.model.evidence import evidence_of, with_mentions
 from nearfit.model.features import widening
 from nearfit.model.memory.clusters import cells
@@ -66,7 +66,7 @@ def _from_the_others(
     places = np.minimum(np.arange(is_itself.shape[1] - 1), (~is_itself).sum(1, keepdims=True) - 1)
     order = np.take_along_axis(order, places, 1)
     nearest = np.take_along_axis(cosines, order, 1), np.take_along_axis(neighbours, order, 1)
-    names = None if known.names is None else (known.names, queries @ known.names.T)
+    names = known.nearest_names(queries)
     near, local = local_fit(stored, known.columns, nearest, names)
     if not output.per_label:
         return near, local + (1 - near.weights.sum(1, keepdims=True)) * known.mean, 0 * local[:, 0]
@@ -84,7 +84,7 @@ def _doubts(known: Knowledge) -> tuple[Ints, Floats]:
     def check(cell: tuple[Ints, Ints]) -> int:
         part, pool = cell
         targets = known.columns.dense(stored.codes[part], stored.values[part])
-        gaps[part] = output.doubts(_from_the_others(known, part, pool)[1], targets)
+        gaps[part] = output.misfits(_from_the_others(known, part, pool)[1], targets)
         return len(part)
 
     coming = (

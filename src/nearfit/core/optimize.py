@@ -1,4 +1,8 @@
-"""L-BFGS for small convex fits, and Adam. SciPy would add half again to the light install."""
+"""L-BFGS for small convex fits, and Adam, so that the light install can renew a model.
+
+SciPy has the first, but would add 143 MB to that install's 267, and 45 MB and 0.4 s to every
+process that imports it. torch has the second, and is what that install leaves out.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -12,10 +16,10 @@ HISTORY, HALVINGS = 10, 20
 
 def minimize(loss: Callable[[Floats], tuple[float, Floats]], point: Floats, steps: int) -> Floats:
     """Descend from `point`. `loss` gives its value and its gradient."""
-    value, slope = loss(point)
+    value, gradient = loss(point)
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=HISTORY)
     for _ in range(steps):
-        direction, shares = -slope, []
+        direction, shares = -gradient, []
         for move, change, curvature in reversed(history):
             shares.append(move @ direction / curvature)
             direction = direction - shares[-1] * change
@@ -23,18 +27,18 @@ def minimize(loss: Callable[[Floats], tuple[float, Floats]], point: Floats, step
             direction = direction * history[-1][2] / (history[-1][1] @ history[-1][1])
         for (move, change, curvature), share in zip(history, shares[::-1], strict=True):
             direction = direction + (share - change @ direction / curvature) * move
-        if -(slope @ direction) < 1e-10:
+        if -(gradient @ direction) < 1e-10:
             break
         for _ in range(HALVINGS):
-            new_value, new_slope = loss(point + direction)
-            if new_value <= value + 1e-4 * (slope @ direction):
+            new_value, new_gradient = loss(point + direction)
+            if new_value <= value + 1e-4 * (gradient @ direction):
                 break
             direction = direction / 2
         else:
             break
-        if (curvature := float(np.dot(direction, new_slope - slope))) > 1e-12:
-            history.append((direction, new_slope - slope, curvature))
-        point, value, slope = point + direction, new_value, new_slope
+        if (curvature := float(np.dot(direction, new_gradient - gradient))) > 1e-12:
+            history.append((direction, new_gradient - gradient, curvature))
+        point, value, gradient = point + direction, new_value, new_gradient
     return point
 
 

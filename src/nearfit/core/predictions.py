@@ -1,12 +1,13 @@
 """Answers and their evidence, as plain typed data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from reprlib import repr as brief
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from nearfit.core import markup
+from nearfit.core.arrays import Floats
 from nearfit.core.records import (
     TARGET_FIELDS,
     Example,
@@ -48,16 +49,16 @@ class Evidence:
 
     def __repr__(self) -> str:
         text = f", text={brief(self.text)}" * (self.text is not None)
-        own = f"id={self.id}, label={brief(self.label)}{text}"
-        return f"Evidence({own}, similarity={self.similarity:.2f}, weight={self.weight:.2f})"
+        parts = f"id={self.id}, label={brief(self.label)}{text}"
+        return f"Evidence({parts}, similarity={self.similarity:.2f}, weight={self.weight:.2f})"
 
     def to_dict(self) -> dict[str, Any]:
-        found = example_json(self.task, self.example)
+        fields = example_json(self.task, self.example)
         if self.mention:
-            del found["entities"]
-            found.pop("partial", None)
-            found |= {"start": self.mention.start, "end": self.mention.end, "label": self.label}
-        return found | {"similarity": self.similarity, "weight": self.weight}
+            del fields["entities"]
+            fields.pop("partial", None)
+            fields |= {"start": self.mention.start, "end": self.mention.end, "label": self.label}
+        return fields | {"similarity": self.similarity, "weight": self.weight}
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,23 @@ class Entity:
         return vars(self) | {"evidence": [item.to_dict() for item in self.evidence]}
 
 
+class _Scores:
+    """A field that is read as a dict. Given names and an array, it makes that when first read."""
+
+    def __get__(self, answer: "Prediction | None", owner: type) -> dict[str, float]:
+        if answer is None:
+            return cast(dict[str, float], None)  # `dataclass` asks the class for the default.
+        if not isinstance(scores := vars(answer)["scores"], dict):
+            scores = dict(zip(scores[0], scores[1].tolist(), strict=True)) if scores else {}
+            vars(answer)["scores"] = scores
+        return scores
+
+    def __set__(
+        self, answer: "Prediction", scores: dict[str, float] | tuple[Sequence[str], Floats]
+    ) -> None:
+        vars(answer)["scores"] = scores
+
+
 @dataclass(frozen=True)
 class Prediction:
     """The answer for one input, in `label`, `labels`, `value` or `entities` by task."""
@@ -85,7 +103,7 @@ class Prediction:
     value: float | None = None
     entities: tuple[Entity, ...] = ()
     score: float | None = None  # how sure the answer is, from 0 to 1
-    scores: dict[str, float] = field(default_factory=dict)
+    scores: _Scores = _Scores()  # by label
     base: "Prediction | None" = None
     evidence: tuple[Evidence, ...] = ()
     rung: str = "base"  # the last step that shaped the answer
@@ -94,7 +112,7 @@ class Prediction:
     no_answer: str | None = None
     guess: str | None = None  # the likeliest class, if it is withheld or the teacher was asked
     answered_by: str | None = None  # with a teacher: "nearfit", "teacher" or "memory"
-    margin: float = field(default=1.0, compare=False)  # trust.py describes these two.
+    margin: float = field(default=1.0, compare=False)  # margins.py describes these two.
     nearness: float = field(default=1.0, compare=False)
     input: Input | None = field(default=None, compare=False)  # in Python, to show it by
 
@@ -129,18 +147,18 @@ class Prediction:
         return target_json(self.task, self.target) | {"score": self.score}
 
     def to_dict(self) -> dict[str, Any]:
-        found = self._answer()
+        fields = self._answer()
         if self.task in ("class", "multilabel"):
-            found["scores"] = self.scores
-        found |= {
+            fields["scores"] = self.scores
+        fields |= {
             "adapted": self.adapted,
             "rung": self.rung,
             "base": (self.base or self)._answer(),
             "evidence": [item.to_dict() for item in self.evidence],
         }
         if self.stopped_early:
-            found["stopped_early"] = True
-        return found | {name: own for name in _NOTES if (own := getattr(self, name))}
+            fields["stopped_early"] = True
+        return fields | {name: note for name in _NOTES if (note := getattr(self, name))}
 
     def cells(self, extra: Iterable[str] = ()) -> dict[str, Any]:
         """Give its row of a table. `extra` names the attributes that get a column too."""
@@ -161,7 +179,7 @@ class Prediction:
             value = [(entity.text, entity.label) for entity in self.entities]
         parts = [f"{TARGET_FIELDS[self.task]}={brief(value) if self.entities else repr(value)}"]
         parts += [f"score={self.score:.2f}"] if self.score is not None else []
-        parts += [f"{name}={own!r}" for name in _NOTES if (own := getattr(self, name))]
+        parts += [f"{name}={note!r}" for name in _NOTES if (note := getattr(self, name))]
         return f"Prediction({', '.join(parts)})"
 
     def shown(self) -> tuple[Any, ...]:
@@ -221,15 +239,15 @@ class Pick:
 
     def cells(self) -> dict[str, Any]:
         guess = target_value(self.guess.task, self.guess.target)
-        own = {"reason": self.reason, "stands_for": self.stands_for}
-        return own | {"guess": guess, "score": self.guess.score}
+        fields = {"reason": self.reason, "stands_for": self.stands_for}
+        return fields | {"guess": guess, "score": self.guess.score}
 
     def to_dict(self) -> dict[str, Any]:
         return input_json(self.input) | {"row": self.row} | self.cells()
 
     def __repr__(self) -> str:
-        own = f"reason={self.reason!r}, stands_for={self.stands_for}"
-        return f"Pick({brief(_said(self.input))}, {own}, guess={self.guess!r})"
+        parts = f"reason={self.reason!r}, stands_for={self.stands_for}"
+        return f"Pick({brief(_said(self.input))}, {parts}, guess={self.guess!r})"
 
     def shown(self) -> tuple[Any, ...]:
         value, guess, score, _ = replace(self.guess, input=self.input).shown()

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit.core.records import Input
 from nearfit.model.estimator.local import Neighbours
-from nearfit.model.estimator.superseding import SEARCHED
+from nearfit.model.estimator.neighbourhood import SEARCHED
 from nearfit.model.snapshot import Snapshot
 
 _PIECE = re.compile(r"(?:[^\n.!?]|[.!?](?=\S))+[.!?]?")  # a sentence, or a line
@@ -23,7 +23,7 @@ LOOKED_AT = 3  # nearest examples. If shared text matters, they are among those 
 
 def _pieces(text: str) -> list[str]:
     return [
-        piece for found in _PIECE.findall(text) if (piece := " ".join(found.lstrip("> ").split()))
+        piece for match in _PIECE.findall(text) if (piece := " ".join(match.lstrip("> ").split()))
     ]
 
 
@@ -39,12 +39,12 @@ def messages(
     serials = snapshot.view.units.serials(near.units[list(long), :LOOKED_AT]).tolist()
     stored = snapshot.store.by_serial({serial for row in serials for serial in row})
     theirs = {serial: _pieces(str(example.input)) for serial, example in stored.items()}
-    found = {}
+    stripped = {}
     for (number, pieces), row in zip(long.items(), serials, strict=True):
         others = [theirs.get(serial, []) for serial in row]
         other = max(others, key=lambda other: sum(map(len, {*other} & {*pieces})))
         shared = {*other} & {*pieces}
-        message, rest = (" ".join(p for p in own if p not in shared) for own in (pieces, other))
+        message, rest = (" ".join(p for p in text if p not in shared) for text in (pieces, other))
         common = [piece for piece in pieces if piece in shared]
         said = min(len(message.split()), len(rest.split())) >= FEWEST_WORDS
         if (
@@ -52,8 +52,8 @@ def messages(
             and sum(map(len, common)) >= SHORTEST
             and _is_boilerplate(snapshot, common, [message, rest])
         ):
-            found[number] = message
-    return found
+            stripped[number] = message
+    return stripped
 
 
 def _is_boilerplate(snapshot: Snapshot, shared: Sequence[str], messages: Sequence[str]) -> bool:
@@ -63,8 +63,8 @@ def _is_boilerplate(snapshot: Snapshot, shared: Sequence[str], messages: Sequenc
     cosines, nearest = units.nearest(base.features.join(blocks), SEARCHED)
     visible = np.flatnonzero(units.visible)
     serials = [
-        units.serials(own).tolist()
-        for own in (nearest[0], visible[:: len(visible) // SEARCHED + 1])
+        units.serials(chosen).tolist()
+        for chosen in (nearest[0], visible[:: len(visible) // SEARCHED + 1])
     ]
     examples = snapshot.store.by_serial({*serials[0], *serials[1]})
     holders = {s: e.target for s, e in examples.items() if mark in " ".join(str(e.input).split())}

@@ -21,11 +21,12 @@ def _mention(example: Any, start: int, end: int) -> Span:
     return next(inside, Span(start, end, OUTSIDE))
 
 
-def _shown_units(answer: Prediction, spans: Ints, doubts: Floats) -> list[range]:
+def _shown_units(answer: Prediction, spans: Ints, uncertainty: Floats) -> list[range]:
     """Give the units of each entity; with none, the unit that was least clear."""
     if not answer.entities:
         return [
-            range(unit, unit + 1) for unit in np.argsort(-(2 * doubts).round(3), kind="stable")[:1]
+            range(unit, unit + 1)
+            for unit in np.argsort(-(2 * uncertainty).round(3), kind="stable")[:1]
         ]
     return [
         range(np.searchsorted(spans[:, 1], e.start, "right"), np.searchsorted(spans[:, 0], e.end))
@@ -33,10 +34,10 @@ def _shown_units(answer: Prediction, spans: Ints, doubts: Floats) -> list[range]
     ]
 
 
-def _joined(found: Sequence[Evidence], count: int, units: int = 1) -> tuple[Evidence, ...]:
+def _joined(evidence: Sequence[Evidence], count: int, units: int = 1) -> tuple[Evidence, ...]:
     """List each stored mention once, with its mean weight over the units that it is shown for."""
     merged: dict[Any, Evidence] = {}
-    for item in sorted(found, key=lambda item: (-round(item.similarity, 4), item.id)):
+    for item in sorted(evidence, key=lambda item: (-round(item.similarity, 4), item.id)):
         first = merged.get((item.id, item.mention), replace(item, weight=0.0))
         merged[item.id, item.mention] = replace(first, weight=first.weight + item.weight / units)
     return tuple(sorted(list(merged.values())[:count], key=lambda item: -item.similarity))
@@ -84,8 +85,8 @@ def with_mentions(
     output, shown, first = snapshot.base.output, [], 0
     for answer, item in zip(answers, items, strict=True):
         words = slice(first, first + len(item))
-        doubts = (near.cosines[words, 0] > NOT_ASKED) - output.certainty(estimates[words]) / 2
-        parts = _shown_units(answer, item.spans, doubts)
+        uncertainty = (near.cosines[words, 0] > NOT_ASKED) - output.certainty(estimates[words]) / 2
+        parts = _shown_units(answer, item.spans, uncertainty)
         shown.append([range(first + part.start, first + part.stop) for part in parts])
         first += len(item)
     wanted = [unit for parts in shown for part in parts for unit in part]
@@ -95,9 +96,10 @@ def with_mentions(
             _joined([e for unit in part for e in behind[unit]], count, len(part)) for part in parts
         ]
         entities = (
-            replace(e, evidence=own) for e, own in zip(answer.entities, lists, strict=False)
+            replace(e, evidence=evidence)
+            for e, evidence in zip(answer.entities, lists, strict=False)
         )
-        overall = _joined([item for own in lists for item in own], count, len(lists))
+        overall = _joined([item for evidence in lists for item in evidence], count, len(lists))
         done.append(answer.having(entities=tuple(entities), evidence=overall))
     return done
 

@@ -10,7 +10,7 @@ from nearfit.encoders.encoder import Item
 from nearfit.model.estimator.local import NOT_ASKED, Neighbours
 from nearfit.model.snapshot import Snapshot
 
-LEAST_DOUBT = 0.0025  # at which an answer has a margin of 1
+LEAST_RISK = 0.0025  # of being wrong, at which an answer has a margin of 1
 VOTERS = 5  # whose scores show how far the neighbours are of one mind
 SAMPLE, RARE = 256, 0.05
 
@@ -21,8 +21,8 @@ def margins(
     """From 0, for an answer that is surely wrong, to 1."""
     output = snapshot.base.output
     if output.per_label:
-        doubts = 1 - np.array([answer.score for answer in answers])
-        return (np.log(doubts.clip(LEAST_DOUBT, 1)) / np.log(LEAST_DOUBT)).tolist()
+        risks = 1 - np.array([answer.score for answer in answers])
+        return (np.log(risks.clip(LEAST_RISK, 1)) / np.log(LEAST_RISK)).tolist()
     if not near:
         return [0.0] * len(answers)
     stored = snapshot.view.units
@@ -44,7 +44,7 @@ def nearness(items: Sequence[Item], near: Neighbours | None) -> list[float]:
     if len(cosines) == len(items) and all(map(len, items)):
         return cosines.tolist()
     ends = np.cumsum([*map(len, items)])
-    return [float(own.min(initial=1)) for own in np.split(cosines, ends[:-1])]
+    return [float(of_text.min(initial=1)) for of_text in np.split(cosines, ends[:-1])]
 
 
 def familiar_from(snapshot: Snapshot) -> float:
@@ -60,6 +60,8 @@ def _familiar_from(snapshot: Snapshot) -> float:
     if len(units) < 2:
         return 1.0
     units = units[:: len(units) // SAMPLE + 1]
-    cosines, found = stored.nearest(stored.gather(units), 8)
-    others: Floats = np.where(stored.serials(found) == stored.serials(units)[:, None], -1, cosines)
+    cosines, nearest = stored.nearest(stored.gather(units), 8)
+    others: Floats = np.where(
+        stored.serials(nearest) == stored.serials(units)[:, None], -1, cosines
+    )
     return min(1.0, float(np.quantile(others.max(1), RARE)))

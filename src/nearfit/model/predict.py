@@ -70,13 +70,13 @@ def predict(
     require_labels(snapshot)
     real = [value for value in inputs if not is_blank(value)]
     if steps and plan.method in ("paper", "full") and len(snapshot.view.units) and real:
-        found = steps.answers(snapshot, real, plan)
+        coming = steps.answers(snapshot, real, plan)
     else:
-        found = (a for chunk in chunks(real) for a in _answers(snapshot, chunk, plan, steps))
+        coming = (a for chunk in chunks(real) for a in _answers(snapshot, chunk, plan, steps))
     task = snapshot.store.schema.task
     with threads.one_blas_thread:
         answers = [
-            Prediction(task, no_answer="blank") if is_blank(value) else next(found)
+            Prediction(task, no_answer="blank") if is_blank(value) else next(coming)
             for value in inputs
         ]
     if not plan.max_error:
@@ -98,8 +98,8 @@ def _answers(
 ) -> list[Prediction]:
     encoder = snapshot.base.encoder
     items = encoder.items(inputs)
-    found = _from_the_words(snapshot, inputs, items, plan) if plan.method == "fast" else {}
-    if rest := [number for number in range(len(items)) if number not in found]:
+    by_place = _from_the_words(snapshot, inputs, items, plan) if plan.method == "fast" else {}
+    if rest := [number for number in range(len(items)) if number not in by_place]:
         every = bool(snapshot.base.global_fit) and plan.method not in ("base", "vote")
         blocks = encoder.encode(left := [items[n] for n in rest], every)
         answers, estimates = from_blocks(
@@ -112,7 +112,7 @@ def _answers(
             again = from_blocks(snapshot, texts, left, encoder.encode(left, every), plan, steps)[0]
             for number, answer in zip(messages, again, strict=True):
                 answers[number] = answer.having(base=answers[number].base)
-        found |= zip(rest, answers, strict=True)
+        by_place |= zip(rest, answers, strict=True)
     if plan.method not in ("base", "vote"):  # A stored example with the very same input wins.
         view, ids = snapshot.view, snapshot.view.columns.labels.ids
         for number, twin in snapshot.store.identical(inputs, view.clock, view.among).items():
@@ -120,8 +120,8 @@ def _answers(
             for name in {*labels_of(target)} - {*ids} if plan.labels else ():
                 target = relabelled(target, name, None)
             exact = snapshot.base.output.certain(target, twin.input, ids, snapshot.settings.repeats)
-            found[number] = overridden(exact, found[number], twin, plan.evidence)
-    return [found[number] for number in range(len(items))]
+            by_place[number] = overridden(exact, by_place[number], twin, plan.evidence)
+    return [by_place[number] for number in range(len(items))]
 
 
 def from_blocks(
@@ -133,13 +133,13 @@ def from_blocks(
     steps: GradientSteps | None = None,
 ) -> tuple[list[Prediction], Estimates]:
     columns = snapshot.view.columns
-    base, found = estimate(snapshot, inputs, items, blocks, plan, steps)
+    base, estimates = estimate(snapshot, inputs, items, blocks, plan, steps)
     answers = bases = columns.answers(base, inputs, items, snapshot.settings.base.calibration)
-    if (rung := found.rungs[0]) != "base":
+    if (rung := estimates.rungs[0]) != "base":
         calibration = snapshot.scorer(rung).calibration
         calibration = Calibration(cut=calibration.cut) if rung == "vote" else calibration
-        answers = columns.answers(found.values, inputs, items, snapshot.scaled(calibration))
-    return _finished(snapshot, answers, bases, items, found, plan.evidence), found
+        answers = columns.answers(estimates.values, inputs, items, snapshot.scaled(calibration))
+    return _finished(snapshot, answers, bases, items, estimates, plan.evidence), estimates
 
 
 def _finished(
@@ -147,24 +147,24 @@ def _finished(
     answers: Sequence[Prediction],
     bases: Sequence[Prediction],
     items: Sequence[Item],
-    found: Estimates,
+    estimates: Estimates,
     count: int,
 ) -> list[Prediction]:
     """Add to each answer its evidence, and what else is known of it."""
     if snapshot.base.output.by_word:
-        answers = with_mentions(snapshot, answers, items, found.near, found.values, count)
+        answers = with_mentions(snapshot, answers, items, estimates.near, estimates.values, count)
         evidence = [answer.evidence for answer in answers]
     else:
-        evidence = evidence_of(snapshot, found.near, len(answers), count)
-    margins = trust.margins(snapshot, answers, found.values, found.near)
+        evidence = evidence_of(snapshot, estimates.near, len(answers), count)
+    margins = trust.margins(snapshot, answers, estimates.values, estimates.near)
     rows = (
         answers,
         bases,
         evidence,
-        found.rungs,
-        found.late,
+        estimates.rungs,
+        estimates.late,
         margins,
-        trust.nearness(items, found.near),
+        trust.nearness(items, estimates.near),
     )
     return [
         answer.having(
@@ -190,18 +190,18 @@ def estimate(
     """Give the base's estimate, and that of the method, as far as there is time for it."""
     model, view, count = snapshot.base, snapshot.view, len(items)
     base = view.columns.from_head(model.head.logits(blocks, items))
-    found = Estimates(base, ["base"] * count, [False] * count)
+    estimates = Estimates(base, ["base"] * count, [False] * count)
     if plan.method == "vote" and len(view.units):
         stored = snapshot.in_last_layer()
         near = local.vote(stored, normalize(blocks[LAST]), plan.k or local.VOTERS)
         votes = local.weighted_targets(stored, view.columns, near.units, near.weights)
-        return base, Estimates(votes, ["vote"] * count, found.late, near)
+        return base, Estimates(votes, ["vote"] * count, estimates.late, near)
     if plan.method in ("base", "vote", "paper", "full"):
-        return base, found
+        return base, estimates
     if not (len((known := snapshot.knowledge()).memory) or view.columns.labels.descriptions):
-        return base, found
+        return base, estimates
     if not (pace := _paces.setdefault(model, Pace())).allows(len(base), plan.deadline):
-        return base, replace(found, late=[True] * count)
+        return base, replace(estimates, late=[True] * count)
 
     began, queries = time.monotonic(), model.features.join(blocks)
     priors = Priors(None if snapshot.settings.origin == "unused" else base)
@@ -218,13 +218,15 @@ def estimate(
         near = near.spread(asked, shares)
     else:
         values, near = estimator.estimate(known, queries, priors, scorer, k)
-    found = Estimates(values, ["local"] * count, found.late, near if len(view.units) else None)
+    estimates = Estimates(
+        values, ["local"] * count, estimates.late, near if len(view.units) else None
+    )
     pace.record(len(base), began)
-    if steps and plan.method in ("top", "all") and found.near and model.tunable:
+    if steps and plan.method in ("top", "all") and estimates.near and model.tunable:
         tuned = steps.refine(snapshot, values, near, items, plan)
-        found.rungs = [plan.method if done else "local" for done in tuned]
-        found.late = [done is None for done in tuned]
-    return base, found
+        estimates.rungs = [plan.method if done else "local" for done in tuned]
+        estimates.late = [done is None for done in tuned]
+    return base, estimates
 
 
 @cache
@@ -258,11 +260,15 @@ def _from_the_words(
         safe := [n for n, a in enumerate(answers) if (a.score or 0) > least and n not in padded]
     ):
         return {}
-    found = Estimates(values[safe], ["words"] * len(safe), [False] * len(safe), near.of(safe))
+    estimates = Estimates(values[safe], ["words"] * len(safe), [False] * len(safe), near.of(safe))
     skipped = [Prediction(base.output.task, no_answer="skipped")] * len(safe)
     answers, items = [answers[n] for n in safe], [items[n] for n in safe]
     return dict(
-        zip(safe, _finished(snapshot, answers, skipped, items, found, plan.evidence), strict=True)
+        zip(
+            safe,
+            _finished(snapshot, answers, skipped, items, estimates, plan.evidence),
+            strict=True,
+        )
     )
 
 

@@ -8,6 +8,7 @@ import difflib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from nearfit.core.errors import InputError
@@ -35,7 +36,7 @@ class Labels:
     descriptions: dict[str, str]  # of the labels that were added by name; may be empty texts
     merged: dict[int, int]  # from the id of a label that is gone to the one that took it in
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(self.ids)
 

@@ -43,8 +43,8 @@ class Corpus:
         return np.sort(order[before < units]).tolist()
 
     def units(self, numbers: Sequence[int]) -> Ints:
-        own = np.array(numbers, dtype=int)
-        return runs(self.starts[own], self.starts[own + 1] - self.starts[own])
+        chosen = np.array(numbers, dtype=int)
+        return runs(self.starts[chosen], self.starts[chosen + 1] - self.starts[chosen])
 
     def marked(self, numbers: Sequence[int]) -> Ints:
         """Give the units that have a target."""

@@ -72,7 +72,7 @@ class Learner:
         )
         queries, screened, of_words = features.join(blocks), None, None
         if output.by_word and priors.global_fit is not None:
-            screened = priors.global_fit, screening.doubted(priors.global_fit)
+            screened = priors.global_fit, screening.shares_by_prior(priors.global_fit)
             queries, priors = queries[asked := np.flatnonzero(screened[1])], priors.of(asked)
         enough = len(learn) + len(held) >= FEWEST_FOR_FAST
         if enough and WORDS in features.shares and output.labels_inputs:

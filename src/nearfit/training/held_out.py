@@ -52,8 +52,8 @@ def splits(
         if not (is_name(examples[n]) or isinstance(examples[n].target, Partial))
     }
     free = [group for group in groups.values() if allowed.issuperset(group)]
-    free, found = [free[n] for n in random.permutation(len(free))], list[Split]()
-    while len(found) < most and sum(len(held) for _, held in found) < ENOUGH:
+    free, folds = [free[n] for n in random.permutation(len(free))], list[Split]()
+    while len(folds) < most and sum(len(held) for _, held in folds) < ENOUGH:
         # Each class gives its share, so that its rivals have lost as many examples as it has.
         room: dict[Target, int] = {
             target: min(count - keep, math.ceil(count * size / len(numbers)))
@@ -70,8 +70,8 @@ def splits(
         if not taken:
             break
         aside, free = {number for group in taken for number in group}, left
-        found.append(([n for n in numbers if n not in aside], sorted(group[-1] for group in taken)))
-    return found if sum(len(held) for _, held in found) >= FEWEST else []
+        folds.append(([n for n in numbers if n not in aside], sorted(group[-1] for group in taken)))
+    return folds if sum(len(held) for _, held in folds) >= FEWEST else []
 
 
 def fold_size(count: int, by_word: bool) -> int:

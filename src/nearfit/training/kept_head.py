@@ -58,11 +58,14 @@ def keep(
     given = {label for example in examples for label in labels_of(example.target)}
     kept = KeptHead(head, [_meaning(column, task) for column in head.columns])
     spelled = {label.casefold(): label for label in sorted(given)}
-    ours = {own: own if own in given else spelled.get(own.casefold(), own) for own in kept.names}
+    ours = {
+        theirs: theirs if theirs in given else spelled.get(theirs.casefold(), theirs)
+        for theirs in kept.names
+    }
     numbers = [str(number) for number in range(len(head.columns))]
     if task != "entities" and given and given <= set(numbers) and not given & set(ours):
         ours = dict(zip(head.columns, numbers, strict=True))
-    if changed := [f"{own} is your {new}" for own, new in ours.items() if own != new]:
+    if changed := [f"{theirs} is your {new}" for theirs, new in ours.items() if theirs != new]:
         log.warning("Labels of %s: %s.", name, ", ".join(changed[:10]))
     if given and not given & set(ours.values()):
         log.warning(

@@ -16,7 +16,9 @@ from nearfit.model.estimator.settings import Scorer
 from nearfit.model.tasks.columns import Columns
 from nearfit.model.tasks.output import Calibration, Output, confidence_terms
 
-DOUBT = 0.4  # of a default weight: by how much it may be off, in logits for its signal's spread
+PRIOR_WIDTH = (
+    0.4  # of a default weight: by how much it may be off, in logits for its signal's spread
+)
 RARE = 0.01  # a share of inputs
 ALLOWED_LOSS = 0.002  # of accuracy, for `fast` against `single`
 LEAST_FOR_WORDS = 0.9  # so that one correction is enough to send its like to the encoder
@@ -39,7 +41,7 @@ def fitted_weights(
     spreads = np.sqrt(np.square(flat).mean(0)) if not output.per_label else flat.std(0)
     # Labels with equal counts say nothing of how a far smaller one is to be weighed.
     spreads = np.maximum(spreads, [name == "count" for name in names])
-    steps = DOUBT / np.where(spreads > 1e-4, spreads, 1)
+    steps = PRIOR_WIDTH / np.where(spreads > 1e-4, spreads, 1)
     prior = np.array([start.get(name, 0.0) for name in names])
     # More evidence for a label never counts against it, and the neighbours always have a say.
     floors = {"bias": -np.inf, "rest": -np.inf, "local": 0.1 * start.get("local", 0)}
@@ -140,10 +142,10 @@ def _logistic(terms: Floats, right: Ints) -> list[float]:
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         logits, pull = terms @ weights, weights - prior
-        total = (np.logaddexp(0, logits) - logits * right).sum() + pull @ pull / DOUBT
-        return total / len(right), ((sigmoid(logits) - right) @ terms + 2 * pull / DOUBT) / len(
-            right
-        )
+        total = (np.logaddexp(0, logits) - logits * right).sum() + pull @ pull / PRIOR_WIDTH
+        return total / len(right), (
+            (sigmoid(logits) - right) @ terms + 2 * pull / PRIOR_WIDTH
+        ) / len(right)
 
     return minimize(loss, prior, 40).tolist()
 

@@ -61,10 +61,12 @@ def pretrained(
     from nearfit.encoders.checkpoints import read_checkpoint
 
     name = source or text.DEFAULT
-    own, head = read_checkpoint(name, schema.task)
+    loaded, head = read_checkpoint(name, schema.task)
     unit = "word" if schema.task == "entities" else schema.kind
-    own = replace(own, unit=unit, with_length=(schema.kind, schema.task) == ("text", "score"))
-    encoder = overridden(replace(own, head_pooling=head.pooling if head else None), prompt, pooling)
+    loaded = replace(loaded, unit=unit, with_length=(schema.kind, schema.task) == ("text", "score"))
+    encoder = overridden(
+        replace(loaded, head_pooling=head.pooling if head else None), prompt, pooling
+    )
     return Start(name, encoder, keep(head, encoder, schema.task, name, examples) if head else None)
 
 

@@ -62,7 +62,7 @@ class Trainer:
         spread, targets = dense.std(0), self._targets(sample)
         # Each block has a scale of its own. A coordinate that hardly varies is mostly noise.
         edges = np.cumsum([corpus.blocks[name].shape[1] for name in fit.blocks])[:-1]
-        floors = [own.clip(0.3 * own.mean() + 1e-6) for own in np.split(spread, edges)]
+        floors = [part.clip(0.3 * part.mean() + 1e-6) for part in np.split(spread, edges)]
         known, counts = np.unique(self._ngrams.of(units).numbers, return_counts=True)
         known = np.sort(known[np.argsort(-counts, kind="stable")[:MOST_NGRAMS]])
         width, columns = WIDTH_FOR_WORDS if output.by_word else WIDTH, targets.shape[1]
@@ -71,20 +71,24 @@ class Trainer:
             matrix = self._random.normal(0, gain / math.sqrt(rows), (rows, columns))
             return {name: matrix, f"{name}.bias": np.zeros(columns)}
 
-        found = layer("in", dense.shape[1], width, 1.0) | layer("out", width, columns, 0.1)
-        found |= {"centre": dense.mean(0), "gain": 1 / np.concatenate(floors)}
-        found |= {"table": np.zeros((len(known), TABLE_WIDTH)), "scale": np.array([0.0, 1.0])}
+        weights = layer("in", dense.shape[1], width, 1.0) | layer("out", width, columns, 0.1)
+        weights |= {"centre": dense.mean(0), "gain": 1 / np.concatenate(floors)}
+        weights |= {"table": np.zeros((len(known), TABLE_WIDTH)), "scale": np.array([0.0, 1.0])}
         if output.per_label:
-            found["out.bias"] = np.log(targets.mean(0) + 1e-3)
+            weights["out.bias"] = np.log(targets.mean(0) + 1e-3)
         else:
-            found["scale"] = np.array([targets.mean(), targets.std() or 1])
+            weights["scale"] = np.array([targets.mean(), targets.std() or 1])
         for step in DILATIONS if output.by_word else ():
-            found |= layer(f"near{step}", 3 * width, width, 0.5)
-            found["transitions"] = np.zeros((columns, columns))
-        return {name: own.astype(np.float32) for name, own in found.items()} | {"ngrams": known}
+            weights |= layer(f"near{step}", 3 * width, width, 0.5)
+            weights["transitions"] = np.zeros((columns, columns))
+        return {name: array.astype(np.float32) for name, array in weights.items()} | {
+            "ngrams": known
+        }
 
     def fitted(self) -> GlobalFit:
-        weights = {name: own.copy() for name, own in self._fit.weights.items() if name != "table"}
+        weights = {
+            name: array.copy() for name, array in self._fit.weights.items() if name != "table"
+        }
         return replace(
             self._fit, weights=weights | {"table": self._fit.weights["table"].astype("f2")}
         )
@@ -108,12 +112,14 @@ class Trainer:
         squares = np.full(len(weights["table"]), (0.01 / self._size) ** 2, np.float32)
         with progress("Fitting the memory", len(steps), "steps") as bar:
             for done, part in enumerate(steps):
-                gradients, rows, table = self._slopes(np.concatenate([sentences[n] for n in part]))
+                gradients, rows, table = self._gradients(
+                    np.concatenate([sentences[n] for n in part])
+                )
                 share = pace * min(10 * (done + 1), (len(steps) - done) / 0.9) / len(steps)
-                for name, slope in gradients.items():
+                for name, gradient in gradients.items():
                     if not done:
                         optimisers[name] = Adam(weights[name], DECAY)
-                    optimisers[name].step(slope, RATE * min(share, pace))
+                    optimisers[name].step(gradient, RATE * min(share, pace))
                 squares[rows] += np.square(table).mean(1)
                 step = table_rate * min(share, pace) / np.sqrt(squares[rows])
                 weights["table"][rows] -= step[:, None] * table
@@ -124,7 +130,7 @@ class Trainer:
         kept = self._random.integers(0, 256, shape, np.uint8) >= dropped
         return kept * np.float32(256 / (256 - dropped))
 
-    def _slopes(self, units: Ints) -> tuple[Weights, Ints, Floats]:
+    def _gradients(self, units: Ints) -> tuple[Weights, Ints, Floats]:
         """Give the gradient of the mean loss over these units."""
         fit, targets, sentences = self._fit, self._targets(units), self._sentences[units]
         batch = Batch(
@@ -135,13 +141,14 @@ class Trainer:
             transitions = TRANSITION_STEP * fit.weights["transitions"]
             # A word that is not marked may have any tag.
             barred = (targets == 0) & targets.any(1, keepdims=True)
-            (found, moves), (wanted, right) = (
-                marginals(own, sentences, transitions) for own in (logits, logits - 1e4 * barred)
+            (expected, moves), (wanted, right) = (
+                marginals(scores, sentences, transitions)
+                for scores in (logits, logits - 1e4 * barred)
             )
-            gradients = found - wanted
+            gradients = expected - wanted
             more = {"transitions": (TRANSITION_STEP * (moves - right) / len(units)).astype("f4")}
         else:
-            usual, spread = fit.weights["scale"]
-            gradients = self._output.losses(logits, (targets - usual) / spread)[1]
+            mean, spread = fit.weights["scale"]
+            gradients = self._output.losses(logits, (targets - mean) / spread)[1]
         dense, rows, table = backward((gradients / len(units)).astype(np.float32))
         return dense | more, rows, table

@@ -5,7 +5,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from nearfit.model.estimator.local import FADE, GAMMA, RIDGE, local_fit, vote
+from nearfit.model.estimator.local import FADE, GAMMA, RIDGE, NearNames, local_fit, vote
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns
@@ -75,7 +75,9 @@ def test_removed_rows_take_no_part():
 
 def test_a_name_is_one_more_example_of_its_label():
     names = ROWS[20:23]  # The stored rows all have the first label.
-    found = fitted(units_of(ROWS[:20]), names=(names, QUERIES @ names.T))[1]
+    found = fitted(
+        units_of(ROWS[:20]), names=NearNames(names, *units_of(names).nearest(QUERIES, 3))
+    )[1]
     expected = ridge().fit(ROWS[:23].astype(float), np.eye(3)[[0] * 21 + [1, 2]]).predict(QUERIES)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 

@@ -15,14 +15,17 @@ def marginals(logits: Floats, sentences: Ints, transitions: Floats) -> tuple[Flo
     counts = np.searchsorted(-sizes[order], -np.arange(1, sizes.max(initial=0)))
     starts = starts[order]
     steps = [starts[:count] + step for step, count in enumerate(counts.tolist(), 1)]
-    own, moves = softmax(logits.astype(np.float64)) + 1e-30, np.exp(transitions, dtype=np.float64)
-    forward, backward = own.copy(), np.ones_like(own)
+    emissions, moves = (
+        softmax(logits.astype(np.float64)) + 1e-30,
+        np.exp(transitions, dtype=np.float64),
+    )
+    forward, backward = emissions.copy(), np.ones_like(emissions)
     for words in steps:
-        found = forward[words - 1] @ moves * own[words]
-        forward[words] = found / found.sum(1, keepdims=True)
+        reached = forward[words - 1] @ moves * emissions[words]
+        forward[words] = reached / reached.sum(1, keepdims=True)
     for words in steps[::-1]:
-        found = (backward[words] * own[words]) @ moves.T
-        backward[words - 1] = found / found.sum(1, keepdims=True)
+        reached = (backward[words] * emissions[words]) @ moves.T
+        backward[words - 1] = reached / reached.sum(1, keepdims=True)
     both, later = forward * backward, np.concatenate([starts[:0], *steps])
     both /= both.sum(1, keepdims=True)
     before = forward[later - 1]

@@ -10,9 +10,10 @@ from nearfit.core import threads
 from nearfit.core.arrays import Floats, Ints
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.local import K, Neighbours, local_fit
-from nearfit.model.estimator.ranking import Priors, Signals, signals
+from nearfit.model.estimator.neighbourhood import SEARCHED
+from nearfit.model.estimator.ranking import SHORTLIST, Priors, Signals, signals
 from nearfit.model.estimator.settings import Scorer
-from nearfit.model.estimator.superseding import SEARCHED, Neighbourhood, superseded
+from nearfit.model.estimator.superseding import supersede
 
 T = TypeVar("T")
 
@@ -36,10 +37,9 @@ def measured(
 ) -> tuple[Signals, Neighbours]:
     """Give the signals for some queries, and their neighbours."""
     nearest = known.units.nearest(queries, max(k + 1, SEARCHED))
-    of_names = None if known.names is None else queries @ known.names.T
-    names = None if known.names is None or of_names is None else (known.names, of_names)
+    names = known.nearest_names(queries, SHORTLIST + 1)
     near, local = local_fit(known.units, known.columns, nearest, names, k)
-    return signals(known, queries, priors, near, local, of_names), near
+    return signals(known, queries, priors, near, local, names), near
 
 
 def estimate(
@@ -70,52 +70,3 @@ def _never_certain(estimates: Floats, known: Knowledge) -> Floats:
     tops = estimates.max(1, keepdims=True, initial=0) if output.exclusive else estimates
     even = 1 / known.columns.count if output.exclusive else 0.5
     return estimates + min(MOST_SMOOTHING, 2 / (count + 2)) * tops**4 * (even - estimates)
-
-
-def supersede(
-    estimates: Floats, known: Knowledge, queries: Floats, near: Neighbours, near_copies: bool = True
-) -> Floats:
-    """Move the estimates in place, and give each neighbour's share in that."""
-    stored, units = known.units, near.units
-
-    def plain(query: int, vectors: Floats) -> Floats | None:
-        if not known.unwhitened:
-            return None
-        points = known.unwhitened(np.vstack([queries[query], vectors]))
-        return 1 - points[1:] @ points[0]
-
-    if not known.filtered:
-        around = Neighbourhood(
-            1 - near.cosines,
-            stored.times(units),
-            stored.codes[units],
-            stored.values[units],
-            lambda query, places: stored.gather(units[query, places]),
-            plain,
-            known.count_before,
-        )
-        return superseded(estimates, around, known.columns, near_copies)
-    # Everybody else's examples count as older than the customer's. They only show where the
-    # customer departs from the shared meaning of a label.
-    memory, count = known.memory, units.shape[1]
-    cosines, shared = memory.nearest(queries, SEARCHED if count else 0)
-    cosines[np.isin(memory.keys[shared], stored.keys[units])] = -1
-    order = np.argsort(-np.hstack([near.cosines, cosines]), 1, kind="stable")[:, :SEARCHED]
-    order = order[:, : max(count, shared.shape[1])]
-
-    def merged(ours: Floats, theirs: Floats) -> Floats:
-        return np.concatenate([ours, theirs], 1)[np.arange(len(order))[:, None], order]
-
-    both = merged(memory.keys.searchsorted(stored.keys[units]), shared)
-    around = Neighbourhood(
-        1 - merged(near.cosines, cosines),
-        merged(stored.times(units), np.full(shared.shape, -1.0)),
-        memory.codes[both],
-        memory.values[both],
-        lambda query, places: memory.gather(both[query, places]),
-        plain,
-        lambda column, time: np.inf,
-    )
-    shares = np.zeros((len(order), count + shared.shape[1]), np.float32)
-    np.put_along_axis(shares, order, superseded(estimates, around, known.columns), 1)
-    return shares[:, :count]

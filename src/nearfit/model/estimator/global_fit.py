@@ -18,7 +18,7 @@ from nearfit.model.estimator.crf import marginals
 from nearfit.model.tasks.output import Output
 
 DILATIONS = (1, 2, 4)
-USUAL_NGRAMS = 24  # A text that has more is scaled down.
+TYPICAL_NGRAMS = 24  # A text that has more is scaled down.
 TRANSITION_STEP = 10.0  # The transitions learn this much faster than other weights.
 UNITS_AT_ONCE = 4096
 
@@ -40,7 +40,7 @@ def sentences_of(inputs: Sequence[Any], items: Sequence[Item], by_word: bool) ->
     if not by_word:
         return np.arange(len(items))
     numbers = [sentence_numbers(text, item.spans) for text, item in zip(inputs, items, strict=True)]
-    firsts = np.cumsum([0, *(own.max(initial=0) + 1 for own in numbers)])
+    firsts = np.cumsum([0, *(of_text.max(initial=0) + 1 for of_text in numbers)])
     return np.concatenate([firsts[:0], *map(np.add, numbers, firsts)])
 
 
@@ -67,46 +67,46 @@ class GlobalFit:
                 max(0, start - reach), min(len(logits), start + UNITS_AT_ONCE + reach)
             )
             batch = Batch(self.standardised(blocks, units), grams.of(units), sentences[units])
-            found = self.forward(batch)[0][start - units[0] :]
-            logits[start : start + UNITS_AT_ONCE] = found[:UNITS_AT_ONCE]
+            part = self.forward(batch)[0][start - units[0] :]
+            logits[start : start + UNITS_AT_ONCE] = part[:UNITS_AT_ONCE]
         if output.by_word:
             return marginals(logits, sentences, TRANSITION_STEP * self.weights["transitions"])[0]
-        usual, spread = self.weights["scale"]
-        return output.activate(logits) * spread + usual
+        mean, spread = self.weights["scale"]
+        return output.activate(logits) * spread + mean
 
     def forward(
         self, batch: Batch, dropout: Dropout = lambda *_: np.float32(1)
     ) -> tuple[Floats, Callable[[Floats], tuple[Weights, Ints, Floats]]]:
-        """Give the logits, and a function from their slopes to those of the weights.
+        """Give the logits, and a function from their gradients to those of the weights.
 
-        That also gives the rows of the n-grams' table that were read, and their slopes.
+        That also gives the rows of the n-grams' table that were read, and their gradients.
         """
-        own, dense = self.weights, batch.dense * dropout("dense", batch.dense.shape)
+        weights, dense = self.weights, batch.dense * dropout("dense", batch.dense.shape)
         rows, owners, shares = self._looked_up(batch.ngrams)
         shares = (shares * dropout("ngrams", shares.shape))[:, None]
-        hidden, narrow = dense @ own["in"] + own["in.bias"], own["table"].shape[1]
+        hidden, narrow = dense @ weights["in"] + weights["in.bias"], weights["table"].shape[1]
         units, firsts = np.unique(owners, return_index=True)
-        hidden[units, :narrow] += np.add.reduceat(own["table"][rows] * shares, firsts)
+        hidden[units, :narrow] += np.add.reduceat(weights["table"][rows] * shares, firsts)
         first = (hidden > 0) * dropout("hidden", hidden.shape)
         hidden, layers, width = hidden * first, [], hidden.shape[1]
-        for step in DILATIONS if "transitions" in own else ():
+        for step in DILATIONS if "transitions" in weights else ():
             same = (batch.sentences[step:] == batch.sentences[:-step])[:, None]
             three = np.zeros((len(hidden), 3, width), np.float32)
             three[:, 0] = hidden
             three[step:, 1], three[:-step, 2] = hidden[:-step] * same, hidden[step:] * same
             three = three.reshape(len(hidden), 3 * width)
-            change = three @ own[f"near{step}"] + own[f"near{step}.bias"]
+            change = three @ weights[f"near{step}"] + weights[f"near{step}.bias"]
             gate = (change > 0) * dropout("hidden", change.shape)
             hidden = hidden + change * gate
             layers.append((step, same, three, gate))
 
         def backward(gradients: Floats) -> tuple[Weights, Ints, Floats]:
-            found = {"out": hidden.T @ gradients, "out.bias": gradients.sum(0)}
-            gradients = gradients @ own["out"].T
+            by_name = {"out": hidden.T @ gradients, "out.bias": gradients.sum(0)}
+            gradients = gradients @ weights["out"].T
             for step, same, three, gate in layers[::-1]:
                 name, gated = f"near{step}", gradients * gate
-                found |= {name: three.T @ gated, f"{name}.bias": gated.sum(0)}
-                parts = (gated @ own[name].T).reshape(len(gradients), 3, width)
+                by_name |= {name: three.T @ gated, f"{name}.bias": gated.sum(0)}
+                parts = (gated @ weights[name].T).reshape(len(gradients), 3, width)
                 gradients += parts[:, 0]
                 gradients[:-step] += parts[step:, 1] * same
                 gradients[step:] += parts[:-step, 2] * same
@@ -114,14 +114,14 @@ class GlobalFit:
             order = rows.argsort()
             read, starts = np.unique(rows[order], return_index=True)
             table = np.add.reduceat(gradients[owners[order], :narrow] * shares[order], starts)
-            return found | {"in": dense.T @ gradients, "in.bias": gradients.sum(0)}, read, table
+            return by_name | {"in": dense.T @ gradients, "in.bias": gradients.sum(0)}, read, table
 
-        return hidden @ own["out"] + own["out.bias"], backward
+        return hidden @ weights["out"] + weights["out.bias"], backward
 
     def _looked_up(self, grams: Sparse) -> tuple[Ints, Ints, Floats]:
         """Give the table's row, the unit and the share of each n-gram that is known."""
         known, sizes = self.weights["ngrams"], np.diff(grams.starts)
         rows, owners = known.searchsorted(grams.numbers), np.arange(len(sizes)).repeat(sizes)
-        found = known.take(rows, mode="clip") == grams.numbers if len(known) else rows < 0
-        shares = np.sqrt(USUAL_NGRAMS / np.maximum(sizes, USUAL_NGRAMS), dtype=np.float32)
-        return rows[found], owners[found], shares[owners[found]]
+        listed = known.take(rows, mode="clip") == grams.numbers if len(known) else rows < 0
+        shares = np.sqrt(TYPICAL_NGRAMS / np.maximum(sizes, TYPICAL_NGRAMS), dtype=np.float32)
+        return rows[listed], owners[listed], shares[owners[listed]]

@@ -13,7 +13,7 @@ from nearfit.encoders.layers import Layer, read_layers, through, write_layers
 from nearfit.model.tasks.output import Output
 
 STEPS = 60
-BIAS_STEP = 0.2  # The bias takes smaller steps, since its slope is far steeper than a weight's.
+BIAS_STEP = 0.2  # The bias takes smaller steps, since its gradient is far steeper than a weight's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +37,19 @@ class Head:
 
     def fitted(self, output: Output, vectors: Floats, targets: Floats, penalty: float) -> "Head":
         """Fit one linear layer, at a cost of penalty * |weights|² / 2."""
-        width, scale, usual = vectors.shape[1], 1.0, 0.0
+        width, scale, mean = vectors.shape[1], 1.0, 0.0
         weight, bias = np.zeros((targets.shape[1], width), "f4"), np.zeros(targets.shape[1], "f4")
         if targets.size:
             centre = vectors.mean(0)
             spread = float(np.sqrt(np.square(vectors - centre).sum(1).mean()))
             spread = max(spread, 0.1 * float(np.linalg.norm(centre)) + 1e-9)
             if not output.per_label:
-                usual, scale = float(targets.mean()), float(targets.std()) or 1.0
+                mean, scale = float(targets.mean()), float(targets.std()) or 1.0
             given = np.full((len(vectors), width + 1), BIAS_STEP, np.float32)
             given[:, :-1] = (vectors - centre) / spread
-            both = _regression(output, given, (targets - usual) / scale, penalty)
+            both = _regression(output, given, (targets - mean) / scale, penalty)
             weight = both[:, :-1] / spread
-            bias = BIAS_STEP * both[:, -1] + usual / scale - weight @ centre
+            bias = BIAS_STEP * both[:, -1] + mean / scale - weight @ centre
         return replace(self, layers=[Layer("dense", {"weight": weight, "bias": bias})], scale=scale)
 
     def tried(self, output: Output, vectors: Floats, targets: Floats, penalty: float) -> float:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, normalize
 from nearfit.model.estimator.label_map import NAME_WEIGHT, LabelMap
+from nearfit.model.estimator.local import NAMES, NearNames
+from nearfit.model.memory.quantized import Copies
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.columns import Columns
 
@@ -38,6 +40,18 @@ class Knowledge:
             label_map=None,
             unwhitened=None,
         )
+
+    def nearest_names(self, queries: Floats, count: int = NAMES + 1) -> NearNames | None:
+        if self.names is None:
+            return None
+        return NearNames(self.names, *self._named.nearest(queries, count))
+
+    @cached_property
+    def _named(self) -> Units:
+        """The names, to be searched as examples are."""
+        assert self.names is not None
+        columns, copy = np.arange(len(self.names)), partial(Copies().of, self.names)
+        return Units(columns, self.names, columns, columns, columns, columns[:0], quantized=copy)
 
     @cached_property
     def sums(self) -> Floats:

@@ -4,10 +4,11 @@ This is the tuning on neighbours of Sasaki et al. 2020, in a form that takes no 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints, softmax, top
+from nearfit.core.arrays import Floats, Ints, softmax
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.columns import Columns
 
@@ -44,6 +45,12 @@ class Neighbours:
         return whole
 
 
+class NearNames(NamedTuple):
+    vectors: Floats  # [C, D]: of every label's name
+    cosines: Floats  # [Q, N], nearest first
+    columns: Ints
+
+
 def ridge_weights(points: Floats, cosines: Floats, presence: Floats) -> Floats:
     """Solve (G + RIDGE / presence²) w = g, with the kernel G among the points and g to queries."""
     # points: [..., K, D], cosines: [..., K, R], presence: [..., K] -> [..., K, R]
@@ -65,26 +72,24 @@ def local_fit(
     stored: Units,
     columns: Columns,
     nearest: tuple[Floats, Ints],
-    names: tuple[Floats, Floats] | None = None,
+    names: NearNames | None = None,
     k: int = K,
 ) -> tuple[Neighbours, Floats]:
     """Fit on the first `k` of each query's `nearest` units. Gives them, and the estimates [Q, C].
 
-    `names` has the vector of each label's name and its cosine with each query. A name is one more
-    example of its label.
+    A name is one more example of its label.
     """
     cosines, units = nearest
     count, used, presence = min(k, units.shape[1]), cosines[:, :k], _presence(cosines, k)
     if names:
-        of_names, labels = top(names[1], min(NAMES + 1, columns.count))
-        presence = np.concatenate([presence, _presence(of_names, NAMES)], 1)
-        used, labels = np.concatenate([used, of_names[:, :NAMES]], 1), labels[:, :NAMES]
+        presence = np.concatenate([presence, _presence(names.cosines, NAMES)], 1)
+        used, labels = np.concatenate([used, names.cosines[:, :NAMES]], 1), names.columns[:, :NAMES]
     weights, size = np.zeros_like(used), used.shape[1]
     step = max(1, FLOATS_AT_ONCE // max(1, size * max(size, stored.vectors.shape[1])))
     for part in (slice(start, start + step) for start in range(0, len(units), step)):
         points = stored.gather(units[part, :count])
         if names:
-            points = np.concatenate([points, names[0][labels[part]]], 1)
+            points = np.concatenate([points, names.vectors[labels[part]]], 1)
         weights[part] = ridge_weights(points, used[part, :, None], presence[part])[..., 0]
     estimates = weighted_targets(stored, columns, units[:, :count], weights[:, :count])
     if names:

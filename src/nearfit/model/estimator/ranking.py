@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints, softmax, top
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.label_map import SHARPNESS
-from nearfit.model.estimator.local import Neighbours
+from nearfit.model.estimator.local import NearNames, Neighbours
 from nearfit.model.tasks.output import Output
 
 SIGNALS = (
@@ -89,13 +89,13 @@ def signals(
     priors: Priors,
     near: Neighbours,
     local: Floats,
-    of_names: Floats | None,
+    names: NearNames | None,
 ) -> Signals:
-    """`local` is the local fit's estimate, and `of_names` the cosines of the labels' names."""
+    """`local` is the local fit's estimate."""
     columns, output = known.columns, known.columns.output
     if not output.per_label:
         return _of_a_number(known, priors, near, local)
-    nearest, rows = _nearest(known, near, of_names), np.arange(len(queries))[:, None]
+    nearest, rows = _nearest(known, near, names), np.arange(len(queries))[:, None]
     shortlist = np.arange(columns.count) + 0 * rows
     if others := max(0, columns.count - SHORTLIST):
         chances = sum(p for p in (priors.base, priors.global_fit) if p is not None)
@@ -136,12 +136,15 @@ def signals(
     return Signals(shortlist, values, offsets, columns.count)
 
 
-def _nearest(known: Knowledge, near: Neighbours, of_names: Floats | None) -> Floats:
+def _nearest(known: Knowledge, near: Neighbours, names: NearNames | None) -> Floats:
     labels = known.columns.of(known.units.codes[near.units])  # [U, K, W]
     nearest = np.full((len(labels), known.columns.count + 1), -1, np.float32)
+    if names:  # The names that are not listed are as near as the last one.
+        nearest[:] = names.cosines[:, -1:]
+        nearest[np.arange(len(labels))[:, None], names.columns] = names.cosines
     places = labels + nearest.shape[1] * np.arange(len(labels))[:, None, None]
     np.maximum.at(nearest.ravel(), places.ravel(), near.cosines.repeat(labels.shape[2]))
-    return nearest[:, :-1] if of_names is None else np.maximum(nearest[:, :-1], of_names)
+    return nearest[:, :-1]
 
 
 def _cosines(known: Knowledge, queries: Floats, shortlist: Ints) -> tuple[Floats, Floats]:

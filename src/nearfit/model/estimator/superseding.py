@@ -5,80 +5,55 @@ is time: noise lies among its contemporaries, and a correction comes after what 
 One such example speaks for its near copies. Several that agree speak for their surroundings.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, sigmoid
 from nearfit.model.estimator.defaults import DRIFT
-from nearfit.model.estimator.local import K, ridge_weights
-from nearfit.model.tasks.columns import Columns
+from nearfit.model.estimator.knowledge import Knowledge
+from nearfit.model.estimator.local import K, Neighbours, ridge_weights
+from nearfit.model.estimator.neighbourhood import SHARED_TIME, Neighbourhood
 
-SEARCHED = 2 * K  # neighbours: a few corrections lie scattered among many older examples
 CLOSEST = 8  # older examples, which give a neighbourhood its scale
 COMPARED = 3 * CLOSEST  # neighbours, among which those are looked for
 NEAR_COPY = (0.35, 0.6)  # on that scale, the distances between which a correction stops counting
 SURE = 0.9  # the score that one correction gives, since people err too
 
 
-@dataclass(frozen=True)
-class Neighbourhood:
-    """The neighbours of some queries, nearest first. Each array is [Q, K]."""
-
-    distances: Floats  # 1 - cosine
-    times: Floats
-    codes: Ints  # [Q, K, W]
-    values: Floats
-    vectors: Callable[[int, Ints], Floats]  # of some of one query's neighbours
-    # Their distances from a query with no whitening, which hides how examples of one label differ.
-    plain_distances: Callable[[int, Floats], Floats | None]
-    count_before: Callable[[int, float], float]  # of a column's examples, in the whole memory
-
-
-def superseded(
-    estimates: Floats, around: Neighbourhood, columns: Columns, near_copies: bool = True
+def supersede(
+    estimates: Floats, known: Knowledge, queries: Floats, near: Neighbours, near_copies: bool = True
 ) -> Floats:
     """Move the estimates [Q, C] in place. Gives each neighbour's share in the result: [Q, K]."""
-    shares = np.zeros(around.times.shape, np.float32)
-    if not around.times.size:
-        return shares
-    newer = around.times > around.times.min(1, keepdims=True)
-    if not newer.any():
-        return shares
-    labels = columns.of(around.codes)
-    agreements = _agreements(estimates, labels, around.values, columns)
-    # Neighbours with one target have one key.
-    keys = ((labels + np.pi) ** 0.5 * (labels < columns.count)).sum(2) * around.values
+    around, count = Neighbourhood.of(known, queries, near), near.units.shape[1]
+    shares = np.zeros((len(queries), count + around.times.shape[1]), np.float32)
+    if (around.times == around.times[:, :1]).all():
+        return shares[:, :count]
+    agreements, per_label = _agreements(estimates, around), known.columns.output.per_label
 
-    def target(query: int, neighbour: int) -> Floats:
-        place = query, slice(neighbour, neighbour + 1)
-        return columns.dense(around.codes[place], around.values[place])[0]
-
-    # One sentence's words are no separate witnesses, so a tagger's labels do not drift.
-    drifts = columns.output.per_label and not columns.output.by_word
-    for query, old, fellows in _candidates(around, keys, agreements) if drifts else ():
-        terms = drift_terms(around, query, keys[query], old, fellows, columns)
+    for query, old, fellows in _candidates(around, agreements) if per_label else ():
         # Twice as steep, so that many unlikely drifts do not add up to a likely one.
-        moved = sigmoid(2 * terms @ DRIFT) * agreements[query, old]
-        estimates[query] += moved * (target(query, fellows[0]) - target(query, old))
+        chance = sigmoid(2 * drift_terms(around, query, old, fellows) @ DRIFT)
+        moved = chance * agreements[query, old]
+        estimates[query] += moved * (around.target(query, fellows[0]) - around.target(query, old))
         np.clip(estimates[query], 0, 1, out=estimates[query])
-        shares[query, fellows] += moved / len(fellows)
+        shares[query, around.places[query, fellows]] += moved / len(fellows)
 
-    for query, neighbour, claim in _near_copies(around, keys, agreements) if near_copies else ():
-        change = target(query, neighbour) - estimates[query]
-        gap = np.abs(change).max() if columns.output.per_label else 1
+    for query, neighbour, claim in _near_copies(around, agreements) if near_copies else ():
+        change = around.target(query, neighbour) - estimates[query]
+        gap = np.abs(change).max() if per_label else 1
         share = claim * max(0, 1 - (1 - SURE) / max(gap, 1e-9))
         estimates[query] += share * change
         shares[query] *= 1 - share
-        shares[query, neighbour] += share
-    return shares
+        shares[query, around.places[query, neighbour]] += share
+    return shares[:, :count]
 
 
-def _agreements(estimates: Floats, labels: Ints, values: Floats, columns: Columns) -> Floats:
+def _agreements(estimates: Floats, around: Neighbourhood) -> Floats:
     """Give the probability that the estimates give to each neighbour's target."""
+    columns, labels = around.known.columns, around.labels
     if not columns.output.per_label:
-        return np.zeros(values.shape)
+        return np.zeros(around.times.shape)
     rows = np.arange(len(estimates))[:, None, None]
     real, labels = labels < columns.count, labels.clip(max=columns.count - 1)
     if columns.output.exclusive:
@@ -87,11 +62,9 @@ def _agreements(estimates: Floats, labels: Ints, values: Floats, columns: Column
     return np.exp(no.sum(1, keepdims=True) + ((yes - no)[rows, labels] * real).sum(2))
 
 
-def _near_copies(
-    around: Neighbourhood, keys: Floats, agreements: Floats
-) -> Iterator[tuple[int, int, float]]:
+def _near_copies(around: Neighbourhood, agreements: Floats) -> Iterator[tuple[int, int, float]]:
     """Yield each query, a correction that it is a near copy of, and how far; oldest first."""
-    times, keys = around.times[:, :COMPARED], keys[:, :COMPARED]
+    times, keys = around.times[:, :COMPARED], around.keys[:, :COMPARED]
     # [Q, CLOSEST, COMPARED]: whether a neighbour came before one of the closest, or beside it.
     older = times[:, None] < times[:, :CLOSEST, None]
     beside = (times[:, None] == times[:, :CLOSEST, None]) & (
@@ -101,14 +74,14 @@ def _near_copies(
     later = np.interp(before / (before + beside.sum(2)).clip(1), (0.25, 0.5), (0, 1))
     later *= around.distances[:, :CLOSEST] < around.distances[:, -1:] * (1 + NEAR_COPY[1]) / 2
     for query in np.flatnonzero((later * (agreements[:, :CLOSEST] < SURE)).any(1)).tolist():
-        plain = around.plain_distances(query, around.vectors(query, np.arange(times.shape[1])))
+        plain = around.plain_distances(query, np.arange(times.shape[1]))
         distances = (around.distances[query, :COMPARED] if plain is None else plain).clip(0)
         distances = distances + 0.01 * distances.max() + 1e-9  # So rounding moves no ratio.
-        nearest, claims = distances[times[query] >= 0].min(), []
+        nearest, claims = distances[times[query] > SHARED_TIME].min(), []
         for neighbour in np.flatnonzero(later[query]).tolist():
             others = older[query, neighbour] | beside[query, neighbour]
             ratio = distances[neighbour] / np.sort(distances[others])[:CLOSEST].mean()
-            # From the words alone, a near copy cannot be told. A doubt sends it to the encoder.
+            # From the words alone, a near copy cannot be told. A lower score sends it to the encoder.
             claim = 1 - SURE**2 if plain is None else np.interp(ratio, NEAR_COPY, (1, 0))
             # An example that is twice as near is what the query is a copy of.
             claim *= np.interp(distances[neighbour] / nearest, (1.5, 2), (1, 0))
@@ -118,13 +91,11 @@ def _near_copies(
                 yield query, neighbour, float(claim * later[query, neighbour])
 
 
-def _candidates(
-    around: Neighbourhood, keys: Floats, agreements: Floats
-) -> list[tuple[int, int, Ints]]:
+def _candidates(around: Neighbourhood, agreements: Floats) -> list[tuple[int, int, Ints]]:
     """List each query whose answer may have moved: a neighbour that has that answer, and the
     neighbours that agree on another, of which one is newer than every nearer one with the first.
     """
-    rows, times, candidates = np.arange(len(keys)), around.times, []
+    rows, keys, times, candidates = np.arange(len(agreements)), around.keys, around.times, []
     likeliest = agreements.argmax(1)
     second = np.where(keys == keys[rows, likeliest][:, None], -1, agreements).argmax(1)
     for olds in (likeliest, second):
@@ -138,16 +109,23 @@ def _candidates(
             for key in set(keys[query, leading[query] & later].tolist()):
                 agreeing = keys[query] == key
                 onset = times[query, leading[query] & later & agreeing].min()
-                fellows = np.flatnonzero(agreeing & (times[query] >= onset))[:CLOSEST]
+                fellows = np.flatnonzero(agreeing & (times[query] >= onset))
+                fellows = (
+                    around.one_of_each_example(query, fellows)[:CLOSEST]
+                    if fellows[1:].size
+                    else fellows
+                )
                 candidates += [(query, int(olds[query]), fellows)] * (len(fellows) > 1)
     return candidates
 
 
-def drift_terms(
-    around: Neighbourhood, query: int, keys: Floats, old: int, fellows: Ints, columns: Columns
-) -> Floats:
+def drift_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> Floats:
     """Give the signs that, at this query, the target of `old` has become that of the `fellows`."""
-    distances, times = around.distances[query].clip(1e-4), around.times[query]
+    distances, times, keys = (
+        around.distances[query].clip(1e-4),
+        around.times[query],
+        around.keys[query],
+    )
     onset, is_old, is_new = times[fellows].min(), keys == keys[old], keys == keys[fellows[0]]
     since, ranks = times >= onset, 1 / (CLOSEST / 2 + np.arange(len(times)))
     older, others = np.flatnonzero(~since)[:K], np.flatnonzero(since & ~is_new)[: 2 * CLOSEST]
@@ -160,10 +138,7 @@ def drift_terms(
     best = ((keys[older] == np.unique(keys[older])[:, None]) @ of_others).max(0)
     surprises = best - ((keys[older, None] == keys[others]) * of_others).sum(0)
     rival = distances[np.append(np.flatnonzero(since & is_old), -1)[0]]
-    was, now = (
-        min([2 * CLOSEST, *(around.count_before(n, onset) for n in labels if n < columns.count)])
-        for labels in columns.of(around.codes[query, [old, fellows[0]]]).tolist()
-    )
+    was, now = (min(2 * CLOSEST, around.count_before(query, n, onset)) for n in (old, fellows[0]))
     return np.array(
         [
             1,

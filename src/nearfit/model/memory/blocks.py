@@ -38,7 +38,7 @@ class Encoding(Protocol):
 def stored_blocks(
     base: Encoding, store: Store, cache: Cache, low: int, clock: int, ready: Mapping[int, Arrays]
 ) -> Iterator[tuple[int, Arrays]]:
-    """Yield the units of the serials above `low`, each lot with the serial that it reaches.
+    """Yield the units of the serials above `low`, each batch with the serial that it reaches.
 
     `ready` spares encoding some serials again.
     """
@@ -56,8 +56,8 @@ def stored_blocks(
             inputs = [example.input for serial, example in page.items() if serial not in ready]
             fresh = base.encoded(inputs, bar.update)
             parts = [ready.get(serial) or next(fresh) for serial in page]
-            spans, targets = [own["spans"] for own in parts], [e.target for e in page.values()]
-            new = {name: np.concatenate([own[name] for own in parts]) for name in parts[0]}
+            spans, targets = [part["spans"] for part in parts], [e.target for e in page.values()]
+            new = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             new["keys"] = keys_of(list(page), [*map(len, spans)])
             new["codes"], new["values"] = coded(base.output, targets, spans, ids)
             cache.write(low, max(page), new)

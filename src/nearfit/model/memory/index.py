@@ -2,6 +2,10 @@
 
 The index is usearch's HNSW graph, over vectors at one byte a coordinate. Only its links are
 saved. The vectors come from the memory at each load, so a removed example leaves none behind.
+
+That takes knowing the layout of usearch's file, since its Python API can only save a graph with
+its vectors. An erased example's vector would then stay on disk until the graph was built anew, and
+a row of 768 coordinates would take 920 bytes instead of 150.
 """
 
 import logging
@@ -63,9 +67,9 @@ class Index:
         # keys: [N], rising; vectors: [N, D]
         self.links = links
         self.effort, self._far, _ = _HEAD.unpack_from(links)
-        self._content, nodes, found = _filled(links, keys, vectors)
+        self._content, nodes, present = _filled(links, keys, vectors)
         self.size = len(nodes)
-        self.reach = int(nodes[found].max(initial=-1))  # Rows with higher keys are not in it.
+        self.reach = int(nodes[present].max(initial=-1))  # Rows with higher keys are not in it.
         self._graph = _empty(vectors.shape[1])
         self._graph.view(self._content)
         self._lock = threading.Lock()  # usearch keeps a search's working space in the graph.
@@ -86,8 +90,8 @@ def link(links: bytes | None, keys: Keys, vectors: Vectors, threads: int = 1) ->
     graph, new = _empty(vectors.shape[1]), np.arange(len(keys))
     effort, far, measured = math.inf, math.inf, 0
     if links:
-        content, nodes, found = _filled(links, keys, vectors)
-        if found.mean() >= 1 - MOST_HOLES:
+        content, nodes, present = _filled(links, keys, vectors)
+        if present.mean() >= 1 - MOST_HOLES:
             graph.load(content)
             new, (effort, far, measured) = new[~np.isin(keys, nodes)], _HEAD.unpack_from(links)
         del content
@@ -139,7 +143,7 @@ def _filled(links: bytes, keys: Keys, vectors: Vectors) -> tuple[Any, Keys, NDAr
     windows = np.lib.stride_tricks.sliding_window_view(rest, 8)
     nodes = windows[ends - lengths].view("<i8")[:, 0]
     rows = np.searchsorted(keys, nodes).clip(max=len(keys) - 1)
-    found = keys[rows] == nodes
+    present = keys[rows] == nodes
 
     content = np.empty(_SHAPE.size + size * width + len(rest), np.uint8)
     _SHAPE.pack_into(content.data, 0, size, width)
@@ -148,8 +152,8 @@ def _filled(links: bytes, keys: Keys, vectors: Vectors) -> tuple[Any, Keys, NDAr
     for start in range(0, size, ROWS_AT_ONCE // 8):
         part = slice(start, start + ROWS_AT_ONCE // 8)
         matrix[part] = _bytes(vectors[rows[part]])
-    matrix[~found] = 0  # equally far from everything
-    return content, nodes, found
+    matrix[~present] = 0  # equally far from everything
+    return content, nodes, present
 
 
 def _add(graph: Any, rows: NDArray[Any], keys: Keys, vectors: Vectors, threads: int) -> None:
@@ -164,12 +168,12 @@ def _walk(graph: Any, queries: Vectors, count: int, threads: int) -> tuple[Keys,
     keys = np.full((len(queries), count), -1)
     distances = np.zeros(keys.shape, np.float32)
     if len(queries) == 1:  # usearch answers one query in another shape.
-        found = graph.search(_bytes(queries), count, threads=1)
-        keys[0, : len(found)], distances[0, : len(found)] = found.keys, found.distances
+        matches = graph.search(_bytes(queries), count, threads=1)
+        keys[0, : len(matches)], distances[0, : len(matches)] = matches.keys, matches.distances
     elif len(queries):
-        found = graph.search(_bytes(queries), count, threads=min(threads, len(queries)))
-        real = np.arange(count) < found.counts[:, None]
-        keys[real], distances[real] = found.keys[real], found.distances[real]
+        matches = graph.search(_bytes(queries), count, threads=min(threads, len(queries)))
+        real = np.arange(count) < matches.counts[:, None]
+        keys[real], distances[real] = matches.keys[real], matches.distances[real]
     return keys, distances
 
 
@@ -194,10 +198,12 @@ def _least_effort(
     far = 1 - float(np.quantile(edges, ASTRAY))
     last_effort, last_recall = math.inf, 0.0
     for effort in EFFORTS:
-        found = _search(graph, queries, int(effort * (k + 2 * SPARE)), far, threads)[:, : k + SPARE]
-        rows = np.searchsorted(keys, found).clip(max=len(keys) - 1)
-        cosines = np.stack([vectors[own] @ query for own, query in zip(rows, queries, strict=True)])
-        hits = (keys[rows] == found) & (cosines >= edges[:, None])
+        candidates = _search(graph, queries, int(effort * (k + 2 * SPARE)), far, threads)[
+            :, : k + SPARE
+        ]
+        rows = np.searchsorted(keys, candidates).clip(max=len(keys) - 1)
+        cosines = np.stack([vectors[row] @ query for row, query in zip(rows, queries, strict=True)])
+        hits = (keys[rows] == candidates) & (cosines >= edges[:, None])
         recall = hits.sum(1).clip(max=k).mean() / k
         if last_recall >= LEAST_RECALL and recall < last_recall + LEAST_GAIN:
             return last_effort, far

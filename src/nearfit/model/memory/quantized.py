@@ -19,7 +19,8 @@ ROWS_AT_ONCE = 512
 FEWEST_TOGETHER, MOST_QUERIES = 5, 32  # For several, ONNX Runtime first rearranges the matrix.
 QUERY_LEVELS = 63  # With more, processors that lack VNNI would overflow their sums of 16 bits.
 DEVIATIONS = 6  # of the rounding error, that a candidate may lie below the last neighbour
-# The ONNX graph of product = MatMulInteger(a, b). Writing it would import onnx, which takes 20 MB.
+# The ONNX graph of product = MatMulInteger(a, b), as a test writes it. Importing onnx to write it
+# here would add 17 MB to every server, and 0.8 s to the request that first needs the copy.
 INTEGER_PRODUCT = (
     b'\x08\x08:V\n\x1e\n\x01a\n\x01b\x12\x07product"\rMatMulInteger\x12\x07product'
     b"Z\x0f\n\x01a\x12\n\n\x08\x08\x02\x12\x04\n\x00\n\x00"

@@ -67,9 +67,11 @@ class Units:
 
     def only(self, units: Ints) -> "Units":
         """Give a copy of some units, with none of them hidden."""
-        own = {n: getattr(self, n)[units] for n in ("keys", "vectors", "codes", "values", "spans")}
+        arrays = {
+            n: getattr(self, n)[units] for n in ("keys", "vectors", "codes", "values", "spans")
+        }
         return Units(
-            **own,
+            **arrays,
             hidden=self.hidden[:0],
             seen=self.seen,
             timeline=self.timeline,
@@ -88,8 +90,8 @@ class Units:
         return replace(narrow, first_coordinate=first, gain=share**-0.5)
 
     def gather(self, units: Ints) -> Floats:
-        found = self.vectors[units]
-        return found if self.gain == 1 else np.multiply(found, self.gain, out=found)
+        vectors = self.vectors[units]
+        return vectors if self.gain == 1 else np.multiply(vectors, self.gain, out=vectors)
 
     def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         """Give the cosines and numbers of each query's nearest units, nearest first: [Q, k]."""
@@ -98,34 +100,36 @@ class Units:
         if index and len(queries) and UNITS_PER_CANDIDATE * index.candidates(k) <= len(self):
             return self._through_index(index, queries, k)
         if 0 < len(queries) <= MOST_QUERIES and (copy := self.quantized()) and k < copy.size:
-            found = copy.candidates(queries, self.first_coordinate, k, self.hidden)
+            candidates = copy.candidates(queries, self.first_coordinate, k, self.hidden)
             newest = copy.size + np.flatnonzero(self.visible[copy.size :])
-            if len(found) + len(newest) < len(self) / 4:  # Otherwise, bytes cannot tell them apart.
-                found = np.concatenate([found, newest])
-                cosines, best = top(queries @ self.vectors[found].T, k)
-                return cosines, found[best]
+            if (
+                len(candidates) + len(newest) < len(self) / 4
+            ):  # Otherwise, bytes cannot tell them apart.
+                candidates = np.concatenate([candidates, newest])
+                cosines, best = top(queries @ self.vectors[candidates].T, k)
+                return cosines, candidates[best]
         return self._scan(queries, k)
 
     def _through_index(self, index: Index, queries: Floats, k: int) -> tuple[Floats, Ints]:
         units, usable = self._candidates(index, queries, k)
         pairs = zip(units, queries, strict=True)
-        cosines = np.where(usable, [self.vectors[own] @ query for own, query in pairs], -np.inf)
-        found = [(cosines, units)]
+        cosines = np.where(usable, [self.vectors[row] @ query for row, query in pairs], -np.inf)
+        parts = [(cosines, units)]
         first = int(self.keys.searchsorted(index.reach, "right"))
         if first < len(self.keys):  # The newest units are not in the index yet.
-            found.append(self._scan(queries, min(k, len(self.keys) - first), first))
-        cosines, units = _best(found, k)
+            parts.append(self._scan(queries, min(k, len(self.keys) - first), first))
+        cosines, units = _best(parts, k)
         if (short := ~usable[:, k - 1]).any():  # Much of what is near is removed or hidden.
             cosines[short], units[short] = self._scan(queries[short], k)
         return cosines, units
 
     def _candidates(self, index: Index, queries: Floats, k: int) -> tuple[Ints, Ints]:
         """Give the index's best units, and which may be used; those come first: [Q, k + SPARE]."""
-        found = index.search(queries, k, threads.count())
-        units, usable = self._located(found[:, : k + SPARE])
+        keys = index.search(queries, k, threads.count())
+        units, usable = self._located(keys[:, : k + SPARE])
         if usable.all():
             return units, usable
-        units, usable = self._located(found)
+        units, usable = self._located(keys)
         order = np.argsort(~usable, 1, kind="stable")[:, : k + SPARE]
         return np.take_along_axis(units, order, 1), np.take_along_axis(usable, order, 1)
 
@@ -140,17 +144,17 @@ class Units:
         vectors, floats = self.vectors, FLOATS_AT_ONCE
         if self.on_gpu is not None and devices.gpu():
             vectors, floats = self.on_gpu, FLOATS_ON_GPU
-        step, sent, found = max(k, 1, floats // max(1, len(queries))), like(queries, vectors), []
+        step, sent, parts = max(k, 1, floats // max(1, len(queries))), like(queries, vectors), []
         for start in range(first, max(len(vectors), 1), step):
             block = sent @ vectors[start : start + step].T
             if len(self.hidden):
                 block[:, like(~self.visible[start : start + step], block)] = -np.inf
             cosines, units = top(block, min(k, block.shape[1]))
-            found.append((cosines, units + start))
-        return _best(found, k) if found[1:] else found[0]
+            parts.append((cosines, units + start))
+        return _best(parts, k) if parts[1:] else parts[0]
 
 
-def _best(found: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]:
-    cosines, units = (np.concatenate(parts, 1) for parts in zip(*found, strict=True))
+def _best(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]:
+    cosines, units = (np.concatenate(arrays, 1) for arrays in zip(*parts, strict=True))
     cosines, best = top(cosines, k)
     return cosines, np.take_along_axis(units, best, 1)

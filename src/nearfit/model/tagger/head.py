@@ -52,11 +52,13 @@ class Tagger(nn.Module):
         sizes = torch.tensor([len(item) for item in items])
         firsts, bands = sizes.cumsum(0) - sizes, sizes.clamp(min=64).log2().ceil()
         for band in bands[sizes > 0].unique():
-            own = (bands == band) & (sizes > 0)
-            steps = torch.arange(int(sizes[own].max()))
-            real = steps < sizes[own, None]
-            places = ((firsts[own, None] + steps) * real).to(vectors.device)
-            packed = rnn.pack_padded_sequence(words[places], sizes[own], True, enforce_sorted=False)
+            chosen = (bands == band) & (sizes > 0)
+            steps = torch.arange(int(sizes[chosen].max()))
+            real = steps < sizes[chosen, None]
+            places = ((firsts[chosen, None] + steps) * real).to(vectors.device)
+            packed = rnn.pack_padded_sequence(
+                words[places], sizes[chosen], True, enforce_sorted=False
+            )
             for lstm in self.lstms:
                 # An LSTM has no dropout here, and on a GPU takes gradients in this mode alone.
                 dropped = packed._replace(data=F.dropout(packed.data, DROPOUT, self.training))
@@ -103,7 +105,7 @@ class TaggerHead(Head):
     @classmethod
     def read(cls, settings: dict[str, Any], weights: Weights) -> "TaggerHead":
         head = cls.untrained(len(weights["norm.weight"]), settings["codes"])
-        head.module.load_state_dict({name: torch.tensor(own) for name, own in weights.items()})
+        head.module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return head
 
     def write(self) -> tuple[dict[str, Any], Weights]:

@@ -1,6 +1,6 @@
 """One label for an input, or a set of them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,9 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints, sigmoid, softmax
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Task, labels_of
+from nearfit.encoders.encoder import Item
 from nearfit.model.tasks.output import Calibration, Output
+from nearfit.store.labels import Labels
 
 CUTS = np.linspace(0.1, 0.7, 25)
 CUT_PRIOR = 15  # A label's own cut counts for half once it has this many held-out examples.
@@ -21,27 +23,26 @@ class Classes(Output):
     def codes(self, target: Any, spans: Ints, ids: Mapping[str, int]) -> list[list[int]]:
         return [[ids[name] for name in labels_of(target) if name in ids]]
 
-    def answer(
+    def answers(
         self,
         probabilities: Floats,
-        value: Any,
-        spans: Ints,
-        ids: Mapping[str, int],
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        labels: Labels,
         calibration: Calibration,
-    ) -> Prediction:
-        scores = dict(zip(ids, probabilities[0].tolist(), strict=True))
-        label = list(ids)[probabilities[0].argmax()]
-        return Prediction(self.task, label=label, score=scores[label], scores=scores)
+    ) -> list[Prediction]:
+        names, blank = labels.names, Prediction(self.task)
+        best, scores = probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
+        return [
+            blank.having(label=names[column], score=score, scores=(names, row))
+            for column, score, row in zip(best, scores, probabilities, strict=True)
+        ]
 
     def certain(
         self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
     ) -> Prediction:
         scores = dict.fromkeys(ids, (1 - score) / max(1, len(ids) - 1)) | {target: score}
         return Prediction(self.task, label=target, score=score, scores=scores)
-
-
-def _cuts(calibration: Calibration, ids: Iterable[int]) -> Floats:
-    return np.array([calibration.cuts.get(str(number), calibration.cut) for number in ids])
 
 
 class LabelSets(Classes):
@@ -76,35 +77,38 @@ class LabelSets(Classes):
             return softmax(f1.T / 0.01) @ CUTS
 
         common = float(best(2 * hits.sum(1) / sizes.sum(1).clip(1)))
-        own = best(2 * hits / sizes.clip(1))
-        cuts = (own * wanted + common * CUT_PRIOR) / (wanted + CUT_PRIOR)
+        of_labels = best(2 * hits / sizes.clip(1))
+        cuts = (of_labels * wanted + common * CUT_PRIOR) / (wanted + CUT_PRIOR)
         by_id = dict(zip(map(str, ids), cuts.tolist(), strict=True))
         return replace(calibration, cut=common, cuts=by_id)
 
     def certainty(self, probabilities: Floats) -> Floats:
         return np.maximum(probabilities, 1 - probabilities).min(1)
 
-    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+    def misfits(self, probabilities: Floats, targets: Floats) -> Floats:
         return 2 * np.abs(probabilities - targets).max(1, initial=0) - 1
 
-    def answer(
+    def answers(
         self,
         probabilities: Floats,
-        value: Any,
-        spans: Ints,
-        ids: Mapping[str, int],
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        labels: Labels,
         calibration: Calibration,
-    ) -> Prediction:
-        row = probabilities[0]
-        given = row >= _cuts(calibration, ids.values())
-        score = float(np.where(given, row, 1 - row).prod())  # that the whole set is right
-        if any(calibration.scale):  # No stored set is empty, so this one is not.
-            given[row.argmax()] = True
-            chance = np.where(given, row, 1 - row).prod()
-            score = min(1.0, float(chance / max(1 - (1 - row).prod(), 1e-300)))
-        labels = tuple(sorted(name for name, yes in zip(ids, given, strict=True) if yes))
-        scores = dict(zip(ids, row.tolist(), strict=True))
-        return Prediction(self.task, labels=labels, score=score, scores=scores)
+    ) -> list[Prediction]:
+        cuts = [calibration.cuts.get(str(n), calibration.cut) for n in labels.ids.values()]
+        given, never_empty = probabilities >= np.array(cuts), any(calibration.scale)
+        if never_empty:  # since no stored set is
+            given[np.arange(len(given)), probabilities.argmax(1)] = True
+        scores = np.where(given, probabilities, 1 - probabilities).prod(1)  # that all are right
+        if never_empty:
+            scores = np.minimum(1, scores / (1 - (1 - probabilities).prod(1)).clip(1e-300))
+        names, blank = labels.names, Prediction(self.task)
+        sets = (tuple(sorted(names[column] for column in np.flatnonzero(row))) for row in given)
+        return [
+            blank.having(labels=chosen, score=score, scores=(names, row))
+            for chosen, score, row in zip(sets, scores.tolist(), probabilities, strict=True)
+        ]
 
     def certain(
         self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0

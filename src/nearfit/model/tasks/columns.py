@@ -20,8 +20,8 @@ def coded(
     """Give the targets of examples' units, by label id: codes [U, W] and their value [U]."""
     rows, values = [], []
     for target, places in zip(targets, spans, strict=True):
-        rows += (own := output.codes(target, places, ids))
-        values += output.values(target, own)
+        rows += (of_units := output.codes(target, places, ids))
+        values += output.values(target, of_units)
     width = max([1, *map(len, rows)])
     codes = np.array([row + [PADDING] * (width - len(row)) for row in rows], dtype=np.int32)
     return codes.reshape(-1, width), np.array(values, dtype=np.float32)
@@ -29,8 +29,8 @@ def coded(
 
 def all_codes(output: Output, labels: Labels) -> list[int]:
     parts = range(output.per_label)
-    own = [output.code(number, part) for number in labels.ids.values() for part in parts]
-    return [*range(output.leading), *own]
+    of_labels = [output.code(number, part) for number in labels.ids.values() for part in parts]
+    return [*range(output.leading), *of_labels]
 
 
 class Columns:
@@ -49,7 +49,7 @@ class Columns:
             for part in range(output.per_label):
                 self._table[output.code(old, part)] = self._table[output.code(new, part)]
         self._head, self._fitted = (
-            self.of(np.array(own, dtype=int)[:, None])[:, 0] for own in (head, fitted)
+            self.of(np.array(part, dtype=int)[:, None])[:, 0] for part in (head, fitted)
         )
         self.novel = ~np.isin(np.arange(self.count), self._head)  # to the base
         self.in_global = np.isin(np.arange(self.count), self._fitted)
@@ -92,17 +92,17 @@ class Columns:
     def from_head(self, logits: Floats) -> Floats:
         """Give the base's estimate. It is zero for the labels that the base does not know."""
         # [U, H] -> [U, C]
-        if self.output.exclusive and self.count and self.novel.all():  # Then it prefers none.
-            return np.full((len(logits), self.count), 1 / self.count, np.float32)
         return self._lined_up(self._head, self.output.activate(logits))
 
     def from_global(self, estimates: Floats) -> Floats:
         return self._lined_up(self._fitted, estimates)
 
     def _lined_up(self, columns: Ints, estimates: Floats) -> Floats:
-        sums = self._sums(columns, estimates)
+        same = len(columns) == self.count and (columns == np.arange(self.count)).all()
+        sums = estimates.astype(np.float32) if same else self._sums(columns, estimates)
         if self.output.exclusive:
-            return sums / np.maximum(sums.sum(1, keepdims=True), 1e-30)
+            sums += ~sums.any(1, keepdims=True)  # What knows none of the labels prefers none.
+            return sums / sums.sum(1, keepdims=True)
         return np.minimum(sums, 1) if self.output.per_label else sums
 
     def to_head(self, targets: Floats) -> Floats:
@@ -117,13 +117,13 @@ class Columns:
         calibration: Calibration,
     ) -> list[Prediction]:
         """Calibrate the estimates, and decode them into an answer for each input."""
-        probabilities, first, found = self.output.calibrated(estimates, calibration), 0, []
-        for value, item in zip(inputs, items, strict=True):
-            own = probabilities[first : (first := first + len(item))]
-            found.append(self.output.answer(own, value, item.spans, self.labels.ids, calibration))
+        probabilities = self.output.calibrated(estimates, calibration)
+        answers = self.output.answers(probabilities, inputs, items, self.labels, calibration)
         if not calibration.confidence:
-            return found
-        scores = np.array([answer.score for answer in found])
+            return answers
+        scores = np.array([answer.score for answer in answers])
         terms = confidence_terms(scores, np.array([*map(len, items)]))
         chances = sigmoid(terms @ calibration.confidence).tolist()
-        return [answer.having(score=chance) for answer, chance in zip(found, chances, strict=True)]
+        return [
+            answer.having(score=chance) for answer, chance in zip(answers, chances, strict=True)
+        ]

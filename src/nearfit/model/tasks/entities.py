@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.predictions import Entity, Prediction
 from nearfit.core.records import Partial
+from nearfit.encoders.encoder import Item
 from nearfit.model.tasks.output import Calibration, Output
+from nearfit.store.labels import Labels
 
 # The cost of an I tag that continues nothing. It is finite, since some taggers have no B.
 STRAY = math.log(0.02)
@@ -26,9 +29,9 @@ def best_path(logs: Floats) -> list[int]:
     for row in logs:
         best = totals.argmax()
         sources = np.full(len(row), best)
-        own = inside - (totals[inside - 1] > totals[inside])
-        continues = totals[own] >= totals[best] + STRAY
-        sources[inside[continues]] = own[continues]
+        before = inside - (totals[inside - 1] > totals[inside])
+        continues = totals[before] >= totals[best] + STRAY
+        sources[inside[continues]] = before[continues]
         totals = totals[sources] + row
         totals[inside[~continues]] += STRAY
         steps.append(sources)
@@ -74,15 +77,31 @@ class Entities(Output):
         New texts hold more new names than held-out ones do, and too high a cut costs far more than
         too low a one. So the tags' F1 is squared first.
         """
-        found, wanted = estimates.argmax(1), targets.argmax(1)
-        hits = np.count_nonzero(found[found == wanted]) + CUT_PRIOR
-        f1 = 2 * hits / (np.count_nonzero(found) + np.count_nonzero(wanted) + 2 * CUT_PRIOR)
+        given, wanted = estimates.argmax(1), targets.argmax(1)
+        hits = np.count_nonzero(given[given == wanted]) + CUT_PRIOR
+        f1 = 2 * hits / (np.count_nonzero(given) + np.count_nonzero(wanted) + 2 * CUT_PRIOR)
         return replace(calibration, cut=max(LOWEST_CUT, float(f1) ** 2 / 2))
+
+    def answers(
+        self,
+        probabilities: Floats,
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        labels: Labels,
+        calibration: Calibration,
+    ) -> list[Prediction]:
+        ends = accumulate(map(len, items))
+        return [
+            self.answer(
+                probabilities[end - len(item) : end], text, item.spans, labels.ids, calibration
+            )
+            for text, item, end in zip(inputs, items, ends, strict=True)
+        ]
 
     def answer(
         self,
         probabilities: Floats,
-        value: Any,
+        text: str,
         spans: Ints,
         ids: Mapping[str, int],
         calibration: Calibration,
@@ -98,7 +117,7 @@ class Entities(Output):
         for word in np.flatnonzero(tags).tolist():
             label, inside = divmod(int(tags[word]) - 1, 2)
             follows = runs and runs[-1][1:] == [word, label]
-            if follows and (inside or _one_token(value, spans[word - 1, 1], spans[word, 0])):
+            if follows and (inside or _one_token(text, spans[word - 1, 1], spans[word, 0])):
                 runs[-1][1] += 1
             else:
                 runs.append([word, word + 1, label])
@@ -109,7 +128,7 @@ class Entities(Output):
                     sure[word] = probabilities[word, self.code(label) : self.code(label + 1)].sum()
             start, end = int(spans[first, 0]), int(spans[stop - 1, 1])
             score = min(1.0, float(sure[first:stop].min()))
-            entities.append(Entity(start, end, value[start:end], names[label], score))
+            entities.append(Entity(start, end, text[start:end], names[label], score))
         return Prediction(self.task, entities=tuple(entities), score=float(sure.min(initial=1)))
 
     def certain(

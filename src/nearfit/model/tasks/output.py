@@ -15,6 +15,8 @@ from nearfit.core.arrays import Floats, Ints, log_softmax, softmax
 from nearfit.core.optimize import minimize
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Task
+from nearfit.encoders.encoder import Item
+from nearfit.store.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,10 @@ class Output(ABC):
                 v * t for v, t in zip(values.clip(lowest).tolist(), terms, strict=True)
             )
             losses, gradients = self.losses(logits, targets)
-            slope = (
+            gradient = (
                 np.array([(gradients * term).sum() for term in terms]) * spread * (values >= lowest)
             )
-            return (losses.sum() + free @ free / 2) / len(targets), (slope + free) / len(targets)
+            return (losses.sum() + free @ free / 2) / len(targets), (gradient + free) / len(targets)
 
         slope, power, bias = (
             (prior + minimize(loss, np.zeros(3), 20) * spread).clip(lowest).tolist()
@@ -135,24 +137,24 @@ class Output(ABC):
         # [U, C] -> [U]
         return probabilities.max(1)
 
-    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+    def misfits(self, probabilities: Floats, targets: Floats) -> Floats:
         """Say for each unit how much likelier another answer is than the stored one, up to 1."""
         other = (probabilities * (1 - targets)).max(1).clip(1e-12)
         return 1 - (probabilities * targets).sum(1) / other
 
-    def suspicions(self, doubts: Floats) -> Floats:
-        """Put all units' doubts on a scale up to 1, where those above 0 are worth a look."""
-        return doubts
+    def suspicions(self, misfits: Floats) -> Floats:
+        """Put all units' misfits on a scale up to 1, where those above 0 are worth a look."""
+        return misfits
 
     @abstractmethod
-    def answer(
+    def answers(
         self,
         probabilities: Floats,
-        value: Any,
-        spans: Ints,
-        ids: Mapping[str, int],
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        labels: Labels,
         calibration: Calibration,
-    ) -> Prediction: ...
+    ) -> list[Prediction]: ...
 
     @abstractmethod
     def certain(

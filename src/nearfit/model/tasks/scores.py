@@ -9,7 +9,9 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.predictions import Prediction
+from nearfit.encoders.encoder import Item
 from nearfit.model.tasks.output import Calibration, Output
+from nearfit.store.labels import Labels
 
 MOST_STRETCH = 1.25
 
@@ -55,28 +57,29 @@ class Scores(Output):
     def certainty(self, probabilities: Floats) -> Floats:
         return np.zeros(len(probabilities))
 
-    def doubts(self, probabilities: Floats, targets: Floats) -> Floats:
+    def misfits(self, probabilities: Floats, targets: Floats) -> Floats:
         return np.abs(probabilities - targets)[:, 0]
 
-    def suspicions(self, doubts: Floats) -> Floats:
-        """Give the chance that ten usual errors are all smaller, where that is over a half."""
-        usual = max(1e-30, math.sqrt(2 * np.square(doubts).mean()))
-        chances = np.array([math.erf(doubt / usual) ** 10 for doubt in doubts.tolist()])
+    def suspicions(self, misfits: Floats) -> Floats:
+        """Give the chance that ten typical errors are all smaller, where that is over a half."""
+        typical = max(1e-30, math.sqrt(2 * np.square(misfits).mean()))
+        chances = np.array([math.erf(misfit / typical) ** 10 for misfit in misfits.tolist()])
         return chances * (chances > 0.5)
 
-    def answer(
+    def answers(
         self,
         probabilities: Floats,
-        value: Any,
-        spans: Ints,
-        ids: Mapping[str, int],
+        inputs: Sequence[Any],
+        items: Sequence[Item],
+        labels: Labels,
         calibration: Calibration,
-    ) -> Prediction:
-        number = float(probabilities[0, 0])
+    ) -> list[Prediction]:
+        numbers = probabilities[:, 0]
         if calibration.scale:
             lowest, highest, whole = calibration.scale
-            number = min(max(float(round(number)) if whole else number, lowest), highest)
-        return Prediction(self.task, value=number)
+            # Adding zero turns -0.0 into 0.0.
+            numbers = (numbers.round() + 0.0 if whole else numbers).clip(lowest, highest)
+        return [Prediction(self.task, value=number) for number in numbers.tolist()]
 
     def certain(
         self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0

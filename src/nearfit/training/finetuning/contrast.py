@@ -22,9 +22,9 @@ TEMPERATURE, JITTER = 0.1, 0.05
 def contrast_losses(rows: Tensor, targets: Tensor) -> Tensor:
     """Give each row's loss at picking the others of its class. A row with none costs nothing."""
     # [R, D], [R, C] -> [R]
-    rows, own = F.normalize(rows), torch.eye(len(rows), dtype=torch.bool, device=rows.device)
-    picks = (rows @ rows.T / TEMPERATURE).masked_fill(own, -1e4).log_softmax(1)
-    alike = (targets @ targets.T).masked_fill(own, 0)
+    rows, diagonal = F.normalize(rows), torch.eye(len(rows), dtype=torch.bool, device=rows.device)
+    picks = (rows @ rows.T / TEMPERATURE).masked_fill(diagonal, -1e4).log_softmax(1)
+    alike = (targets @ targets.T).masked_fill(diagonal, 0)
     return -(picks * alike).sum(1) / alike.sum(1).clamp(min=1)
 
 

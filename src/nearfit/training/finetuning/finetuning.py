@@ -35,12 +35,12 @@ class FineTuning:
     ) -> None:
         start = Network(columns.output, encoder, head)
         table = start.body and start.body.table
-        self._network = start.copy(own for own in start.parameters() if own is not table)
+        self._network = start.copy(weight for weight in start.parameters() if weight is not table)
         self._network.mixed_precision = True
         self._encoder, self._columns, self._random = encoder, columns, random
         self._items, self._targets = examples
         named = self._network.body.named_weights() if self._network.body else {}
-        self._changing = {name: own for name, own in named.items() if own is not table}
+        self._changing = {name: weight for name, weight in named.items() if weight is not table}
         self.pretrained: Weights = {name: encoder.backbone.weights[name] for name in self._changing}
 
     def recipe(self, numbers: Sequence[int], epochs: int | None) -> Recipe:
@@ -86,7 +86,9 @@ def pull_back(
 
     Training on few examples wears away features that other inputs need (Wortsman et al. 2022).
     """
-    trained = {name: own.cpu().clone() for name, own in weights.items() if own.is_floating_point()}
+    trained = {
+        name: weight.cpu().clone() for name, weight in weights.items() if weight.is_floating_point()
+    }
 
     def keep(share: float) -> None:
         for name, new in trained.items():
@@ -95,7 +97,7 @@ def pull_back(
     best, least = 1.0, loss()
     for share in KEPT_SHARES:
         keep(share)
-        if (found := loss()) >= least:
+        if (tried := loss()) >= least:
             break
-        best, least = share, found
+        best, least = share, tried
     keep(best)

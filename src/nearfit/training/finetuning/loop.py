@@ -49,11 +49,11 @@ class Recipe:
     def suited(cls, network: Network, items: Sequence[Item], epochs: int | None) -> "Recipe":
         """Train longer on less text, and more gently the larger the encoder."""
         tokens, output = sum(item.size for item in items), network.output
-        usual = 2 if tokens > 700_000 else min(10, max(3, round(math.sqrt(1_400_000 / tokens))))
+        default = 2 if tokens > 700_000 else min(10, max(3, round(math.sqrt(1_400_000 / tokens))))
         if not network.body:  # The tagger starts from nothing.
-            return cls(epochs or 2 * usual, 32 if len(items) > 4000 else 8, 0.0, 0.0, 0.0)
+            return cls(epochs or 2 * default, 32 if len(items) > 4000 else 8, 0.0, 0.0, 0.0)
         size = (network.encoder.backbone.width / 384) ** 1.5 * (network.body.depth / 6) ** 0.5
-        recipe = cls(epochs or usual, 32 if len(items) > 4000 else 16, min(3e-4, 2e-4 / size))
+        recipe = cls(epochs or default, 32 if len(items) > 4000 else 16, min(3e-4, 2e-4 / size))
         if network.encoder.unit == "pair":  # At the full rate, a hard task ends with one answer.
             return replace(recipe, rate=recipe.rate / 2, masking=0.0)
         if output.exclusive and output.labels_inputs:
@@ -103,12 +103,12 @@ def accumulate(
     for part in _parts(network, items):
         codes = np.concatenate([examples[number].codes for number in part])
         values = np.concatenate([examples[number].values for number in part])
-        targets, own = columns.to_head(columns.dense(codes, values)), [items[n] for n in part]
-        tokens = Tokens(place(own))
+        targets, chosen = columns.to_head(columns.dense(codes, values)), [items[n] for n in part]
+        tokens = Tokens(place(chosen))
         _mask(network, tokens, recipe.masking)
-        blocks = network.blocks(own, [tokens])
+        blocks = network.blocks(chosen, [tokens])
         smoothed = network.output.smoothed(targets, recipe.smoothing)
-        losses = network.head.objective(network.output, blocks, own, smoothed)
+        losses = network.head.objective(network.output, blocks, chosen, smoothed)
         if recipe.contrast:
             losses = losses + contrast_losses(blocks[LAST], like(targets, losses))
         read = np.bincount(tokens.units - NO_UNIT, minlength=len(targets) + 1)[1:] > 0
@@ -166,7 +166,7 @@ def train(
     new = [*network.head.parameters(), *([network.body.mark_embeddings] if network.body else [])]
     weights, fresh = network.trained_weights(), set(map(id, new))
     groups = [
-        {"params": [own for own in weights if id(own) not in fresh], "lr": recipe.rate},
+        {"params": [weight for weight in weights if id(weight) not in fresh], "lr": recipe.rate},
         {"params": new, "lr": FAST_RATE},
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)

@@ -27,7 +27,7 @@ class TorchHead(nn.Module):
         super().__init__()
         self._head = head
         self.layers: Any = nn.ModuleList(
-            nn.ParameterDict({name: torch.tensor(own) for name, own in layer.weights.items()})
+            nn.ParameterDict({name: torch.tensor(array) for name, array in layer.weights.items()})
             for layer in head.layers
         )
 
@@ -66,8 +66,10 @@ class Network(nn.Module):
 
     def copy(self, trained: Iterable[Tensor]) -> "Network":
         """Give a network that has its own copy of these weights, to train, and shares the rest."""
-        shared: dict[int, Any] = {id(own): own for own in (*self.parameters(), *self.buffers())}
-        shared |= {id(own): nn.Parameter(own.detach().clone()) for own in trained}
+        shared: dict[int, Any] = {
+            id(weight): weight for weight in (*self.parameters(), *self.buffers())
+        }
+        shared |= {id(weight): nn.Parameter(weight.detach().clone()) for weight in trained}
         return copy.deepcopy(self, shared | {id(self.encoder): self.encoder})
 
     def trained_weights(self) -> list[nn.Parameter]:
@@ -83,7 +85,7 @@ class Network(nn.Module):
             blocks = self.encoder.pooled(sum(map(len, items)), groups, self.states)
         else:
             blocks = {LAST: self.encoder.encode(items, every=False)[LAST]}
-        return {name: like(own, next(self.head.parameters())) for name, own in blocks.items()}
+        return {name: like(block, next(self.head.parameters())) for name, block in blocks.items()}
 
     @torch.no_grad()
     def logits(self, items: Sequence[Item]) -> Floats:

@@ -92,7 +92,7 @@ class Stepper:
         if not self._paces[rung].allows(tokens, deadline):
             return None
         layers = nn.ModuleList(self._network.body.layers[TUNED_LAYERS[rung]])
-        matrices = (own for own in layers.parameters() if own.ndim == 2)
+        matrices = (weight for weight in layers.parameters() if weight.ndim == 2)
         network = self._network.copy(matrices)
         examples = labelled(columns, items, [example.target for example in neighbours])
         optimiser = torch.optim.SGD(network.trained_weights(), rate)
