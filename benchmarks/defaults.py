@@ -6,6 +6,7 @@ Run it as `BENCH_DEV=1 python -m benchmarks.defaults path/to/data`, so that no t
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -40,6 +41,11 @@ SAMPLES: dict[Task, dict[str, tuple[int, ...]]] = {
     "multilabel": {"goemotions": (0, 1, 3, 10)},
     "entities": {"conll2003": (3, 10, 30), "wnut17": (3, 10, 30)},
 }
+# The sets of which only wrong answers are added, and the examples that each starts from.
+CORRECTED = (
+    *(("sst2", 1500), ("banking77", 1500), ("trec", 1000), ("sst2", 1000)),
+    *(("banking77", 400), ("trec4", 300), ("sst2", 1500), ("banking77", 1500)),
+)
 
 
 def measured(data: Path, name: str, step: int, seed: int) -> tuple[Signals, Floats]:
@@ -84,40 +90,52 @@ def pooled(task: Task, samples: list[tuple[Signals, Floats]]) -> dict[str, float
     return {name: round(weight, 2) for name, weight in weights.items() if round(weight, 2)}
 
 
+def _grown(data_set: sets.DataSet, seed: int, first: int, last: int, noise: float) -> ModelHandle:
+    """Add 50 examples at a time, of which this share have a random other label."""
+    train, random = sets.shuffled(data_set.train, seed), np.random.default_rng(seed)
+    handle = laws.fitted(data_set, train[:first])
+    added = [
+        replace(e, target=str(random.choice(sorted({*data_set.names} - {e.target}))))
+        if random.random() < noise
+        else e
+        for e in train[first:last]
+    ]
+    for start in range(0, len(added), 50):
+        changes.add(handle, added[start : start + 50])
+    return handle
+
+
 def _streams(data: Path) -> Iterator[tuple[ModelHandle, Sequence[Example], tuple[float, float]]]:
     """Yield models and inputs, with what it costs to miss a drift there, and to imagine one."""
-    for ordinary, seed in ((ordinary, seed) for ordinary in (0, 300) for seed in range(20, 32)):
+    for ordinary, seed in product((0, 300), range(20, 32)):
         handle, added, (moved, others) = laws.drifted(data, ordinary, seed)
         changes.add(handle, added)
-        yield from ((handle, moved, (1.5, 1.0)), (handle, others, (0.05, 0.7)))
-    for name, first, seed in (
-        *(("banking77", 1500, seed) for seed in (1, 2, 4, 5)),
-        *(("sst2", 1000, seed) for seed in (1, 2)),
-        ("banking77", 400, 3),
-        ("trec", 1000, 1),
-        ("trec4", 300, 1),
-    ):
-        found = sets.load(data, name)
-        train = sets.shuffled(found.train, seed)
-        laws.correct(handle := laws.fitted(found, train[:first]), train[first : first + 3000])
-        yield handle, found.test, (0.05, 2.0)
-    for name in ("trec", "esco"):
-        train = sets.shuffled((found := sets.load(data, name)).train, 1)
-        handle = laws.fitted(found, train[:500])
-        for start in range(500, 2500, 50):
-            changes.add(handle, train[start : start + 50])
-        yield handle, found.test, (0.05, 1.0)
-    found = sets.load(data, "banking77")
+        yield from ((handle, moved, (4.0, 1.0)), (handle, others, (0.05, 0.7)))
+    for seed, count in zip(range(40, 52, 2), (5, 15, 15) * 2, strict=True):
+        handle, added, others = laws.widened(data, count, seed)
+        changes.add(handle, added)
+        yield handle, others, (0.05, 2.0)
+    for seed, (name, first) in enumerate(CORRECTED, 20):
+        data_set = sets.load(data, name)
+        train = sets.shuffled(data_set.train, seed)
+        handle = laws.fitted(data_set, train[:first])
+        laws.correct(handle, train[first : first + 3000], 40)
+        yield handle, data_set.test, (0.05, 2.0)
+    banking, trec, trec4, sst2 = (sets.load(data, n) for n in ("banking77", "trec", "trec4", "sst2"))
+    intents = np.random.default_rng(26).permutation(banking.names).tolist()
+    queues = banking.renamed({x: f"queue {n % laws.QUEUES}" for n, x in enumerate(intents)})
+    for seed, data_set in ((20, banking), (22, trec4), (24, sst2), (26, queues)):
+        yield _grown(data_set, seed, 800, 2000, 0.1), data_set.test, (0.05, 1.0)
+    for seed, data_set in ((21, trec), (23, sst2)):
+        yield _grown(data_set, seed, 500, 2500, 0), data_set.test, (0.05, 1.0)
     for count in (6, 16):  # New labels come in two changes.
-        new = np.random.default_rng(count).permutation(found.names)[:15].tolist()
-        old, few = ([e for e in found.train if (e.target in new) == m] for m in (False, True))
-        handle, few = (
-            common.fit(found.schema, laws.drawn(old, 20, 0), frozen=True),
-            laws.drawn(few, count, 0),
-        )
+        new = np.random.default_rng(count).permutation(banking.names)[:15].tolist()
+        old, few = ([e for e in banking.train if (e.target in new) == m] for m in (False, True))
+        handle = common.fit(banking.schema, laws.drawn(old, 20, 0), frozen=True)
+        few = laws.drawn(few, count, 0)
         for part in (few[::2], few[1::2]):
             changes.add(handle, part)
-        yield handle, found.test, (0.05, 1.0)
+        yield handle, banking.test, (0.05, 1.0)
 
 
 def _signs(handle: ModelHandle, asked: Sequence[Example]) -> list[tuple[Floats, bool]]:
@@ -142,12 +160,14 @@ def _signs(handle: ModelHandle, asked: Sequence[Example]) -> list[tuple[Floats, 
             found += [
                 (terms, lot[query].target == now)
                 for terms, query, was, now in rows
-                if lot[query].target in (was, now) and answers[query].scores[was] > 0.3
+                if lot[query].target in (was, now) and answers[query].label == was
             ]
             rows.clear()
     return found
 
 
+# The global fit has no part in the terms, and would take most of the time.
+@patch("nearfit.training.estimators.FEWEST_UNITS_TO_TRAIN", np.inf)
 def drift(data: Path) -> tuple[float, ...]:
     rows = [
         (terms[1:], moved, costs[not moved])

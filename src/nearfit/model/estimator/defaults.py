@@ -12,7 +12,7 @@ FROZEN = {
     "score": {"local": 0.4, "global": 0.2},  # Not fitted: a few scores are a noisy guide.
 }
 # Of `superseding.drift_terms`, in the log odds that a label's meaning has moved.
-DRIFT = (-21.05, 10.41, -3.36, -0.59, -2.27, -0.71, 3.5)
+DRIFT = (-26.04, 9.94, -2.07, -0.74, -2.51, -0.49, 5.27, 4.49, -2.55)
 # The base's share in the logits. A user's own model has seen far more than the memory holds.
 OF_THE_BASE = {"unused": 0.0, "trained": 0.3, "kept": 0.8}
 

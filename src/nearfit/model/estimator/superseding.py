@@ -130,8 +130,8 @@ def drift_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> F
     since, ranks = times >= onset, 1 / (CLOSEST / 2 + np.arange(len(times)))
     older, others = np.flatnonzero(~since)[:K], np.flatnonzero(since & ~is_new)[: 2 * CLOSEST]
     # What the older examples alone would have said of the newer ones.
-    points = around.vectors(query, older)
-    cosines = points @ around.vectors(query, np.append(fellows, others)).T
+    points, newer = around.vectors(query, older), around.vectors(query, np.append(fellows, others))
+    cosines = points @ newer.T
     weights = ridge_weights(points, cosines, np.ones(len(older), np.float32))
     of_fellows, of_others = weights[:, : len(fellows)], weights[:, len(fellows) :]
     leads = np.sort((is_old[older] * 1.0 - is_new[older]) @ of_fellows)
@@ -139,18 +139,29 @@ def drift_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> F
     surprises = best - ((keys[older, None] == keys[others]) * of_others).sum(0)
     rival = distances[np.append(np.flatnonzero(since & is_old), -1)[0]]
     was, now = (min(2 * CLOSEST, around.count_before(query, n, onset)) for n in (old, fellows[0]))
-    return np.array(
-        [
-            1,
-            leads[-2:].mean(),  # how firmly they gave two of the fellows the old target
-            np.log(
-                max(distances[fellows[0]] / rival, 1 - SURE)
-            ),  # whether that is still given, and nearer
-            np.log(ranks[-1] + ranks @ (since & is_old)),  # and how often
-            np.log(ranks[-1] + ranks @ (~since & is_old)),  # how many would be superseded
-            np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common
-            np.log1p(
-                2 * CLOSEST * min(1, now / max(was, 1))
-            ),  # A new label takes no other's place.
-        ]
+    signs = (
+        1,
+        leads[-2:].mean(),  # how firmly they gave two of the fellows the old target
+        np.log(max(distances[fellows[0]] / rival, 1 - SURE)),  # whether it is still given nearer
+        np.log(ranks[-1] + ranks @ (since & is_old)),  # and how often
+        np.log(ranks[-1] + ranks @ (~since & is_old)),  # how many would be superseded
+        np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common
+        np.log1p(2 * CLOSEST * min(1, now / max(was, 1))),  # A new label takes no other's place.
     )
+    return np.append(signs, _topic_terms(newer[: len(fellows)], points))
+
+
+def _topic_terms(fellows: Floats, older: Floats) -> Floats:
+    """Give the signs that the fellows are on a topic of their own, which widens their label.
+
+    Those of a topic that has moved lie among the older examples, as one of these does.
+    """
+    # fellows: [F, D], older: [K, D] -> [2]
+    count, between = len(fellows), np.sort(1 - fellows @ older.T, 1)
+    apart = (1 - fellows @ fellows.T).sum() / (count * count - count)
+    # From each fellow's nearest older example, the distance to the next.
+    nearest = older[(fellows @ older.T).argmax(1)]
+    spacing = np.sort(1 - nearest @ older.T, 1)[:, :2].max(1).mean()
+    lengths = np.array([[apart, between[:, : CLOSEST // 2].mean()], [between[:, 0].mean(), spacing]])
+    logs = np.log(lengths.clip(0) + 1e-3)
+    return (logs[:, 0] - logs[:, 1]).clip(-1, 1)
