@@ -23,6 +23,7 @@ from nearfit.model.estimator import estimator, ranking, superseding
 from nearfit.model.estimator.neighbourhood import Neighbourhood
 from nearfit.model.estimator.ranking import SHORTLIST, SIGNALS, Signals
 from nearfit.model.tasks import OUTPUTS
+from nearfit.model.tasks.output import confidence_terms
 from nearfit.training.scoring import fitted_weights
 
 ASKED = 400  # inputs for each sample
@@ -121,7 +122,9 @@ def _streams(data: Path) -> Iterator[tuple[ModelHandle, Sequence[Example], tuple
         handle = laws.fitted(data_set, train[:first])
         laws.correct(handle, train[first : first + 3000], 40)
         yield handle, data_set.test, (0.05, 2.0)
-    banking, trec, trec4, sst2 = (sets.load(data, n) for n in ("banking77", "trec", "trec4", "sst2"))
+    banking, trec, trec4, sst2 = (
+        sets.load(data, n) for n in ("banking77", "trec", "trec4", "sst2")
+    )
     intents = np.random.default_rng(26).permutation(banking.names).tolist()
     queues = banking.renamed({x: f"queue {n % laws.QUEUES}" for n, x in enumerate(intents)})
     for seed, data_set in ((20, banking), (22, trec4), (24, sst2), (26, queues)):
@@ -178,11 +181,29 @@ def drift(data: Path) -> tuple[float, ...]:
     return tuple(np.append(fit.intercept_, fit.coef_).round(2).tolist())
 
 
+def untried_tagger(data: Path) -> tuple[float, ...]:
+    """Fit to taggers of a few sentences, whose scores are left as those of their words."""
+    rows, right = [], []
+    for name, step, seed in product(("conll2003", "wnut17"), (1, 3), range(4)):
+        data_set = sets.load(data, name)
+        with patch("nearfit.model.estimator.settings.default_confidence", lambda _: ()):
+            handle = laws.fitted(data_set, laws.drawn(data_set.train, step, seed), seed)
+        snapshot, asked = handle.snapshot(), data_set.test[: ASKED // 2]
+        answers = handle.predict(texts := [e.input for e in asked], Plan(evidence=0))
+        words = np.array([*map(len, snapshot.base.encoder.items(texts))])
+        terms = confidence_terms(np.array([answer.score for answer in answers]), words)
+        rows.append(terms * [1, 1, np.log(len(snapshot.view.units))])
+        right += [a.target == e.target for a, e in zip(answers, asked, strict=True)]
+    fit = LogisticRegression().fit(np.concatenate(rows), right)
+    return tuple(np.append(fit.coef_, fit.intercept_).round(2).tolist())
+
+
 if __name__ == "__main__":
     if not sets.DEV:
         sys.exit(__doc__)
     with features.cached():
         print(f"DRIFT = {drift(Path(sys.argv[1]))}", flush=True)
+        print(f"UNTRIED_TAGGER = {untried_tagger(Path(sys.argv[1]))}", flush=True)
         for task, steps in SAMPLES.items():
             cells = [(name, step) for name in steps for step in steps[name]]
             samples = [measured(Path(sys.argv[1]), *cell, seed=0) for cell in cells]

@@ -214,7 +214,8 @@ def estimate(
         shares = screening.shares(items, priors.global_fit, queries, unseen)
         asked = np.flatnonzero(shares)
         values, near = estimator.estimate(known, queries[asked], priors.of(asked), scorer, k)
-        values = across_sentences(screening.blended(priors.global_fit, shares, values), items)
+        unsearched = estimator.never_certain(priors.global_fit, known)
+        values = across_sentences(screening.blended(unsearched, shares, values), items)
         near = near.spread(asked, shares)
     else:
         values, near = estimator.estimate(known, queries, priors, scorer, k)

@@ -83,21 +83,25 @@ class Learner:
 
     def settled(self, start: Settings) -> Settings:
         """Give the settings that the trials support. With none, they stay as they are."""
+        units = len(self.corpus.marked(range(len(self.corpus.examples) - len(self._made))))
+        default = Settings.default(self.corpus.output, start.origin, units)
         if not (trials := self._trials):
-            return start
+            untried = not start.held_out and self.corpus.output.by_word
+            return (
+                replace(start, single=default.single, shared=default.shared) if untried else start
+            )
         held = self.corpus.held_out([number for trial in trials for number in trial.numbers])
         signals, screened = _joined([trial.signals for trial in trials]), None
         if parts := [trial.screened for trial in trials if trial.screened]:
             screened = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
-        default = Settings.default(self.corpus.output, start.origin)
-        single, estimates = held.ranked(signals, default.single.weights, SIGNALS, screened)
+        single, estimates = held.ranked(signals, default.single, SIGNALS, screened)
         others = [name for name in SIGNALS if name not in OF_NEIGHBOURS]
-        shared = held.ranked(signals, default.shared.weights, others, screened)[0]
+        shared = held.ranked(signals, default.shared, others, screened)[0]
         settings = replace(start, single=single, shared=shared, held_out=len(held.examples))
         if len(of_words := [trial.of_words for trial in trials if trial.of_words]) < len(trials):
             return replace(settings, words=None)
-        weights = Settings.default(self.corpus.output, "unused").single.weights
-        words, quick = held.ranked(_joined(of_words), weights, SIGNALS)
+        frozen = Settings.default(self.corpus.output, "unused").single
+        words, quick = held.ranked(_joined(of_words), frozen, SIGNALS)
         least = least_for_words(held, held.answers(quick, words.calibration), estimates, single)
         return replace(settings, words=words, words_from=least)
 

@@ -88,64 +88,61 @@ class HeldOut:
     def ranked(
         self,
         signals: Signals,
-        start: Mapping[str, float],
+        start: Scorer,
         names: Sequence[str],
         screened: tuple[Floats, Floats] | None = None,
     ) -> tuple[Scorer, Floats]:
         """Give a scorer and its estimates. `screened` has a tagger's prior and its shares."""
         output = self.columns.output
         asked: Ints | slice = slice(None) if screened is None else np.flatnonzero(screened[1])
-        weights = dict(start)
+        weights = start.weights
         if len(signals.values):
-            weights = fitted_weights(output, signals, self.targets[asked], start, names)
+            weights = fitted_weights(output, signals, self.targets[asked], weights, names)
         tempered = output.task == "class" and "nearest" in names
         familiar = float(np.quantile(signals.nearness(), RARE)) if tempered else 0.0
         estimates = signals.estimates(output, weights, familiar)
         estimates = estimates if screened is None else blended(*screened, estimates)
-        return replace(
-            self.scorer(estimates, replace(output.default, scale=self.scale), True),
-            weights=weights,
-            familiar=familiar,
+        calibration = self._decided(estimates, replace(output.default, scale=self.scale))
+        if output.per_label and output.task != "class":
+            scores, right = self._judged(estimates, calibration)
+            terms = confidence_terms(scores, np.array([*map(len, self.items)]))
+            prior = np.array(start.calibration.confidence or (1.0, 0.0, 0.0))  # the score itself
+            calibration = replace(calibration, confidence=_logistic(terms, right, prior))
+        return Scorer(
+            weights, calibration, self._errors(estimates, calibration), familiar
         ), estimates
 
     def of_the_base(self, estimates: Floats, calibrate: bool) -> Scorer:
-        if not calibrate:
-            return Scorer(
-                {}, Calibration(), self.scorer(estimates, Calibration(), False, False).errors
-            )
-        return self.scorer(estimates, self.columns.output.calibrate(estimates, self.targets), False)
+        calibration = Calibration()
+        if calibrate:
+            calibration = self.columns.output.calibrate(estimates, self.targets)
+            calibration = self._decided(estimates, calibration)
+        return Scorer({}, calibration, self._errors(estimates, calibration))
 
-    def scorer(
-        self, estimates: Floats, calibration: Calibration, confidence: bool, cuts: bool = True
-    ) -> Scorer:
-        """Choose what turns estimates into answers, and count how often those are wrong."""
-        output, ids = self.columns.output, list(self.columns.labels.ids.values())
-        if cuts:
-            calibration = output.decide(estimates, self.targets, calibration, ids)
-        if not output.per_label:
-            return Scorer(calibration=calibration)
+    def _decided(self, estimates: Floats, calibration: Calibration) -> Calibration:
+        ids = list(self.columns.labels.ids.values())
+        return self.columns.output.decide(estimates, self.targets, calibration, ids)
+
+    def _judged(self, estimates: Floats, calibration: Calibration) -> tuple[Floats, Ints]:
+        """Give each answer's score, and whether it is right."""
         answers = self.answers(estimates, calibration)
-        right = np.array(
-            [a.target == e.target for a, e in zip(answers, self.examples, strict=True)]
-        )
-        scores = np.array([answer.score for answer in answers])
-        if confidence and output.task != "class":
-            terms = confidence_terms(scores, np.array([*map(len, self.items)]))
-            calibration = replace(calibration, confidence=_logistic(terms, right))
-            scores = sigmoid(terms @ calibration.confidence)
-        return Scorer({}, calibration, counted_errors(scores, right))
+        right = [a.target == e.target for a, e in zip(answers, self.examples, strict=True)]
+        return np.array([answer.score for answer in answers]), np.array(right)
+
+    def _errors(self, estimates: Floats, calibration: Calibration) -> Sequence[Sequence[float]]:
+        if not self.columns.output.per_label:
+            return ()
+        return counted_errors(*self._judged(estimates, calibration))
 
 
-def _logistic(terms: Floats, right: Ints) -> list[float]:
-    """Fit the chance that a whole answer is right. It starts as the score itself."""
-    prior = np.eye(terms.shape[1])[0]
+def _logistic(terms: Floats, right: Ints, prior: Floats) -> list[float]:
+    """Fit the chance that a whole answer is right."""
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         logits, pull = terms @ weights, weights - prior
         total = (np.logaddexp(0, logits) - logits * right).sum() + pull @ pull / PRIOR_WIDTH
-        return total / len(right), (
-            (sigmoid(logits) - right) @ terms + 2 * pull / PRIOR_WIDTH
-        ) / len(right)
+        gradient = (sigmoid(logits) - right) @ terms + 2 * pull / PRIOR_WIDTH
+        return total / len(right), gradient / len(right)
 
     return minimize(loss, prior, 40).tolist()
 

@@ -11,14 +11,14 @@ from nearfit.core.arrays import Floats, Ints
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.local import K, Neighbours, local_fit
 from nearfit.model.estimator.neighbourhood import SEARCHED
-from nearfit.model.estimator.ranking import SHORTLIST, Priors, Signals, signals
+from nearfit.model.estimator.ranking import LEAST, SHORTLIST, Priors, Signals, signals
 from nearfit.model.estimator.settings import Scorer
 from nearfit.model.estimator.superseding import supersede
 
 T = TypeVar("T")
 
 QUERIES_AT_ONCE = 256
-MOST_SMOOTHING = 0.12  # of a sure score. The default weights rest on other data than these few.
+MOST_SMOOTHING = 0.08  # of a sure score. The default weights rest on other data than these few.
 FEWEST_TO_SPLIT = 16  # queries for each thread
 
 
@@ -50,7 +50,7 @@ def estimate(
     def of_block(block: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         measures, near = measured(known, queries[block], priors.of(block), k)
         estimates = measures.estimates(known.columns.output, scorer.weights, scorer.familiar)
-        estimates = _never_certain(estimates, known)
+        estimates = never_certain(estimates, known)
         shares = supersede(estimates, known, queries[block], near)
         parts = known.say * near.weights * (1 - shares.sum(1, keepdims=True)) + shares
         near = replace(near, weights=parts).first(k)
@@ -61,12 +61,17 @@ def estimate(
     return estimates, Neighbours(*near)
 
 
-def _never_certain(estimates: Floats, known: Knowledge) -> Floats:
-    """By Laplace's rule, n examples and names cannot support a score above (n + 1) / (n + 2)."""
+def never_certain(estimates: Floats, known: Knowledge) -> Floats:
+    """By Laplace's rule, n examples and names cannot support a score above (n + 1) / (n + 2).
+
+    And any label that has no example may mean more than its name says.
+    """
     output, count = known.columns.output, len(known.memory) + known.columns.count
     if not output.per_label:
         return estimates
     # The fourth power leaves alone the scores that are far from 1.
     tops = estimates.max(1, keepdims=True, initial=0) if output.exclusive else estimates
     even = 1 / known.columns.count if output.exclusive else 0.5
-    return estimates + min(MOST_SMOOTHING, 2 / (count + 2)) * tops**4 * (even - estimates)
+    unseen = LEAST * np.count_nonzero(known.counts == 0) * known.columns.count * output.exclusive
+    smoothing = min(MOST_SMOOTHING, (2 + float(unseen)) / (count + 2))
+    return estimates + smoothing * tops**4 * (even - estimates)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
-from nearfit.model.estimator.defaults import default_weights
+from nearfit.model.estimator.defaults import default_confidence, default_weights
 from nearfit.model.estimator.ranking import OF_NEIGHBOURS
 from nearfit.model.tasks.output import Calibration, Output
 
@@ -31,14 +31,17 @@ class Scorer:
     def least_score(self, max_error: float) -> float:
         """Give the score from which at most this share of the answers is wrong.
 
-        For true scores, 1 - max_error is safe. Held-out answers can lower that, or raise it.
+        For true scores, 1 - max_error is safe. Held-out answers can lower that, or raise it. It is
+        not lowered to where answers are wrong twice as often as allowed, however many sure ones make
+        up for those, since other inputs may have fewer sure ones.
         """
         least, within = 1 - max_error, 1.0
+        lowest = max(self.errors, key=lambda row: 2 * max_error * row[1] - row[2], default=[1])[0]
         for score, count, wrong in self.errors:
             if wrong <= max_error * count:
                 within = score
             if wrong + 1 + DEVIATIONS * (wrong + 1) ** 0.5 <= max_error * count:
-                least = min(least, score)
+                least = min(least, max(score, lowest))
         above = [(count, wrong) for score, count, wrong in self.errors if score >= least]
         return max(least, within) if above and above[-1][1] > max_error * above[-1][0] else least
 
@@ -55,11 +58,11 @@ class Settings:
     repeats: float = 1.0  # the chance that an input which is stored has the stored answer
 
     @classmethod
-    def default(cls, output: Output, origin: Origin) -> "Settings":
+    def default(cls, output: Output, origin: Origin, units: int = 0) -> "Settings":
+        """`units` are those in the memory."""
         calibration = output.default
         if output.by_word and origin != "kept":
-            # An untried tagger's log odds count for half, and any of the words may be wrong.
-            calibration = replace(calibration, confidence=(0.5, -1.0, 0.0))
+            calibration = replace(calibration, confidence=default_confidence(units))
         single = Scorer(default_weights(output, origin), calibration)
         weights = {name: w for name, w in single.weights.items() if name not in OF_NEIGHBOURS}
         return cls(origin, Scorer(), single, replace(single, weights=weights))

@@ -162,6 +162,8 @@ def _topic_terms(fellows: Floats, older: Floats) -> Floats:
     # From each fellow's nearest older example, the distance to the next.
     nearest = older[(fellows @ older.T).argmax(1)]
     spacing = np.sort(1 - nearest @ older.T, 1)[:, :2].max(1).mean()
-    lengths = np.array([[apart, between[:, : CLOSEST // 2].mean()], [between[:, 0].mean(), spacing]])
+    lengths = np.array(
+        [[apart, between[:, : CLOSEST // 2].mean()], [between[:, 0].mean(), spacing]]
+    )
     logs = np.log(lengths.clip(0) + 1e-3)
     return (logs[:, 0] - logs[:, 1]).clip(-1, 1)
