@@ -1,6 +1,7 @@
 """Small seeded forms of the three laws. `benchmarks/laws.py` has them on real data."""
 
 from datetime import date, timedelta
+from functools import cache
 
 import numpy as np
 import pytest
@@ -29,13 +30,13 @@ def targets(numbers, task="class"):
 
 def right(model, vectors, wanted, **options):
     answers = model.predict(vectors, evidence=0, **options)
-    return np.array([answer.target == own for answer, own in zip(answers, wanted, strict=True)])
+    return np.array([answer.target == x for answer, x in zip(answers, wanted, strict=True)])
 
 
 def too_sure(model, vectors, wanted):
     """Held-out examples are judged with fewer in the memory, so a score may be somewhat low."""
     answers = model.predict(vectors, evidence=0)
-    return np.mean([a.score - (a.target == own) for a, own in zip(answers, wanted, strict=True)])
+    return np.mean([a.score - (a.target == x) for a, x in zip(answers, wanted, strict=True)])
 
 
 def queues(topics, moved=False):
@@ -43,9 +44,26 @@ def queues(topics, moved=False):
     return np.where(moved & (np.asarray(topics) == 0), 3, np.asarray(topics) % QUEUES)
 
 
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    @cache
+    def fitted(count, task):
+        path = tmp_path_factory.mktemp("queues")
+        nearfit.fit(draw(some(count), 1), targets(queues(some(count)), task), task=task).save(path)
+        return path
+
+    return fitted
+
+
+@pytest.fixture
+def model_of(saved, copy_of):
+    """Give a model of so many examples in their queues, which is fitted once for all tests."""
+    return lambda count, task="class": nearfit.load(copy_of(saved(count, task)))
+
+
 @pytest.mark.parametrize("task", [*TASKS, "score"])
-def test_a_correction_outlasts_renewals_and_a_refit(task):
-    model = nearfit.fit(draw(some(480), 1), targets(queues(some(480)), task), task=task)
+def test_a_correction_outlasts_renewals_and_a_refit(model_of, task):
+    model = model_of(480, task)
     odd, wanted = draw(some(12), 2), targets((queues(some(12)) + 2) % QUEUES, task)
     copies = odd + np.random.default_rng(3).normal(0, 0.2, odd.shape)
     assert not right(model, copies, wanted).any()
@@ -57,8 +75,8 @@ def test_a_correction_outlasts_renewals_and_a_refit(task):
     assert right(model, copies, wanted).all()
 
 
-def test_a_correction_of_a_correction_has_the_last_word():
-    model, (odd,) = nearfit.fit(draw(some(240), 1), targets(queues(some(240)))), draw([0], 2)
+def test_a_correction_of_a_correction_has_the_last_word(model_of):
+    model, (odd,) = model_of(240), draw([0], 2)
     for number, label in enumerate(["q2", "q4", "q0"], 1):
         (added,) = model.add([odd + 0.02 * number], [label])
         (answer,) = model.predict([odd + 0.03])
@@ -68,20 +86,27 @@ def test_a_correction_of_a_correction_has_the_last_word():
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("at_once", [1, 5])
-def test_a_few_corrections_move_a_topic_and_no_other(task, at_once):
-    model = nearfit.fit(draw(some(600), 1), targets(queues(some(600)), task), task=task)
+def test_a_few_corrections_move_a_topic_and_no_other(model_of, task, at_once):
+    model = model_of(600, task)
     topics = some(720)
     before = right(model, draw(topics, 3), targets(queues(topics), task))
-    for lot in draw([0] * 5, 2).reshape(-1, at_once, WIDTH):
-        model.add(lot, targets([3] * at_once, task))
-    found = right(model, draw(topics, 3), targets(queues(topics, moved=True), task))
-    assert found[topics == 0].mean() > 0.9
-    assert found[topics != 0].mean() > before[topics != 0].mean() - 0.01
+    for batch in draw([0] * 5, 2).reshape(-1, at_once, WIDTH):
+        model.add(batch, targets([3] * at_once, task))
+    after = right(model, draw(topics, 3), targets(queues(topics, moved=True), task))
+    assert after[topics == 0].mean() > 0.9
+    assert after[topics != 0].mean() > before[topics != 0].mean() - 0.01
 
 
-def test_check_offers_to_relabel_what_is_superseded_as_one_change(tmp_path, capsys):
-    nearfit.fit(draw(some(600), 1), targets(queues(some(600)))).save(path := tmp_path / "model")
-    model = nearfit.load(path)
+def test_a_new_topic_beside_an_old_one_takes_none_of_its_inputs(model_of):
+    model, random = model_of(600), np.random.default_rng(5)
+    centre = CENTRES[0] + 0.9 * random.normal(size=WIDTH)
+    model.add(centre + 0.6 * random.normal(size=(12, WIDTH)), ["q3"] * 12)
+    assert right(model, draw([0] * 100, 3), ["q0"] * 100).mean() > 0.9
+    assert right(model, centre + 0.6 * random.normal(size=(30, WIDTH)), ["q3"] * 30).mean() > 0.9
+
+
+def test_check_offers_to_relabel_what_is_superseded_as_one_change(saved, copy_of, capsys):
+    model = nearfit.load(path := copy_of(saved(600, "class")))
     corrections = model.add(draw([0] * 5, 2), ["q3"] * 5)
     suspects, stale = model.check(), set(range(1, 601, TOPICS))
     listed = {suspect.example.id for suspect in suspects if suspect.reason == "superseded"}
@@ -169,7 +194,7 @@ def test_a_set_may_be_empty_once_its_label_is_barred_or_removed():
     model.remove_label("q1")
     model.add(draw(some(96), 3), [[]] * 96)
     assert model.check() == []
-    with pytest.raises(nearfit.InputError, match="no labels left"):
+    with pytest.raises(nearfit.InputError, match="no labels"):
         model.next(asked)
 
 
@@ -181,8 +206,8 @@ def test_relabelling_brings_back_no_label_that_is_gone():
         model.relabel(suspects)
 
 
-def test_labels_that_are_flipped_at_random_supersede_nothing():
-    model = nearfit.fit(draw(some(240), 1), targets(queues(some(240))))
+def test_labels_that_are_flipped_at_random_supersede_nothing(model_of):
+    model = model_of(240)
     random = np.random.default_rng(2)
     for seed in range(3, 15):
         flips = random.integers(1, QUEUES, 48) * (random.random(48) < 0.1)

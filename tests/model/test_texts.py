@@ -1,5 +1,9 @@
 """Long, blank and odd texts."""
 
+import copy
+import json
+from dataclasses import asdict, replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -20,7 +24,7 @@ def tagger(tagger_path, copy_of):
     return nearfit.load(copy_of(tagger_path, "tagger"))
 
 
-def found(model, text):
+def entities(model, text):
     (answer,) = model.predict(text)
     assert all(e.text == text[e.start : e.end] for e in answer.entities)
     return [(e.start, e.end, e.label) for e in answer.entities]
@@ -37,16 +41,24 @@ def test_scores_are_keyed_by_label_and_sum_to_one(names):
         assert answer.label == name == max(answer.scores, key=answer.scores.get)
 
 
+def test_scores_are_a_plain_dict_that_survives_a_copy(weather):
+    (answer,) = weather.predict("heavy rain")
+    copied = copy.deepcopy(answer)
+    assert type(answer.scores) is dict
+    assert json.loads(json.dumps(answer.scores)) == copied.scores == asdict(answer)["scores"]
+    assert replace(answer, label="sun").scores == answer.scores
+
+
 @pytest.mark.parametrize("ending", ["", " Soon"])
 def test_a_span_keeps_its_accents_and_has_no_edge_space(tagger, ending):
     text = "Fly to  Saint-Étienne !"
     tagger.add([text], [[{"start": 8, "end": 21, "label": "LOC"}]])
-    assert found(tagger, text + ending) == [(8, 21, "LOC")]
+    assert entities(tagger, text + ending) == [(8, 21, "LOC")]
 
 
 def test_the_end_of_a_long_text_is_read(tagger):
     text = "so " * 3000 + "Anna lives in Paris now"
-    assert found(tagger, text) == [(9000, 9004, "PER"), (9014, 9019, "LOC")]
+    assert entities(tagger, text) == [(9000, 9004, "PER"), (9014, 9019, "LOC")]
 
 
 def test_a_long_text_is_classed_by_all_of_it(weather):
@@ -62,14 +74,14 @@ def test_blank_lines_get_a_marked_non_answer(weather, tagger):
 
 
 def test_a_token_with_no_word_piece_moves_no_offset(tagger):
-    assert found(tagger, "to \u200b Oslo") == [(5, 9, "LOC")]
-    assert found(tagger, "\u200b") == []
+    assert entities(tagger, "to \u200b Oslo") == [(5, 9, "LOC")]
+    assert entities(tagger, "\u200b") == []
 
 
 @pytest.mark.parametrize("ending", ["", "。"])
 def test_text_needs_no_spaces(tagger, ending):
     tagger.add(["我明天去北京开会"], [[{"start": 4, "end": 6, "label": "LOC"}]])
-    assert found(tagger, "我明天去北京开会" + ending) == [(4, 6, "LOC")]
+    assert entities(tagger, "我明天去北京开会" + ending) == [(4, 6, "LOC")]
 
 
 @pytest.mark.parametrize("copies", [1, 2])
@@ -118,7 +130,7 @@ def test_each_entity_has_evidence_of_its_own(tagger):
 def test_a_new_entity_type_works_from_its_first_example(tagger):
     text = "Anna flew to Oslo with Lufthansa"
     tagger.add([text], [samples.marked(text, PER="Anna", LOC="Oslo", AIRLINE="Lufthansa")])
-    assert found(tagger, "John left Rome with Lufthansa") == [
+    assert entities(tagger, "John left Rome with Lufthansa") == [
         (0, 4, "PER"),
         (10, 14, "LOC"),
         (20, 29, "AIRLINE"),
@@ -136,9 +148,9 @@ def test_a_string_is_a_text_even_beside_a_keyword_for_files(weather, tmp_path, m
 
 def test_the_unmarked_words_of_a_partly_marked_text_teach_nothing(tagger):
     text, asked = "A fund sold shares of Hydro in Lima.", "A bank bought shares of Hydro in town."
-    others = [span for span in found(tagger, asked) if span[0] != 24]
+    others = [span for span in entities(tagger, asked) if span[0] != 24]
     tagger.add([text], [samples.marked(text, ORG="Hydro")], partial=True)
-    assert found(tagger, asked) == sorted([*others, (24, 29, "ORG")])
+    assert entities(tagger, asked) == sorted([*others, (24, 29, "ORG")])
 
 
 def test_the_evidence_of_an_entity_has_a_part_in_it(tagger):

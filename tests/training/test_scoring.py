@@ -32,3 +32,11 @@ def test_the_threshold_holds_the_error_whether_scores_are_too_low_or_too_high(po
     errors = counted_errors(scores, random.random(20_000) < scores**power)
     given = fresh[fresh >= Scorer(errors=errors).least_score(0.05)]
     assert 0.035 < 1 - (given**power).mean() < 0.056
+
+
+def test_many_sure_answers_do_not_let_coin_tosses_through():
+    random = np.random.default_rng(0)
+    scores = np.append(np.full(9200, 0.999), random.uniform(0.5, 0.6, 800))
+    errors = counted_errors(scores, random.random(10_000) < scores)
+    assert errors[-1][2] < 0.05 * 10_000
+    assert 0.59 < Scorer(errors=errors).least_score(0.05) < 0.999

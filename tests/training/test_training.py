@@ -188,8 +188,8 @@ def test_bad_options_are_refused(options, message):
 
 def test_a_stand_ins_thresholds_land_on_the_right_labels(encoder, caplog):
     random, (texts, labels) = np.random.default_rng(0), samples.weather()
-    texts = [f"{text} {number}" for number in range(3) for text in texts]
-    sets = [["clear"] * (x == "sun") + ["vague"] * (random.random() < 0.3) for x in labels * 3]
+    texts = [f"{text} {number}" for number in range(7) for text in texts]
+    sets = [["clear"] * (x == "sun") + ["vague"] * (random.random() < 0.3) for x in labels * 7]
     model = nearfit.fit(texts, [["gone"], *sets[1:]], encoder=encoder, epochs=1)
     model.remove_label("gone")  # A new model would give the others other ids.
     caplog.set_level("INFO", "nearfit")
@@ -198,3 +198,4 @@ def test_a_stand_ins_thresholds_land_on_the_right_labels(encoder, caplog):
     snapshot = model._handle.snapshot()
     ids, cuts = snapshot.view.columns.labels.ids, snapshot.settings.single.calibration.cuts
     assert set(cuts) == set(map(str, ids.values()))
+    assert cuts[str(ids["vague"])] < cuts[str(ids["clear"])]

@@ -18,7 +18,7 @@ from nearfit.model.estimator.superseding import supersede
 T = TypeVar("T")
 
 QUERIES_AT_ONCE = 256
-MOST_SMOOTHING = 0.08  # of a sure score. The default weights rest on other data than these few.
+MOST_SMOOTHING = 0.12  # of a sure score. The default weights rest on other data than these few.
 FEWEST_TO_SPLIT = 16  # queries for each thread
 
 

@@ -31,9 +31,9 @@ class Scorer:
     def least_score(self, max_error: float) -> float:
         """Give the score from which at most this share of the answers is wrong.
 
-        For true scores, 1 - max_error is safe. Held-out answers can lower that, or raise it. It is
-        not lowered to where answers are wrong twice as often as allowed, however many sure ones make
-        up for those, since other inputs may have fewer sure ones.
+        For true scores, 1 - max_error is safe. Held-out answers can raise that, or lower it. But
+        it stops where answers are wrong twice as often as allowed, however many sure ones make up
+        for those, since other inputs may have fewer sure ones.
         """
         least, within = 1 - max_error, 1.0
         lowest = max(self.errors, key=lambda row: 2 * max_error * row[1] - row[2], default=[1])[0]

@@ -81,7 +81,7 @@ def _near_copies(around: Neighbourhood, agreements: Floats) -> Iterator[tuple[in
         for neighbour in np.flatnonzero(later[query]).tolist():
             others = older[query, neighbour] | beside[query, neighbour]
             ratio = distances[neighbour] / np.sort(distances[others])[:CLOSEST].mean()
-            # From the words alone, a near copy cannot be told. A lower score sends it to the encoder.
+            # From the words alone, a near copy cannot be told. A low score leaves it to `single`.
             claim = 1 - SURE**2 if plain is None else np.interp(ratio, NEAR_COPY, (1, 0))
             # An example that is twice as near is what the query is a copy of.
             claim *= np.interp(distances[neighbour] / nearest, (1.5, 2), (1, 0))
