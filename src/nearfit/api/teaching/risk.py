@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, sigmoid
-from nearfit.model.margins import LEAST_DOUBT
+from nearfit.model.margins import LEAST_RISK
 
 EDGES = np.linspace(0, 1, 61) ** 2  # of the bins of margins, which are finer where most are cut
 FLOORS = np.array([0, 0.004, 0.012, 0.03, 0.06, 0.1, 0.16, 0.25, 0.4, 0.65])
@@ -24,7 +24,7 @@ FLOOR_LASTS, CURVE_LASTS, TRAFFIC_LASTS = 50_000, 50_000, 300  # inputs, on aver
 
 
 def _risks() -> Floats:
-    wrong = LEAST_DOUBT ** ((EDGES[:-1] + EDGES[1:]) / 2)
+    wrong = LEAST_RISK ** ((EDGES[:-1] + EDGES[1:]) / 2)
     floor, shift, slope, odds = np.ix_(FLOORS, SHIFTS, SLOPES, np.log(wrong / (1 - wrong)))
     risks = floor + (1 - floor) * sigmoid(PIVOT + shift + slope * (odds - PIVOT))
     return risks.reshape(-1, len(wrong)).astype(np.float32)
