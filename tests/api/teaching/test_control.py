@@ -67,6 +67,7 @@ def test_a_short_stream_that_turns_stays_near_the_error(at_once):
     alone = sum(alone.sum() for alone, *_ in runs)
     assert alone > 0.2 * 800 * len(runs)
     assert sum((alone & wrong).sum() for alone, wrong, _ in runs) <= 0.03 * alone
+    assert sum(control.counts["estimated_wrong"] for *_, control in runs) <= 0.03 * alone
 
 
 def test_with_no_error_given_a_noisy_teacher_is_asked_little():

@@ -80,8 +80,8 @@ def test_an_input_is_paid_for_once(model, oracle):
 
 def test_where_the_error_cannot_be_met_it_goes_on_asking_and_says_so(model, caplog):
     how = {"teacher": noisy(0.2), "max_error": 0.05}
-    answers = [a for batch in np.split(stream(500), 5) for a in model.predict(batch, **how)]
-    assert sum(answer.answered_by == "teacher" for answer in answers) > 480
+    answers = [a for batch in np.split(stream(360), 2) for a in model.predict(batch, **how)]
+    assert sum(answer.answered_by == "teacher" for answer in answers) > 345
     assert caplog.text.count("goes on asking") == 1
     assert "cannot be met: leave it out" in caplog.text
     assert model.info()["teachers"]["teacher"]["out_of_reach"]

@@ -8,6 +8,7 @@ guarantee, whatever the traffic. The estimate of the risk only decides how few c
 With none, it allows as much disagreement as the teacher's own mistakes would explain.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -27,11 +28,13 @@ LEAST_CHECKED, CHECKED_BY_RISK = 0.02, 0.25
 
 # With no `max_error`:
 SUREST = 0.4  # of the traffic. A teacher that disagrees there is taken to contradict itself.
-CHECKS, CHECKS_FADE = 60, 150  # Of the surest, CHECKS / (CHECKS_FADE + answers alone) are checked.
+CHECKS, CHECKS_FADE = 30, 150  # Of the surest, CHECKS / (CHECKS_FADE + answers alone) are checked.
 TOLERANCE = 0.01  # by which nearfit may be less right than the teacher
-BLAME = 0.6  # the teacher's share of the disagreements on harder inputs, unless people show it
-MOST_NOISE, MOST_OWN_ERROR = 0.15, 0.14  # Beyond them, the task is taken to be too hard to learn.
-WORST_RISK, LEARNING = 0.55, 1000  # It starts at half, since early answers help more later ones.
+BLAME = 0.7  # the teacher's share of the disagreements on harder inputs, unless people show it
+MOST_NOISE, MOST_OWN_ERROR = 0.15, 0.2  # Beyond them, the task is taken to be too hard to learn.
+WORST_RISK = 0.6  # of one answer that is given alone
+# An early call also helps many later answers. So at first, only this share of that risk is taken.
+FIRST_SHARE, LEARNING = 0.25, 1800  # inputs
 FEWEST_AUDITS, MOST_AUDITS = 10, 60  # of people's examples that the teacher is asked about
 
 # Whether the teacher disagreed, by an input's place in its batch. None is a failure.
@@ -84,8 +87,8 @@ class Control:
         # many for nearfit's mistakes to outnumber the teacher's by the tolerance.
         beyond = min((noise + TOLERANCE) / (1 - blame), MOST_OWN_ERROR)
         seen = self.counts["alone"] + self.counts["asked"]
-        worst = WORST_RISK * (1 - 0.5 / (1 + seen / LEARNING))
-        return risk.threshold(min(noise, MOST_NOISE) + beyond, worst=worst)
+        learnt = 1 - (1 - FIRST_SHARE) * math.exp(-((seen / LEARNING) ** 2))
+        return risk.threshold(min(noise, MOST_NOISE) + beyond, learnt * WORST_RISK)
 
     def chances(self, margins: Floats) -> Floats:
         """Give each input its chance of being asked about: 1 if the model is unsure."""
@@ -93,7 +96,7 @@ class Control:
         if self.max_error:
             checked = np.maximum(LEAST_CHECKED, CHECKED_BY_RISK * risk.at(margins))
         else:
-            surest = np.array([risk.share_above(margin) < SUREST for margin in margins])
+            surest = np.array([risk.share_above(margin) < SUREST for margin in margins], bool)
             often = max(LEAST_CHECKED, CHECKS / (CHECKS_FADE + self.counts["alone"]))
             checked = np.where(surest, often, LEAST_CHECKED / 2)
         return np.where(margins >= self.threshold(risk), checked, 1.0)
@@ -108,21 +111,25 @@ class Control:
         """
         error, balance = self.max_error or 0.0, self.balance
         lent = min(error, max(0, LOAN - self.counts["lent"]) / max(len(margins), 1))
-        least = self.threshold(self._risk_after(margins, wrong)) if any(wrong.values()) else 0
+        least, drawn = self._least_margin(margins, wrong), dict[int, float]()  # with their costs
         alone, wanted, counts = list[int](), list[int](), Counter[Any]()
         for place, (chance, draw) in enumerate(zip(chances, draws, strict=True)):
             chance = max(chance, 1 / (1 + STAKE * balance)) if error else chance
             cost = (1 - chance) / chance
             if place not in wrong:
                 (alone if draw >= chance and margins[place] >= least else wanted).append(place)
-            elif draw >= chance or chance == 1:
-                continue  # It is no random check.
-            elif wrong[place] is None:  # Unchecked answers must not earn anything, on average.
-                balance -= cost * (error + lent)
-            else:
-                balance -= cost * bool(wrong[place] and error)
-                counts.update(checked=1, disagreed=bool(wrong[place]))
-                counts.update({"estimated_wrong": cost * bool(wrong[place])})
+            elif draw < chance:
+                drawn[place] = cost
+                if wrong[place] is None:  # Unchecked answers must not earn anything, on average.
+                    balance -= cost * (error + lent)
+                elif cost:
+                    balance -= cost * bool(wrong[place] and error)
+                    counts.update(checked=1, disagreed=bool(wrong[place]))
+        for place in (place for place, cost in drawn.items() if cost and wrong[place]):
+            # It stands for no wrong answer if the others' outcomes would have held it back.
+            others = {other: wrong[other] for other in drawn if other != place}
+            if margins[place] >= self._least_margin(margins, others):
+                counts.update({"estimated_wrong": drawn[place]})
         failed = sum(outcome is None for outcome in wrong.values())
         counts.update(alone=len(alone), asked=len(wrong) - failed, failed=failed)
         counts.update({"lent": lent * len(alone)})
@@ -137,6 +144,9 @@ class Control:
             noise = self.risk.noise
             mistakes = ((self.risk.at(margins[alone]) - noise) / (1 - noise)).clip(0).sum()
             self.counts.update({"judged": len(alone), "mistakes": float(mistakes)})
+
+    def _least_margin(self, margins: Floats, wrong: Outcomes) -> float:
+        return self.threshold(self._risk_after(margins, wrong)) if any(wrong.values()) else 0
 
     def _risk_after(self, margins: Floats, wrong: Outcomes) -> Risk:
         known = {place: outcome for place, outcome in wrong.items() if outcome is not None}

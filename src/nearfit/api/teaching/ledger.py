@@ -22,13 +22,12 @@ FEW = 0.02  # a share that is answered alone
 
 def is_out_of_reach(control: Control) -> bool:
     """Say whether the error is known to allow next to no answers alone."""
-    asked, risk = control.counts["asked"], control.risk
-    if asked < FEWEST_TO_TELL or not risk.traffic.any():
+    asked, risk, error = control.counts["asked"], control.risk, control.max_error
+    if asked < (FEWEST_TO_TELL if error else ENOUGH_TO_TELL) or not risk.traffic.any():
         return False
-    hopeful = control.max_error if asked < ENOUGH_TO_TELL else None
-    return (
-        risk.share_above(risk.threshold(1.25 * hopeful) if hopeful else control.threshold()) < FEW
-    )
+    if error and asked < ENOUGH_TO_TELL:  # The estimate is rough yet.
+        return risk.share_above(risk.threshold(1.25 * error)) < FEW
+    return risk.share_above(control.threshold()) < FEW
 
 
 def _control(record: dict[str, Any], max_error: float | None) -> Control:
@@ -42,7 +41,8 @@ def _control(record: dict[str, Any], max_error: float | None) -> Control:
 def summary(control: Control) -> dict[str, Any]:
     """Give a teacher's figures, since it was first asked."""
     counts, error = control.counts, control.audited_error
-    checked, judged = counts["alone"] and counts["checked"], counts["asked"] >= FEWEST_TO_JUDGE
+    checked = control.max_error and counts["alone"] and counts["checked"]
+    judged = counts["asked"] >= FEWEST_TO_JUDGE
     audited = 0 if error is None else sum(wrong is not None for wrong in control.audits.values())
     if error is None and judged and control.risk.traffic.any():
         error = control.risk.noise
