@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,14 @@ def _shown_units(answer: Prediction, spans: Ints, uncertainty: Floats) -> list[r
 
 def _joined(evidence: Sequence[Evidence], count: int, units: int = 1) -> tuple[Evidence, ...]:
     """List each stored mention once, with its mean weight over the units that it is shown for."""
-    merged: dict[Any, Evidence] = {}
+    mentions: dict[tuple[int, Span | None], list[Evidence]] = {}
     for item in sorted(evidence, key=lambda item: (-round(item.similarity, 4), item.id)):
-        first = merged.get((item.id, item.mention), replace(item, weight=0.0))
-        merged[item.id, item.mention] = replace(first, weight=first.weight + item.weight / units)
-    return tuple(sorted(list(merged.values())[:count], key=lambda item: -item.similarity))
+        mentions.setdefault((item.id, item.mention), []).append(item)
+    merged = (
+        replace(same[0], weight=sum(item.weight for item in same) / units)
+        for same in islice(mentions.values(), count)
+    )
+    return tuple(sorted(merged, key=lambda item: -item.similarity))
 
 
 def _behind(snapshot: Snapshot, near: Neighbours, units: list[int]) -> dict[int, list[Evidence]]:

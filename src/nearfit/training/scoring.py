@@ -16,9 +16,7 @@ from nearfit.model.estimator.settings import Scorer
 from nearfit.model.tasks.columns import Columns
 from nearfit.model.tasks.output import Calibration, Output, confidence_terms
 
-PRIOR_WIDTH = (
-    0.4  # of a default weight: by how much it may be off, in logits for its signal's spread
-)
+PRIOR_WIDTH = 0.4  # by which a default weight may be off, in logits for its signal's spread
 RARE = 0.01  # a share of inputs
 ALLOWED_LOSS = 0.002  # of accuracy, for `fast` against `single`
 LEAST_FOR_WORDS = 0.9  # so that one correction is enough to send its like to the encoder

@@ -157,13 +157,11 @@ def _topic_terms(fellows: Floats, older: Floats) -> Floats:
     Those of a topic that has moved lie among the older examples, as one of these does.
     """
     # fellows: [F, D], older: [K, D] -> [2]
-    count, between = len(fellows), np.sort(1 - fellows @ older.T, 1)
+    count, between = len(fellows), 1 - fellows @ older.T
     apart = (1 - fellows @ fellows.T).sum() / (count * count - count)
     # From each fellow's nearest older example, the distance to the next.
-    nearest = older[(fellows @ older.T).argmax(1)]
-    spacing = np.sort(1 - nearest @ older.T, 1)[:, :2].max(1).mean()
-    lengths = np.array(
-        [[apart, between[:, : CLOSEST // 2].mean()], [between[:, 0].mean(), spacing]]
-    )
+    spacing = np.sort(1 - older[between.argmin(1)] @ older.T, 1)[:, :2].max(1).mean()
+    closest = np.sort(between, 1)[:, : CLOSEST // 2]
+    lengths = np.array([[apart, closest.mean()], [closest[:, 0].mean(), spacing]])
     logs = np.log(lengths.clip(0) + 1e-3)
     return (logs[:, 0] - logs[:, 1]).clip(-1, 1)

@@ -19,7 +19,7 @@ from nearfit.training.finetuning.network import Network
 MOST_WINDOWS = 4  # full ones, of one example in a step, which bounds the memory that it takes
 TOKENS_ON_CPU = 2048  # in one part of a step
 FAST_RATE = 1e-3  # for the weights that were not pretrained
-SCARCE = 40  # examples a class. With many more, contrast gains nothing, and blunts doubt.
+SCARCE = 40  # examples a class. With many more, contrast gains nothing, and scores run high.
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,7 +28,7 @@ MOST_WINDOWS = 2  # of a neighbour
 LONGEST_INPUT = 16  # windows; a longer input stays on the local fit
 RATE = 0.1  # the length of a step, whose gradient is clipped to 1
 TUNED_SHARE = 0.5
-DOUBTFUL_WORDS = 3  # whose neighbours a tagger is tuned on
+UNSURE_WORDS = 3  # whose neighbours a tagger is tuned on
 
 
 class Stepper:
@@ -58,7 +58,7 @@ class Stepper:
         for item in items:
             units = slice(start, start := start + len(item))
             too_long = shortened(item, self._network, LONGEST_INPUT).size < item.size
-            in_turn = serials[units][certainty[units].argsort(kind="stable")[:DOUBTFUL_WORDS]].T
+            in_turn = serials[units][certainty[units].argsort(kind="stable")[:UNSURE_WORDS]].T
             picks = list(dict.fromkeys(in_turn.ravel().tolist()))[: STEPS.batch]
             if too_long or not (examples := list(store.by_serial(picks).values())):
                 done.append(False)
