@@ -51,10 +51,10 @@ CORRECTED = (
 
 def measured(data: Path, name: str, step: int, seed: int) -> tuple[Signals, Floats]:
     """Give the signals and the targets of some training examples that a small model lacks."""
-    found, seen = sets.load(data, name), list[Signals]()
-    examples = sets.shuffled(found.train, 7)
+    data_set, seen = sets.load(data, name), list[Signals]()
+    examples = sets.shuffled(data_set.train, 7)
     size = min(ASKED, 3 * len(examples) // 4)
-    asked, handle = examples[:size], laws.fitted(found, laws.drawn(examples[size:], step, seed))
+    asked, handle = examples[:size], laws.fitted(data_set, laws.drawn(examples[size:], step, seed))
     snapshot, inputs = handle.snapshot(), [example.input for example in asked]
 
     def record(*arguments: object) -> Signals:
@@ -151,22 +151,22 @@ def _signs(handle: ModelHandle, asked: Sequence[Example]) -> list[tuple[Floats, 
         rows.append((terms, query, was, now))
         return terms
 
-    found = []
+    signs = []
     with (
         patch.object(estimator, "in_blocks", lambda count, work: [work(np.arange(count))]),
         patch.object(superseding, "drift_terms", record),
         patch.object(superseding, "DRIFT", (-99, *[0] * (len(superseding.DRIFT) - 1))),
         patch("nearfit.model.boilerplate.messages", lambda *_: {}),
     ):
-        for lot in (asked[start : start + 500] for start in range(0, min(len(asked), 1500), 500)):
-            answers = handle.predict([example.input for example in lot], Plan(evidence=0))
-            found += [
-                (terms, lot[query].target == now)
+        for batch in (asked[start : start + 500] for start in range(0, min(len(asked), 1500), 500)):
+            answers = handle.predict([example.input for example in batch], Plan(evidence=0))
+            signs += [
+                (terms, batch[query].target == now)
                 for terms, query, was, now in rows
-                if lot[query].target in (was, now) and answers[query].label == was
+                if batch[query].target in (was, now) and answers[query].label == was
             ]
             rows.clear()
-    return found
+    return signs
 
 
 # The global fit has no part in the terms, and would take most of the time.

@@ -53,14 +53,14 @@ ABLATED = {
 }
 
 
-def fitted(found: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> ModelHandle:
+def fitted(data_set: sets.DataSet, examples: Sequence[Example], seed: int = 0) -> ModelHandle:
     """Every label of a set of texts is there by its name."""
-    names = dict.fromkeys(found.names if _has_names(found) else ())
-    return bases.fit(found.schema, examples, names, bases.Training(frozen=True, seed=seed))
+    names = dict.fromkeys(data_set.names if _has_names(data_set) else ())
+    return bases.fit(data_set.schema, examples, names, bases.Training(frozen=True, seed=seed))
 
 
-def _has_names(found: sets.DataSet) -> bool:
-    return found.schema.kind == "text" and found.schema.task != "entities"
+def _has_names(data_set: sets.DataSet) -> bool:
+    return data_set.schema.kind == "text" and data_set.schema.task != "entities"
 
 
 def drawn(examples: Sequence[Example], step: int | str, seed: int) -> list[Example]:
@@ -78,12 +78,12 @@ def drawn(examples: Sequence[Example], step: int | str, seed: int) -> list[Examp
 def judged(handle: ModelHandle, test: Sequence[Example], **where: str) -> dict[str, Any]:
     plan, gold = Plan(evidence=0, **scope(where, None)), [example.target for example in test]
     answers = handle.predict([example.input for example in test], plan)
-    found = [answer.target for answer in answers]
-    right = np.array([a == b for a, b in zip(gold, found, strict=True)])
+    predicted = [answer.target for answer in answers]
+    right = np.array([a == b for a, b in zip(gold, predicted, strict=True)])
     snapshot = narrowed(handle.snapshot(), plan)
     given = {error: right[are_sure(snapshot, answers, error)] for error in MAX_ERRORS}
     return {
-        "score": metrics.score(metrics.metric_name(handle.schema.task, gold), gold, found),
+        "score": metrics.score(metrics.metric_name(handle.schema.task, gold), gold, predicted),
         "calibration": metrics.calibration_error(
             [answer.score for answer in answers], right.tolist()
         ),
@@ -92,8 +92,8 @@ def judged(handle: ModelHandle, test: Sequence[Example], **where: str) -> dict[s
     }
 
 
-def _asked(found: sets.DataSet) -> list[Example]:
-    return sets.shuffled(found.test, 0)[:MOST_ASKED]
+def _asked(data_set: sets.DataSet) -> list[Example]:
+    return sets.shuffled(data_set.test, 0)[:MOST_ASKED]
 
 
 def _cached(work: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]]:
@@ -102,20 +102,22 @@ def _cached(work: Callable[..., dict[str, Any]]) -> Callable[..., dict[str, Any]
 
 @_cached
 def growth(data: Path, name: str, step: int | str, seed: int) -> dict[str, Any]:
-    found = sets.load(data, name)
-    examples = drawn(found.train, step, seed)
-    return judged(fitted(found, examples, seed), _asked(found)) | {"examples": len(examples)}
+    data_set = sets.load(data, name)
+    examples = drawn(data_set.train, step, seed)
+    return judged(fitted(data_set, examples, seed), _asked(data_set)) | {"examples": len(examples)}
 
 
 @_cached
 def lasting(data: Path, name: str, seed: int) -> dict[str, Any]:
     """Fit 2,000 examples, add 20 that contradict their surroundings, double the memory, refit."""
-    found, random = sets.load(data, name), np.random.default_rng(seed)
-    train = sets.shuffled(found.train, seed)
+    data_set, random = sets.load(data, name), np.random.default_rng(seed)
+    train = sets.shuffled(data_set.train, seed)
     size = min(2000, len(train) // 2 - 10)
-    handle, odd = fitted(found, train[:size], seed), train[size : size + 20]
-    odd = [replace(e, target=str(random.choice(sorted({*found.names} - {e.target})))) for e in odd]
-    if found.schema.kind == "text":
+    handle, odd = fitted(data_set, train[:size], seed), train[size : size + 20]
+    odd = [
+        replace(e, target=str(random.choice(sorted({*data_set.names} - {e.target})))) for e in odd
+    ]
+    if data_set.schema.kind == "text":
         copies = [replace(e, input=form.format(e.input)) for e in odd for form in NEAR_COPIES]
     else:
         copies = [replace(e, input=e.input + random.normal(0, 0.5, 64).astype("f4")) for e in odd]
@@ -135,8 +137,8 @@ def drifted(
     Gives a model of 1,500 examples from before; five corrections for each, and `ordinary` rows of
     the other intents; and the test inputs of the moved intents, and of the others.
     """
-    found, random = sets.load(data, "banking77"), np.random.default_rng(seed)
-    intents = random.permutation(found.names).tolist()
+    data_set, random = sets.load(data, "banking77"), np.random.default_rng(seed)
+    intents = random.permutation(data_set.names).tolist()
     old = {intent: number % QUEUES for number, intent in enumerate(intents)}
     new = old | {x: (old[x] + random.integers(1, QUEUES)) % QUEUES for x in intents[:MOVED]}
 
@@ -146,11 +148,11 @@ def drifted(
     def parted(examples: Sequence[Example]) -> list[list[Example]]:
         return [[e for e in examples if (e.target in intents[:MOVED]) == m] for m in (True, False)]
 
-    train = sets.shuffled(found.train, seed)
-    handle = common.fit(found.schema, queued(train[:1500], old), frozen=True)
+    train = sets.shuffled(data_set.train, seed)
+    handle = common.fit(data_set.schema, queued(train[:1500], old), frozen=True)
     moved, others = parted(train[1500:])
     added = queued(drawn(moved, CORRECTIONS, seed) + others[:ordinary], new)
-    return handle, added, [queued(part, new) for part in parted(found.test)]
+    return handle, added, [queued(part, new) for part in parted(data_set.test)]
 
 
 @_cached
@@ -170,17 +172,17 @@ def widened(data: Path, count: int, seed: int) -> tuple[ModelHandle, list[Exampl
 
     Gives a model without them, `count` examples of each, and the other intents' test inputs.
     """
-    found = sets.load(data, "banking77")
-    intents = np.random.default_rng(seed).permutation(found.names).tolist()
+    data_set = sets.load(data, "banking77")
+    intents = np.random.default_rng(seed).permutation(data_set.names).tolist()
 
     def queued(examples: Sequence[Example], new: bool) -> list[Example]:
         chosen = [e for e in examples if (e.target in intents[:8]) == new]
         chosen = drawn(chosen, count, seed) if new else chosen
         return [replace(e, target=f"queue {intents.index(e.target) % QUEUES}") for e in chosen]
 
-    train = sets.shuffled(found.train, seed)
-    handle = common.fit(found.schema, queued(train[:1500], False), frozen=True)
-    return handle, queued(train[1500:], True), queued(found.test, False)
+    train = sets.shuffled(data_set.train, seed)
+    handle = common.fit(data_set.schema, queued(train[:1500], False), frozen=True)
+    return handle, queued(train[1500:], True), queued(data_set.test, False)
 
 
 @_cached
@@ -194,30 +196,34 @@ def widening(data: Path, seed: int) -> dict[str, Any]:
 def correct(handle: ModelHandle, examples: Sequence[Example], at_once: int = 20) -> None:
     """Add only those examples that are answered wrongly when their turn comes."""
     for start in range(0, len(examples), at_once):
-        lot = examples[start : start + at_once]
-        answers = handle.predict([example.input for example in lot], Plan(evidence=0))
-        changes.add(handle, [e for e, a in zip(lot, answers, strict=True) if a.target != e.target])
+        batch = examples[start : start + at_once]
+        answers = handle.predict([example.input for example in batch], Plan(evidence=0))
+        changes.add(
+            handle, [e for e, a in zip(batch, answers, strict=True) if a.target != e.target]
+        )
 
 
 @_cached
 def corrected(data: Path, name: str, seed: int) -> dict[str, Any]:
-    found = sets.load(data, name)
-    train = sets.shuffled(found.train, seed)
-    handle = fitted(found, train[:1500], seed)
-    before = judged(handle, _asked(found))["score"]
+    data_set = sets.load(data, name)
+    train = sets.shuffled(data_set.train, seed)
+    handle = fitted(data_set, train[:1500], seed)
+    before = judged(handle, _asked(data_set))["score"]
     correct(handle, train[1500:4500])
-    return judged(handle, _asked(found)) | {"before": before}
+    return judged(handle, _asked(data_set)) | {"before": before}
 
 
 @_cached
 def rare(data: Path, seed: int) -> dict[str, Any]:
     """Of Banking77's labels, 64 have 40 examples. The other 13 get three each."""
-    found = sets.load(data, "banking77")
-    new = np.random.default_rng(seed).permutation(found.names)[:13].tolist()
-    common_ones, few = ([e for e in found.train if (e.target in new) == m] for m in (False, True))
-    handle = common.fit(found.schema, drawn(common_ones, 40, seed), frozen=True)
+    data_set = sets.load(data, "banking77")
+    new = np.random.default_rng(seed).permutation(data_set.names)[:13].tolist()
+    common_ones, few = (
+        [e for e in data_set.train if (e.target in new) == m] for m in (False, True)
+    )
+    handle = common.fit(data_set.schema, drawn(common_ones, 40, seed), frozen=True)
     changes.add(handle, drawn(few, 3, seed))
-    asked = [example for example in found.test if example.target in new]
+    asked = [example for example in data_set.test if example.target in new]
     before = judged(handle, asked)["score"]
     nearfit.Model(handle).refit()
     return judged(handle, asked) | {"before": before}
@@ -225,29 +231,31 @@ def rare(data: Path, seed: int) -> dict[str, Any]:
 
 @_cached
 def flipped(data: Path, seed: int) -> dict[str, Any]:
-    found, random = sets.load(data, "banking77"), np.random.default_rng(seed)
-    train = drawn(found.train, "all", seed)
+    data_set, random = sets.load(data, "banking77"), np.random.default_rng(seed)
+    train = drawn(data_set.train, "all", seed)
     noisy = [
-        replace(e, target=str(random.choice(sorted({*found.names} - {e.target}))))
+        replace(e, target=str(random.choice(sorted({*data_set.names} - {e.target}))))
         if n % 10 == 0
         else e
         for n, e in enumerate(train)
     ]
-    clean, dirty = (judged(fitted(found, own, seed), found.test) for own in (train, noisy))
+    clean, dirty = (
+        judged(fitted(data_set, examples, seed), data_set.test) for examples in (train, noisy)
+    )
     return dirty | {"before": clean["score"]}
 
 
 @_cached
 def customers(data: Path, seed: int) -> dict[str, Any]:
     """A model of 2,000 examples gets customers with 5, 20, 100 and 1,000 right examples."""
-    found = sets.load(data, "banking77")
-    train = [replace(e, meta={"customer": "other"}) for e in sets.shuffled(found.train, seed)]
-    handle, scores, first = fitted(found, train[:2000], seed), {}, 2000
-    scores["no filter"] = judged(handle, found.test)
+    data_set = sets.load(data, "banking77")
+    train = [replace(e, meta={"customer": "other"}) for e in sets.shuffled(data_set.train, seed)]
+    handle, scores, first = fitted(data_set, train[:2000], seed), {}, 2000
+    scores["no filter"] = judged(handle, data_set.test)
     for count in (0, 5, 20, 100, 1000):
-        lot, first = train[first : first + count], first + count
-        changes.add(handle, [replace(e, meta={"customer": str(count)}) for e in lot])
-        scores[str(count)] = judged(handle, found.test, customer=str(count))
+        batch, first = train[first : first + count], first + count
+        changes.add(handle, [replace(e, meta={"customer": str(count)}) for e in batch])
+        scores[str(count)] = judged(handle, data_set.test, customer=str(count))
     return {"scores": scores}
 
 

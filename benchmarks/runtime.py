@@ -44,7 +44,8 @@ class Encoding:
             "token_type_ids": "type_ids",
         }
         given = {
-            name: np.array([getattr(own, key) for own in tokens]) for name, key in names.items()
+            name: np.array([getattr(encoding, key) for encoding in tokens])
+            for name, key in names.items()
         }
         mask = given["attention_mask"][..., None].astype(np.float32)
         return (self.session.run(None, given)[0] * mask).sum(1) / mask.sum(1)
@@ -97,8 +98,8 @@ def many_labels(data: Path) -> dict[str, Any]:
     """Both models have 10,000 examples, and are asked the same texts."""
     with features.cached():
         few, many = (
-            nearfit.Model(laws.fitted(found, laws.drawn(found.train, 10_000, 0)))
-            for found in (sets.load(data, "banking77"), sets.load(data, "esco"))
+            nearfit.Model(laws.fitted(data_set, laws.drawn(data_set.train, 10_000, 0)))
+            for data_set in (sets.load(data, "banking77"), sets.load(data, "esco"))
         )
     texts = [text for name in ("banking77", "esco") for text in _asked(data, name)[: ALONE // 2]]
     with_few, with_many = each_alone(texts, few.predict, many.predict)
@@ -129,7 +130,7 @@ def adding(data: Path, name: str) -> dict[str, Any]:
 def from_the_words(data: Path, name: str) -> dict[str, Any]:
     model, test = nearfit.load(common.stale_model(data, name)), sets.load(data, name).test
     single, fast = (model.predict(rivals.texts(test), method=m) for m in ("single", "fast"))
-    gold, given = rivals.labels(test), [[a.label for a in own] for own in (single, fast)]
+    gold, given = rivals.labels(test), [[a.label for a in answers] for answers in (single, fast)]
     return {
         "share": np.mean([answer.rung == "words" for answer in fast]),
         "single": metrics.score("accuracy", gold, given[0]),
@@ -158,15 +159,15 @@ def _fastembed(train: list[Any]) -> Callable[[list[str]], Any]:
 
 def peers(data: Path) -> dict[str, Any]:
     """The peers, and nearfit on model2vec's table, are fitted on all the examples."""
-    found = sets.load(data, "banking77")
+    data_set = sets.load(data, "banking77")
     stale, static = (
         nearfit.load(common.stale_model(data, "banking77")),
-        rivals.Model2vec(found.schema),
+        rivals.Model2vec(data_set.schema),
     )
-    static.learn(found.train, found.train)
+    static.learn(data_set.train, data_set.train)
     with tempfile.TemporaryDirectory() as folder:
         static.static.save_pretrained(folder)
-        on_table = nearfit.Model(common.fit(found.schema, found.train, encoder=folder))
+        on_table = nearfit.Model(common.fit(data_set.schema, data_set.train, encoder=folder))
 
     def labels(model: nearfit.Model, method: str) -> Callable[[list[str]], Any]:
         return lambda texts: [a.label for a in model.predict(texts, method=method, evidence=0)]
@@ -175,10 +176,10 @@ def peers(data: Path) -> dict[str, Any]:
         "nearfit, single": labels(stale, "single"),
         "nearfit, fast": labels(stale, "fast"),
         "nearfit on model2vec's table": labels(on_table, "single"),
-        "fastembed and logistic regression": _fastembed(found.train),
+        "fastembed and logistic regression": _fastembed(data_set.train),
         "model2vec's classifier": lambda texts: static.model.predict(texts).tolist(),
     }
-    test = sets.shuffled(found.test, 0)
+    test = sets.shuffled(data_set.test, 0)
     texts, gold = rivals.texts(test), rivals.labels(test)
     paces = zip(systems.items(), in_bulk(texts, *systems.values()), strict=True)
     return {

@@ -44,7 +44,7 @@ def test_an_entity_is_given_from_the_cut_and_keeps_its_own_score(cut, expected):
 def test_the_cut_is_half_the_squared_f1_of_the_tags(kept):
     random = np.random.default_rng(0)
     wanted, chance = random.choice(5, (2, 20_000), p=[0.8, 0.05, 0.05, 0.05, 0.05])
-    found = np.where(random.random(20_000) < kept, wanted, chance)
-    f1 = f1_score(wanted, found, labels=[1, 2, 3, 4], average="micro")
-    cut = Entities().decide(np.eye(5)[found], np.eye(5)[wanted], Calibration(), [0, 1]).cut
+    given = np.where(random.random(20_000) < kept, wanted, chance)
+    f1 = f1_score(wanted, given, labels=[1, 2, 3, 4], average="micro")
+    cut = Entities().decide(np.eye(5)[given], np.eye(5)[wanted], Calibration(), [0, 1]).cut
     assert cut == pytest.approx(max(0.15, f1**2 / 2), abs=1e-3)

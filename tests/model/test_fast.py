@@ -25,8 +25,8 @@ CLEAR, MIXED = ["I like pasta", "I miss tennis", "I want piano"], "guitar or foo
 def fitted(request, encoder, tmp_path_factory):
     rows = [
         (f.format(t), label)
-        for label, own in THINGS.items()
-        for t, f in itertools.product(own, FRAMES)
+        for label, things in THINGS.items()
+        for t, f in itertools.product(things, FRAMES)
     ]
     targets = [label if request.param == "class" else [label] for _, label in rows]
     path = tmp_path_factory.mktemp("fast") / "model"

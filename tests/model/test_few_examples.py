@@ -24,12 +24,12 @@ def test_texts_in_an_unknown_script_are_not_all_alike(weather, caplog):
 
 
 def test_a_rare_label_does_as_well_however_it_came():
-    own = [row for row in TICKETS if row[1] == "account"]
-    model = nearfit.fit([row for row in TICKETS if row not in own], frozen=True)
-    model.add(own[:2])
+    accounts = [row for row in TICKETS if row[1] == "account"]
+    model = nearfit.fit([row for row in TICKETS if row not in accounts], frozen=True)
+    model.add(accounts[:2])
 
     def right():
-        return [a.label for a in model.predict([text for text, _ in own[2:]])].count("account")
+        return [a.label for a in model.predict([text for text, _ in accounts[2:]])].count("account")
 
     added = right()
     model.refit()

@@ -76,8 +76,8 @@ def placed(model, inputs):
 
 
 def share_found(rows, queries, k=K):
-    found, exact = (b.nearest(queries, k)[1] for b in (rows, replace(rows, index=None)))
-    return (found[:, :, None] == exact[:, None]).any(1).mean()
+    approximate, exact = (b.nearest(queries, k)[1] for b in (rows, replace(rows, index=None)))
+    return (approximate[:, :, None] == exact[:, None]).any(1).mean()
 
 
 def recall(model):
@@ -135,10 +135,10 @@ def test_a_search_that_ends_in_the_wrong_cluster_is_made_again(monkeypatch):
     vectors += 0.7 * random.normal(size=vectors.shape)
     rows = indexed(vectors[500:])
     queries = normalize(vectors[:500].astype(np.float32))
-    found = share_found(rows, queries)
+    share = share_found(rows, queries)
 
     monkeypatch.setattr(index, "WIDER", 1)
-    assert share_found(rows, queries) < found - 0.02
+    assert share_found(rows, queries) < share - 0.02
 
 
 def test_vectors_that_bytes_cannot_tell_apart_are_scanned():
@@ -179,10 +179,10 @@ def test_added_examples_are_found_at_once_and_once_only(path, linked, count, ins
     model, (vectors, labels) = nearfit.load(path), blobs(count, 3)
     ids = model.add(vectors, labels)
 
-    for own in (model, nearfit.load(path)):
-        found = cited(own, vectors + 0.01)
-        assert [near[0] for near in found] == ids
-        assert all(len(set(near)) == 20 for near in found)
+    for opened in (model, nearfit.load(path)):
+        citations = cited(opened, vectors + 0.01)
+        assert [near[0] for near in citations] == ids
+        assert all(len(set(near)) == 20 for near in citations)
     assert sum(linked) == inserted
 
 
@@ -198,13 +198,13 @@ def test_a_process_takes_over_the_links_that_another_made(path, linked):
 @pytest.mark.parametrize("near", [1, 3, 20])
 def test_a_removed_example_is_never_found(path, near):
     model = nearfit.load(path)
-    removed = {number for own in cited(model) for number in own[:near]}
+    removed = {number for near_ids in cited(model) for number in near_ids[:near]}
     model.remove(removed)
 
-    for own in (model, nearfit.load(path)):
-        found = cited(own)
-        assert all(len(ids) == 20 and not removed.intersection(ids) for ids in found)
-        assert recall(own) >= 0.95
+    for opened in (model, nearfit.load(path)):
+        citations = cited(opened)
+        assert all(len(ids) == 20 and not removed.intersection(ids) for ids in citations)
+        assert recall(opened) >= 0.95
 
 
 def test_removing_all_that_is_near_leaves_the_next_nearest(path):

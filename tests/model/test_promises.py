@@ -10,10 +10,10 @@ import nearfit
 
 
 def plain(answer):
-    found = answer.to_dict()
-    if "entities" in found:
-        return [{key: e[key] for key in ("start", "end", "label")} for e in found["entities"]]
-    return next(found[key] for key in ("label", "labels", "value") if key in found)
+    fields = answer.to_dict()
+    if "entities" in fields:
+        return [{key: e[key] for key in ("start", "end", "label")} for e in fields["entities"]]
+    return next(fields[key] for key in ("label", "labels", "value") if key in fields)
 
 
 def test_new_inputs_get_the_right_answers(saved, model):

@@ -14,9 +14,9 @@ from nearfit.model.memory import quantized, units
 def test_top_agrees_with_a_sort(width, k):
     values = np.random.default_rng(width).normal(size=(7, width)).round(2)
     values[:, ::5] = -np.inf
-    found, places = top(values, k)
-    np.testing.assert_array_equal(found, -np.sort(-values)[:, :k])
-    np.testing.assert_array_equal(found, np.take_along_axis(values, places, 1))
+    largest, places = top(values, k)
+    np.testing.assert_array_equal(largest, -np.sort(-values)[:, :k])
+    np.testing.assert_array_equal(largest, np.take_along_axis(values, places, 1))
     assert all(len(set(row)) == k for row in places)
 
 
@@ -67,5 +67,5 @@ def test_check_finds_flipped_labels_cell_by_cell(monkeypatch):
     groups = random.integers(20, size=1200)
     vectors = random.normal(size=(20, 16))[groups] + 0.3 * random.normal(size=(1200, 16))
     groups[:25] = (groups[:25] + 1) % 20
-    found = nearfit.fit(vectors, groups.astype(str)).check(limit=25)
-    assert sorted(suspect.example.id for suspect in found) == [*range(1, 26)]
+    suspects = nearfit.fit(vectors, groups.astype(str)).check(limit=25)
+    assert sorted(suspect.example.id for suspect in suspects) == [*range(1, 26)]

@@ -25,12 +25,12 @@ def chain():
     paths = [
         {
             path: crf.first[path[0]]
-            + sum(own[word, tag] for word, tag in enumerate(path))
+            + sum(sentence[word, tag] for word, tag in enumerate(path))
             + sum(crf.moves[move] for move in itertools.pairwise(path))
             + crf.last[path[-1]]
             for path in itertools.product(range(TAGS), repeat=length)
         }
-        for own, length in zip(scores, LENGTHS, strict=True)
+        for sentence, length in zip(scores, LENGTHS, strict=True)
     ]
     return crf, scores, torch.arange(max(LENGTHS)) < torch.tensor(LENGTHS)[:, None], paths
 
@@ -39,8 +39,8 @@ def test_the_likelihood_is_a_paths_share_of_all_paths(chain):
     crf, scores, real, paths = chain
     tags = torch.randint(TAGS, real.shape)
     expected = [
-        torch.stack(list(own.values())).logsumexp(0) - own[tuple(gold[:length].tolist())]
-        for own, gold, length in zip(paths, tags, LENGTHS, strict=True)
+        torch.stack(list(sentence.values())).logsumexp(0) - sentence[tuple(gold[:length].tolist())]
+        for sentence, gold, length in zip(paths, tags, LENGTHS, strict=True)
     ]
     torch.testing.assert_close(crf.losses(scores, real, tags), torch.stack(expected))
 
@@ -48,8 +48,8 @@ def test_the_likelihood_is_a_paths_share_of_all_paths(chain):
 def test_each_tag_scores_as_the_best_path_through_it(chain):
     crf, scores, real, paths = chain
     expected = [
-        [max(score for path, score in own.items() if path[word] == tag) for tag in range(TAGS)]
-        for own, length in zip(paths, LENGTHS, strict=True)
+        [max(score for path, score in sentence.items() if path[word] == tag) for tag in range(TAGS)]
+        for sentence, length in zip(paths, LENGTHS, strict=True)
         for word in range(length)
     ]
     torch.testing.assert_close(crf.best_scores(scores, real)[real], torch.tensor(expected))

@@ -27,6 +27,6 @@ def test_the_similarity_is_bertscore_f(model, encoder, idf):
     for query, answer in zip(QUERIES, model.predict(QUERIES, method="full", idf=idf), strict=True):
         # One pair at a time, since in a batch the package lets padding match with a cosine of 0.
         expected = {text: scorer.score([query], [text])[2].item() for text in STORED}
-        found = {item.text: item.similarity for item in answer.evidence}
-        assert found == pytest.approx(expected, abs=1e-4)
-        assert list(found) == sorted(expected, key=expected.get, reverse=True)
+        similarities = {item.text: item.similarity for item in answer.evidence}
+        assert similarities == pytest.approx(expected, abs=1e-4)
+        assert list(similarities) == sorted(expected, key=expected.get, reverse=True)

@@ -17,13 +17,13 @@ def test_the_loss_is_the_published_sum():
         return math.exp(torch.cosine_similarity(rows[a], rows[b], 0) / TEMPERATURE)
 
     wanted = []
-    for a, own in enumerate(classes):
+    for a, label in enumerate(classes):
         others = [b for b in range(7) if b != a]
         total = sum(likeness(a, b) for b in others)
-        terms = [-math.log(likeness(a, b) / total) for b in others if classes[b] == own]
+        terms = [-math.log(likeness(a, b) / total) for b in others if classes[b] == label]
         wanted.append(np.mean(terms) if terms else 0)
-    found = contrast_losses(rows, torch.eye(4)[classes])
-    assert found.tolist() == pytest.approx(wanted, abs=1e-4)
+    losses = contrast_losses(rows, torch.eye(4)[classes])
+    assert losses.tolist() == pytest.approx(wanted, abs=1e-4)
 
 
 def test_a_lone_row_has_no_loss_and_no_gradient():

@@ -11,7 +11,7 @@ import nearfit
 from nearfit.training.paper.methods import stepper
 from tests import samples
 
-TEXTS, LABELS = (own[::4] for own in samples.weather())  # few enough that all are neighbours
+TEXTS, LABELS = (part[::4] for part in samples.weather())  # few enough that all are neighbours
 ASKED = "it might clear up later in the afternoon"
 
 
@@ -58,7 +58,7 @@ def test_a_rung_is_three_steps_on_the_neighbours(encoder, path, rung, layers):
 def test_tuning_never_changes_the_base(path, method):
     model = nearfit.load(path)
     before, first, again, after = (
-        model.predict(ASKED, method=own, k=4)[0] for own in ("base", method, method, "base")
+        model.predict(ASKED, method=name, k=4)[0] for name in ("base", method, method, "base")
     )
     assert first.rung == method
     assert (first.scores, before.scores) == (again.scores, after.scores)

@@ -118,9 +118,9 @@ def test_changes_made_during_a_refit_are_kept(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Fitting, "run", interrupted)
     model.refit()
-    for own in (model, other):
-        assert own.info()["labels"] == {"a": 19, "B": 20, "c": 20, "d": 1}
-        answers = own.predict([[0, 0, 0, 0, 0, 0, 0.1, 5], *samples.clusters()[0][:2] + 0.01])
+    for opened in (model, other):
+        assert opened.info()["labels"] == {"a": 19, "B": 20, "c": 20, "d": 1}
+        answers = opened.predict([[0, 0, 0, 0, 0, 0, 0.1, 5], *samples.clusters()[0][:2] + 0.01])
         assert [answer.label for answer in answers] == ["d", "a", "B"]
         assert 1 not in [item.id for item in answers[1].evidence]
 

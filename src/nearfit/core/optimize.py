@@ -43,10 +43,10 @@ def minimize(loss: Callable[[Floats], tuple[float, Floats]], point: Floats, step
 
 
 class Adam:
-    """Kingma and Ba 2015, with the decay of AdamW. It changes the weights in place."""
+    """Kingma and Ba 2015. It changes the weights in place."""
 
-    def __init__(self, weights: Floats, decay: float = 0.0) -> None:
-        self._weights, self._decay, self._steps = weights, decay, 0
+    def __init__(self, weights: Floats) -> None:
+        self._weights, self._steps = weights, 0
         self._mean, self._square = np.zeros_like(weights), np.zeros_like(weights)
 
     def step(self, gradient: Floats, rate: float) -> None:
@@ -61,5 +61,4 @@ class Adam:
         gradient += 1e-8
         np.divide(self._mean, gradient, out=gradient)
         gradient *= rate * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
-        self._weights *= 1 - rate * self._decay
         self._weights -= gradient

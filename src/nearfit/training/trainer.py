@@ -22,15 +22,16 @@ from nearfit.model.estimator.global_fit import (
 from nearfit.model.tasks.columns import all_codes
 from nearfit.training.corpus import Corpus
 
-WIDTH, WIDTH_FOR_WORDS, TABLE_WIDTH = 256, 160, 64
+WIDTH, WIDTH_FOR_WORDS = 256, 160  # of the hidden layer. A tagger has three more such layers.
+TABLE_WIDTH = 64  # of those, the coordinates that n-grams add to
 MOST_NGRAMS, SAMPLE_UNITS = 100_000, 5_000
-RATE, DECAY = 2e-3, 0.05
+RATE = 2e-3
 TABLE_RATE, TABLE_RATE_FOR_WORDS = 0.3, 0.1
-BATCH_SIZES, EPOCHS = (16, 512), (3, 40)
+BATCH_SIZES, EPOCHS = (16, 512), (3, 40)  # the bounds of each; more units take fewer epochs
 
 
 class Trainer:
-    """AdamW, and Adagrad for the table. The schedule depends only on the number of units."""
+    """Adam, and Adagrad for the table. The schedule depends only on the number of units."""
 
     def __init__(self, corpus: Corpus, numbers: Sequence[int]) -> None:
         """`numbers` are all the examples that it will be taught."""
@@ -118,7 +119,7 @@ class Trainer:
                 share = pace * min(10 * (done + 1), (len(steps) - done) / 0.9) / len(steps)
                 for name, gradient in gradients.items():
                     if not done:
-                        optimisers[name] = Adam(weights[name], DECAY)
+                        optimisers[name] = Adam(weights[name])
                     optimisers[name].step(gradient, RATE * min(share, pace))
                 squares[rows] += np.square(table).mean(1)
                 step = table_rate * min(share, pace) / np.sqrt(squares[rows])

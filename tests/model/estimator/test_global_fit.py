@@ -17,15 +17,17 @@ def test_the_marginals_are_those_of_all_paths():
     random = np.random.default_rng(0)
     logits, transitions = random.normal(size=(len(SENTENCES), 3)), random.normal(size=(3, 3))
     words, moves = np.zeros_like(logits), np.zeros_like(transitions)
-    for own in np.split(np.arange(len(logits)), np.cumsum(SIZES)[:-1]):
-        paths = np.array([*itertools.product(range(3), repeat=len(own))])
-        odds = np.exp(logits[own, paths].sum(1) + transitions[paths[:, :-1], paths[:, 1:]].sum(1))
+    for sentence in np.split(np.arange(len(logits)), np.cumsum(SIZES)[:-1]):
+        paths = np.array([*itertools.product(range(3), repeat=len(sentence))])
+        odds = np.exp(
+            logits[sentence, paths].sum(1) + transitions[paths[:, :-1], paths[:, 1:]].sum(1)
+        )
         for path, share in zip(paths, odds / odds.sum(), strict=True):
-            words[own, path] += share
+            words[sentence, path] += share
             np.add.at(moves, (path[:-1], path[1:]), share)
-    found = marginals(logits, SENTENCES, transitions)
-    np.testing.assert_allclose(found[0], words, atol=1e-6)
-    np.testing.assert_allclose(found[1], moves, atol=1e-5)
+    ours = marginals(logits, SENTENCES, transitions)
+    np.testing.assert_allclose(ours[0], words, atol=1e-6)
+    np.testing.assert_allclose(ours[1], moves, atol=1e-5)
 
 
 def test_the_network_and_its_gradients_are_torchs():
@@ -40,19 +42,21 @@ def test_the_network_and_its_gradients_are_torchs():
     logits, backward = fit.forward(
         Batch(dense, Sparse(grams.ravel(), 2 * np.arange(count + 1)), SENTENCES)
     )
-    found, rows, table = backward(gradients)
+    by_name, rows, table = backward(gradients)
 
-    own = {name: torch.tensor(values, requires_grad=True) for name, values in weights.items()}
-    looked_up = torch.nn.functional.pad(own["table"], (0, width - 2, 0, 1))[grams].sum(1)
-    parts = list((torch.tensor(dense) @ own["in"] + own["in.bias"] + looked_up).relu().split(SIZES))
+    tensors = {name: torch.tensor(values, requires_grad=True) for name, values in weights.items()}
+    looked_up = torch.nn.functional.pad(tensors["table"], (0, width - 2, 0, 1))[grams].sum(1)
+    parts = list(
+        (torch.tensor(dense) @ tensors["in"] + tensors["in.bias"] + looked_up).relu().split(SIZES)
+    )
     for step, number in itertools.product(DILATIONS, range(len(SIZES))):
-        kernel = own[f"near{step}"].reshape(3, width, width)[[1, 0, 2]].permute(2, 1, 0)
-        change = torch.conv1d(parts[number].T, kernel, own[f"near{step}.bias"], 1, step, step)
+        kernel = tensors[f"near{step}"].reshape(3, width, width)[[1, 0, 2]].permute(2, 1, 0)
+        change = torch.conv1d(parts[number].T, kernel, tensors[f"near{step}.bias"], 1, step, step)
         parts[number] = parts[number] + change.T.relu()
-    wanted = torch.cat(parts) @ own["out"] + own["out.bias"]
+    wanted = torch.cat(parts) @ tensors["out"] + tensors["out.bias"]
     wanted.backward(torch.tensor(gradients))
 
     np.testing.assert_allclose(logits, wanted.detach(), atol=1e-4)
     assert rows.tolist() == [0, 1, 2, 3]
-    for name, values in own.items():
-        np.testing.assert_allclose(found.get(name, table), values.grad, atol=1e-3, err_msg=name)
+    for name, values in tensors.items():
+        np.testing.assert_allclose(by_name.get(name, table), values.grad, atol=1e-3, err_msg=name)

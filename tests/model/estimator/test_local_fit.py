@@ -51,10 +51,10 @@ def test_on_a_small_memory_the_local_fit_is_kernel_ridge():
 
 
 def test_on_a_large_memory_it_is_kernel_ridge_on_the_nearest_with_the_last_fading_out():
-    found = estimates(fitted(units_of(ROWS), k=30)[0])
+    results = estimates(fitted(units_of(ROWS), k=30)[0])
     search = NearestNeighbors(n_neighbors=31, metric="cosine").fit(ROWS)
     for query, ours, distances, rows in zip(
-        QUERIES, found, *search.kneighbors(QUERIES), strict=True
+        QUERIES, results, *search.kneighbors(QUERIES), strict=True
     ):
         weights = np.minimum((distances[30] - distances[:30]) / FADE, 1) ** 2
         theirs = ridge().fit(ROWS[rows[:30]].astype(float), TARGETS[rows[:30]], weights)
@@ -75,11 +75,11 @@ def test_removed_rows_take_no_part():
 
 def test_a_name_is_one_more_example_of_its_label():
     names = ROWS[20:23]  # The stored rows all have the first label.
-    found = fitted(
+    results = fitted(
         units_of(ROWS[:20]), names=NearNames(names, *units_of(names).nearest(QUERIES, 3))
     )[1]
     expected = ridge().fit(ROWS[:23].astype(float), np.eye(3)[[0] * 21 + [1, 2]]).predict(QUERIES)
-    np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_allclose(results, expected, atol=1e-4)
 
 
 def test_the_vote_is_the_weighted_mean_of_the_nearest():

@@ -6,11 +6,11 @@ al. 2017) and a CRF then read the sentence in order.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, Weights
+from nearfit.core.records import Input
 from nearfit.encoders.encoder import Blocks, Item
 from nearfit.encoders.ngrams import Sparse, ngrams
 from nearfit.encoders.sentences import sentence_numbers
@@ -23,7 +23,7 @@ TRANSITION_STEP = 10.0  # The transitions learn this much faster than other weig
 UNITS_AT_ONCE = 4096
 
 # Gives the factors by which a part of the network is thinned in training: (part, shape).
-Dropout = Callable[[str, tuple[int, ...]], Any]
+Dropout = Callable[[str, tuple[int, ...]], Floats | np.float32]
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,13 @@ class Batch:
     sentences: Ints  # [U]
 
 
-def sentences_of(inputs: Sequence[Any], items: Sequence[Item], by_word: bool) -> Ints:
+def sentences_of(inputs: Sequence[Input], items: Sequence[Item], by_word: bool) -> Ints:
     """Give each unit a number that only the others of its sentence have."""
     if not by_word:
         return np.arange(len(items))
-    numbers = [sentence_numbers(text, item.spans) for text, item in zip(inputs, items, strict=True)]
+    numbers = [
+        sentence_numbers(str(text), item.spans) for text, item in zip(inputs, items, strict=True)
+    ]
     firsts = np.cumsum([0, *(of_text.max(initial=0) + 1 for of_text in numbers)])
     return np.concatenate([firsts[:0], *map(np.add, numbers, firsts)])
 
@@ -50,14 +52,14 @@ class GlobalFit:
     blocks: Sequence[str]  # that it reads
     weights: Weights
 
-    def standardised(self, blocks: Blocks, units: Any) -> Floats:
+    def standardised(self, blocks: Blocks, units: Ints) -> Floats:
         dense = np.concatenate([blocks[name][units] for name in self.blocks], 1, dtype=np.float32)
         dense -= self.weights["centre"]
         dense *= self.weights["gain"]
         return dense
 
     def estimate(
-        self, output: Output, blocks: Blocks, inputs: Sequence[Any], items: Sequence[Item]
+        self, output: Output, blocks: Blocks, inputs: Sequence[Input], items: Sequence[Item]
     ) -> Floats:
         grams = ngrams(inputs, items, output.by_word)
         sentences, reach = sentences_of(inputs, items, output.by_word), sum(DILATIONS)
@@ -91,7 +93,7 @@ class GlobalFit:
         hidden, layers, width = hidden * first, [], hidden.shape[1]
         for step in DILATIONS if "transitions" in weights else ():
             same = (batch.sentences[step:] == batch.sentences[:-step])[:, None]
-            three = np.zeros((len(hidden), 3, width), np.float32)
+            three: Floats = np.zeros((len(hidden), 3, width), np.float32)
             three[:, 0] = hidden
             three[step:, 1], three[:-step, 2] = hidden[:-step] * same, hidden[step:] * same
             three = three.reshape(len(hidden), 3 * width)

@@ -1,12 +1,13 @@
 """The stored examples' blocks: from the cache, and else from the encoder and into the cache."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from nearfit.core.arrays import Floats
 from nearfit.core.progress import progress
+from nearfit.core.records import Input
 from nearfit.model.memory.keys import keys_of
 from nearfit.model.tasks.columns import Columns, coded
 from nearfit.model.tasks.output import Output
@@ -30,7 +31,9 @@ class Encoding(Protocol):
 
     def columns(self, labels: Labels) -> Columns: ...
 
-    def encoded(self, inputs: Sequence[Any], advance: Callable[[int], Any]) -> Iterator[Arrays]: ...
+    def encoded(
+        self, inputs: Sequence[Input], advance: Callable[[int], object]
+    ) -> Iterator[Arrays]: ...
 
     def vectors(self, cached: Arrays) -> Floats: ...
 

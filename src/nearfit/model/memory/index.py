@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from nearfit.core.arrays import Ints
 from nearfit.core.errors import NearfitError, require
 from nearfit.core.progress import progress
 from nearfit.model.memory.clusters import k_means
@@ -132,7 +133,9 @@ def _bytes(vectors: Vectors) -> NDArray[np.int8]:
     return np.rint(scaled, out=scaled).astype(np.int8)
 
 
-def _filled(links: bytes, keys: Keys, vectors: Vectors) -> tuple[Any, Keys, NDArray[np.bool_]]:
+def _filled(
+    links: bytes, keys: Keys, vectors: Vectors
+) -> tuple[NDArray[np.uint8], Keys, NDArray[np.bool_]]:
     """Give the graph as usearch wrote it, its nodes' keys, and which of them still have a row."""
     size, width = _SHAPE.unpack_from(links, _HEAD.size)
     rest = np.frombuffer(links, np.uint8, offset=_HEAD.size + _SHAPE.size)
@@ -156,7 +159,7 @@ def _filled(links: bytes, keys: Keys, vectors: Vectors) -> tuple[Any, Keys, NDAr
     return content, nodes, present
 
 
-def _add(graph: Any, rows: NDArray[Any], keys: Keys, vectors: Vectors, threads: int) -> None:
+def _add(graph: Any, rows: Ints, keys: Keys, vectors: Vectors, threads: int) -> None:
     with progress("Indexing", len(rows), "rows") as bar:
         for start in range(0, len(rows), ROWS_AT_ONCE):
             part = rows[start : start + ROWS_AT_ONCE]
@@ -185,7 +188,7 @@ def _search(graph: Any, queries: Vectors, count: int, far: float, threads: int) 
 
 
 def _least_effort(
-    graph: Any, probes: NDArray[Any], keys: Keys, vectors: Vectors, threads: int
+    graph: Any, probes: Ints, keys: Keys, vectors: Vectors, threads: int
 ) -> tuple[float, float]:
     """Measure the recall with rows that are not in the graph yet, as an input would not be."""
     k, queries = PROBE_NEIGHBOURS, vectors[probes]

@@ -8,9 +8,9 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, sigmoid, softmax
 from nearfit.core.predictions import Prediction
-from nearfit.core.records import Task, labels_of
+from nearfit.core.records import Input, Task, labels_of
 from nearfit.encoders.encoder import Item
-from nearfit.model.tasks.output import Calibration, Output
+from nearfit.model.tasks.output import Calibration, Output, Terms
 from nearfit.store.labels import Labels
 
 CUTS = np.linspace(0.1, 0.7, 25)
@@ -26,7 +26,7 @@ class Classes(Output):
     def answers(
         self,
         probabilities: Floats,
-        inputs: Sequence[Any],
+        inputs: Sequence[Input],
         items: Sequence[Item],
         labels: Labels,
         calibration: Calibration,
@@ -39,7 +39,7 @@ class Classes(Output):
         ]
 
     def certain(
-        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+        self, target: Any, value: Input, ids: Mapping[str, int], score: float = 1.0
     ) -> Prediction:
         scores = dict.fromkeys(ids, (1 - score) / max(1, len(ids) - 1)) | {target: score}
         return Prediction(self.task, label=target, score=score, scores=scores)
@@ -61,7 +61,7 @@ class LabelSets(Classes):
         softplus = np.logaddexp(0, logits)
         return (softplus - logits * targets).sum(1), np.exp(logits - softplus) - targets
 
-    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+    def terms(self, estimates: Floats, floor: float) -> Terms:
         share = estimates.clip(0, 1)
         return estimates - 0.5, np.log((share + floor) / (1 - share + floor)), 1
 
@@ -91,7 +91,7 @@ class LabelSets(Classes):
     def answers(
         self,
         probabilities: Floats,
-        inputs: Sequence[Any],
+        inputs: Sequence[Input],
         items: Sequence[Item],
         labels: Labels,
         calibration: Calibration,
@@ -111,7 +111,7 @@ class LabelSets(Classes):
         ]
 
     def certain(
-        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+        self, target: Any, value: Input, ids: Mapping[str, int], score: float = 1.0
     ) -> Prediction:
         scores = dict.fromkeys(ids, 0.0) | dict.fromkeys(target, score)
         return Prediction(self.task, labels=target, score=score, scores=scores)

@@ -1,12 +1,12 @@
 """Line up stored targets and the base's head with the labels that a model has now."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, sigmoid
 from nearfit.core.predictions import Prediction
+from nearfit.core.records import Input, Target
 from nearfit.encoders.encoder import Item
 from nearfit.model.tasks.output import Calibration, Output, confidence_terms
 from nearfit.store.labels import Labels
@@ -15,7 +15,7 @@ PADDING = -1
 
 
 def coded(
-    output: Output, targets: Sequence[Any], spans: Sequence[Ints], ids: Mapping[str, int]
+    output: Output, targets: Sequence[Target | None], spans: Sequence[Ints], ids: Mapping[str, int]
 ) -> tuple[Ints, Floats]:
     """Give the targets of examples' units, by label id: codes [U, W] and their value [U]."""
     rows, values = [], []
@@ -86,7 +86,7 @@ class Columns:
     def dense(self, codes: Ints, values: Floats) -> Floats:
         return self.weighted(codes[:, None], values[:, None])
 
-    def targets(self, targets: Sequence[Any], items: Sequence[Item]) -> Floats:
+    def targets(self, targets: Sequence[Target | None], items: Sequence[Item]) -> Floats:
         return self.dense(*coded(self.output, targets, [i.spans for i in items], self.labels.ids))
 
     def from_head(self, logits: Floats) -> Floats:
@@ -112,7 +112,7 @@ class Columns:
     def answers(
         self,
         estimates: Floats,
-        inputs: Sequence[Any],
+        inputs: Sequence[Input],
         items: Sequence[Item],
         calibration: Calibration,
     ) -> list[Prediction]:

@@ -7,16 +7,18 @@ The base and the estimator each fill that matrix, and the output kind decodes it
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, log_softmax, softmax
 from nearfit.core.optimize import minimize
 from nearfit.core.predictions import Prediction
-from nearfit.core.records import Task
+from nearfit.core.records import Input, Task
 from nearfit.encoders.encoder import Item
 from nearfit.store.labels import Labels
+
+Terms: TypeAlias = tuple[Floats | int, Floats, int]
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Output(ABC):
         targets = targets / targets.sum(1, keepdims=True).clip(1)
         return targets + share * (targets.mean(1, keepdims=True) - targets)
 
-    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+    def terms(self, estimates: Floats, floor: float) -> Terms:
         """Give what a calibration's slope, power and bias multiply."""
         return estimates, np.log(estimates.clip(0) + floor), 0
 
@@ -150,7 +152,7 @@ class Output(ABC):
     def answers(
         self,
         probabilities: Floats,
-        inputs: Sequence[Any],
+        inputs: Sequence[Input],
         items: Sequence[Item],
         labels: Labels,
         calibration: Calibration,
@@ -158,6 +160,6 @@ class Output(ABC):
 
     @abstractmethod
     def certain(
-        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+        self, target: Any, value: Input, ids: Mapping[str, int], score: float = 1.0
     ) -> Prediction:
         """Answer with a stored target."""

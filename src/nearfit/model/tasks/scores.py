@@ -9,8 +9,9 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.predictions import Prediction
+from nearfit.core.records import Input
 from nearfit.encoders.encoder import Item
-from nearfit.model.tasks.output import Calibration, Output
+from nearfit.model.tasks.output import Calibration, Output, Terms
 from nearfit.store.labels import Labels
 
 MOST_STRETCH = 1.25
@@ -39,7 +40,7 @@ class Scores(Output):
     def losses(self, logits: Floats, targets: Floats) -> tuple[Floats, Floats]:
         return np.square(logits - targets).sum(1) / 2, logits - targets
 
-    def terms(self, estimates: Floats, floor: float) -> tuple[Any, Any, Any]:
+    def terms(self, estimates: Floats, floor: float) -> Terms:
         return 0, estimates, 1
 
     def calibrate(self, estimates: Floats, targets: Floats) -> Calibration:
@@ -69,7 +70,7 @@ class Scores(Output):
     def answers(
         self,
         probabilities: Floats,
-        inputs: Sequence[Any],
+        inputs: Sequence[Input],
         items: Sequence[Item],
         labels: Labels,
         calibration: Calibration,
@@ -82,6 +83,6 @@ class Scores(Output):
         return [Prediction(self.task, value=number) for number in numbers.tolist()]
 
     def certain(
-        self, target: Any, value: Any, ids: Mapping[str, int], score: float = 1.0
+        self, target: Any, value: Input, ids: Mapping[str, int], score: float = 1.0
     ) -> Prediction:
         return Prediction(self.task, value=target)
