@@ -13,7 +13,7 @@ from nearfit.core.arrays import Floats, Ints, sigmoid
 from nearfit.model.estimator.defaults import DRIFT
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.local import K, Neighbours, ridge_weights
-from nearfit.model.estimator.neighbourhood import SHARED_TIME, Neighbourhood
+from nearfit.model.estimator.neighbourhood import SEARCHED, SHARED_TIME, Neighbourhood
 
 CLOSEST = 8  # older examples, which give a neighbourhood its scale
 COMPARED = 3 * CLOSEST  # neighbours, among which those are looked for
@@ -148,7 +148,9 @@ def drift_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> F
         np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common
         np.log1p(2 * CLOSEST * min(1, now / max(was, 1))),  # A new label takes no other's place.
     )
-    return np.append(signs, _topic_terms(newer[: len(fellows)], points))
+    # A memory that does not fill one neighbourhood shows little of where its topics end.
+    filled = min(1, len(times) / SEARCHED)
+    return np.append(signs, filled * _topic_terms(newer[: len(fellows)], points))
 
 
 def _topic_terms(fellows: Floats, older: Floats) -> Floats:
