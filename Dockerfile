@@ -4,7 +4,7 @@
 FROM python:3.11-slim
 
 COPY . /source
-RUN pip install --no-cache-dir '/source/light[server,index,teacher,excel,parquet]' && useradd --create-home --uid 1000 nearfit
+RUN pip install --no-cache-dir '/source/light[server,index,teacher,excel,parquet,skos]' && useradd --create-home --uid 1000 nearfit
 
 USER 1000
 EXPOSE 8000

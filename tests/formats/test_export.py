@@ -106,7 +106,7 @@ OWNED = [
 def test_an_export_keeps_ids_batches_customers_and_named_labels(tmp_path, suffix, examples):
     path = tmp_path / f"a.{suffix}"
     write_examples(path, Schema("text", "class", tenant_column="Org"), iter(examples), NAMES)
-    schema, again, names = read_dataset(path)
+    schema, again, names, _ = read_dataset(path)
     assert (schema.kind, schema.task, schema.tenant_column) == ("text", "class", "Org")
     assert (facts(again), names) == (facts(examples), NAMES)
     assert [(e.id, e.batch) for e in again] == [(e.id, e.batch) for e in examples]
@@ -119,7 +119,7 @@ def test_joined_exports_keep_all_names_and_lose_ids_that_clash(tmp_path, suffix)
     write_examples(parts[1], schema, [Example("b", "y", id=1, batch=4)], {"z": "Zed"})
     write_examples(parts[2], schema, [], {"z": "", "w": ""})
     (joined := tmp_path / f"all.{suffix}").write_bytes(b"".join(p.read_bytes() for p in parts))
-    _, examples, names = read_dataset(joined)
+    _, examples, names, _ = read_dataset(joined)
     assert [(e.input, e.id, e.batch) for e in examples] == [("a", 0, 0), ("b", 0, 4)]
     assert names == {"z": "Zed", "w": ""}
 
@@ -134,7 +134,7 @@ def test_an_export_that_was_edited_in_a_spreadsheet_loses_nothing(tmp_path, more
     with path.open("w", newline="") as stream:
         csv.writer(stream).writerows([*row, more] for row in (map(spell, header), *rows))
     for options in (ReadOptions(), ReadOptions(meta=["meta", more] if more else ())):
-        schema, again, names = read_dataset(path, None, options)
+        schema, again, names, _ = read_dataset(path, None, options)
         assert (schema.tenant_column, names) == ("Org", NAMES)
         assert [(e.id, e.batch, e.meta["Org"]) for e in again] == [(7, 0, "acme"), (3, 2, 12)]
         assert ("notes" in again[0].meta) == bool(options.meta)

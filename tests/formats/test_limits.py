@@ -40,9 +40,10 @@ def test_the_depth_of_json_is_limited(read, refusal):
         assert "line 1: the data is nested deeper" in refusal("a.jsonl", nested(depth))
 
 
-def test_the_number_of_labels_is_limited():
-    names = [f"n{number}" for number in range(limits.MAX_LABELS + 1)]
-    assert len(read_examples(["a"], [names[1:]])[1][0].target) == limits.MAX_LABELS
+def test_the_number_of_labels_is_limited(monkeypatch):
+    monkeypatch.setattr("nearfit.formats.readers.targets.MAX_LABELS", 10_000)
+    names = [f"n{number}" for number in range(10_001)]
+    assert len(read_examples(["a"], [names[1:]])[1][0].target) == 10_000
     with pytest.raises(InputError, match="more different labels than the limit of 10,000"):
         read_examples(["a"], [names])
 

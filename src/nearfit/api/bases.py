@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from nearfit.api import cautions, labels, staleness
+from nearfit.api import cautions, naming, staleness
 from nearfit.api.handle import ModelHandle
 from nearfit.api.loading import open_memory
 from nearfit.core import devices
 from nearfit.core.errors import InputError, StoreError, check_choice, check_count, require_torch
-from nearfit.core.records import Example, Schema, labels_of
+from nearfit.core.records import Example, Schema, Taxonomy, labels_of
 from nearfit.encoders.encoder import LAST, Encoder
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
@@ -69,14 +69,18 @@ class Trained:
 
 
 def fit(
-    schema: Schema, examples: Sequence[Example], names: Mapping[str, str | None], how: Training
+    schema: Schema,
+    examples: Sequence[Example],
+    names: Mapping[str, str | None],
+    how: Training,
+    taxonomy: Taxonomy | None = None,
 ) -> ModelHandle:
     """Make a model in a temporary folder. `names` has labels to add by name, with descriptions."""
     origin = start.pretrained(schema, how.encoder, examples, how.prompt, how.pooling)
-    handle = _holding(schema, examples)
+    handle = _holding(schema, examples, taxonomy or {})
     with handle.writing() as store:
         for name, description in names.items():
-            labels.describe(store, name, description)
+            naming.describe(store, name, description)
     _install(handle, _train(handle, origin, how), backups=slice(0))
     return handle
 
@@ -121,7 +125,10 @@ def trained_like(
     handle: ModelHandle, examples: Sequence[Example], dev: Sequence[Example], seed: int
 ) -> ModelHandle:
     """Make a temporary model of these examples, in the way that this one's base was made."""
-    record, other = handle.record(), _holding(handle.schema, examples)
+    record, other = (
+        handle.record(),
+        _holding(handle.schema, examples, handle.store().labels.read().taxonomy),
+    )
     origin = Start(record.encoder, _before_training(handle, record).encoder)
     how = Training(None, record.frozen, record.epochs, seed, dev, record.head)
     _install(other, _train(other, origin, how), backups=slice(0))
@@ -133,9 +140,11 @@ def _before_training(handle: ModelHandle, record: BaseRecord) -> Base:
     return Base.read(files, handle.schema, handle.loader.function, pretrained=True)
 
 
-def _holding(schema: Schema, examples: Sequence[Example]) -> ModelHandle:
+def _holding(schema: Schema, examples: Sequence[Example], taxonomy: Taxonomy) -> ModelHandle:
     handle = ModelHandle(Folder.scratch(schema))
     with handle.writing() as store:
+        if taxonomy:
+            naming.install_taxonomy(store, taxonomy)
         stored = store.add(examples)
     for warning in cautions.of_disagreements(examples, stored.disagreements):
         log.warning("%s", warning)
@@ -171,7 +180,7 @@ def _train(
         if not kept_head:  # The labels that only the last base knew are gone with it.
             named = {name: n for name, n in current.ids.items() if name in current.descriptions}
             every = sorted((ids | named).items(), key=lambda entry: entry[1])
-            current = Labels(dict(every), current.descriptions, {})
+            current = replace(current, ids=dict(every), merged={})
     if kept:
         kept_head = kept.build(output, ids), [ids[name] for name in kept.names]
     encoder = origin.encoder

@@ -8,7 +8,7 @@ from nearfit.api import cautions, staleness
 from nearfit.api.handle import ModelHandle
 from nearfit.api.renewing import keep_up
 from nearfit.api.transactions import NOBODY, Reply, transaction
-from nearfit.core.errors import StoreError
+from nearfit.core.errors import InputError, StoreError
 from nearfit.core.predictions import Suspect
 from nearfit.core.progress import progress
 from nearfit.core.records import Example, as_a_persons, labels_of, teacher_of
@@ -49,19 +49,23 @@ def add(
         store = change.store
         if store.schema != before.schema:
             raise StoreError(f"The model in {handle.folder.path} was replaced. Try again.")
-        unchanged = store.clock == snapshot.view.clock and handle.tenant is None
-        known = (snapshot.view.columns.labels if unchanged else store.labels.read()).ids
+        labels = store.labels.read()
+        known = labels.known
         twin, kept = check and check(store), examples
         if twin:
             kept = []
         elif kind != "edit":
             kept = _not_outranked(store, kept, known) if kind == TAUGHT else _claimed(store, kept)
+        names = dict.fromkeys(name for example in kept for name in labels_of(example.target))
+        for name in [name for name in names if labels.taxonomy and name not in known]:
+            raise InputError(
+                f"The label {name!r} is not in the taxonomy. `nearfit labels add` adds it."
+            )
         stored = store.add(kept, change.entry, by_id=kind == "edit")
         change.gone = [old.serial for old in stored.replaced.values()]
         change.reply = {"ids": (ids := [twin.id] if twin else stored.ids)}
         change.reply |= {name: change.entry.counts[name] for name in ("added", "updated")}
         change.reply |= {"version": store.history.version(ids[0])} if check and ids else {}
-        names = dict.fromkeys(name for example in kept for name in labels_of(example.target))
         change.reply |= cautions.new_labels(names, known)
     warnings = change.reply.get("warnings", []) + cautions.of_disagreements(
         kept, stored.disagreements
@@ -131,7 +135,7 @@ def accept(handle: ModelHandle, suspects: Sequence[Suspect], by: Author) -> Repl
     """Give examples the answers that `check` suggests for them, as one change."""
 
     def unchanged(store: Store) -> None:
-        labels = store.labels.read().ids.keys()
+        labels = store.labels.read().known.keys()
         for suspect in suspects:
             example, now = suspect.example, store.by_id(suspect.example.id)
             same = codec.alike(now, example) and (now.key, now.meta) == (example.key, example.meta)

@@ -25,6 +25,7 @@ from nearfit.model.memory.clusters import cells
 from nearfit.model.memory.keys import units_of
 from nearfit.model.snapshot import Snapshot
 from nearfit.model.tasks.output import Calibration
+from nearfit.model.taxonomy import presented
 
 EVIDENCE = 3
 ALL_BUT_UNSEEN = 10  # units for each coordinate, from which one label leaves no mark on a whitening
@@ -40,7 +41,7 @@ def _unbiased(snapshot: Snapshot) -> Knowledge:
     vectors = features.unwhitened(known.units.vectors)
     matrix = widening(vectors[known.units.visible])
     units = known.units.placed(normalize(vectors @ matrix))
-    names = None if known.names is None else normalize(features.unwhitened(known.names) @ matrix)
+    names = known.names and known.names.moved(lambda vectors: features.unwhitened(vectors) @ matrix)
     return replace(known, units=units, memory=units, names=names)
 
 
@@ -141,7 +142,9 @@ def _suspects(snapshot: Snapshot, limit: int | None) -> list[Suspect]:
         )
         for of_teachers in (True, False)
     )
-    return list(islice(chain.from_iterable(parts), limit))
+    listed, labels = list(islice(chain.from_iterable(parts), limit)), snapshot.view.columns.labels
+    suggestions = (presented(labels, [s.suggestion], stored=s.example.target)[0] for s in listed)
+    return [replace(s, suggestion=shown) for s, shown in zip(listed, suggestions, strict=True)]
 
 
 def _outvoted(snapshot: Snapshot, taught: Container[int], of_teachers: bool) -> Iterator[Suspect]:

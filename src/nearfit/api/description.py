@@ -15,13 +15,20 @@ def gone_but_learnt(store: Store, base: BaseRecord) -> int:
     return base.holds_traces * (base.examples - store.count() + store.count(base.clock))
 
 
-def describe(handle: ModelHandle) -> dict[str, Any]:
+def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
+    """With `brief`, a taxonomy's labels are left out, but for the counts of those in use."""
     with (store := handle.store()).reading():
         schema, (base, *backups) = store.schema, store.bases()
         count, unseen, gone = store.count(), store.count(base.clock), gone_but_learnt(store, base)
-        labels, descriptions = store.labels.counts(), store.labels.read().descriptions
+        labels = store.labels.read()
+        brief = brief and bool(labels.taxonomy)
+        counts, descriptions = store.labels.counts(brief), {} if brief else labels.descriptions
         more: dict[str, Any] = {"change": sum(c.number for c in store.history.before(None, 1))}
         more |= {"range": store.extremes()} if schema.task == "score" else {}
+        if taxonomy := labels.taxonomy:
+            sizes = {"labels": len(taxonomy), "leaves": len(taxonomy) - len(labels.inner)}
+            more["taxonomy"] = sizes | {"version": store.labels.version}
+            more["names"] = {} if brief else {x: c.name for x, c in taxonomy.items() if c.name}
         if schema.tenant_column:
             more |= {"tenant_key": schema.tenant_column, "tenant": store.tenant}
             more |= {"tenants": store.tenants()} if store.tenant is None else {}
@@ -39,7 +46,7 @@ def describe(handle: ModelHandle) -> dict[str, Any]:
         "unseen_by_base": unseen if base.trained else count,
         "removed_but_in_base": gone,
         "can_roll_back": bool(backups),
-        "labels": labels,
+        "labels": counts,
         "descriptions": {name: text for name, text in descriptions.items() if text},
         "settings": {
             "k": K,

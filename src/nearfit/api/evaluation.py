@@ -15,9 +15,11 @@ from nearfit.core.errors import InputError, check_count
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, Partial, Target, Task, labels_of
+from nearfit.core.records import Example, Partial, Target, Task, Taxonomy, labels_of, renamed
 from nearfit.formats.readers.table import listing
 from nearfit.model.predict import are_sure
+from nearfit.model.taxonomy import lineage
+from nearfit.store.examples import Store
 
 log = logging.getLogger("nearfit")
 
@@ -32,6 +34,7 @@ MAX_ERRORS = (0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2)
 class Run:
     answers: list[Prediction]
     seconds: float
+    ranks: list[float]  # of each input's first right label among the scores, from 1
 
     @property
     def targets(self) -> list[Any]:
@@ -46,14 +49,34 @@ def sample(examples: Sequence[T], limit: int | None) -> list[T]:
     return [examples[number] for number in np.sort(chosen)]
 
 
+def _ranks(answers: Sequence[Prediction], examples: Sequence[Example]) -> list[float]:
+    ranks, labels, columns = [], None, dict[str, int]()
+    for answer, example in zip(answers, examples, strict=True):
+        if (scores := answer.packed_scores).labels is not labels:
+            labels, columns = scores.labels, {x: n for n, x in enumerate(scores.labels)}
+        ranks.append(scores.rank([columns[x] for x in labels_of(example.target) if x in columns]))
+    return ranks
+
+
+def _lightened(answer: Prediction) -> Prediction:
+    """A whole test set's scores for thousands of labels would fill the memory."""
+    if not answer.top_labels:
+        return answer
+    return answer.having(
+        scores=answer.top_scores(), base=answer.base and answer.base.having(scores={})
+    )
+
+
 def run(handle: ModelHandle, examples: Sequence[Example], plan: Plan) -> Run:
-    answers = []
+    answers, ranks = [], []
     # The first call also loads the model and prepares the memory, which is not timed.
     handle.predict_for(examples[:1], replace(plan, k=1))
     began, step = time.perf_counter(), AT_ONCE.get(plan.method, 256)
     with progress(plan.method, len(examples), "inputs") as bar:
         for start in range(0, len(examples), step):
-            answers += handle.predict_for(batch := examples[start : start + step], plan)
+            given = handle.predict_for(batch := examples[start : start + step], plan)
+            ranks += _ranks(given, batch)
+            answers += [*map(_lightened, given)]
             bar.update(len(batch))
     seconds = time.perf_counter() - began
     # Gains are measured against the base, which `fast` leaves out where it can.
@@ -61,7 +84,7 @@ def run(handle: ModelHandle, examples: Sequence[Example], plan: Plan) -> Run:
     bases = handle.predict_for([examples[number] for number in skipped], Plan("base"))
     for number, base in zip(skipped, bases, strict=True):
         answers[number] = replace(answers[number], base=base)
-    return Run(answers, seconds)
+    return Run(answers, seconds, ranks)
 
 
 def where_marked(gold: Target, given: Any) -> Any:
@@ -75,12 +98,30 @@ def _is_right(gold: Any, given: Any) -> bool:
     return (tuple(gold) if isinstance(gold, Partial) else gold) == where_marked(gold, given)
 
 
-def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) -> dict[str, Any]:
-    gold = [example.target for example in examples]
+def _by_level(
+    metric: str, taxonomy: Taxonomy, gold: Sequence[Any], given: Sequence[Any]
+) -> list[float | None]:
+    """Score the answers' ancestors at each depth, from the top. A label higher up is its own."""
+    lines = {x: lineage(taxonomy, x) for t in (*gold, *given) for x in labels_of(t or ())}
+    levels = (
+        {label: line[min(depth, len(line) - 1)] for label, line in lines.items()}
+        for depth in range(max(map(len, lines.values()), default=0))
+    )
+    return [
+        metrics.score(metric, *([renamed(t, level) for t in part] for part in (gold, given)))
+        for level in levels
+    ]
+
+
+def summary(
+    task: Task, examples: Sequence[Example], runs: Mapping[str, Run], store: Store
+) -> dict[str, Any]:
+    gold, labels = [example.target for example in examples], store.labels.read()
+    seen = store.labels.counts(used_only=True)
     metric, methods = metrics.metric_name(task, gold), {}
     for name, result in runs.items():
         given = [*map(where_marked, gold, result.targets)]
-        row = {
+        row: dict[str, Any] = {
             "score": metrics.score(metric, gold, given),
             "ms_per_input": 1000 * result.seconds / len(gold),
         }
@@ -88,11 +129,24 @@ def summary(task: Task, examples: Sequence[Example], runs: Mapping[str, Run]) ->
             bases = [*map(where_marked, gold, ((a.base or a).target for a in result.answers))]
             gain, interval = metrics.gain(metric, gold, bases, given)
             row |= metrics.changes(metric, gold, bases, given) | {"gain": gain}
-            row["interval"] = interval  # type: ignore[assignment]
+            row["interval"] = interval
         if task != "score":
             right = [*map(_is_right, gold, given)]
             scores = [answer.score or 0.0 for answer in result.answers]
             row["calibration_error"] = metrics.calibration_error(scores, right)
+        if task in ("class", "multilabel"):
+            ranks = np.array(
+                [rank for rank, t in zip(result.ranks, gold, strict=True) if t] or [np.inf]
+            )
+            row |= {"top_5": float((ranks <= 5).mean()), "mrr": float((1 / ranks).mean())}
+        if task == "class" and (unseen := [n for n, x in enumerate(gold) if x not in seen]):
+            row["unseen"] = {
+                "inputs": len(unseen),
+                "score": float(np.mean([given[n] == gold[n] for n in unseen])),
+                "pollution": float(np.mean([given[n] in seen for n in unseen])),
+            }
+        if labels.inner:
+            row["levels"] = _by_level(metric, labels.taxonomy, gold, given)
         methods[name] = row | metrics.details(task, gold, given)
     rule = {"rule": metrics.SPAN_RULE} if task == "entities" else {}
     return {"metric": metric, **rule, "inputs": len(gold), "methods": methods}
@@ -123,7 +177,7 @@ def warn_of_oddities(handle: ModelHandle, examples: Sequence[Example]) -> int:
     """Give the number of test inputs that are in the memory too."""
     store = handle.store()
     with store.reading():
-        known = store.labels.read().ids
+        known = store.labels.read().known
         stored = len(store.identical_to(examples))
     if unknown := {name for e in examples for name in labels_of(e.target)} - set(known):
         log.warning("The model lacks labels of the test set: %s.", listing(sorted(unknown)))
@@ -140,7 +194,10 @@ def evaluate(
     plans = [Plan(method, k, evidence=0) for method in dict.fromkeys(methods)]
     warn_of_oddities(handle, examples)
     task, runs = handle.schema.task, {plan.method: run(handle, examples, plan) for plan in plans}
-    figures, gold = summary(task, examples, runs), [example.target for example in examples]
+    figures, gold = (
+        summary(task, examples, runs, handle.store()),
+        [example.target for example in examples],
+    )
     answers = {method: result.answers for method, result in runs.items()}
     for method in runs.keys() - {"vote"} if task != "score" else ():
         curve = coverage(handle, examples, answers[method])

@@ -18,6 +18,7 @@ from nearfit.model.predict import predict
 from nearfit.model.scope import narrowed, of_tenant
 from nearfit.model.snapshot import Snapshot
 from nearfit.model.tasks import OUTPUTS
+from nearfit.model.taxonomy import presented, with_ancestors
 from nearfit.store.bases import BaseRecord
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
@@ -120,7 +121,9 @@ class ModelHandle:
             raise InputError(
                 f"The method fast is for classes and label sets. For {task}, use single."
             )
-        return predict(narrowed(snapshot, plan), inputs, plan, methods)
+        snapshot = narrowed(snapshot, plan)
+        answers = with_ancestors(snapshot, predict(snapshot, inputs, plan, methods), plan)
+        return presented(snapshot.view.columns.labels, answers, plan.top_labels)
 
     def predict_for(self, examples: Sequence[Example], plan: Plan) -> list[Prediction]:
         """Answer for the inputs of examples, each as its own customer."""

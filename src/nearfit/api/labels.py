@@ -5,10 +5,12 @@ from contextlib import contextmanager
 
 from nearfit.api.cautions import new_labels
 from nearfit.api.handle import ModelHandle
+from nearfit.api.naming import check_takes_taxonomy, describe, install_taxonomy, label_name
+from nearfit.api.renewing import renew
 from nearfit.api.transactions import NOBODY, Reply, transaction
 from nearfit.core.errors import InputError
-from nearfit.formats.readers.cells import as_string
-from nearfit.formats.readers.table import at
+from nearfit.core.records import Taxonomy
+from nearfit.store import editions
 from nearfit.store.examples import Store
 from nearfit.store.history import Author, Entry
 
@@ -22,18 +24,11 @@ def _logged(store: Store, entry: Entry) -> Iterator[None]:
             entry.label(number, old.get(number))
 
 
-def describe(store: Store, name: str, description: str | None) -> None:
-    if store.schema.task == "score":
-        raise InputError("A model of scores has no labels. Give it examples, with `nearfit add`.")
-    description = description and checked_text(description, "The description").strip()
-    store.labels.describe(label_name(name), description)
-
-
 def add_label(
     handle: ModelHandle, name: str, description: str | None, by: Author = NOBODY
 ) -> Reply:
     with transaction(handle, "add label", by) as change, _logged(change.store, change.entry):
-        known = change.store.labels.read().ids
+        known = change.store.labels.read().known
         describe(change.store, name, description)
         change.entry.details["label"] = label_name(name)
         change.reply = new_labels([label_name(name)], known)
@@ -60,23 +55,25 @@ def relabel(handle: ModelHandle, verb: str, name: str, new: str | None, by: Auth
             if new:
                 store.labels.existing(new)
             change.gone = store.retire(name, new, change.entry)
-        elif new in store.labels.read().ids:
+        elif new in store.labels.read().known:
             raise InputError(
                 f"The model already has the label {new!r}. To join the two, use "
                 "`nearfit labels merge`."
             )
         else:
-            store.rename(number, name, str(new))
+            store.rename({number: str(new)})
         change.reply = {"removed": len(change.gone)}
     return change.reply
 
 
-def checked_text(value: object, what: str) -> str:
-    if not isinstance(value, str) or not value.strip():
-        raise InputError(f"{what} is {value!r}. Give a text that is not empty.")
-    with at(what):
-        return as_string(value, "it")
-
-
-def label_name(value: object) -> str:
-    return checked_text(value, "The label's name").strip()
+def import_taxonomy(handle: ModelHandle, taxonomy: Taxonomy, by: Author, dry_run: bool) -> Reply:
+    """Make a taxonomy the model's, as one change. The reply is its `Edition`."""
+    check_takes_taxonomy(store := handle.store())
+    if dry_run:
+        with store.reading():
+            return vars(editions.compare(store, taxonomy)[0]) | {"dry_run": True}
+    with transaction(handle, "import labels", by) as change, _logged(change.store, change.entry):
+        change.reply = dict(vars(install_taxonomy(change.store, taxonomy)))
+    if change.reply["change"]:  # A renewal keeps the new names encoded.
+        renew(handle)
+    return change.reply

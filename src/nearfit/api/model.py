@@ -19,6 +19,7 @@ from nearfit.api.checking import suspects
 from nearfit.api.description import describe
 from nearfit.api.handle import ModelHandle
 from nearfit.api.keywords import Reading, with_keywords
+from nearfit.api.naming import checked_text
 from nearfit.api.picking import picks
 from nearfit.api.results import Added, Evaluation, Picks, Predictions, index_of
 from nearfit.api.teaching.answering import teaching
@@ -31,10 +32,18 @@ from nearfit.core.plan import Plan, deadline_for, scope
 from nearfit.core.predictions import Suspect
 from nearfit.core.records import Example, Input, Kind, Schema, example_json, labels_of
 from nearfit.encoders.function import Embed
-from nearfit.formats.readers import ReadOptions, as_inputs, read_dataset, read_examples, read_inputs
+from nearfit.formats.readers import (
+    Dataset,
+    ReadOptions,
+    as_inputs,
+    read_dataset,
+    read_examples,
+    read_inputs,
+    read_taxonomy,
+)
 from nearfit.formats.readers.options import as_columns
 from nearfit.formats.readers.plausibility import whole_numbers_alike
-from nearfit.formats.writers import write_examples
+from nearfit.formats.writers import write_examples, write_taxonomy
 from nearfit.model.base import FUNCTION, has_names, no_function
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
@@ -53,6 +62,7 @@ def fit(
     labels: Any = None,
     *,
     names: Iterable[str] | Mapping[str, str | None] = (),
+    taxonomy: Any = None,
     encoder: PathLike | Embed | None = None,
     prompt: str | None = None,
     pooling: str | None = None,
@@ -66,17 +76,22 @@ def fit(
     """Train a base model on the examples, and keep them as its memory.
 
     `names` are labels that need no example, or a dictionary of them and their descriptions.
-    They alone are enough to start from. `encoder` is a name on the Hugging Face hub, a folder, or
+    `taxonomy` is a file or a table of labels, with their names, synonyms and parents. Either is
+    enough to start from. `encoder` is a name on the Hugging Face hub, a folder, or
     a function that gives a row of numbers for each text in a list. The model is temporary until
     it is saved.
     """
     options = ReadOptions(**reading)
     named = dict(names) if isinstance(names, Mapping) else dict.fromkeys(_several(names))
+    concepts = {} if taxonomy is None else read_taxonomy(taxonomy)
     if data is not None:
-        schema, examples, exported = read_dataset(data, labels, options)
-        named = {**exported, **named}
-        examples = whole_numbers_alike(examples, named)
-    elif named and labels is None:
+        dataset = read_dataset(
+            data, labels, options, known=concepts.keys() | named if concepts else None
+        )
+        schema, examples = dataset.schema, dataset.examples
+        named, concepts = {**dataset.names, **named}, concepts or dict(dataset.taxonomy)
+        examples = whole_numbers_alike(examples, [*named, *concepts])
+    elif (named or concepts) and labels is None:
         time, tenant = (None if c is None else str(c) for c in (options.time, options.tenant))
         texts = as_columns(options.text)
         kind: Kind = "pair" if len(texts) == 2 else "text"
@@ -85,10 +100,12 @@ def fit(
         schema = Schema(kind, task, columns, time_column=time, tenant_column=tenant)
         examples = []
     else:
-        raise InputError("There is nothing to fit. Give examples, or the names of labels.")
+        raise InputError(
+            "There is nothing to fit. Give examples, the names of labels, or a taxonomy."
+        )
     held = _dev(dev, replace(options, time=None, tenant=None), schema)
     how = bases.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
-    return Model(bases.fit(schema, examples, named, how))
+    return Model(bases.fit(schema, examples, named, how, concepts))
 
 
 def load(path: PathLike, *, encoder: Embed | None = None) -> "Model":
@@ -153,13 +170,19 @@ def _warned(reply: Reply) -> Reply:
     return reply
 
 
-def export(store: Store, path: PathLike) -> None:
+def export(store: Store, path: PathLike, taxonomy: PathLike | None = None) -> None:
     """A label that only the base knows is written as if it had been added by name."""
-    named, counts = store.labels.read().descriptions, store.labels.counts()
+    labels, counts = store.labels.read(), store.labels.counts()
     public = has_names(store.schema) and not store.schema.tenant_column  # It may be a private one.
     unused = {name for name, count in counts.items() if public and not count}
-    names = {name: named.get(name, "") for name in counts if name in named or name in unused}
-    write_examples(path, store.schema, store.exported(), names)
+    named = (unused | labels.descriptions.keys()) - labels.taxonomy.keys()
+    names = {name: labels.descriptions.get(name, "") for name in counts if name in named}
+    if taxonomy is not None:
+        if not labels.taxonomy:
+            raise InputError("This model has no taxonomy. Leave out --taxonomy.")
+        write_taxonomy(taxonomy, labels.taxonomy)
+    inline = labels.taxonomy if taxonomy is None else {}
+    write_examples(path, store.schema, store.exported(), names, inline)
 
 
 class Model:
@@ -178,15 +201,18 @@ class Model:
     def __reduce__(self) -> Any:
         raise TypeError("A model is not pickled or copied. Use its `save`, and `nearfit.load`.")
 
-    def _examples(
-        self, data: Any, labels: Any, reading: Mapping[str, Any]
-    ) -> tuple[list[Example], Mapping[str, str]]:
-        store = self._handle.store()
-        _, examples, names = read_dataset(data, labels, ReadOptions(**reading), store.schema)
-        numbers = any(n[-1:].isdigit() for e in examples for n in labels_of(e.target))
-        return whole_numbers_alike(
-            examples, store.labels.read().ids
-        ) if numbers else examples, names
+    def _dataset(self, data: Any, labels: Any, reading: Mapping[str, Any], strict: bool) -> Dataset:
+        """With `strict`, a model with a taxonomy refuses any other label."""
+        schema, ours = self._handle.schema, self._handle.store().labels.read()
+        known = ours.known if strict and ours.taxonomy else None
+        dataset = read_dataset(data, labels, ReadOptions(**reading), schema, known=known)
+        if any(
+            n[-1:].isdigit() and n not in ours.known
+            for e in dataset.examples
+            for n in labels_of(e.target)
+        ):
+            return dataset._replace(examples=whole_numbers_alike(dataset.examples, ours.known))
+        return dataset
 
     @with_keywords
     def predict(
@@ -201,6 +227,7 @@ class Model:
         idf: bool = False,
         where: Where = None,
         labels: str | Iterable[str] | None = None,
+        top_labels: int | None = None,
         teacher: Ask | str | None = None,
         teacher_model: str | None = None,
         teacher_timeout: float | None = None,
@@ -211,7 +238,8 @@ class Model:
 
         `budget` is the time for the whole call, such as "50ms". With `max_error`, an answer
         that would raise the share of wrong ones above it is withheld. `where` keeps to the examples
-        whose metadata have these values, and `labels` to these labels.
+        whose metadata have these values, and `labels` to these labels. `top_labels` limits the
+        scores in `to_dict`.
 
         A `teacher` is asked instead of withholding, and its answers are stored. It is a function
         that gives an answer for each input in a list, or the URL of an OpenAI-compatible server.
@@ -220,14 +248,22 @@ class Model:
         if budget is not None:
             self._handle.ready(method)
         plan = Plan(
-            method, k, deadline_for(budget), evidence, max_error, idf, **scope(where, labels)
+            method,
+            k,
+            deadline_for(budget),
+            evidence,
+            max_error,
+            idf,
+            **scope(where, labels),
+            top_labels=top_labels,
         )
         handle, plan = self._handle.resolve(plan)
         values = _inputs(inputs, schema, reading)
         taught = teaching(handle, teacher, plan, teacher_model, max_calls, teacher_timeout)
         answered = taught.predict(values, evidence) if taught else handle.predict(values, plan)
         answers = (a.having(input=value) for a, value in zip(answered, values, strict=True))
-        index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught))
+        named = any(answer.names for answer in answered)
+        index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught), named)
         return Predictions(answers, schema.task, index, extra)
 
     @with_keywords
@@ -295,7 +331,10 @@ class Model:
         """
         if test is not None and not dry_run:
             raise InputError("--test belongs to --dry-run. Give both, or neither.")
-        author, (examples, names) = Author.local(by), self._examples(data, labels, reading)
+        author, dataset = Author.local(by), self._dataset(data, labels, reading, strict=True)
+        examples, names = dataset.examples, dataset.names
+        if dataset.taxonomy and dataset.taxonomy != self._handle.store().labels.read().taxonomy:
+            log.warning("The export's taxonomy is not taken in. `nearfit labels import` does that.")
         if dry_run:
             held = whole_numbers_alike(
                 _dev(test, ReadOptions(**_for_a_test(reading)), self._handle.schema),
@@ -331,7 +370,7 @@ class Model:
                     f"The id {number!r} is no whole number. Give your own ids as keys."
                 )
         named = [str(key) for key in _several(keys)]
-        texts = [labelling.checked_text(one, "The text") for one in _several(text)]
+        texts = [checked_text(one, "The text") for one in _several(text)]
         author = Author.local(by)
         return _warned(
             reverting.remove(
@@ -392,6 +431,14 @@ class Model:
         reply = labelling.add_label(self._handle, name, description, Author.local(by))
         if any(reply.get("new_labels", {}).values()):
             _warned(reply)
+
+    def import_labels(
+        self, taxonomy: Any, *, dry_run: bool = False, by: str | None = None
+    ) -> dict[str, Any]:
+        """Take in a taxonomy, or a new edition of it, as one change. Says what differs."""
+        return labelling.import_taxonomy(
+            self._handle, read_taxonomy(taxonomy), Author.local(by), dry_run
+        )
 
     def rename_label(self, name: str, new: str, *, by: str | None = None) -> None:
         labelling.relabel(self._handle, "rename", name, new, Author.local(by))
@@ -462,7 +509,7 @@ class Model:
         **reading: Unpack[Reading],
     ) -> Evaluation:
         """Score methods on labelled examples, or on a seeded sample of `limit` of them."""
-        examples, _ = self._examples(data, labels, reading)
+        examples = self._dataset(data, labels, reading, strict=False).examples
         index = index_of(data, labels, rows=len(examples))
         rows = evaluation.sample(range(len(examples)), limit)
         result = evaluation.evaluate(
@@ -496,9 +543,14 @@ class Model:
         store = self._handle.for_where(where).store()
         return (example_json(store.schema.task, example) for example in store)
 
-    def export(self, path: PathLike, *, where: Where = None) -> None:
-        """Write the examples and the labels to a file that `fit` reads back."""
-        export(self._handle.for_where(where).store().verified(), path)
+    def export(
+        self, path: PathLike, *, taxonomy: PathLike | None = None, where: Where = None
+    ) -> None:
+        """Write the examples and the labels to a file that `fit` reads back.
+
+        With `taxonomy`, that goes to a file of its own.
+        """
+        export(self._handle.for_where(where).store().verified(), path, taxonomy)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a copy of the model as it is now.

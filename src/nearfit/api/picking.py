@@ -20,6 +20,7 @@ from nearfit.model.margins import familiar_from, unit_nearness
 from nearfit.model.memory.units import FLOATS_AT_ONCE
 from nearfit.model.predict import chunks, from_blocks, is_blank, predict, require_labels
 from nearfit.model.snapshot import Snapshot
+from nearfit.model.taxonomy import presented
 from nearfit.store.codec import digest
 
 DOUBT = 4.0  # An input's weight is exp(-DOUBT * margin).
@@ -61,7 +62,7 @@ class Pool:
                 new += [] if rows else [value]
                 rows.append(self.size + number)
         self.size += len(inputs)
-        for chunk in chunks(new):
+        for chunk in chunks(snapshot, new):
             with threads.one_blas_thread:
                 self._survey(snapshot, chunk)
 
@@ -144,10 +145,10 @@ def _greedy(
 def picks(snapshot: Snapshot, inputs: Sequence[Input], limit: int) -> list[Pick]:
     pool = Pool(snapshot)
     with progress("Reading the pool", len(inputs), "inputs") as bar:
-        for chunk in chunks(inputs):
+        for chunk in chunks(snapshot, inputs):
             pool.add(snapshot, chunk)
             bar.update(len(chunk))
     chosen = pool.choices(limit)
     guesses = predict(snapshot, [inputs[choice.row] for choice in chosen], Plan())
-    pairs = zip(chosen, guesses, strict=True)
+    pairs = zip(chosen, presented(snapshot.view.columns.labels, guesses), strict=True)
     return [Pick(inputs[choice.row], guess=guess, **choice._asdict()) for choice, guess in pairs]

@@ -52,6 +52,12 @@ def register(commands: Commands) -> None:
     predict.add_argument(
         "--labels", action="append", metavar="NAME", help="choose among these; once for each"
     )
+    predict.add_argument(
+        "--top-labels",
+        type=int,
+        metavar="N",
+        help="the scores that JSON has (default: all, or 10 of over 200)",
+    )
     predict.add_argument("--idf", action="store_true", help="weigh rare words in paper and full")
     predict.add_argument(
         "--ray",
@@ -122,6 +128,7 @@ def _predict(arguments: argparse.Namespace) -> None:
         evidence=evidence,
         max_error=arguments.max_error,
         idf=arguments.idf,
+        top_labels=arguments.top_labels,
         **scope(arguments.where, arguments.labels),
     )
     if arguments.teacher is not None and (arguments.budget or arguments.ray is not None):
@@ -141,7 +148,12 @@ def _predict(arguments: argparse.Namespace) -> None:
 
         pairs = cluster.answered(*job, arguments.ray or cluster.LOCAL)
     if arguments.output:
-        write_answers(arguments.output, handle.schema, pairs, plan.extra_columns(bool(taught)))
+        write_answers(
+            arguments.output,
+            handle.schema,
+            pairs,
+            plan.extra_columns(bool(taught), bool(handle.store().labels.read().taxonomy)),
+        )
         return
     for row, answer in pairs:
         if arguments.json:

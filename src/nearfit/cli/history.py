@@ -164,6 +164,22 @@ def added_text(ids: "Added") -> str:
     )
 
 
+def edition_text(edition: Mapping[str, Any]) -> str:
+    lines, kinds = [], ("added", "renamed", "moved", "reworded", "dropped")
+    for kind in (kind for kind in kinds if edition[kind]):
+        labels = edition[kind]
+        shown = [f"{a} -> {b}" for a, b in labels.items()] if kind == "renamed" else labels
+        lines.append(f"{counted(len(labels), 'label')} {kind}:")
+        lines += _some([*map(safe, shown[:IN_A_LIST])], None, len(shown), "--json lists them all")
+    if left := edition["left_behind"]:
+        lines.append("These labels stay for their examples, until you merge or remove them:")
+        shown = [f"{safe(label)}: {id_ranges(ids)}" for label, ids in left.items()]
+        lines += _some(shown, IN_A_PREVIEW, len(shown), "--json lists them all")
+    if change := edition.get("change"):
+        return "\n".join([*lines, f"This is change {change}, which `nearfit undo` takes back."])
+    return "\n".join([*lines, "Nothing was changed."])
+
+
 def preview_text(preview: Mapping[str, Any]) -> str:
     def some(lines: Sequence[str]) -> list[str]:
         return _some(lines, IN_A_PREVIEW, len(lines), "--json lists them all")

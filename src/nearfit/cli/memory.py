@@ -37,6 +37,9 @@ def register(commands: Commands) -> None:
         default="-",
         help="(default: JSON Lines on standard output)",
     )
+    export.add_argument(
+        "--taxonomy", metavar="FILE", help="write the taxonomy to a table of its own"
+    )
     model_command(commands, "info", _info, "describe a model", json=True, where=True)
     check = model_command(
         commands,
@@ -54,7 +57,9 @@ def register(commands: Commands) -> None:
         help="give the examples that newer ones have superseded their new label, as one change",
     )
 
-    labels = commands.add_parser("labels", help="add, rename, merge or remove a label")
+    labels = commands.add_parser(
+        "labels", help="add, rename, merge or remove a label, or import a taxonomy"
+    )
     verbs = labels.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for verb, purpose, other in (
         ("add", "add a label by its name, with no example", None),
@@ -69,6 +74,16 @@ def register(commands: Commands) -> None:
             parser.add_argument("other", metavar=other)
         if verb == "add":
             parser.add_argument("--description", metavar="TEXT", help="what its inputs are about")
+    purpose = "take in a taxonomy, or a new edition of it"
+    importing = model_command(verbs, "import", _import, purpose, json=True, by=True)
+    importing.add_argument("file", metavar="FILE", help="a table, a list of paths, or SKOS")
+    importing.add_argument("--dry-run", action="store_true", help="only say what would change")
+
+
+def _import(arguments: argparse.Namespace) -> None:
+    model = open_model(arguments)
+    edition = model.import_labels(arguments.file, dry_run=arguments.dry_run, by=arguments.by)
+    print(json.dumps(edition) if arguments.json else history.edition_text(edition))
 
 
 def _add(arguments: argparse.Namespace) -> None:
@@ -102,9 +117,11 @@ def _export(arguments: argparse.Namespace) -> None:
     from nearfit.store.folder import rescue
 
     if arguments.where:
-        open_model(arguments).export(arguments.output, where=arguments.where)
+        open_model(arguments).export(
+            arguments.output, taxonomy=arguments.taxonomy, where=arguments.where
+        )
     else:
-        export(rescue(Path(arguments.model)), arguments.output)
+        export(rescue(Path(arguments.model)), arguments.output, arguments.taxonomy)
 
 
 def _info(arguments: argparse.Namespace) -> None:

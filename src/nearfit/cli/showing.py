@@ -48,40 +48,56 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
     return "\n".join(indent + line.rstrip() for line in lines)
 
 
-def _target(target: Any, text: Any = "") -> str:
+def _named(label: str, names: Mapping[str, str]) -> str:
+    """A path ends in its name already."""
+    return label if label.endswith(name := names.get(label, "")) else f"{label} {name}"
+
+
+def _target(target: Any, text: Any = "", names: Mapping[str, str] = {}) -> str:
     if isinstance(target, float):
         return f"{target:.4g}"
     if isinstance(target, tuple):
-        parts = (p if isinstance(p, str) else f"{text[p.start : p.end]} {p.label}" for p in target)
+        parts = (
+            _named(p, names) if isinstance(p, str) else f"{text[p.start : p.end]} {p.label}"
+            for p in target
+        )
         return safe(", ".join(parts)) or "(none)"
-    return safe(target)
+    return safe(_named(target, names))
 
 
-def _answer(answer: "Prediction", value: Any) -> str:
+def _answer(answer: "Prediction", value: Any, names: Mapping[str, str] = {}) -> str:
+    names = names or answer.names
     if answer.no_answer == "blank":
         return "no answer: the input is blank"
     sure = "" if answer.score is None or answer.task == "entities" else f" ({answer.score:.2f})"
     if answer.no_answer and answer.answered_by:
-        return f"unsure: {_target(answer.target, value)}{sure}"
+        return f"unsure: {_target(answer.target, value, names)}{sure}"
     if answer.no_answer and answer.task != "class":
         return f"unsure{sure}"
     if answer.no_answer:
         return "none of these" + (
-            f"; the best guess is {safe(answer.guess)}{sure}" if answer.guess else ""
+            f"; the best guess is {_target(answer.guess, names=names)}{sure}"
+            if answer.guess
+            else ""
         )
-    return _target(answer.target, value) + sure
+    below = (
+        f"; below it, the best guess is {_target(answer.guess, names=names)}"
+        if answer.guess and not answer.answered_by
+        else ""
+    )
+    return _target(answer.target, value, names) + sure + below
 
 
-def _evidence(items: Sequence["Evidence"], indent: str) -> list[str]:
+def _evidence(items: Sequence["Evidence"], indent: str, names: Mapping[str, str] = {}) -> list[str]:
     rows = []
     for item in items:
         value: Any = item.example.input
-        label = _target(item.label, value)
+        label = _target(item.label, value, names)
         if span := item.mention:
             before = value[max(0, span.start - 30) : span.start]
             value = f"{before}[{value[span.start : span.end]}]{value[span.end :]}"
         figures = f"similarity {item.similarity:.2f}  weight {item.weight:5.2f}"
-        rows.append((f"#{item.id}", label, figures, brief(value)))
+        rows.append((f"#{item.id}" if item.id else "taxonomy", label, figures, brief(value)))
     return [table(rows, indent)] if rows else []
 
 
@@ -94,7 +110,7 @@ def prediction_text(value: Any, answer: "Prediction") -> str:
             f"; nearfit's guess: {safe(answer.guess)}" if answer.guess else ""
         )
     elif answer.base and answer.adapted:
-        line += f"   base: {_answer(answer.base, value)}"
+        line += f"   base: {_answer(answer.base, value, answer.names)}"
     lines = [brief(value), line + f"   out of time after {answer.rung}" * answer.stopped_early]
     for entity in answer.entities:
         place = f"{entity.start}-{entity.end}"
@@ -103,7 +119,7 @@ def prediction_text(value: Any, answer: "Prediction") -> str:
         )
         lines += _evidence(entity.evidence, "    ")
     if not any(entity.evidence for entity in answer.entities):
-        lines += _evidence(answer.evidence, "    ")
+        lines += _evidence(answer.evidence, "    ", answer.names)
     return "\n".join(lines)
 
 
@@ -113,11 +129,10 @@ def suspect_text(suspect: "Suspect") -> str:
     example, value = suspect.example, suspect.example.input
     sources = {"contradiction": "a newer copy says", "superseded": "newer examples say"}
     source = sources.get(suspect.reason, "its neighbours say")
-    said = (
-        f"stored as {_target(example.target, value)}; {source} {_answer(suspect.suggestion, value)}"
-    )
+    stored = _target(example.target, value, suspect.suggestion.names)
+    said = f"stored as {stored}; {source} {_answer(suspect.suggestion, value)}"
     said = (f"model-labelled by {safe(name)}; " if (name := teacher_of(example)) else "") + said
-    evidence = _evidence(suspect.suggestion.evidence, "    ")
+    evidence = _evidence(suspect.suggestion.evidence, "    ", suspect.suggestion.names)
     return "\n".join([f"#{example.id}  {brief(value)}", f"  {said}", *evidence])
 
 
@@ -177,7 +192,11 @@ def info_text(info: Mapping[str, Any]) -> str:
         return table(rows)
     labels = sorted(info["labels"].items(), key=lambda entry: -entry[1])
     shown = [
-        (safe(name), f"{count:,}", brief(info["descriptions"].get(name, "")))
+        (
+            safe(_named(name, info.get("names", {}))),
+            f"{count:,}",
+            brief(info["descriptions"].get(name, "")),
+        )
         for name, count in labels
     ]
     if len(shown) > MOST_LABELS:
@@ -192,7 +211,11 @@ def _figure(value: Any, form: str = ".4f") -> str:
 def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
     metric, methods = result["metric"], result["methods"]
     first = next(iter(methods.values()))
-    others = [n for n in ("macro_f1", "pearson", "spearman", "rmse") if n in first and n != metric]
+    others = [
+        n
+        for n in ("macro_f1", "top_5", "mrr", "pearson", "spearman", "rmse")
+        if n in first and n != metric
+    ]
     counts = {"fixed": ",", "broken": ","} | ({"spurious": "+,"} if metric == "span_f1" else {})
     rows = [("method", metric, *others, "ms/input", *counts, "gain over base (95%)")]
     for name, row in methods.items():
@@ -206,6 +229,18 @@ def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
         counted(result["inputs"], "input") + (f"; {result['rule']}" if "rule" in result else ""),
         table(rows),
     ]
+    name, last = [*methods.items()][-1]
+    if (unseen := last.get("unseen")) and unseen["inputs"] < result["inputs"]:
+        parts.append(
+            f"Of {counted(unseen['inputs'], 'input')} whose label has no example, {name} gets "
+            f"{unseen['score']:.1%} right, and gives {unseen['pollution']:.1%} a label with one."
+        )
+    if levels := max((len(row.get("levels", ())) for row in methods.values()), default=0):
+        header = ("method", *(f"level {depth + 1}" for depth in range(levels)))
+        cells = (
+            (n, *map(_figure, (r["levels"] + [None] * levels)[:levels])) for n, r in methods.items()
+        )
+        parts.append("\n" + table([header, *cells]))
     for name, row in methods.items() if by_label and "labels" in first else ():
         figures = [
             (

@@ -26,6 +26,9 @@ def register(commands: Commands) -> None:
         metavar="LABEL",
         help="a label that needs no example; these alone are enough to start from",
     )
+    fit.add_argument(
+        "--taxonomy", metavar="FILE", help="the labels: a table, a list of paths, or SKOS"
+    )
     fit.set_defaults(run=_fit)
     refit = model_command(commands, "refit", _refit, "train a new base on the memory", by=True)
     refit.add_argument("--no-backup", action="store_true", help="erase the old base")
@@ -82,7 +85,9 @@ def _fit(arguments: argparse.Namespace) -> None:
             )
 
     check_output()
-    model = nearfit.fit(arguments.train, names=arguments.name, **_keywords(arguments))
+    model = nearfit.fit(
+        arguments.train, names=arguments.name, taxonomy=arguments.taxonomy, **_keywords(arguments)
+    )
     check_output()  # Training takes long enough for one to appear.
     model.save(arguments.output, overwrite=True)
     log.info("Saved %s. %s", arguments.output, settings_line(model.info()["settings"]))

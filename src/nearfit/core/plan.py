@@ -26,20 +26,24 @@ class Plan:
     idf: bool = False
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()  # keys of the metadata, and their values
     labels: tuple[str, ...] = ()
+    top_labels: int | None = None  # whose scores JSON has
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
         if self.k is not None:
             check_count("k", self.k, 1, MOST_NEIGHBOURS)
+        if self.top_labels is not None:
+            check_count("top_labels", self.top_labels)
         check_count("evidence", self.evidence, 0, MOST_NEIGHBOURS)
         if self.max_error is not None and not (
             isinstance(self.max_error, Real) and 0 < self.max_error < 1
         ):
             raise InputError(f"The error rate is {self.max_error!r}. Give a share such as 0.02.")
 
-    def extra_columns(self, taught: bool) -> tuple[str, ...]:
+    def extra_columns(self, taught: bool, named: bool = False) -> tuple[str, ...]:
         """The attributes of its answers that a table has besides the default ones."""
-        return ("guess",) * bool(self.max_error or taught) + ("answered_by",) * taught
+        guessed = ("guess",) * bool(self.max_error or taught)
+        return ("predicted_name",) * named + guessed + ("answered_by",) * taught
 
 
 def scope(where: Any, labels: Any) -> dict[str, Any]:

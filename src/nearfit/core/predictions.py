@@ -1,13 +1,12 @@
 """Answers and their evidence, as plain typed data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from reprlib import repr as brief
 from typing import Any, ClassVar, cast
 
 from nearfit.core import markup
-from nearfit.core.arrays import Floats
 from nearfit.core.records import (
     TARGET_FIELDS,
     Example,
@@ -17,9 +16,11 @@ from nearfit.core.records import (
     Task,
     example_json,
     input_json,
+    labels_of,
     target_json,
     target_value,
 )
+from nearfit.core.scores import Scores
 
 _PLACED = ("start", "end", "text", "label")
 _NOTES = ("no_answer", "guess", "answered_by")
@@ -27,7 +28,10 @@ _NOTES = ("no_answer", "guess", "answered_by")
 
 @dataclass(frozen=True)
 class Evidence:
-    """A stored example behind an answer. `weight` is its part in that answer."""
+    """A stored example behind an answer. `weight` is its part in that answer.
+
+    A name, synonym or description in a taxonomy has the id 0.
+    """
 
     example: Example
     task: Task
@@ -58,6 +62,7 @@ class Evidence:
             del fields["entities"]
             fields.pop("partial", None)
             fields |= {"start": self.mention.start, "end": self.mention.end, "label": self.label}
+        fields["id"] = self.id or None
         return fields | {"similarity": self.similarity, "weight": self.weight}
 
 
@@ -76,20 +81,18 @@ class Entity:
         return vars(self) | {"evidence": [item.to_dict() for item in self.evidence]}
 
 
-class _Scores:
-    """A field that is read as a dict. Given names and an array, it makes that when first read."""
+class _ScoresField:
+    """A field that is read as a dict. Given `Scores`, it makes that when first read."""
 
     def __get__(self, answer: "Prediction | None", owner: type) -> dict[str, float]:
         if answer is None:
             return cast(dict[str, float], None)  # `dataclass` asks the class for the default.
         if not isinstance(scores := vars(answer)["scores"], dict):
-            scores = dict(zip(scores[0], scores[1].tolist(), strict=True)) if scores else {}
+            scores = scores.as_dict() if scores else {}
             vars(answer)["scores"] = scores
         return scores
 
-    def __set__(
-        self, answer: "Prediction", scores: dict[str, float] | tuple[Sequence[str], Floats]
-    ) -> None:
+    def __set__(self, answer: "Prediction", scores: dict[str, float] | Scores) -> None:
         vars(answer)["scores"] = scores
 
 
@@ -103,15 +106,19 @@ class Prediction:
     value: float | None = None
     entities: tuple[Entity, ...] = ()
     score: float | None = None  # how sure the answer is, from 0 to 1
-    scores: _Scores = _Scores()  # by label
+    scores: _ScoresField = _ScoresField()  # by label
     base: "Prediction | None" = None
     evidence: tuple[Evidence, ...] = ()
     rung: str = "base"  # the last step that shaped the answer
     stopped_early: bool = False  # the budget ran out before the next rung
     # "blank"; "unsure" when no label is likely enough; "skipped" for a base that `fast` did not run
     no_answer: str | None = None
-    guess: str | None = None  # the likeliest class, if it is withheld or the teacher was asked
+    guess: str | None = (
+        None  # the likeliest class, if it is withheld, too unsure, or was asked about
+    )
     answered_by: str | None = None  # with a teacher: "nearfit", "teacher" or "memory"
+    names: Mapping[str, str] = field(default_factory=dict)  # in a taxonomy, of the labels in here
+    top_labels: int | None = field(default=None, compare=False)  # whose scores `to_dict` has
     margin: float = field(default=1.0, compare=False)  # margins.py describes these two.
     nearness: float = field(default=1.0, compare=False)
     input: Input | None = field(default=None, compare=False)  # in Python, to show it by
@@ -127,6 +134,24 @@ class Prediction:
     def withheld(self) -> "Prediction":
         """Give it as an answer that is too unsure to be given."""
         return self.having(label=None, labels=(), entities=(), guess=self.label, no_answer="unsure")
+
+    @property
+    def packed_scores(self) -> Scores:
+        """The same as `scores`, with no dictionary of all labels made."""
+        scores = vars(self)["scores"]
+        return scores if isinstance(scores, Scores) else Scores.of(scores or {})
+
+    def top_scores(self) -> dict[str, float]:
+        return self.packed_scores.top(self.top_labels) if self.top_labels else self.scores
+
+    @property
+    def name(self) -> str | None:
+        """What a taxonomy calls the class."""
+        return self.names.get(self.label or "")
+
+    @property
+    def predicted_name(self) -> str:
+        return " | ".join(self.names.get(label, "") for label in labels_of(self.target or ()))
 
     @property
     def adapted(self) -> bool:
@@ -149,7 +174,9 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         fields = self._answer()
         if self.task in ("class", "multilabel"):
-            fields["scores"] = self.scores
+            fields["scores"] = self.top_scores()
+        fields |= {"name": self.name} if self.name else {}
+        fields |= {"names": dict(self.names)} if self.names else {}
         fields |= {
             "adapted": self.adapted,
             "rung": self.rung,
@@ -169,7 +196,7 @@ class Prediction:
         return {
             f"predicted_{TARGET_FIELDS[self.task]}": value,
             "confidence": self.score,
-            "evidence_ids": " ".join(dict.fromkeys(str(item.id) for item in evidence)),
+            "evidence_ids": " ".join(dict.fromkeys(str(item.id) for item in evidence if item.id)),
             "no_answer": self.no_answer,
         } | {name: getattr(self, name) for name in extra}
 
@@ -178,13 +205,14 @@ class Prediction:
         if self.task == "entities":
             value = [(entity.text, entity.label) for entity in self.entities]
         parts = [f"{TARGET_FIELDS[self.task]}={brief(value) if self.entities else repr(value)}"]
+        parts += [f"name={self.name!r}"] if self.name else []
         parts += [f"score={self.score:.2f}"] if self.score is not None else []
         parts += [f"{name}={note!r}" for name in _NOTES if (note := getattr(self, name))]
         return f"Prediction({', '.join(parts)})"
 
     def shown(self) -> tuple[Any, ...]:
         """Give what a notebook shows under the headings SHOWN."""
-        value, answer = _said(self.input), _said(self.target)
+        value, answer = _said(self.input), f"{_said(self.target)} {self.name or ''}".strip()
         if self.task == "entities":
             value = markup.highlighted(value, self.entities)
             answer = ", ".join(dict.fromkeys(entity.label for entity in self.entities))

@@ -67,6 +67,20 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Concept:
+    """What a taxonomy says of a label."""
+
+    name: str = ""  # in words, where the label is a code or a path
+    synonyms: tuple[str, ...] = ()
+    description: str = ""
+    parent: str | None = None  # a label
+    id: str | None = None  # by which editions know it, where the label is a path
+
+
+Taxonomy: TypeAlias = Mapping[str, Concept]  # by label
+
+
+@dataclass(frozen=True)
 class Schema:
     """What a model takes and gives, and the columns that its training file used."""
 
@@ -150,15 +164,25 @@ def target_value(task: Task, target: Any) -> Any:
     return target_json(task, target)[TARGET_FIELDS[task]]
 
 
+def renamed(target: Target, names: Mapping[str, str]) -> Target:
+    """Give the labels in a target their new names, all at once."""
+    if not isinstance(target, tuple):
+        return names.get(target, target) if isinstance(target, str) else target
+    parts: set[Any] = {
+        replace(p, label=names.get(p.label, p.label)) if isinstance(p, Span) else names.get(p, p)
+        for p in target
+    }
+    return type(target)(sorted(parts))
+
+
 def relabelled(target: Target, old: str, new: str | None) -> Target | None:
     """Replace a label in a target, or take it out. A class that is taken out leaves None."""
     if not isinstance(target, tuple):
         return new if target == old else target
-    parts: set[Any] = {part for part in target if labels_of((part,)) != (old,)}  # type: ignore[arg-type]
     if new:
-        changed = set(target) - parts
-        parts |= {replace(p, label=new) if isinstance(p, Span) else new for p in changed}
-    return type(target)(sorted(parts))
+        return renamed(target, {old: new})
+    parts: list[Any] = list(target)
+    return type(target)(part for part in parts if labels_of((part,)) != (old,))
 
 
 def example_json(task: Task, example: Example) -> dict[str, Any]:

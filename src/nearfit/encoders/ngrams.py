@@ -8,14 +8,19 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nearfit.core.arrays import Ints, runs
+from nearfit.core.arrays import Floats, Ints, runs
 from nearfit.core.records import Input
 from nearfit.encoders.encoder import Item
 
 # A word, or one character of a script that has no spaces, or a mark.
 _TOKEN = re.compile(r"[^\W\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]+|\S")
 STEPS = 12  # in which the share of a text's words that are in its pair is told
+TRIGRAM_BITS = 1024
+MOST_LETTERS = 200  # of a text. More would fill the bits.
+
+Bits = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,22 @@ def _of_pair(first: str, second: str) -> set[str]:
             steps = round(STEPS * sum(shared) / max(1, len(shared)))
             features |= {f"{side}{long} {step} {step < steps}" for step in range(STEPS)}
     return features
+
+
+def trigrams(texts: Sequence[Input]) -> Bits:
+    """Set a bit for each three letters in a row: [T, TRIGRAM_BITS / 64]."""
+    bits = np.zeros((len(texts), TRIGRAM_BITS), bool)
+    for row, text in zip(bits, texts, strict=True):
+        words = " ".join(["", *re.findall(r"\w+", str(text)[:MOST_LETTERS].lower()), ""])
+        numbers = hashed(words[start : start + 3] for start in range(len(words) - 2))
+        row[np.array(numbers, int) % TRIGRAM_BITS] = True
+    return np.packbits(bits, 1).view(np.uint64)
+
+
+def overlap(first: Bits, second: Bits) -> Floats:
+    """Give the cosine of each two rows of bits."""
+    sizes = [np.bitwise_count(bits).sum(-1, np.float32) for bits in (first & second, first, second)]
+    return sizes[0] / np.sqrt(sizes[1] * sizes[2]).clip(1)
 
 
 def ngrams(inputs: Sequence[Input], items: Sequence[Item], by_word: bool) -> Sparse:

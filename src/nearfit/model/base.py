@@ -22,7 +22,7 @@ from nearfit.model import migration
 from nearfit.model.estimator.global_fit import GlobalFit
 from nearfit.model.estimator.head import Head
 from nearfit.model.estimator.label_map import LabelMap
-from nearfit.model.estimator.names import Names
+from nearfit.model.estimator.names import Names, NameVectors
 from nearfit.model.features import Features
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns
@@ -80,7 +80,7 @@ class Base:
     estimators: Estimators
     by_name: bool  # whether a label's name is an input like any other
     _remembered: dict[str, Blocks] = field(default_factory=dict, init=False, repr=False)
-    _placed: list[tuple[Labels, Floats]] = field(default_factory=list, init=False, repr=False)
+    _placed: list[tuple[Labels, NameVectors]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def features(self) -> Features:
@@ -147,14 +147,14 @@ class Base:
             else Names()
         )
 
-    def name_vectors(self, labels: Labels) -> Floats | None:
+    def name_vectors(self, labels: Labels) -> NameVectors | None:
         """Give each label's name its vector. The same labels are asked for after most changes."""
         if not (self.by_name and labels.ids):
             return None
         for last, vectors in self._placed[:]:
             if last is labels:
                 return vectors
-        self._placed[:] = [(labels, vectors := self.features.join(self.names(labels).blocks))]
+        self._placed[:] = [(labels, vectors := self.names(labels).placed(self.features.join))]
         return vectors
 
     def _encoded_names(self, texts: Sequence[str]) -> Blocks:

@@ -9,9 +9,10 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints
 from nearfit.core.predictions import Evidence, Prediction
-from nearfit.core.records import Example, Partial, Span
+from nearfit.core.records import Example, Partial, Span, labels_of
 from nearfit.encoders.encoder import Item
 from nearfit.model.estimator.local import NOT_ASKED, Neighbours
+from nearfit.model.estimator.names import texts_of
 from nearfit.model.snapshot import Snapshot
 
 OUTSIDE = "O"  # the label of a stored word that is in no entity
@@ -73,6 +74,32 @@ def evidence_of(
     if not (near and count):
         return [()] * inputs
     return [*map(tuple, _behind(snapshot, near.first(count), [*range(inputs)]).values())]
+
+
+def with_synonyms(
+    snapshot: Snapshot,
+    answers: Sequence[Prediction],
+    evidence: Sequence[tuple[Evidence, ...]],
+    names: Neighbours,
+    count: int,
+) -> list[tuple[Evidence, ...]]:
+    """Add the taxonomy's nearest text for each answer, where that is as near as the evidence."""
+    labels, vectors, joined = snapshot.view.columns.labels, snapshot.knowledge().names, []
+    assert vectors
+    for number, (answer, shown) in enumerate(zip(answers, evidence, strict=True)):
+        for place, row in enumerate(names.units[number].tolist()):
+            label = labels.names[column := vectors.columns[row]]
+            if label in labels_of(answer.target or ()) and label in labels.taxonomy:
+                text = texts_of(labels, label)[row - vectors.starts[column]]
+                example = Example(text, label if answer.task == "class" else (label,))
+                cosine, weight = names.cosines[number, place], names.weights[number, place]
+                shown = (
+                    *shown,
+                    Evidence(example, answer.task, min(1, float(cosine)), float(weight)),
+                )
+                break
+        joined.append(tuple(sorted(shown, key=lambda item: -item.similarity)[:count]))
+    return joined
 
 
 def with_mentions(

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Protocol
@@ -17,6 +17,7 @@ from nearfit.core.plan import Pace, Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Input, labels_of, relabelled
 from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
+from nearfit.encoders.ngrams import trigrams
 from nearfit.model import boilerplate
 from nearfit.model import margins as trust
 from nearfit.model.base import INPUTS_AT_ONCE, Base
@@ -24,13 +25,14 @@ from nearfit.model.estimator import estimator, local, screening
 from nearfit.model.estimator.documents import across_sentences
 from nearfit.model.estimator.local import Neighbours
 from nearfit.model.estimator.ranking import Priors
-from nearfit.model.evidence import evidence_of, overridden, with_mentions
+from nearfit.model.evidence import evidence_of, overridden, with_mentions, with_synonyms
 from nearfit.model.snapshot import Snapshot
 from nearfit.model.tasks.output import Calibration
+from nearfit.model.taxonomy import MANY_LABELS
 
 log = logging.getLogger("nearfit")
 
-CHARACTERS_AT_ONCE = 200_000
+CHARACTERS_AT_ONCE, SCORES_AT_ONCE = 200_000, 4_000_000
 _paces: WeakKeyDictionary[Base, Pace] = WeakKeyDictionary()  # of the local fit
 
 
@@ -39,7 +41,8 @@ class Estimates:
     values: Floats  # [U, C]
     rungs: list[str]  # for each input, the last step that shaped them
     late: list[bool]  # for each input, whether its time ran out
-    near: Neighbours | None = None
+    near: Neighbours | None = None  # None if no example is stored
+    names: Neighbours | None = None
 
 
 class GradientSteps(Protocol):
@@ -72,7 +75,11 @@ def predict(
     if steps and plan.method in ("paper", "full") and len(snapshot.view.units) and real:
         coming = steps.answers(snapshot, real, plan)
     else:
-        coming = (a for chunk in chunks(real) for a in _answers(snapshot, chunk, plan, steps))
+        coming = (
+            a
+            for chunk in chunks(snapshot, real)
+            for a in _packed(snapshot, _answers(snapshot, chunk, plan, steps))
+        )
     task = snapshot.store.schema.task
     with threads.one_blas_thread:
         answers = [
@@ -83,6 +90,15 @@ def predict(
         return answers
     sure = are_sure(snapshot, answers, plan.max_error)
     return [answer if ok else answer.withheld() for answer, ok in zip(answers, sure, strict=True)]
+
+
+def _packed(snapshot: Snapshot, answers: Iterable[Prediction]) -> Iterator[Prediction]:
+    """Let go of a chunk's dense scores, where labels are many."""
+    for answer in answers:
+        if snapshot.view.columns.count > MANY_LABELS:
+            base = answer.base and answer.base.having(scores=answer.base.packed_scores.sparse())
+            answer = answer.having(scores=answer.packed_scores.sparse(), base=base)
+        yield answer
 
 
 def are_sure(snapshot: Snapshot, answers: Sequence[Prediction], max_error: float) -> list[bool]:
@@ -156,6 +172,8 @@ def _finished(
         evidence = [answer.evidence for answer in answers]
     else:
         evidence = evidence_of(snapshot, estimates.near, len(answers), count)
+    if count and estimates.names and snapshot.view.columns.labels.taxonomy:
+        evidence = with_synonyms(snapshot, answers, evidence, estimates.names, count)
     margins = trust.margins(snapshot, answers, estimates.values, estimates.near)
     rows = (
         answers,
@@ -209,6 +227,8 @@ def estimate(
         fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
         priors = Priors(priors.base, view.columns.from_global(fitted))
     scorer, k = snapshot.scorer("local"), plan.k or local.K
+    if known.names and scorer.weights.get("spelling"):
+        priors = replace(priors, trigrams=trigrams(inputs))
     if model.output.by_word and priors.global_fit is not None:
         unseen = view.derived("unseen", lambda: screening.unseen_entities(view.units))
         shares = screening.shares(items, priors.global_fit, queries, unseen)
@@ -220,7 +240,7 @@ def estimate(
     else:
         values, near = estimator.estimate(known, queries, priors, scorer, k)
     estimates = Estimates(
-        values, ["local"] * count, estimates.late, near if len(view.units) else None
+        values, ["local"] * count, estimates.late, near if len(view.units) else None, near.names
     )
     pace.record(len(base), began)
     if steps and plan.method in ("top", "all") and estimates.near and model.tunable:
@@ -281,10 +301,11 @@ def is_blank(value: Input) -> bool:
     return bool(texts := _texts(value)) and not any(text.strip() for text in texts)
 
 
-def chunks(inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
+def chunks(snapshot: Snapshot, inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
+    most = min(INPUTS_AT_ONCE, SCORES_AT_ONCE // max(1, snapshot.view.columns.count) + 1)
     first = size = 0
     for number, value in enumerate(inputs, 1):
         size += sum(map(len, _texts(value)))
-        if number - first == INPUTS_AT_ONCE or size > CHARACTERS_AT_ONCE or number == len(inputs):
+        if number - first == most or size > CHARACTERS_AT_ONCE or number == len(inputs):
             yield inputs[first:number]
             first, size = number, 0

@@ -11,7 +11,7 @@ from nearfit.core.plan import Plan
 from nearfit.model.memory.keys import units_of
 from nearfit.model.memory.memory import View
 from nearfit.model.snapshot import Snapshot
-from nearfit.store.labels import Labels
+from nearfit.model.taxonomy import lineage
 
 log = logging.getLogger("nearfit")
 
@@ -73,7 +73,12 @@ def _named(snapshot: Snapshot, plan: Plan) -> list[int]:
     if not snapshot.base.output.per_label:
         raise InputError("A model of scores has no labels to choose among. Leave out --labels.")
     ids = snapshot.view.columns.labels.ids
-    return [ids.get(name) or snapshot.store.labels.existing(name) for name in plan.labels]
+    for name in plan.labels:
+        if name not in ids:
+            snapshot.store.labels.existing(name)
+    # An inner label of a taxonomy stands for all that lie under it.
+    taxonomy, chosen = snapshot.view.columns.labels.taxonomy, set(plan.labels)
+    return [number for name, number in ids.items() if chosen.intersection(lineage(taxonomy, name))]
 
 
 def _with_labels(snapshot: Snapshot, view: View, wanted: Collection[int]) -> View:
@@ -84,7 +89,7 @@ def _with_labels(snapshot: Snapshot, view: View, wanted: Collection[int]) -> Vie
     if len(ids) == len(labels.ids):
         return view
     merged = {old: new for old, new in labels.merged.items() if new in wanted}
-    columns = snapshot.base.columns(Labels(ids, labels.descriptions, merged))
+    columns = snapshot.base.columns(replace(labels, ids=ids, merged=merged))
     if output.labels_inputs and output.exclusive:
         allowed = columns.among(np.ones(columns.count, bool), units.codes)
         units = units.only(np.flatnonzero(allowed & units.visible))

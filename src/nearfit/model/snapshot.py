@@ -10,7 +10,6 @@ from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.settings import Scorer, Settings
 from nearfit.model.memory.keys import units_of
 from nearfit.model.memory.memory import View
-from nearfit.model.memory.totals import with_units
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.output import Calibration
 from nearfit.store.examples import Store
@@ -68,7 +67,7 @@ class Snapshot:
         view, units = self.view, self.view.units
         gone = np.setdiff1d(units_of(units.keys, serials), units.hidden)
         shared = None if view.shared is None else _hiding(view.shared, serials)
-        totals = with_units(view.totals, units.vectors, units.codes, gone, -1)
+        totals = view.totals.with_units(units.vectors, units.codes, gone, -1)
         units = _hiding(units, serials)
         return replace(
             self, view=View(view.clock, units, view.columns, totals, frozenset(), shared)

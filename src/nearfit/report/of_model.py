@@ -84,7 +84,7 @@ def model_report(handle: ModelHandle, examples: Sequence[Example], name: str, te
         method: evaluation.run(handle, examples, Plan(method, evidence=NEIGHBOURS_SHOWN * shown))
         for method, shown in (("base", False), ("vote", False), ("single", True))
     }
-    summary = evaluation.summary(task, examples, runs)
+    summary = evaluation.summary(task, examples, runs, store := handle.store())
     metric = summary["metric"]
     results = [
         Outcome(*pair, metric) for pair in zip(examples, runs["single"].answers, strict=True)
@@ -95,6 +95,7 @@ def model_report(handle: ModelHandle, examples: Sequence[Example], name: str, te
     return render(
         "model.html",
         name=name,
+        names={label: concept.name for label, concept in store.labels.read().taxonomy.items()},
         test=test,
         info=describe(handle),
         summary=summary,

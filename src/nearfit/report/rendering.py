@@ -52,4 +52,5 @@ def render(template: str, **values: Any) -> str:
         percent=percent, number=number, duration=duration, pieces=pieces, thumbnail=thumbnail
     )
     environment.tests["picture"] = lambda value: isinstance(value, Picture)
+    environment.globals["names"] = values.pop("names", {})  # of a taxonomy's labels
     return environment.get_template(template).render(version=version(), **values)

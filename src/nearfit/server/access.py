@@ -22,6 +22,7 @@ FULL_TOKEN, READ_TOKEN = "NEARFIT_TOKEN", "NEARFIT_READ_TOKEN"
 OPEN = {"/", "/docs", "/openapi.json", "/health"}
 FOR_READERS = {
     "/predict", "/info", "/metrics", "/models", "/openapi.json", "/page/predict", "/page/pictures",
+    "/page/labels",
 }  # fmt: skip
 # These concern every customer.
 NOT_FOR_TENANTS = {"/refit", "/labels", "/page/withdrawals", "/metrics", "/models"}

@@ -85,6 +85,9 @@ class PredictOptions(Body):
     labels: listed(Label, min_length=1) | None = Field(  # type: ignore[valid-type]
         None, description="Choose among these labels alone."
     )
+    top_labels: int | None = Field(
+        None, ge=1, description="Scores to give: by default all, or 10 of over 200."
+    )
     dry_run: bool = Field(False, description="Ask no teacher, and leave this out of the traffic.")
 
 

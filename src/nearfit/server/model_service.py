@@ -120,7 +120,11 @@ class ModelService(Answering):
 
     async def predict(self, body: Any, caller: Caller) -> dict[str, Any]:
         budget = seconds(body.budget)
-        how = {"evidence": body.evidence, "max_error": body.max_error}
+        how = {
+            "evidence": body.evidence,
+            "max_error": body.max_error,
+            "top_labels": body.top_labels,
+        }
         plan = Plan(body.method, body.k, **how, **scope(body.where, body.labels))
         if self.schema.kind == "image":  # Decoding takes long enough to hold up other requests.
             inputs = await self.reader(self.inputs_from, body.inputs)
@@ -164,11 +168,11 @@ class ModelService(Answering):
 
         return {"": await self.reader(work)}
 
-    async def info(self, caller: Caller) -> dict[str, Any]:
+    async def info(self, caller: Caller, brief: bool = False) -> dict[str, Any]:
         refit = self.refitter.status  # First, so that "done" never comes with the old base's facts.
         # Before the facts, so that an old model's never come under a new one's identity.
         identity = await self.reader(lambda: self.handle.store().history.identity)
-        info = await self.reader(describe, self.handle) | {"identity": identity}
+        info = await self.reader(describe, self.handle, brief) | {"identity": identity}
         info |= {"teachers": teachers} if (teachers := await self.reader(self.teachers)) else {}
         if caller.read_only:
             info = {key: info[key] for key in info if key not in ("descriptions", "tenants")}
@@ -232,7 +236,7 @@ class ModelService(Answering):
 
     async def add_label(self, name: str, description: str | None, by: Author) -> Reply:
         done = await self.change(by, labels.add_label, self.handle, name, description)
-        return {"labels": (await self.reader(describe, self.handle))["labels"]} | done
+        return {"labels": await self.reader(lambda: self.handle.store().labels.counts())} | done
 
     async def undo(self, number: int, by: Author) -> Reply:
         return await self.change(by, reverting.undo, self.handle, number)

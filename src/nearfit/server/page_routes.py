@@ -77,6 +77,11 @@ async def rank(body: Lot, model: Model) -> Response:
     return reply(await model.slow(work))
 
 
+@page.get("/labels")
+async def labels(model: Model) -> Response:
+    return reply(await model.slow(reviewing.labels, model))
+
+
 @page.get("/traffic")
 async def traffic(model: Model) -> Response:
     return reply((await model.figures())[""])

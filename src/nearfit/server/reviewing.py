@@ -9,11 +9,20 @@ from nearfit.api import changes
 from nearfit.api.preview import Effect
 from nearfit.core.errors import InputError
 from nearfit.core.plan import Plan
-from nearfit.core.records import Example, Input, Picture, as_a_persons, labels_of, teacher_of
+from nearfit.core.records import (
+    Concept,
+    Example,
+    Input,
+    Picture,
+    as_a_persons,
+    labels_of,
+    teacher_of,
+)
 from nearfit.encoders.matching import matched_words
 from nearfit.encoders.text import TextEncoder
 from nearfit.model.predict import predict
 from nearfit.model.snapshot import Snapshot
+from nearfit.model.taxonomy import presented
 from nearfit.report.pictures import thumbnail
 from nearfit.server.guard import Caller
 from nearfit.server.model_service import ModelService
@@ -52,7 +61,16 @@ def scores_without(service: ModelService, number: int) -> dict[str, float]:
     snapshot = service.handle.snapshot()
     example = snapshot.store.by_id(number)
     others = snapshot.without(snapshot.store.serials_of([example]))
-    return predict(others, [example.input], Plan("local", evidence=0))[0].scores
+    answers = predict(others, [example.input], Plan("local", evidence=0))
+    return presented(snapshot.view.columns.labels, answers)[0].top_scores()
+
+
+def labels(service: ModelService) -> dict[str, Any]:
+    """Give every label with its name and synonyms, for the page to search."""
+    with (store := service.handle.store()).reading():
+        version, labels = store.labels.version, store.labels.read()
+    concepts = ((label, labels.taxonomy.get(label, Concept())) for label in labels.known)
+    return {"version": version, "labels": [[x, c.name, *c.synonyms] for x, c in concepts]}
 
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
@@ -80,7 +98,8 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
         raise Conflict(f"Example {old.id} has another input now. Nothing was changed.")
 
     def check(store: Store) -> Example | None:
-        for name in {*labels_of(example.target)} - {*store.labels.read().ids, *body.new_labels}:
+        known = store.labels.read().known
+        for name in {x for x in labels_of(example.target) if x not in known} - {*body.new_labels}:
             raise Conflict(f"The model has no label {name!r} now. It was renamed or removed.")
         twin = store.identical([example.input], store.clock).get(0)
         twin = None if twin and teacher_of(twin) else twin  # A person's answer outranks it.

@@ -24,6 +24,7 @@ Limit = Annotated[int, Query(ge=1, le=MAX_ITEMS)]
 Offset = Annotated[int, Query(ge=0, le=LARGEST_ID)]
 Version = Annotated[int | None, Query(ge=0, le=LARGEST_ID, description="An old one gets 409.")]
 Copies = Annotated[bool, Query(description="Erase every example with the same input.")]
+Brief = Annotated[bool, Query(description="Of a taxonomy, list only the labels that are in use.")]
 ONCE = "A request that is sent again with the same key, within a week, is applied once."
 MEANT_FOR = "The `identity` from /info. If the server has another model, the reply is 412."
 WHOSE = "In a model with customers: keep to this one's examples. It is percent-encoded."
@@ -62,10 +63,14 @@ def add_predict_route(app: FastAPI, question: Any, answers: Any) -> None:
 
 def add_common_routes(app: FastAPI) -> None:
     @app.get("/info", response_model=shapes.Info)
-    async def info(request: Request) -> Response:
+    async def info(request: Request, brief: Brief = False) -> Response:
         """Describe what is served, as `nearfit info` does."""
         name = {"name": request.scope["model"]} if "model" in request.scope else {}
-        return reply(await request.scope["service"].info(request.scope["caller"]) | name)
+        service, caller = request.scope["service"], request.scope["caller"]
+        is_model = isinstance(service, ModelService)
+        return reply(
+            await (service.info(caller, brief) if is_model else service.info(caller)) | name
+        )
 
     @app.get("/health", response_model=shapes.Health, openapi_extra={"security": []})
     async def health(request: Request) -> Response:

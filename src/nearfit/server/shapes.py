@@ -122,6 +122,8 @@ class Info(BaseModel):
     runtime: str | None = Field(None, description="What runs the encoder on a CPU.")
     refit: Refit | None = None
     teachers: dict[str, dict[str, Any]] | None = Field(None, description="Each one's figures.")
+    taxonomy: dict[str, Any] | None = Field(None, description="Its numbers of labels and leaves.")
+    names: dict[str, str] | None = Field(None, description="Those of the taxonomy's labels.")
     tenant_key: str | None = Field(None, description="The key in `meta` that names a customer.")
     tenant: str | None = Field(None, description="The customer whom all this is about.")
     tenants: dict[str, int] | None = Field(None, description="With none: each one's examples.")
@@ -157,7 +159,7 @@ def _optional(kind: Any, description: str | None = None) -> Any:
     return kind | None, Field(None, description=description)
 
 
-def _shape(name: str, *parts: dict[str, Any], **more: Any) -> Any:
+def _shape(name: str, /, *parts: dict[str, Any], **more: Any) -> Any:
     fields = {key: value for part in (*parts, more) for key, value in part.items()}
     return create_model(name, **fields)
 
@@ -178,6 +180,10 @@ def for_model(schema: Schema) -> dict[str, Any]:
         "Evidence",
         stored,
         mention if schema.task == "entities" else target,
+        id=(
+            int | None,
+            Field(description="Null for a name, synonym or description in the taxonomy."),
+        ),
         similarity=float,
         weight=(float, Field(description="The example's share in the local fit.")),
     )
@@ -194,6 +200,8 @@ def for_model(schema: Schema) -> dict[str, Any]:
         answer,
         {"scores": dict[str, float]} if schema.task in ("class", "multilabel") else {},
         base=base,
+        name=_optional(str, "With a taxonomy: the name of the class."),
+        names=_optional(dict[str, str], "With a taxonomy: those of all the labels in this answer."),
         evidence=list[evidence],  # type: ignore[valid-type]
         adapted=bool,
         rung=(str, Field(description="The last step that shaped the answer.")),

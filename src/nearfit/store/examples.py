@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import Example, Schema, Target, labels_of, relabelled, tenant_of
+from nearfit.core.records import Example, Schema, Target, labels_of, relabelled, renamed, tenant_of
 from nearfit.store import codec, tenants
 from nearfit.store.bases import BaseRecord, write_bases
 from nearfit.store.database import AMONG, Database
@@ -246,11 +246,14 @@ class Store(Queries):
             "UPDATE examples SET target = ? WHERE id = ?", codec.target_cell(target), number
         )
 
-    def rename(self, number: int, name: str, new: str) -> None:
-        """The log needs no copy of the label's examples, since it knows labels by their ids."""
-        for example in self._select(_USING, number).values():
-            self._set_target(example.id, relabelled(example.target, name, new) or ())
-        self.labels.rename(number, new)
+    def rename(self, names: Mapping[int, str]) -> None:
+        """Give labels new names, by their ids. The log needs no copy of their examples."""
+        old = {str(row.name): names[number] for number, row in self.labels.rows(names).items()}
+        using = f"WHERE id IN (SELECT example FROM uses WHERE label {AMONG})"
+        for example in self._select(using, json.dumps([*names])).values():
+            self._set_target(example.id, renamed(example.target, old))
+        for number, name in names.items():
+            self.labels.rename(number, name)
         self.db.tick()
 
     def retire(self, name: str, into: str | None, entry: Entry) -> list[int]:

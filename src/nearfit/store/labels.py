@@ -1,20 +1,25 @@
 """The labels of a model.
 
-A label has an id for good, which heads and cached rows use, so that it can be renamed
-or merged with no training. Its description is null unless it was added by name.
+A label has an id for good, which heads and cached rows use, so that it can be renamed or merged
+with no training. Its description is null unless it was added by name or by a taxonomy. The table
+`concepts`, which only a model with a taxonomy has, holds the rest of what that says of it.
 """
 
 import difflib
+import json
+import secrets
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_LABELS
+from nearfit.core.records import Concept, Taxonomy
 from nearfit.store.bases import read_bases
-from nearfit.store.database import Database
+from nearfit.store.database import AMONG, Database
 from nearfit.store.tenants import only_of
 
 _USED = "EXISTS (SELECT 1 FROM uses WHERE label = labels.id)"
@@ -22,10 +27,25 @@ _USERS = "SELECT tenant FROM uses JOIN owners ON owned = example WHERE label = l
 _SHARED = f"EXISTS ({_USERS} AND tenant != ({_USERS} LIMIT 1))"
 _IN_THE_LOG = """SELECT -subject FROM versions WHERE subject < 0
     UNION SELECT ids.value FROM versions, json_each(notes, '$[2]') AS ids WHERE notes NOTNULL"""
+_CONCEPTS = "CREATE TABLE IF NOT EXISTS concepts (id INTEGER PRIMARY KEY, entry TEXT NOT NULL)"
 
 
 def _used_by(tenant: str) -> str:
     return f"EXISTS (SELECT 1 FROM uses {only_of(tenant, 'example')} WHERE label = labels.id)"
+
+
+class Row(NamedTuple):
+    """A label as it is stored, and as the log keeps it."""
+
+    name: str | None = None  # None once it is removed or merged
+    description: str | None = None
+    merged_into: int | None = None
+    concept: str | None = None  # in JSON: its name in words, synonyms, parent's id and own id
+
+
+def concept_cell(concept: Concept, ids: Mapping[str, int]) -> str:
+    parent = concept.parent and ids[concept.parent]
+    return json.dumps([concept.name, concept.synonyms, parent, concept.id], ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -35,68 +55,126 @@ class Labels:
     ids: dict[str, int]
     descriptions: dict[str, str]  # of the labels that were added by name; may be empty texts
     merged: dict[int, int]  # from the id of a label that is gone to the one that took it in
+    taxonomy: Taxonomy = field(default_factory=dict)
+    inner: dict[str, int] = field(default_factory=dict)  # answers only once they have an example
 
     @cached_property
     def names(self) -> list[str]:
         return list(self.ids)
+
+    @cached_property
+    def known(self) -> dict[str, int]:
+        """The labels that an example may have, with the ids of all."""
+        return self.ids | self.inner if self.inner else self.ids
+
+
+class _Parsed:
+    """The table at one version. Parsing a large one takes longer than a change may."""
+
+    def __init__(self, version: str, rows: dict[int, Row]) -> None:
+        self.version = version
+        entries = {n: json.loads(row.concept) for n, row in rows.items() if row.concept}
+        self._ids = {row.name: n for n, row in rows.items() if row.name is not None}
+        self.merged = {n: row.merged_into for n, row in rows.items() if row.merged_into}
+        self._taxonomy: dict[str, Concept] = {}
+        for label, number in self._ids.items():
+            if number in entries:
+                name, synonyms, parent, outer_id = entries[number]
+                while parent and rows[parent].name is None:  # Its children move up.
+                    parent = entries[parent][2] if parent in entries else None
+                parts = rows[number].description or "", parent and rows[parent].name, outer_id
+                self._taxonomy[label] = Concept(name, tuple(synonyms), *parts)
+        self._inner = {c.parent: self._ids[c.parent] for c in self._taxonomy.values() if c.parent}
+        texts = ((label, rows[number].description) for label, number in self._ids.items())
+        self._descriptions = {label: text for label, text in texts if text is not None}
+        # These are answers only while an example has them, or the base knows them.
+        self.optional = frozenset(
+            number
+            for label, number in self._ids.items()
+            if label in self._inner or label not in self._descriptions
+        )
+        self.labels = lru_cache(4)(self._labels)
+
+    def _labels(self, unused: frozenset[int]) -> Labels:
+        ids = {label: number for label, number in self._ids.items() if number not in unused}
+        current = set(ids.values())  # A label can go after it has taken in another.
+        merged = {old: new for old, new in self.merged.items() if new in current}
+        return Labels(ids, self._descriptions, merged, self._taxonomy, self._inner)
+
+
+_parsed: "WeakKeyDictionary[Database, _Parsed]" = WeakKeyDictionary()
 
 
 class LabelTable:
     def __init__(self, db: Database, tenant: str | None = None) -> None:
         self._db, self._tenant = db, tenant
 
+    @property
+    def version(self) -> str:
+        """It is random, so that a change which is rolled back leaves none for another to take."""
+        return self._db.get("labels", "")
+
+    def _change(self, statement: str, *values: object) -> int:
+        self._db.set("labels", secrets.token_hex(8))
+        return self._db.run(statement, *values)
+
     def read(self) -> Labels:
         """A customer has their own, those that came by name, and those that two customers use."""
         is_used = _USED if self._tenant is None else f"{_SHARED} OR {_used_by(self._tenant)}"
         with self._db.reading():
-            rows = self._db.rows(f"SELECT *, {is_used} FROM labels ORDER BY id")
+            parsed, version = _parsed.get(self._db), self.version
+            # An older release changes labels, and knows of no version.
+            if not (parsed and version and parsed.version == version):
+                _parsed[self._db] = parsed = _Parsed(version, self.rows())
+            query = f"SELECT id FROM labels WHERE id {AMONG} AND ({is_used})"
+            used = {row[0] for row in self._db.rows(query, json.dumps([*parsed.optional]))}
             bases = read_bases(self._db)[:1]
-        if self._tenant is not None:  # A trained base knows every customer's labels.
-            bases = [base for base in bases if not base.trained]
-        merged = {number: into for number, _, _, into, _ in rows if into}
-        known = {merged.get(number, number) for base in bases for number in base.labels}
-        ids = {
-            name: number
-            for number, name, description, _, used in rows
-            if name is not None and (used or description is not None or number in known)
-        }
-        descriptions = {name: text for _, name, text, _, _ in rows if text is not None}
-        current = set(ids.values())  # A label can go after it has taken in another.
-        return Labels(ids, descriptions, {a: b for a, b in merged.items() if b in current})
+        # A trained base knows every customer's labels.
+        bases = [base for base in bases if self._tenant is None or not base.trained]
+        known = {parsed.merged.get(number, number) for base in bases for number in base.labels}
+        return parsed.labels(parsed.optional - used - known)
 
-    def rows(self) -> dict[int, list[Any]]:
-        """Give each label's name, description and successor, as they are stored."""
-        return {number: rest for number, *rest in self._db.rows("SELECT * FROM labels")}
+    def _has_concepts(self) -> bool:
+        return bool(self._db.value("SELECT 1 FROM sqlite_master WHERE name = 'concepts'"))
 
-    def put(self, number: int, name: str | None, description: str | None, into: int | None) -> None:
-        self.rename(number, name)
-        cells = number, name, description, into
-        self._db.run("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)", *cells)
+    def rows(self, ids: Iterable[int] | None = None) -> dict[int, Row]:
+        source = "labels LEFT JOIN concepts USING (id)" if self._has_concepts() else "labels"
+        chosen = () if ids is None else (json.dumps([*ids]),)
+        query = f"SELECT * FROM {source} {f'WHERE id {AMONG}' * len(chosen)} ORDER BY id"
+        return {number: Row(*cells) for number, *cells in self._db.rows(query, *chosen)}
+
+    def put(self, number: int, row: Row) -> None:
+        self.rename(number, row.name)
+        self._db.run("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)", number, *row[:3])
+        if row.concept:
+            self._db.run(_CONCEPTS)
+            self._db.run("INSERT OR REPLACE INTO concepts VALUES (?, ?)", number, row.concept)
+        elif self._has_concepts():
+            self._db.run("DELETE FROM concepts WHERE id = ?", number)
 
     def name_of(self, number: int) -> str | None:
         """Give the name that a label, or the one that took it in, has today; or None."""
-        for name, into in self._db.rows(
-            "SELECT name, merged_into FROM labels WHERE id = ?", number
-        ):
-            return self.name_of(into) if into else name
-        return None
+        row = self.rows([number]).get(number, Row())
+        return self.name_of(row.merged_into) if row.merged_into else row.name
 
-    def a_user(self, number: int) -> int | None:
-        return self._db.value("SELECT max(example) FROM uses WHERE label = ?", number)
+    def users(self, number: int) -> list[int]:
+        """Give the ids of a label's examples."""
+        query = "SELECT example FROM uses WHERE label = ? ORDER BY example"
+        return [row[0] for row in self._db.rows(query, number)]
 
-    def counts(self) -> dict[str, int]:
+    def counts(self, used_only: bool = False) -> dict[str, int]:
         with self._db.reading():
             query = f"SELECT label, sum(times) FROM uses {only_of(self._tenant, 'example')}"
-            uses = dict(self._db.rows(f"{query} GROUP BY label"))
-            return {name: uses.get(number, 0) for name, number in self.read().ids.items()}
+            uses, known = dict(self._db.rows(f"{query} GROUP BY label")), self.read().known
+        return {name: uses.get(n, 0) for name, n in known.items() if n in uses or not used_only}
 
     def existing(self, name: str) -> int:
-        ids = self.read().ids
-        if name not in ids:
-            close = difflib.get_close_matches(name, ids, n=1)
+        known = self.read().known
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "`nearfit info` lists the labels."
             raise InputError(f"The model has no label {name!r}. {hint}")
-        return ids[name]
+        return known[name]
 
     def ensure(self, names: Iterable[str]) -> dict[str, int]:
         """Give the ids of these labels, making those that are new."""
@@ -104,10 +182,10 @@ class LabelTable:
         for name in dict.fromkeys(names):
             number = self._db.value("SELECT id FROM labels WHERE name = ?", name)
             grown |= number is None
-            ids[name] = number or self._db.run("INSERT INTO labels (name) VALUES (?)", name)
-        many = grown and self._db.value("SELECT count(name) FROM labels") > MAX_LABELS
+            ids[name] = number or self._change("INSERT INTO labels (name) VALUES (?)", name)
+        many = grown and max(ids.values()) > MAX_LABELS
         # Some names are only in the log.
-        if many and (count := len(LabelTable(self._db).read().ids | ids)) > MAX_LABELS:
+        if many and (count := len(LabelTable(self._db).read().known | ids)) > MAX_LABELS:
             raise InputError(
                 f"The model would have {count:,} labels; the limit is {MAX_LABELS:,}. "
                 "Merge or remove some first."
@@ -115,7 +193,7 @@ class LabelTable:
         return ids
 
     def describe(self, name: str, description: str | None) -> None:
-        self._db.run(
+        self._change(
             "UPDATE labels SET description = coalesce(?, description, '') WHERE id = ?",
             description,
             self.ensure([name])[name],
@@ -125,17 +203,17 @@ class LabelTable:
     def rename(self, number: int, name: str | None) -> None:
         # Only the base that was replaced can still be holding on to the name.
         self._db.run("UPDATE labels SET name = NULL WHERE name = ?", name)
-        self._db.run("UPDATE labels SET name = ? WHERE id = ?", name, number)
+        self._change("UPDATE labels SET name = ? WHERE id = ?", name, number)
 
     def retire(self, number: int, into: int | None, keep: bool) -> None:
         """With `keep`, a label that takes it in stays, as if by name, even with no example."""
-        self._db.run(
+        self._change(
             "UPDATE labels SET name = NULL, description = NULL, merged_into = ?1 "
             "WHERE id = ?2 OR merged_into = ?2",
             into,
             number,
         )
-        if into and keep and not self._db.value(f"SELECT {_USED} FROM labels WHERE id = ?", into):
+        if into and keep and not self.users(into):
             self._db.run(
                 "UPDATE labels SET description = coalesce(description, '') WHERE id = ?", into
             )
@@ -156,4 +234,4 @@ class LabelTable:
         unused = f"SELECT id FROM labels WHERE description IS NULL AND name NOTNULL AND NOT {_USED}"
         if numbers := {row[0] for row in self._db.rows(unused)} - known:
             for number in numbers - {row[0] for row in self._db.rows(_IN_THE_LOG)}:
-                self._db.run("DELETE FROM labels WHERE id = ?", number)
+                self._change("DELETE FROM labels WHERE id = ?", number)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import Example, Span, Target, teacher_of
+from nearfit.core.records import Example, renamed, teacher_of
 from nearfit.store import codec
 from nearfit.store.bases import BaseRecord
 from nearfit.store.examples import Store
 from nearfit.store.history import Change, Conflict, Entry, Replaced, Step
+from nearfit.store.labels import Row
 
 OF_BASES = ("refit", "roll back", "tune", "undo")
 
@@ -91,30 +91,40 @@ def _standing(store: Store, change: Change, steps: Sequence[Step]) -> tuple[list
 
 
 def _revive_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
-    rows, in_use = store.labels.rows(), store.labels.read().ids
+    rows, in_use = store.labels.rows(), store.labels.read().known
     store.db.tick()
+    befores = {-step.subject: Row(*step.before or ()) for step in steps}
+    for number, old in befores.items():
+        other = in_use.get(old.name or "", number)
+        if other != number and (
+            befores.get(other, old).name == old.name
+            or (not befores[other].name and store.labels.users(other))
+        ):
+            is_renamed = store.history.latest(-other)[0] > change.number
+            taker = -other if is_renamed else max(store.labels.users(other), default=-other)
+            raise _blocked(store, change, taker, f"gave the name {old.name!r} to")
+    names = {n: now for n, old in befores.items() if (now := rows.get(n, Row()).name) and old.name}
+    store.rename(
+        {
+            number: str(befores[number].name)
+            for number, now in names.items()
+            if now != befores[number].name
+        }
+    )
     for step in steps:
-        number, (name, description, merged) = -step.subject, list[Any](step.before or [None] * 3)
-        now = rows.get(number, [None])[0]
+        old, now = befores[-step.subject], rows.get(-step.subject, Row()).name
         if not step.before:  # It was made by its name, and stays only as long as it is used.
-            store.labels.put(number, now, None, None)
-        elif name is not None or now is None:
-            if in_use.get(name, number) != number:
-                other = in_use[name]
-                renamed = store.history.latest(-other)[0] > change.number
-                taker = -other if renamed else store.labels.a_user(other) or -other
-                raise _blocked(store, change, taker, f"gave the name {name!r} to")
-            if name is not None and now not in (None, name):
-                store.rename(number, now, name)
-            store.labels.put(number, name, description, merged)
+            store.labels.put(-step.subject, Row(store.labels.name_of(-step.subject)))
+        elif old.name is not None or now is None:
+            store.labels.put(-step.subject, old)
 
 
 def _retire_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
     for step in steps:
         if step.before and step.before[0] is None:
-            if user := store.labels.a_user(-step.subject):
-                raise _blocked(store, change, user, "gave its label to")
-            store.labels.put(-step.subject, *step.before)
+            if users := store.labels.users(-step.subject):
+                raise _blocked(store, change, users[-1], "gave its label to")
+            store.labels.put(-step.subject, Row(*step.before))
 
 
 def _in_todays_names(store: Store, change: Change, old: Replaced) -> Example:
@@ -123,13 +133,7 @@ def _in_todays_names(store: Store, change: Change, old: Replaced) -> Example:
         if not (today := store.labels.name_of(number)):
             raise _blocked(store, change, -number, "removed")
         names[name] = today
-    target: Target = old.example.target
-    if isinstance(target, tuple):
-        parts = {
-            replace(p, label=names[p.label]) if isinstance(p, Span) else names[p] for p in target
-        }
-        target = type(target)(sorted(parts))  # type: ignore[arg-type]
-    return replace(old.example, target=names[target] if isinstance(target, str) else target)
+    return replace(old.example, target=renamed(old.example.target, names))
 
 
 def _rank_beside(old: Replaced, twin: Replaced) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, normalize
 from nearfit.encoders.encoder import LAST, WORDS
+from nearfit.encoders.ngrams import trigrams
 from nearfit.model.base import Estimators
 from nearfit.model.estimator import screening
 from nearfit.model.estimator.estimator import in_blocks, measured
@@ -19,15 +20,16 @@ from nearfit.model.estimator.ranking import OF_NEIGHBOURS, SIGNALS, Priors, Sign
 from nearfit.model.estimator.settings import Settings
 from nearfit.model.features import FEWEST_UNITS, Features
 from nearfit.model.memory.keys import keys_of
-from nearfit.model.memory.totals import with_units
+from nearfit.model.memory.totals import Totals
 from nearfit.model.memory.units import Units
-from nearfit.model.tasks.columns import PADDING, Columns, all_codes
+from nearfit.model.tasks.columns import PADDING, Columns
 from nearfit.training.corpus import Corpus, groups
 from nearfit.training.held_out import FOLDS
 from nearfit.training.scoring import least_for_words
 from nearfit.training.trainer import Trainer
 
 MOST_UNITS = 300_000  # that the global fit is trained on
+MOST_FOR_WHITENING = 20_000  # units, and as many names
 FEWEST_UNITS_TO_TRAIN = 100  # With fewer, the global fit adds nothing to the map.
 FEWEST_FOR_FAST = 80  # examples. Fewer cannot show when the words alone go wrong.
 WORDS_SHARE = 0.3  # in a cosine. The words out of context keep what the last layer blurs.
@@ -69,6 +71,7 @@ class Learner:
             columns.from_global(global_fit.estimate(output, blocks, inputs, items))
             if global_fit
             else None,
+            trigrams(inputs) if known.names else None,
         )
         queries, screened, of_words = features.join(blocks), None, None
         if output.by_word and priors.global_fit is not None:
@@ -146,9 +149,7 @@ class Learner:
         marked = corpus.output.marked(values := corpus.values[units])
         keys = keys_of(range(len(numbers)), [len(corpus.items[number]) for number in numbers])
         stored = Units(keys, vectors, corpus.codes[units], values, units, np.flatnonzero(~marked))
-        totals = with_units(
-            np.zeros((0, features.width)), vectors, stored.codes, marked.nonzero()[0]
-        )
+        totals = Totals.empty(features.width).with_units(vectors, stored.codes, marked.nonzero()[0])
         columns = Columns(
             corpus.output,
             labels,
@@ -160,15 +161,16 @@ class Learner:
             columns,
             stored,
             totals,
-            features.join(self.names.blocks) if self.names.blocks else None,
+            self.names.placed(features.join) if self.names.blocks else None,
         )
         owners = columns.of(stored.codes)
         members, places = np.nonzero((owners < columns.count) & marked[:, None])
         if not corpus.output.per_label or len(members) < FEWEST_UNITS:
             return features, known
         width = features.maps[LAST].shape[1]
+        sums = known.sums(np.arange(columns.count))[:, :width]
         label_map = LabelMap.fitted(
-            vectors[members, :width], owners[members, places], known.sums[:, :width], corpus.random
+            vectors[members, :width], owners[members, places], sums, corpus.random
         )
         return features, replace(known, label_map=label_map)
 
@@ -176,17 +178,23 @@ class Learner:
         corpus, by_word = self.corpus, self.corpus.output.by_word
         units = corpus.marked(numbers)
         # Words need whitening, but only they hold the symbols that the tokenizer lacks.
-        wanted = len(units) >= FEWEST_UNITS or any(corpus.items[n].unknown for n in numbers)
+        synonyms = len(self.names.ids) - len(self.names.starts)
+        wanted = len(units) + synonyms >= FEWEST_UNITS or any(
+            corpus.items[n].unknown for n in numbers
+        )
         words = WORDS_SHARE * (wanted and not by_word)
-        shares, units = {LAST: 1 - words, WORDS: words}, units[:: len(units) // 20_000 + 1]
+        shares, units = (
+            {LAST: 1 - words, WORDS: words},
+            units[:: len(units) // MOST_FOR_WHITENING + 1],
+        )
         blocks = corpus.of(units, filter(shares.get, shares))
         codes, values = corpus.codes[units], corpus.values[units]
-        if self.names.blocks and len(units):
-            named = np.full((corpus.columns.count, codes.shape[1]), PADDING)
-            named[:, 0] = all_codes(corpus.output, corpus.columns.labels)
-            blocks = {
-                n: np.concatenate([block, self.names.blocks[n]]) for n, block in blocks.items()
-            }
+        if self.names.blocks and (len(units) or synonyms):
+            ids = np.array(self.names.ids)
+            rows = np.flatnonzero(ids % (len(ids) // MOST_FOR_WHITENING + 1) == 0)  # whole labels
+            named = np.full((len(rows), codes.shape[1]), PADDING)
+            named[:, 0] = ids[rows]
+            blocks = {n: np.concatenate([b, self.names.blocks[n][rows]]) for n, b in blocks.items()}
             codes, values = np.concatenate([codes, named]), np.append(values, np.ones(len(named)))
         shrink = SHRINK_FOR_TEXTS if WORDS in corpus.blocks and not by_word else SHRINK
         return Features.fitted(blocks, groups(codes, values), shrink, shares)

@@ -5,7 +5,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 from sklearn.preprocessing import normalize
 
-from nearfit.model.estimator.local import FADE, GAMMA, RIDGE, NearNames, local_fit, vote
+from nearfit.model.estimator.local import FADE, GAMMA, RIDGE, local_fit, vote
+from nearfit.model.estimator.names import NameVectors
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns
@@ -76,7 +77,7 @@ def test_removed_rows_take_no_part():
 def test_a_name_is_one_more_example_of_its_label():
     names = ROWS[20:23]  # The stored rows all have the first label.
     results = fitted(
-        units_of(ROWS[:20]), names=NearNames(names, *units_of(names).nearest(QUERIES, 3))
+        units_of(ROWS[:20]), names=NameVectors(names, np.arange(3), None).nearest(QUERIES, 3)
     )[1]
     expected = ridge().fit(ROWS[:23].astype(float), np.eye(3)[[0] * 21 + [1, 2]]).predict(QUERIES)
     np.testing.assert_allclose(results, expected, atol=1e-4)

@@ -3,6 +3,7 @@
 from nearfit.formats.readers.examples import Dataset, read_dataset, read_examples
 from nearfit.formats.readers.inputs import InputRow, as_inputs, read_inputs
 from nearfit.formats.readers.options import ReadOptions
+from nearfit.formats.readers.taxonomy import read_taxonomy
 
 __all__ = [
     "Dataset",
@@ -12,4 +13,5 @@ __all__ = [
     "read_dataset",
     "read_examples",
     "read_inputs",
+    "read_taxonomy",
 ]

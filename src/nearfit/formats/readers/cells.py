@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from numbers import Number
@@ -19,6 +19,8 @@ NUMBER = re.compile(r"[-+−]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?")
 PLAIN_NUMBER = str.maketrans("−,", "-.")
 SURROGATE = re.compile("[\ud800-\udfff]")
 FORMULA = re.compile(r"'*\s*[-=+@]")
+GUARD = re.compile(f"^'(?={FORMULA.pattern})")  # keeps a spreadsheet from running a cell
+_MOST_PIECES = 20  # into which a separator may cut one known label
 _OPENING = re.compile(r"""\s*(?:\[|[({]['"])""")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\w.}\]])(\s+(?=[-\w'"{\[]))?""")
 FLOATS = "finite numbers, the largest from 1e-37 to 1e38 in size"
@@ -66,6 +68,19 @@ def as_items(cell: object, separator: str | None = None) -> list[Any]:
     if isinstance(cell := as_list(cell), str) and separator:
         return [part.strip() for part in cell.split(separator) if part.strip()]
     return list(cell) if is_list(cell) else [cell] * (not is_blank(cell))
+
+
+def as_labels(cell: object, separator: str | None, known: Container[str] | None) -> list[Any]:
+    """Like `as_items`, but a known label stays whole though it holds the separator."""
+    if known is None or not (separator and isinstance(cell := as_list(cell), str)):
+        return as_items(cell, separator)
+    pieces, labels, start = cell.split(separator), [], 0
+    while start < len(pieces):
+        ends = range(min(start + _MOST_PIECES, len(pieces)), start, -1)
+        end = next((e for e in ends if separator.join(pieces[start:e]).strip() in known), start + 1)
+        labels.append(separator.join(pieces[start:end]).strip())
+        start = end
+    return list(filter(None, labels))
 
 
 def mark(cell: object) -> str:

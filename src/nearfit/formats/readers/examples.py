@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import TIME, Example, Partial, Schema, Task, tenant_name
+from nearfit.core.records import TIME, Concept, Example, Partial, Schema, Task, tenant_name
 from nearfit.formats.readers import dialects, exports, plausibility, targets
 from nearfit.formats.readers.cells import as_list, as_string, plain
 from nearfit.formats.readers.columns import choose_columns
@@ -35,6 +35,7 @@ class Dataset(NamedTuple):
     schema: Schema
     examples: list[Example]
     names: dict[str, str]  # of an export: the labels that were added by name, and descriptions
+    taxonomy: dict[str, Concept]  # of an export
 
 
 def read_examples(
@@ -44,9 +45,10 @@ def read_examples(
     schema: Schema | None = None,
     *,
     paths: bool = True,
+    known: Container[str] | None = None,
 ) -> tuple[Schema, list[Example]]:
     """Give the schema and the examples of `read_dataset`."""
-    return read_dataset(source, labels, options, schema, paths=paths)[:2]
+    return read_dataset(source, labels, options, schema, paths=paths, known=known)[:2]
 
 
 def read_dataset(
@@ -56,18 +58,20 @@ def read_dataset(
     schema: Schema | None = None,
     *,
     paths: bool = True,
+    known: Container[str] | None = None,
 ) -> Dataset:
     """Read every example, or raise InputError at the first that is bad.
 
     With a model's `schema`, the examples are checked against it, and it is given back as it is.
     With `paths=False`, no value can make it open a file.
+    With `known`, the labels of a taxonomy, any other label is refused.
     """
-    request = Request(options, schema, paths=paths)
+    request = Request(options, schema, paths=paths, known=known)
     alone = labels is None
     table = open_table(source, request) if alone else labelled_table(source, labels, request)
     dataset = table_examples(table, request)
     if schema is None:
-        _report(table, dataset.schema, dataset.examples, options)
+        _report(table, dataset.schema, dataset.examples, request)
     return dataset._replace(schema=schema or dataset.schema)
 
 
@@ -75,9 +79,9 @@ def table_examples(table: Table, request: Request) -> Dataset:
     dialects.convert(table, request)
     if not table.peek(1):
         raise InputError(f"There are no examples in {table.name}. Give at least one.")
-    tenants, names = TenantReader(table, request), {}
+    tenants, names, taxonomy = TenantReader(table, request), {}, {}
     if (layout := choose_columns(table, request)).task:
-        names = exports.named_labels(table.peek(None))
+        names, taxonomy = exports.named_labels(table.peek(None)), exports.taxonomy(table.peek(None))
         table.rows = [row for row in table.rows if not exports.holds_only_names(row, layout)]
     else:
         plausibility.row_of_totals(table, layout)
@@ -116,19 +120,19 @@ def table_examples(table: Table, request: Request) -> Dataset:
     kept = (*layout.meta, tenants.key) if tenants.key else layout.meta
     roles = columns, layout.label, layout.key, tuple(dict.fromkeys(kept)), request.separator
     schema = Schema(layout.kind, task, *roles, inputs.width, layout.time, tenants.key)
-    return Dataset(schema, examples, names)
+    return Dataset(schema, examples, names, taxonomy)
 
 
 def _target_reader(table: Table, layout: Layout, request: Request) -> targets.TargetReader:
     """Look at all the labels, to learn what each one means."""
     cells, texts = ([r.cells.get(c) for r in table.rows] for c in (layout.label, layout.inputs[0]))
     task = _task(table, layout, request, texts if layout.kind == "text" else [""], cells)
-    reader = targets.TargetReader(task, request.separator, cells, exported=bool(layout.task))
+    reader = targets.TargetReader(task, request, cells, exported=bool(layout.task))
     if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
         reader.names, types = True, listing(sorted({*map(str, cells)}))
         log.info(f"{table.name} is read as names of the types {types}.")
     settled = request.separator or layout.task or request.task == "class"
-    if task in ("class", "multilabel") and not settled:
+    if task in ("class", "multilabel") and not settled and request.known is None:
         plausibility.joined_labels(table, layout.label)
     return reader
 
@@ -140,8 +144,11 @@ def _task(table: Table, layout: Layout, request: Request, texts: list, cells: li
     if schema and task not in (None, schema.task) and not widened:
         raise InputError(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
     task = request.task or task or ("multilabel" if options.label_separator else table.task)
+    cells = cells if request.known is None else targets.as_words(cells, request.known)
     with at(f"{table.name}, column {listing([layout.label])}"):
         task = task or targets.infer_task(cells, fold(layout.label), texts, table.delimiter == ";")
+    if request.known is not None and task not in ("class", "multilabel"):
+        raise InputError(f"{table.name}: a taxonomy is for classes or label sets, not for {task}.")
     for flag, its_task in (("label_separator", "multilabel"), ("partial", "entities")):
         if getattr(options, flag) and task != its_task:
             raise InputError(f"--{flag.replace('_', '-')} is for the task {its_task}, not {task}.")
@@ -171,7 +178,7 @@ def _with_time(meta: dict[str, Any], cell: object) -> dict[str, Any]:
     return meta | {TIME: times.pop()} if times else meta
 
 
-def _report(table: Table, schema: Schema, examples: list[Example], options: ReadOptions) -> None:
+def _report(table: Table, schema: Schema, examples: list[Example], request: Request) -> None:
     used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
     used |= {c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")}
     used |= {*exports.FIELDS.values()} if exports.exported(table.columns) else set()
@@ -187,5 +194,6 @@ def _report(table: Table, schema: Schema, examples: list[Example], options: Read
     count = f"{len(examples):,} example" + "s" * (len(examples) != 1)
     log.info(f"Read {count} from {table.name}: {'; '.join(parts)}.")
     labels = {str(example.target) for example in examples if schema.task == "class"}
-    if not options.task and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):
+    inferred = not request.options.task and request.known is None
+    if inferred and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):
         log.info("The labels are whole numbers, read as classes. For a scale: --task score.")

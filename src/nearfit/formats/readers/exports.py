@@ -4,20 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from nearfit.core.records import TARGET_FIELDS, TIME, Example
+from nearfit.core.errors import InputError
+from nearfit.core.records import TARGET_FIELDS, TIME, Concept, Example
 from nearfit.formats.readers.cells import as_list, as_string, is_number, mark
+from nearfit.formats.readers.concepts import Entry, as_taxonomy, table_entries
 from nearfit.formats.readers.names import (
     BATCH,
     IMAGE_DATA,
     INPUT_FIELDS,
     NAMED_LABELS,
     PARTIAL,
+    TAXONOMY,
     TENANT_KEY,
     fold,
 )
 from nearfit.formats.readers.table import Fault, Layout, Row, Table, at, brief, is_blank
 
-_MARKS = {BATCH, TENANT_KEY, NAMED_LABELS}
+_MARKS = {BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY}
 _OPTIONAL = {*_MARKS, IMAGE_DATA, PARTIAL, TIME}
 _ALL = chain(("id", "key", "meta"), *INPUT_FIELDS.values(), TARGET_FIELDS.values(), _OPTIONAL)
 FIELDS = {fold(name): name for name in _ALL}
@@ -58,9 +61,25 @@ def named_labels(rows: Sequence[Row]) -> dict[str, str]:
     return names
 
 
+def taxonomy(rows: Sequence[Row]) -> dict[str, Concept]:
+    """Join the parts of a taxonomy. Joined exports may each hold the same labels."""
+    entries: dict[tuple[str, Concept], Entry] = {}
+    for place, cells, _ in rows:
+        if is_blank(records := as_list(cells.get(TAXONOMY))) or records == []:
+            continue
+        if not (isinstance(records, list) and all(isinstance(r, Mapping) for r in records)):
+            form = '[{"label": "a label", "name": "its name"}]'
+            raise InputError(f"{place}: {TAXONOMY!r} is {brief(records)}. Write it as {form}.")
+        table = Table(f"{place}, {TAXONOMY}", (), [])
+        table.set_rows(Row(f"{table.name} item {n}", r) for n, r in enumerate(records, 1))
+        for entry in table_entries(table):
+            entries.setdefault((entry.label, entry.concept), entry)
+    return as_taxonomy(entries.values())
+
+
 def holds_only_names(row: Row, layout: Layout) -> bool:
     blank = all(is_blank(row.cells.get(column)) for column in (*layout.inputs, layout.label))
-    return blank and not is_blank(row.cells.get(NAMED_LABELS))
+    return blank and not all(is_blank(row.cells.get(c)) for c in (NAMED_LABELS, TAXONOMY))
 
 
 def as_stored(rows: Sequence[Row], examples: Sequence[Example]) -> list[Example]:

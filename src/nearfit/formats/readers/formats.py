@@ -20,6 +20,7 @@ from nearfit.formats.readers.containers import (
 )
 from nearfit.formats.readers.containers.textfile import TextFile, open_text, reading
 from nearfit.formats.readers.containers.values import values_table
+from nearfit.formats.readers.names import fold
 from nearfit.formats.readers.table import Request, Row, Table
 
 _BINARY: dict[str, Callable[[Path, Request], Table]] = {
@@ -88,7 +89,6 @@ def _read(path: Path, request: Request) -> Table:
 
 
 def _sniff(file: TextFile, suffix: str, request: Request) -> str:
-    options, schema = request.options, request.schema
     # One line, so that a pipe of inputs is answered without waiting for more.
     first = "".join(file.head(1)).strip()
     if suffix == "json" or (suffix == "jsonl" and re.match(r"\[(\s*\{|$)", first)):
@@ -106,6 +106,14 @@ def _sniff(file: TextFile, suffix: str, request: Request) -> str:
         return "jsonl"
     if first in ("[", "{") or re.match(r'\[\s*\{\s*"|\{\s*"', first):
         return "json"
+    return _sniff_plain(file, first, suffix, request)
+
+
+def _sniff_plain(file: TextFile, first: str, suffix: str, request: Request) -> str:
+    options, schema = request.options, request.schema
+    if request.taxonomy:  # a table, or else paths
+        headed = "label" in map(fold, delimited.header_cells(first, request))
+        return "tsv" if headed or suffix == "tsv" else "lines"
     if first.startswith("__label__") or (request.labelled and lines.FASTTEXT_LABEL.search(first)):
         return "fasttext"
     is_conll = partial(conll.looks_like_conll, expected=request.task == "entities")

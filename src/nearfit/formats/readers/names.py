@@ -22,7 +22,7 @@ ANSWER_FIELDS = ("confidence", "evidence_ids", "no_answer")
 PARTIAL = "partial"  # This column says which rows have only some of their entities marked.
 IMAGE_DATA = "image_data"  # An export's `image` is only a name; this column holds the bytes.
 # An export has these fields where it needs them.
-BATCH, TENANT_KEY, NAMED_LABELS = "batch", "tenant_key", "named_labels"
+BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY = "batch", "tenant_key", "named_labels", "taxonomy"
 
 # The names below are in the form that `fold` gives.
 PAIRS = (

@@ -4,7 +4,7 @@ import logging
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -52,6 +52,8 @@ class Request:
     schema: Schema | None = None
     labelled: bool = True
     paths: bool = True  # whether a path may be opened
+    known: Container[str] | None = None  # the labels of a taxonomy, if examples must use those
+    taxonomy: bool = False  # whether the source is itself one
 
     @property
     def task(self) -> Task | None:

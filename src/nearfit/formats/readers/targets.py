@@ -2,17 +2,24 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
 from nearfit.core.limits import MAX_LABELS
 from nearfit.core.records import Partial, Span, Target, Task
-from nearfit.formats.readers.cells import PLAIN_NUMBER, as_items, as_list, as_string, is_number
+from nearfit.formats.readers.cells import (
+    PLAIN_NUMBER,
+    as_items,
+    as_labels,
+    as_list,
+    as_string,
+    is_number,
+)
 from nearfit.formats.readers.names import SPANS
 from nearfit.formats.readers.spans import TAG, UNKNOWN, are_tags, is_tag, read_spans, spans_of_tags
-from nearfit.formats.readers.table import Fault, brief, is_blank, is_list, listing
+from nearfit.formats.readers.table import Fault, Request, brief, is_blank, is_list, listing
 
 LONGEST_NAME, USUAL_NAME = 10, 3  # words
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
@@ -44,6 +51,11 @@ def infer_task(cells: Sequence[object], column: str, texts: list[Any], decimal_c
             "Say which, with --task score or --label-separator ,"
         )
     return "score"
+
+
+def as_words(cells: Sequence[object], known: Container[str]) -> list[object]:
+    """Put a word in place of each code of a taxonomy, lest it pass for a score or a tag."""
+    return ["code" if is_number(c) or (isinstance(c, str) and c in known) else c for c in cells]
 
 
 def _task_of_lists(lists: list[Any], column: str, tokens: list[Any]) -> Task:
@@ -92,8 +104,9 @@ def are_names(texts: Sequence[Any], cells: Sequence[Any]) -> bool:
 class TargetReader:
     """Makes cells into targets, and notes each way that a label was spelt."""
 
-    def __init__(self, task: Task, separator: str | None, cells: list[Any], exported: bool) -> None:
-        self.task, self.separator, self.exported = task, separator, exported
+    def __init__(self, task: Task, request: Request, cells: list[Any], exported: bool) -> None:
+        self.task, self.exported = task, exported
+        self.separator, self.known = request.separator, request.known
         self.spellings = set[str]()
         self.names = False  # whether each text is a name, and each cell its type
         # One label that looks like a list, among others that do not, is just a name.
@@ -114,6 +127,13 @@ class TargetReader:
     def _name(self, cell: object) -> str:
         # Where labels come first, joined files leave a byte-order mark before one.
         if (spelling := as_string(cell, "the label").lstrip("\ufeff")).strip():
+            if self.known is not None and spelling.strip() not in self.known:
+                raise Fault(
+                    f"the label {brief(spelling.strip())} is not in the taxonomy. Correct it, or "
+                    "add it with `nearfit labels import` or `nearfit labels add`."
+                    + " If it is several labels, pass --label-separator."
+                    * bool(not self.separator and re.search("[,;|#]", spelling))
+                )
             self.spellings.add(spelling)
         return spelling.strip()
 
@@ -133,7 +153,7 @@ class TargetReader:
     def _labels(self, cell: Any) -> tuple[str, ...]:
         if isinstance(as_list(cell), str) and re.match(r"\s*\[\s*['\"]", cell):
             raise Fault(f'{brief(cell)} is not a valid list. Write it as ["a", "b"].')
-        names = [self._name(part) for part in as_items(cell, self.separator)]
+        names = [self._name(part) for part in as_labels(cell, self.separator, self.known)]
         if len(names) > len(set(names)) and set(names) <= {"0", "1", "True", "False"}:
             raise Fault(
                 f"{brief(cell)} marks labels by their position. Give the labels' names, or in "

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from nearfit.core.errors import InputError
+from nearfit.core.limits import MAX_LINE_CHARACTERS
 from nearfit.core.records import (
     TARGET_FIELDS,
     TIME,
+    Concept,
     Example,
     Picture,
     Schema,
+    Taxonomy,
     input_json,
     target_json,
 )
@@ -24,10 +27,14 @@ from nearfit.formats.readers.names import (
     INPUT_FIELDS,
     NAMED_LABELS,
     PARTIAL,
+    TAXONOMY,
     TENANT_KEY,
 )
 from nearfit.formats.readers.table import Request
 from nearfit.formats.writers import sinks
+from nearfit.formats.writers.taxonomy import concept_records
+
+_PART_CHARACTERS = MAX_LINE_CHARACTERS // 4  # of a taxonomy in one record, before CSV's quoting
 
 
 def write_examples(
@@ -35,6 +42,7 @@ def write_examples(
     schema: Schema,
     examples: Iterable[Example],
     names: Mapping[str, str] = {},
+    taxonomy: Mapping[str, Concept] = {},
 ) -> None:
     """Write the format that the suffix names, or refuse if that format would lose anything.
 
@@ -44,10 +52,10 @@ def write_examples(
     name = sinks.output_format(path, ("jsonl", "json", "csv", "tsv", "xlsx", "conll"))
     with sinks.drafting(path) as draft:
         if name == "jsonl":
-            sinks.write_jsonl(draft, _records(schema, examples, names))
+            sinks.write_jsonl(draft, _records(schema, examples, names, taxonomy))
             return
         examples = list(examples)
-        records = list(_records(schema, examples, names))
+        records = list(_records(schema, examples, names, taxonomy))
         if name == "conll":
             sinks.write_conll(draft, schema, ((str(e.input), e.target, True) for e in examples))
         elif name == "json":
@@ -59,15 +67,29 @@ def write_examples(
 
 
 def _records(
-    schema: Schema, examples: Iterable[Example], names: Mapping[str, str]
+    schema: Schema, examples: Iterable[Example], names: Mapping[str, str], taxonomy: Taxonomy
 ) -> Iterator[dict[str, Any]]:
     tenant = {TENANT_KEY: schema.tenant_column} if schema.tenant_column else {}
-    pending = {NAMED_LABELS: dict(names)} if names else {}
+    parts = _taxonomy_parts(taxonomy)
+    pending = ({NAMED_LABELS: dict(names)} if names else {}) | next(parts, {})
     for example in examples:
         yield _record(schema, example) | tenant | pending
         pending = {}
     if pending:
         yield dict.fromkeys(_fields(schema)) | tenant | pending
+    yield from (dict.fromkeys(_fields(schema)) | tenant | part for part in parts)
+
+
+def _taxonomy_parts(taxonomy: Taxonomy) -> Iterator[dict[str, Any]]:
+    """Give a taxonomy as one field, or as several if a line could not hold it."""
+    part, size = list[dict[str, Any]](), 0
+    for record in concept_records(taxonomy):
+        part.append(record)
+        if (size := size + len(sinks.to_json(record))) > _PART_CHARACTERS:
+            yield {TAXONOMY: part}
+            part, size = [], 0
+    if part:
+        yield {TAXONOMY: part}
 
 
 def _record(schema: Schema, example: Example) -> dict[str, Any]:
@@ -87,7 +109,7 @@ def _fields(schema: Schema) -> list[str]:
 
 
 def _grid(schema: Schema, records: Sequence[Mapping[str, object]]) -> Iterator[list[Any]]:
-    optional = (PARTIAL, BATCH, TENANT_KEY, NAMED_LABELS)
+    optional = (PARTIAL, BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY)
     header = _fields(schema) + [c for c in optional if any(c in record for record in records)]
     yield header
     for record in records:
@@ -102,17 +124,21 @@ def _first_loss(
         return None
     if name == "conll" and (schema.tenant_column or NAMED_LABELS in records[0]):
         return "the customers" if schema.tenant_column else "the labels that were added by name"
+    if name == "conll" and TAXONOMY in records[0]:
+        return "the taxonomy"
     try:
         again = table_examples(file_table(path, Request()), Request())
     except InputError:
         return "examples that it cannot hold"
-    copies = list(_records(schema, again.examples, again.names))
+    copies = list(_records(schema, again.examples, again.names, again.taxonomy))
     shape = again.schema.kind, again.schema.task, again.schema.tenant_column, len(copies)
     if shape != (schema.kind, schema.task, schema.tenant_column, len(records)):
         return "the task or some examples"
     spared = ("id", BATCH) if name == "conll" else ("id",)
     for before, after in zip(records, copies, strict=True):
         if changed := [k for k in before if k not in spared and before[k] != after.get(k)]:
+            if changed[0] == TAXONOMY:
+                return "some of the taxonomy"
             what = "mark `partial`" if changed[0] == PARTIAL else f"exact {changed[0]}"
             return f"the {what} of example {before['id']}"
     return None

@@ -47,18 +47,16 @@ def estimate(
 ) -> tuple[Floats, Neighbours]:
     """Give the probabilities or numbers [U, C], and each neighbour's part in them."""
 
-    def of_block(block: Ints) -> tuple[Floats, Floats, Floats, Floats]:
+    def of_block(block: Ints) -> tuple[Floats, Neighbours]:
         measures, near = measured(known, queries[block], priors.of(block), k)
         estimates = measures.estimates(known.columns.output, scorer.weights, scorer.familiar)
         estimates = never_certain(estimates, known)
         shares = supersede(estimates, known, queries[block], near)
         parts = known.say * near.weights * (1 - shares.sum(1, keepdims=True)) + shares
-        near = replace(near, weights=parts).first(k)
-        return estimates, near.units, near.cosines, near.weights
+        return estimates, replace(near, weights=parts).first(k)
 
-    blocks = in_blocks(len(queries), of_block)
-    estimates, *near = map(np.concatenate, zip(*blocks, strict=True)) if blocks[1:] else blocks[0]
-    return estimates, Neighbours(*near)
+    estimates, near = zip(*in_blocks(len(queries), of_block), strict=True)
+    return np.concatenate(estimates) if estimates[1:] else estimates[0], Neighbours.joined(near)
 
 
 def never_certain(estimates: Floats, known: Knowledge) -> Floats:

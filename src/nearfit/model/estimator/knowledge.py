@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints, normalize
+from nearfit.core.arrays import Floats, Ints
 from nearfit.model.estimator.label_map import NAME_WEIGHT, LabelMap
 from nearfit.model.estimator.local import NAMES, NearNames
-from nearfit.model.memory.quantized import Copies
+from nearfit.model.estimator.names import NameVectors
+from nearfit.model.memory.totals import Totals
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.columns import Columns
 
@@ -22,8 +23,8 @@ class Knowledge:
     units: Units  # that may be neighbours
     columns: Columns
     memory: Units  # all units, of which the labels' vectors and counts are made
-    totals: Floats  # [codes, D]: the sums of their vectors
-    names: Floats | None = None  # [C, D]: the vectors of the labels' names
+    totals: Totals
+    names: NameVectors | None = None
     label_map: LabelMap | None = None
     unwhitened: Callable[[Floats], Floats] | None = None
     filtered: bool = False  # whether `units` are those of one customer, or the like
@@ -35,42 +36,36 @@ class Knowledge:
             self,
             units=self.units.narrowed(first, share),
             memory=self.memory.narrowed(first, share),
-            totals=self.totals[:, first:] * share**-0.5,
-            names=None if self.names is None else normalize(self.names[:, first:]),
+            totals=replace(self.totals, sums=self.totals.sums[:, first:] * share**-0.5),
+            names=self.names and self.names.moved(lambda vectors: vectors[:, first:]),
             label_map=None,
             unwhitened=None,
         )
 
     def nearest_names(self, queries: Floats, count: int = NAMES + 1) -> NearNames | None:
-        if self.names is None:
-            return None
-        return NearNames(self.names, *self._named.nearest(queries, count))
+        return self.names.nearest(queries, count) if self.names else None
 
     @cached_property
-    def _named(self) -> Units:
-        """The names, to be searched as examples are."""
-        assert self.names is not None
-        columns, copy = np.arange(len(self.names)), partial(Copies().of, self.names)
-        return Units(columns, self.names, columns, columns, columns, columns[:0], quantized=copy)
+    def _of_examples(self) -> tuple[Ints, Floats]:
+        """Give each column a row in the sums of the labels' examples. The last row is zeros."""
+        places, totals = self.columns.of(self.totals.codes[:, None])[:, 0], self.totals.sums
+        used = np.flatnonzero(np.append(self.counts, 0)[places] > 0)
+        present, firsts = np.unique(places[used], return_index=True)
+        rows = np.full(self.columns.count, len(present))
+        rows[present] = np.arange(len(present))
+        sums = np.zeros((len(present) + 1, totals.shape[1]), np.float32)
+        sums[:-1] = totals[used[firsts]]
+        for code in np.delete(used, firsts):  # merged
+            sums[rows[places[code]]] += totals[code]
+        return rows, sums
 
-    @cached_property
-    def sums(self) -> Floats:
-        """Each label's examples and name, added up: [C, D]."""
-        sums = np.zeros((self.columns.count + 1, self.totals.shape[1]), np.float32)
-        places = self.columns.of(np.arange(len(self.totals))[:, None])[:, 0]
-        present, firsts = np.unique(places, return_index=True)
-        sums[present] = self.totals[firsts]
-        for code in np.setdiff1d(np.flatnonzero(places < self.columns.count), firsts):  # merged
-            sums[places[code]] += self.totals[code]
-        sums = sums[:-1] * (self.counts > 0)[:, None]
-        return sums if self.names is None else sums + np.float32(NAME_WEIGHT) * self.names
-
-    @cached_property
-    def lengths(self) -> tuple[Floats, Floats]:
-        """Those of `sums`: whole, and in the coordinates that the map gives."""
-        mapped = self.sums[:, : len(self.label_map.matrix)] if self.label_map else self.sums
-        whole, part = (np.sqrt(np.einsum("cd,cd->c", s, s)).clip(1e-6) for s in (self.sums, mapped))
-        return whole, part
+    def sums(self, columns: Ints) -> Floats:
+        """Give these labels' vectors: each one's examples and names, added up."""
+        rows, of_examples = self._of_examples
+        sums = of_examples[rows[columns]]
+        if self.names:
+            sums += np.float32(NAME_WEIGHT) * self.names.centres[columns]
+        return sums
 
     @cached_property
     def _labels(self) -> Ints:
@@ -105,9 +100,16 @@ class Knowledge:
         np.minimum.at(born, self._labels.ravel(), times.repeat(self._labels.shape[1]))
         born, meant = born[:-1], self.counts / (self.counts + 1)  # A lone example may be a slip.
         if columns.output.labels_inputs and labels.descriptions:
-            named = np.array([name in labels.descriptions for name in labels.ids])
-            since = [self.memory.timeline.named.get(number, 0) for number in labels.ids.values()]
-            born, meant = np.where(named, np.minimum(born, since), born), np.where(named, 1, meant)
+            named, since, added = (
+                columns.named,
+                np.zeros(columns.count + 1),
+                self.memory.timeline.named,
+            )
+            since[columns.of(np.array([*added], int)[:, None])[:, 0]] = [*added.values()]
+            born, meant = (
+                np.where(named, np.minimum(born, since[:-1]), born),
+                np.where(named, 1, meant),
+            )
         later = len(times) - np.sort(times, kind="stable").searchsorted(born)
         ratios = (len(times) + columns.count) / (later + columns.count)
         to_typical = (self.counts.mean() + 1) / (self.counts + 1)

@@ -5,7 +5,6 @@ label's vector ranks above the others. No label has a weight of its own, so one 
 that has only a name, is scored like any other.
 """
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,12 +18,6 @@ EPOCHS, MOST_STEPS = 3, 150  # Longer training fits the examples, and serves new
 BATCH = 128  # examples, which are ranked against twice as many random labels too
 
 RATE = 1e-3  # Adam's usual one
-
-
-def wording(name: str, description: str | None = None) -> str:
-    """Give the text that stands for a label."""
-    words = re.sub(r"[_\s]+|(?<=[a-z])(?=[A-Z])", " ", name)
-    return f"{words}: {description}" if description else words
 
 
 @dataclass(frozen=True, eq=False)

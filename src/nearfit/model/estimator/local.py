@@ -3,6 +3,7 @@
 This is the tuning on neighbours of Sasaki et al. 2020, in a form that takes no gradient step.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,16 +26,30 @@ class Neighbours:
     units: Ints  # [Q, K], nearest first
     cosines: Floats
     weights: Floats
+    names: "Neighbours | None" = None  # the same for the labels' texts
+
+    @classmethod
+    def joined(cls, parts: Sequence["Neighbours"]) -> "Neighbours":
+        if len(parts) == 1:
+            return parts[0]
+        arrays = zip(*((part.units, part.cosines, part.weights) for part in parts), strict=True)
+        units, cosines, weights = map(np.concatenate, arrays)
+        names = [part.names for part in parts if part.names]
+        return cls(units, cosines, weights, cls.joined(names) if names else None)
 
     def of(self, queries: Ints | list[int]) -> "Neighbours":
-        return Neighbours(self.units[queries], self.cosines[queries], self.weights[queries])
+        names = self.names and self.names.of(queries)
+        return Neighbours(self.units[queries], self.cosines[queries], self.weights[queries], names)
 
     def first(self, count: int) -> "Neighbours":
-        return Neighbours(self.units[:, :count], self.cosines[:, :count], self.weights[:, :count])
+        units, cosines, weights = (
+            part[:, :count] for part in (self.units, self.cosines, self.weights)
+        )
+        return Neighbours(units, cosines, weights, self.names)
 
     def by_weight(self) -> "Neighbours":
-        order = np.argsort(-self.weights, 1, kind="stable")
-        return Neighbours(*(np.take_along_axis(values, order, 1) for values in vars(self).values()))
+        order = np.arange(len(self.units))[:, None], np.argsort(-self.weights, 1, kind="stable")
+        return Neighbours(self.units[order], self.cosines[order], self.weights[order], self.names)
 
     def spread(self, asked: Ints, shares: Floats) -> "Neighbours":
         """Give a row to every query. Those that were not asked about have cosines of NOT_ASKED."""
@@ -46,8 +61,9 @@ class Neighbours:
 
 
 class NearNames(NamedTuple):
-    vectors: Floats  # [C, D]: of every label's name
+    vectors: Floats  # [T, D]: of every text that stands for a label
     cosines: Floats  # [Q, N], nearest first
+    rows: Ints
     columns: Ints
 
 
@@ -83,20 +99,23 @@ def local_fit(
     count, used, presence = min(k, units.shape[1]), cosines[:, :k], _presence(cosines, k)
     if names:
         presence = np.concatenate([presence, _presence(names.cosines, NAMES)], 1)
-        used, labels = np.concatenate([used, names.cosines[:, :NAMES]], 1), names.columns[:, :NAMES]
+        used, rows = np.concatenate([used, names.cosines[:, :NAMES]], 1), names.rows[:, :NAMES]
     weights, size = np.zeros_like(used), used.shape[1]
     step = max(1, FLOATS_AT_ONCE // max(1, size * max(size, stored.vectors.shape[1])))
     for part in (slice(start, start + step) for start in range(0, len(units), step)):
         points = stored.gather(units[part, :count])
         if names:
-            points = np.concatenate([points, names.vectors[labels[part]]], 1)
+            points = np.concatenate([points, names.vectors[rows[part]]], 1)
         weights[part] = ridge_weights(points, used[part, :, None], presence[part])[..., 0]
     estimates = weighted_targets(stored, columns, units[:, :count], weights[:, :count])
+    of_names = None
     if names:
-        estimates[np.arange(len(units))[:, None], labels] += weights[:, count:]
+        places = np.arange(len(units))[:, None], names.columns[:, :NAMES]
+        np.add.at(estimates, places, weights[:, count:])
+        of_names = Neighbours(rows, used[:, count:], weights[:, count:])
     of_units = np.zeros_like(cosines)
     of_units[:, :count] = weights[:, :count]
-    return Neighbours(units, cosines, of_units), estimates
+    return Neighbours(units, cosines, of_units, of_names), estimates
 
 
 def vote(stored: Units, queries: Floats, k: int) -> Neighbours:

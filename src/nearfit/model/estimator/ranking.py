@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, softmax, top
+from nearfit.encoders.ngrams import Bits
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.label_map import SHARPNESS
 from nearfit.model.estimator.local import NearNames, Neighbours
@@ -20,6 +22,8 @@ SIGNALS = (
     "global",  # the logarithm of the global fit's probability
     "base",  # and of the base's
     "count",  # and of the label's number of examples
+    "name",  # the cosine of the label's nearest name
+    "spelling",  # and that of their letters
     "bias",
     "rest",  # and of the number of labels that are not on the shortlist, for those together
 )
@@ -35,9 +39,11 @@ class Priors:
 
     base: Floats | None = None
     global_fit: Floats | None = None
+    trigrams: Bits | None = None  # of the inputs, to match with the labels' names
 
     def of(self, units: Ints) -> "Priors":
-        return Priors(*(None if p is None else p[units] for p in (self.base, self.global_fit)))
+        parts: list[Any] = [self.base, self.global_fit, self.trigrams]
+        return Priors(*(None if part is None else part[units] for part in parts))
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,8 @@ def signals(
     columns, output = known.columns, known.columns.output
     if not output.per_label:
         return _of_a_number(known, priors, near, local)
-    nearest, rows = _nearest(known, near, names), np.arange(len(queries))[:, None]
+    of_names = _nearest_name(len(queries), columns.count, names)
+    nearest, rows = _nearest(known, near, of_names), np.arange(len(queries))[:, None]
     shortlist = np.arange(columns.count) + 0 * rows
     if others := max(0, columns.count - SHORTLIST):
         chances = sum(p for p in (priors.base, priors.global_fit) if p is not None)
@@ -123,6 +130,10 @@ def signals(
         logits(priors.global_fit, columns.in_global[shortlist] * counts / (counts + TRUSTED_FROM)),
         0 if priors.base is None else logits(priors.base, ~columns.novel[shortlist]),
         np.log1p(counts) + known.shortfalls[shortlist] - np.log1p(known.counts.mean()),
+        of_names[rows, shortlist],
+        0
+        if known.names is None or priors.trigrams is None
+        else known.names.spelling(priors.trigrams, shortlist),
         1,
     )
     for place, signal in enumerate(listed):
@@ -136,12 +147,17 @@ def signals(
     return Signals(shortlist, values, offsets, columns.count)
 
 
-def _nearest(known: Knowledge, near: Neighbours, names: NearNames | None) -> Floats:
-    labels = known.columns.of(known.units.codes[near.units])  # [U, K, W]
-    nearest = np.full((len(labels), known.columns.count + 1), -1, np.float32)
+def _nearest_name(queries: int, columns: int, names: NearNames | None) -> Floats:
+    """The last column is for no label."""
+    nearest = np.full((queries, columns + 1), -1, np.float32)
     if names:  # The names that are not listed are as near as the last one.
         nearest[:] = names.cosines[:, -1:]
-        nearest[np.arange(len(labels))[:, None], names.columns] = names.cosines
+        np.maximum.at(nearest, (np.arange(queries)[:, None], names.columns), names.cosines)
+    return nearest
+
+
+def _nearest(known: Knowledge, near: Neighbours, of_names: Floats) -> Floats:
+    labels, nearest = known.columns.of(known.units.codes[near.units]), of_names.copy()  # [U, K, W]
     places = labels + nearest.shape[1] * np.arange(len(labels))[:, None, None]
     np.maximum.at(nearest.ravel(), places.ravel(), near.cosines.repeat(labels.shape[2]))
     return nearest[:, :-1]
@@ -152,14 +168,15 @@ def _cosines(known: Knowledge, queries: Floats, shortlist: Ints) -> tuple[Floats
     both = np.zeros((len(queries), 2, queries.shape[1]), np.float32)
     mapped = known.label_map(queries) if known.label_map else queries
     both[:, 0], both[:, 1, : mapped.shape[1]] = queries, mapped
-    listed = np.zeros(len(known.sums), bool)
-    listed[shortlist] = True
-    sums = known.sums if listed.mean() > 0.5 else known.sums[listed]
-    places = shortlist if sums is known.sums else (listed.cumsum() - 1)[shortlist]
+    listed, places = np.unique(shortlist, return_inverse=True)
+    sums, places = known.sums(listed), places.reshape(shortlist.shape)
     products = (both.reshape(-1, queries.shape[1]) @ sums.T).reshape(len(queries), 2, len(sums))
+    whole, part = (
+        np.sqrt(np.einsum("cd,cd->c", vectors, vectors)).clip(1e-6)[places]
+        for vectors in (sums, sums[:, : mapped.shape[1]])
+    )
     rows = np.arange(len(queries))[:, None]
-    whole, part = known.lengths
-    return products[rows, 0, places] / whole[shortlist], products[rows, 1, places] / part[shortlist]
+    return products[rows, 0, places] / whole, products[rows, 1, places] / part
 
 
 def _of_a_number(known: Knowledge, priors: Priors, near: Neighbours, local: Floats) -> Signals:

@@ -12,14 +12,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearfit.core import devices, threads
-from nearfit.core.arrays import Floats, like, room_for
+from nearfit.core.arrays import like, room_for
 from nearfit.core.errors import StoreError
 from nearfit.core.progress import watcher
 from nearfit.model.memory.blocks import Encoding, stored_blocks
 from nearfit.model.memory.index import MOST_HOLES, Index, available, link
 from nearfit.model.memory.keys import units_of
 from nearfit.model.memory.quantized import Copies
-from nearfit.model.memory.totals import with_units
+from nearfit.model.memory.totals import Totals
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.columns import PADDING, Columns
 from nearfit.store.cache import Arrays, Cache
@@ -47,7 +47,7 @@ class View:
     clock: int
     units: Units
     columns: Columns
-    totals: Floats  # [codes, D]: the sum of each label's vectors
+    totals: Totals
     among: frozenset[int] | None = None  # the serials that may answer, if not all
     shared: Units | None = None  # everybody's units, if `units` are chosen by their metadata
     _derived: dict[str, Any] = field(default_factory=dict, init=False)
@@ -152,14 +152,14 @@ class Memory:
         blank = np.flatnonzero(~self._base.output.marked(values))
         self._hidden = np.union1d(units_of(keys, list(self._states)), blank)
 
-    def _totals(self, old: View | None) -> Floats:
+    def _totals(self, old: View | None) -> Totals:
         """Bring the last view's totals up to date with the units that have come and gone."""
-        totals = old.totals if old else np.zeros((0, self._base.width))
+        totals = old.totals if old else Totals.empty(self._base.width)
         count, hidden = (len(old.units.keys), old.units.hidden) if old else (0, self._hidden[:0])
         come = np.setdiff1d(np.append(hidden, np.arange(count, self._count)), self._hidden, True)
         gone = np.setdiff1d(self._hidden[self._hidden < count], hidden, True)
         vectors, codes = self._held["vectors"], self._held["codes"]
-        return with_units(with_units(totals, vectors, codes, come), vectors, codes, gone, -1)
+        return totals.with_units(vectors, codes, come).with_units(vectors, codes, gone, -1)
 
     @devices.or_on_cpu
     def _append(self, cached: Arrays) -> None:

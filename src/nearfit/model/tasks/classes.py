@@ -9,6 +9,7 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints, sigmoid, softmax
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Input, Task, labels_of
+from nearfit.core.scores import Scores
 from nearfit.encoders.encoder import Item
 from nearfit.model.tasks.output import Calibration, Output, Terms
 from nearfit.store.labels import Labels
@@ -34,7 +35,7 @@ class Classes(Output):
         names, blank = labels.names, Prediction(self.task)
         best, scores = probabilities.argmax(1).tolist(), probabilities.max(1).tolist()
         return [
-            blank.having(label=names[column], score=score, scores=(names, row))
+            blank.having(label=names[column], score=score, scores=Scores(names, row))
             for column, score, row in zip(best, scores, probabilities, strict=True)
         ]
 
@@ -106,7 +107,7 @@ class LabelSets(Classes):
         names, blank = labels.names, Prediction(self.task)
         sets = (tuple(sorted(names[column] for column in np.flatnonzero(row))) for row in given)
         return [
-            blank.having(labels=chosen, score=score, scores=(names, row))
+            blank.having(labels=chosen, score=score, scores=Scores(names, row))
             for chosen, score, row in zip(sets, scores.tolist(), probabilities, strict=True)
         ]
 

@@ -1,6 +1,7 @@
 """Line up stored targets and the base's head with the labels that a model has now."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -53,6 +54,11 @@ class Columns:
         )
         self.novel = ~np.isin(np.arange(self.count), self._head)  # to the base
         self.in_global = np.isin(np.arange(self.count), self._fitted)
+
+    @cached_property
+    def named(self) -> Ints:
+        """Say which labels came by name."""
+        return np.array([label in self.labels.descriptions for label in self.labels.ids])
 
     def of(self, codes: Ints) -> Ints:
         # [..., W] -> [..., W]

@@ -6,7 +6,7 @@ import { fill, h, slot } from "./dom.js";
 import { editor } from "./editors.js";
 import { evidencePanel } from "./evidence.js";
 import { touches } from "./history.js";
-import { caughtUp, labelNames, model, refresh, same, targetOf, teacherOf } from "./model.js";
+import { caughtUp, labels, model, refresh, same, targetOf, teacherOf } from "./model.js";
 import { isSaving, outbox } from "./outbox.js";
 import { KEYS } from "./picker.js";
 import { about } from "./seen.js";
@@ -43,7 +43,7 @@ async function answered(input) {
   if (answer.no_answer === "blank") throw new Error("The input is blank.");
   await caughtUp;
   const scored = Object.keys(answer.scores ?? {});
-  if (scored.some((name) => !(name in model.labels))) await refresh();
+  if (scored.some((name) => !labels.has(name))) await refresh();
   const likely = twin && scored.length > KEYS && (await read(`page/likely/${twin.id}`));
   return { answer, twin, scores: likely?.scores ?? answer.scores };
 }
@@ -106,7 +106,7 @@ export function answerPanel({ items, settled, echo }) {
     const card = h("section.card.stack", entities ? parts.reverse() : [input, parts]);
     const element = h(`.split${entities ? ".wide" : ""}${old ? ".outdated" : ""}`, card, evidence);
     about(element, current.subject, since);
-    shown = { item: current, since, edit, labels: labelNames(), element };
+    shown = { item: current, since, edit, labels, element };
     return element;
   }
 
@@ -138,7 +138,8 @@ export function answerPanel({ items, settled, echo }) {
     if (entry && concerns(entry, item)) return again(entry.subject === item.subject && !reply);
     const cited = foreign?.kind === "remove" ? (item.reply?.answer.evidence ?? []) : [];
     const touched = foreign && [item, ...cited].some(({ id }) => id && touches(foreign, id));
-    if (touched || shown?.labels.some((name) => !(name in model.labels))) again();
+    const older = shown && shown.labels !== labels ? [...shown.labels.keys()] : [];
+    if (touched || older.some((name) => !labels.has(name))) again();
   }
 
   function clear() {

@@ -87,7 +87,7 @@ export async function read(address, body) {
 
 /** The first reply decides which model this page is about. */
 export async function readInfo() {
-  const info = await read("info");
+  const info = await read("info?brief=true");
   revision ??= info.identity;
   return info;
 }

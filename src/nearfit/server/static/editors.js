@@ -3,7 +3,7 @@
 
 import { remember } from "./changes.js";
 import { button, fill, form, h, isShortcut } from "./dom.js";
-import { labelNames, model, number, same } from "./model.js";
+import { labelNames, labels as allLabels, model, number, same } from "./model.js";
 import { isSaving } from "./outbox.js";
 import { KEYS, picker } from "./picker.js";
 import { tell } from "./seen.js";
@@ -14,9 +14,9 @@ let entityNames = []; // in the order of their keys, which is the same for every
 
 /** A few labels keep their places from one input to the next. Of many, the likely are shown. */
 function offered(scores, most = LIKELY) {
-  const names = labelNames();
-  if (names.length <= KEYS) return names;
-  return names.toSorted((a, b) => (scores[b] ?? 0) - (scores[a] ?? 0)).slice(0, most);
+  if (allLabels.size <= KEYS) return labelNames();
+  const names = Object.keys(scores).filter((name) => allLabels.has(name));
+  return names.toSorted((a, b) => scores[b] - scores[a]).slice(0, most);
 }
 
 function classEditor({ item, draft, confirm, likely, ...options }) {
@@ -122,8 +122,8 @@ const EDITORS = {
 export function editor({ item, target, scores, likely, save, stored, keys }) {
   // A guess is stored as it is shown.
   if (typeof target === "number" && !stored) target = Number(number(target).replaceAll(",", ""));
-  const made = (item.made = (item.made ?? []).filter((name) => !(name in model.labels)));
-  const isLabel = (part) => [...made, ...labelNames()].includes(part.label ?? part);
+  const made = (item.made = (item.made ?? []).filter((name) => !allLabels.has(name)));
+  const isLabel = (part) => allLabels.has(part.label ?? part) || made.includes(part.label ?? part);
   if (Array.isArray(item.draft)) item.draft = item.draft.filter(isLabel);
   if (Number.isNaN(item.draft) || item.draft === null) item.draft = undefined;
   if (item.names?.some((name) => !isLabel(name))) delete item.names;
@@ -139,7 +139,7 @@ export function editor({ item, target, scores, likely, save, stored, keys }) {
     if (
       !save(
         next,
-        made.filter((name) => !(name in model.labels)),
+        made.filter((name) => !allLabels.has(name)),
       )
     )
       return false;

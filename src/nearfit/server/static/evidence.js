@@ -56,7 +56,7 @@ function row(example, texts) {
   const label = mention ? chip(example.label) : targetView(targetOf(example));
   return h(
     "li",
-    h("div", label, " ", h("span.quiet", `#${example.id}`), place),
+    h("div", label, " ", h("span.quiet", example.id ? `#${example.id}` : "in the taxonomy"), place),
     h(
       "div",
       h(`span.weight${example.weight < 0 ? ".against" : ""}`, bar(example.weight), weight),

@@ -3,7 +3,7 @@
 import { query, read } from "./api.js";
 import { itemOf, refit } from "./changes.js";
 import { address, button, empty, field, fill, form, h, slot } from "./dom.js";
-import { labelNames, model, number, refitState } from "./model.js";
+import { model, number, refitState, titleOf } from "./model.js";
 import { bar, count } from "./show.js";
 import { isBeingEdited, storedRow } from "./stored.js";
 
@@ -55,8 +55,8 @@ export function memoryView() {
   function listLabels() {
     const chosen = address.get().label;
     const option = (value) =>
-      h("option", { value, selected: value === chosen }, `${value} (${model.labels[value] ?? 0})`);
-    const names = [...new Set([...labelNames(), chosen].filter(Boolean))].sort();
+      h("option", { value, selected: value === chosen }, `${titleOf(value)} (${model.labels[value] ?? 0})`);
+    const names = [...new Set([...Object.keys(model.labels), chosen].filter(Boolean))].sort();
     fill(label, h("option", { value: "" }, "Any"), names.map(option));
   }
 

@@ -16,11 +16,33 @@ export const TARGET_FIELDS = {
 export const model = {};
 export const status = {};
 
+let catalogue = { labels: [] }; // of a taxonomy: each label with its name and synonyms
+
+/** By label, oldest first: its `place`, its `name`, and the `words` that it is searched by. */
+export let labels = new Map();
+
+export const bare = (name) => name.toLowerCase().replace(/[\s_-]+/g, "");
+
 export async function refresh() {
   const info = await readInfo();
+  const version = info.taxonomy?.version;
+  const isNew = version !== catalogue.version;
+  const listed = version && isNew ? await read("page/labels") : catalogue;
   if (info.change < model.change) return; // It was overtaken.
-  Object.assign(model, info);
+  catalogue = version ? listed : { labels: [] };
+  if (isNew || !version) {
+    const rows = version ? listed.labels : Object.keys(info.labels ?? {}).map((label) => [label]);
+    const entry = (row, place) => [row[0], { place, name: row[1], words: row.map(bare) }];
+    labels = new Map(rows.map(entry));
+  }
+  Object.assign(model, { taxonomy: undefined }, info);
   dispatchEvent(new Event("model"));
+}
+
+/** A code is shown with its name. A path ends in its name already. */
+export function titleOf(label) {
+  const name = labels.get(label)?.name ?? "";
+  return label.endsWith(name) ? label : `${label} ${name}`;
 }
 
 export const isOfThisModel = (entry) => entry.model?.startsWith(model.identity);
@@ -71,7 +93,7 @@ export async function follow() {
 }
 
 /** Oldest first, so that a new label moves no other. */
-export const labelNames = () => Object.keys(model.labels);
+export const labelNames = () => [...labels.keys()];
 
 export function targetOf(holder) {
   const target = holder[TARGET_FIELDS[model.task]];
@@ -86,7 +108,7 @@ export const number = (value) =>
 export const targetText = (target) =>
   [target ?? []]
     .flat()
-    .map((part) => (typeof part === "number" ? number(part) : (part.label ?? part)))
+    .map((part) => (typeof part === "number" ? number(part) : titleOf(part.label ?? part)))
     .join(", ") || "none";
 
 /** The name of the model that labelled an example, if no person did. */

@@ -1,13 +1,11 @@
 // Buttons for some labels, and a box that completes any other. Making a label is a step of its own.
 
 import { button, fill, form, h } from "./dom.js";
-import { labelNames } from "./model.js";
+import { bare, labels, model } from "./model.js";
 import { bar, chip, percent } from "./show.js";
 
 export const KEYS = 9;
 const MATCHES_SHOWN = 6;
-
-const bare = (name) => name.toLowerCase().replace(/[\s_-]+/g, "");
 
 /**
  * `pick` gets a name, and whether it was typed. New names are added to `made`.
@@ -18,22 +16,36 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
   const box = h("input.grow", { placeholder: hint, "aria-label": hint, autocomplete: "off" });
   const offers = h(".choices.across.offers");
   const choices = h(scores ? ".choices" : ".choices.across");
-  const known = () => [...new Set([...labelNames(), ...made])];
 
+  /** Give the labels of which a code, name or synonym passes a test. Codes and names come first. */
+  function search(test) {
+    const [first, later] = [made.filter((name) => !labels.has(name) && test(bare(name))), []];
+    for (const [name, { words }] of labels) {
+      const place = words.findIndex((word) => word && test(word));
+      if (place >= 0) (place < 2 ? first : later).push(name);
+    }
+    return [...first, ...later];
+  }
   function exact(text) {
-    const alike = known().filter((name) => bare(name) === bare(text));
-    return alike.includes(text) ? text : alike.length === 1 ? alike[0] : null;
+    if (labels.has(text) || made.includes(text)) return text;
+    const wanted = bare(text);
+    const alike = search((word) => word === wanted);
+    return alike.length === 1 ? alike[0] : null;
   }
   const typed = () =>
     (several && !exact(box.value) ? box.value.split(",") : [box.value])
       .map((part) => part.trim())
       .filter(Boolean);
   const unknown = () => typed().find((text) => !exact(text));
-  const matches = (text) => known().filter((name) => bare(name).includes(bare(text)));
+  function matches(text) {
+    const wanted = bare(text);
+    const starting = search((word) => word.startsWith(wanted));
+    return [...new Set([...starting, ...search((word) => word.includes(wanted))])];
+  }
 
   /** Take the labels that are typed, with `name` for the one that is not known. */
   function take(name) {
-    const open = unknown();
+    const open = unknown() ?? typed().at(-1);
     const parts = typed().map((text) => (text === open && name ? name : text));
     const left = parts.filter((text) => !exact(text));
     const taken = parts.filter(exact).map((text) => pick(exact(text), true));
@@ -42,10 +54,10 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
     if (!box.value) box.blur();
   }
   function offer() {
-    const text = unknown();
+    const text = unknown() ?? (model.taxonomy && typed().at(-1));
     const match = (name) => button(".choice", () => take(name), chip(name));
     const make = () => made.push(text) && take(text);
-    const last = text && button(".make", make, `Make the new label “${text}”`);
+    const last = text && !model.taxonomy && button(".make", make, `Make the new label “${text}”`);
     fill(offers, text && matches(text).slice(0, MATCHES_SHOWN).map(match), last);
   }
   function submit() {

@@ -20,7 +20,7 @@ import { historyView } from "./history.js";
 import { author, keepAuthor, ofBrowser, switchTenant, tenant } from "./kept.js";
 import { mapView } from "./map.js";
 import { memoryView } from "./memory.js";
-import { TARGET_FIELDS, caughtUp, follow, model, refresh } from "./model.js";
+import { TARGET_FIELDS, caughtUp, follow, labels, model, refresh } from "./model.js";
 import { drain, outbox } from "./outbox.js";
 import { queueView } from "./queue.js";
 import { count } from "./show.js";
@@ -64,11 +64,11 @@ function views() {
 }
 
 function showFacts() {
-  const labels = model.task === "map" ? model.labels : Object.keys(model.labels ?? {}).length;
+  const size = model.task === "map" ? model.labels : labels.size;
   const facts = [
     "pairs" in model && count(model.pairs, "pair"),
     "examples" in model && count(model.examples, "example"),
-    labels && count(labels, "label"),
+    size && count(size, "label"),
     model.read_only && "read-only",
   ];
   fill(document.getElementById("facts"), facts.filter(Boolean).join(" · "));

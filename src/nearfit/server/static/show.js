@@ -2,17 +2,17 @@
 
 import { read } from "./api.js";
 import { fill, h } from "./dom.js";
-import { model, number, textsOf } from "./model.js";
+import { labels, model, number, textsOf, titleOf } from "./model.js";
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 // A colour only helps the eye: wherever a label is shown, so is its name.
-const hue = (name) => (250 + 137.5 * Object.keys(model.labels).indexOf(name)) % 360;
+const hue = (name) => (250 + 137.5 * (labels.get(name)?.place ?? -1)) % 360;
 
 const breakable = (name) => name.split(/(?<=[_/])/).map((part) => [part, h("wbr")]);
 
-export const chip = (name) => h("bdi.chip", { "--hue": hue(name) }, breakable(name));
+export const chip = (name) => h("bdi.chip", { "--hue": hue(name) }, breakable(titleOf(name)));
 
 export const bar = (share) => h("span.bar", { "--share": Math.min(1, Math.abs(share)) });
 
@@ -63,7 +63,8 @@ function storedPicture({ id, image }) {
 
 /** `stressed` holds a list of stretches for each of the example's texts. */
 export function storedView(example, stressed = []) {
-  if (model.read_only) return h("p.quiet", "The read-only token hides this example.");
+  const hidden = model.read_only && example.id !== null;
+  if (hidden) return h("p.quiet", "The read-only token hides this example.");
   if (model.input === "image") return storedPicture(example);
   if (model.input === "vector") return h("p.quiet", example.key ?? `Vector ${example.id}`);
   const entities = example.entities ?? ("start" in example ? [example] : []);

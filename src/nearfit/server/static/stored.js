@@ -4,7 +4,7 @@ import { read } from "./api.js";
 import { erase, leave, store } from "./changes.js";
 import { button, fill, h, slot } from "./dom.js";
 import { editor } from "./editors.js";
-import { labelNames, model, same, targetOf, teacherOf } from "./model.js";
+import { labels, model, same, targetOf, teacherOf } from "./model.js";
 import { KEYS } from "./picker.js";
 import { about } from "./seen.js";
 import { storedView, targetView } from "./show.js";
@@ -46,7 +46,7 @@ export function storedRow(item, sent, advice) {
     fill(drawer, h(".stack", { tabindex: -1, onkeydown }, place.element, foot));
     if (asked) drawer.firstChild.focus();
     await place.load("Finding likely labels", async () => {
-      const many = model.task !== "entities" && labelNames().length > KEYS;
+      const many = model.task !== "entities" && labels.size > KEYS;
       const likely = many && (await read(`page/likely/${example.id}`)).scores;
       controls = editor({
         item,

@@ -13,7 +13,7 @@ from nearfit.core.records import Target
 from nearfit.encoders.encoder import Blocks, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.model.estimator.head import Head
-from nearfit.model.estimator.label_map import wording
+from nearfit.model.estimator.names import wording
 from nearfit.model.tasks.columns import Columns
 from nearfit.training.finetuning.loop import Recipe, labelled, train
 from nearfit.training.finetuning.network import Network
@@ -50,7 +50,7 @@ class FineTuning:
         targets, items = [self._targets[n] for n in numbers], [self._items[n] for n in numbers]
         if recipe.contrast:  # A class's name is one more example of it.
             names = sorted(set(map(str, targets)))
-            items += self._encoder.items([wording(name) for name in names])
+            items += self._encoder.items([wording(self._columns.labels, name) for name in names])
             targets += names
         steps = recipe.steps(self._network, labelled(self._columns, items, targets), self._random)
         with progress(title, len(steps), "steps") as bar:

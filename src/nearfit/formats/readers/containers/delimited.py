@@ -10,8 +10,8 @@ from itertools import islice, takewhile, tee
 from typing import Any
 
 from nearfit.core.errors import InputError
-from nearfit.core.limits import MAX_LABELS, MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
-from nearfit.formats.readers.cells import FORMULA, is_number
+from nearfit.core.limits import MAX_LINE_CHARACTERS, MAX_TEXT_CHARACTERS
+from nearfit.formats.readers.cells import GUARD, is_number
 from nearfit.formats.readers.containers.grid import Line, grid_table
 from nearfit.formats.readers.containers.textfile import Pipe, TextFile
 from nearfit.formats.readers.exports import exported
@@ -26,7 +26,7 @@ from nearfit.formats.readers.table import Request, Row, Table, log
 
 DELIMITERS = "\t;|,"  # On a tie the first wins: texts and scores hold commas far more often.
 _ONE_COLUMN = "\0"  # No line holds it.
-_GUARD = re.compile(f"^'(?={FORMULA.pattern})")  # keeps a spreadsheet from running a cell
+_MOST_SEEN = 10_000  # short cells, kept to tell whether quotes hide a row
 _QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
@@ -49,7 +49,7 @@ def read_delimited(file: TextFile, request: Request, default: str) -> Table:
     table = grid_table(file.name, lines, request, ragged=delimiter == "\t", headed=headed)
     table.delimiter = delimiter
     if exported(table.columns) or set(ANSWER_FIELDS) <= set(table.columns):  # written by nearfit
-        table.rows = (Row(p, {k: _GUARD.sub("", c[k]) for k in c}) for p, c, _ in table.rows)
+        table.rows = (Row(p, {k: GUARD.sub("", c[k]) for k in c}) for p, c, _ in table.rows)
     return table
 
 
@@ -143,7 +143,7 @@ class _Parser:
         """Two stray quotes join the rows between them, whose labels other rows are seen to have."""
         seen, hidden = set[tuple[int, str]](), dict[tuple[int, str], str]()
         for place, lines, cells in self._records(self.file.lines(last=True)):
-            if wary and len(seen) < MAX_LABELS:
+            if wary and len(seen) < _MOST_SEEN:
                 seen.update((n, cell) for n, cell in enumerate(cells) if 0 < len(cell) < 100)
             if wary and len(lines) > 1 and self._looks_merged(lines, cells):
                 hidden.update(dict.fromkeys(self._hidden_cells(lines, cells), place))

@@ -4,7 +4,7 @@ import json
 import re
 
 from nearfit.core.errors import InputError
-from nearfit.formats.readers.cells import as_items, mark
+from nearfit.formats.readers.cells import as_labels, mark
 from nearfit.formats.readers.names import IDS, asked_labels, asked_names, find_columns, fold
 from nearfit.formats.readers.table import Cells, Request, Table, listing
 
@@ -37,7 +37,8 @@ def convert(table: Table, request: Request) -> None:
         def labels(cells: Cells) -> list[object]:
             if marked:
                 return [column for column in columns if mark(cells.get(column)) == "1"]
-            return list({x: x for c in columns for x in as_items(cells.get(c), request.separator)})
+            lists = (as_labels(cells.get(c), request.separator, request.known) for c in columns)
+            return list({label: label for labels in lists for label in labels})
 
         # The model remembers this name, and with it the columns that the user chose.
         name = json.dumps(columns) if len(asked) > 1 else "labels" if marked else columns[0]
