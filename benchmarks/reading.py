@@ -150,7 +150,8 @@ def oversized(folder: Path) -> Iterator[tuple[str, Path]]:
     yield f"{limits.MAX_LINE_CHARACTERS:,}", text("line.csv", long * 2)
     yield f"{limits.MAX_JSON_DEPTH} levels", text("depth.json", "[" * 10**7)
     with (folder / "labels.csv").open("w", newline="") as stream:
-        csv.writer(stream).writerows([("text", "label"), *(("a", n) for n in range(100_000))])
+        rows = (("a", n) for n in range(2 * limits.MAX_LABELS))
+        csv.writer(stream).writerows([("text", "label"), *rows])
     yield f"{limits.MAX_LABELS:,}", folder / "labels.csv"
 
     for name, limit in (("pixels", limits.MAX_PIXELS), ("bytes", limits.MAX_IMAGE_BYTES)):

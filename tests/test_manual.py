@@ -40,12 +40,19 @@ def test_the_readmes_python_prints_what_it_says(capsys):
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
-def test_the_quickstart_runs_to_its_new_label(capsys):
-    lines = "".join(blocks("docs/quickstart.md", "sh")).splitlines()
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        ("quickstart", ["delivery", "returns", "jobs"]),
+        ("taxonomies", ["22 Pans", "12 Seeds and bulbs"]),
+    ],
+)
+def test_a_guides_commands_give_the_answers_that_it_names(page, expected, capsys):
+    lines = "".join(blocks(f"docs/{page}.md", "sh")).splitlines()
     for line in (line for line in lines if line.startswith("nearfit ")):
         assert main(shlex.split(line)[1:]) == 0
-    answers = re.findall(r"^  (\w+) \(\d", capsys.readouterr().out, re.M)
-    assert answers == ["delivery", "returns", "jobs"]
+    answers = re.findall(r"^  (\w[\w ]*) \(\d", capsys.readouterr().out, re.M)
+    assert answers == expected
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
