@@ -44,7 +44,7 @@ def test_the_readmes_python_prints_what_it_says(capsys):
     ("page", "expected"),
     [
         ("quickstart", ["delivery", "returns", "jobs"]),
-        ("taxonomies", ["22 Pans", "12 Seeds and bulbs"]),
+        ("taxonomies", ["22 Pans", "13 Lawn mowers"]),
     ],
 )
 def test_a_guides_commands_give_the_answers_that_it_names(page, expected, capsys):

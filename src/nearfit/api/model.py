@@ -260,7 +260,9 @@ class Model:
         handle, plan = self._handle.resolve(plan)
         values = _inputs(inputs, schema, reading)
         taught = teaching(handle, teacher, plan, teacher_model, max_calls, teacher_timeout)
-        answered = taught.predict(values, evidence) if taught else handle.predict(values, plan)
+        answered = (
+            taught.predict(values, evidence, top_labels) if taught else handle.predict(values, plan)
+        )
         answers = (a.having(input=value) for a, value in zip(answered, values, strict=True))
         named = any(answer.names for answer in answered)
         index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught), named)

@@ -138,7 +138,7 @@ def _predict(arguments: argparse.Namespace) -> None:
     job = handle, _rows(arguments, handle.schema), plan, seconds(arguments.budget)
     files = () if arguments.input or arguments.output else arguments.files or ["-"]
     if taught:
-        pairs = summed_up(taught, taught_rows(taught, job[1], evidence, any(map(is_pipe, files))))
+        pairs = summed_up(taught, taught_rows(taught, job[1], plan, any(map(is_pipe, files))))
     elif arguments.ray is None:
         pairs = bulk.answered(*job, piped=any(map(is_pipe, files)))
     elif Path(arguments.ray).is_file():

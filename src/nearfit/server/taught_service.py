@@ -51,7 +51,8 @@ class TaughtService(ModelService):
             return await self._in_thread(taught.untaught, guesses, plan.evidence)
         for start in range(0, len(inputs), AT_ONCE):
             batch = inputs[start : start + AT_ONCE]
-            guesses = await alone(batch, taught.plan(plan.evidence), budget, caller, spend)
+            wider = taught.plan(plan.evidence, plan.top_labels)
+            guesses = await alone(batch, wider, budget, caller, spend)
             answers += await self._in_thread(taught.taught, batch, guesses, plan.evidence)
         asked = (a for a in answers if a.answered_by == "teacher" or a.no_answer == "unsure")
         self._failed.extend([answer.answered_by != "teacher" for answer in asked])

@@ -288,6 +288,17 @@ def test_an_unknown_certificate_is_named_and_can_be_trusted(model, monkeypatch, 
         assert ask(model, server.url, teacher_timeout=20)[0].answered_by == "teacher"
 
 
+def test_a_taxonomys_names_are_in_the_prompt_and_in_the_teachers_answer(encoder, endpoint):
+    rows = [{"label": "W1", "name": "rain"}, {"label": "W2", "name": "sun"}]
+    model = nearfit.fit(taxonomy=rows, encoder=encoder)
+    endpoint.rule = lambda text: {"label": "W2"}
+    (answer,) = ask(model, endpoint.url, ["drizzle"], top_labels=1)
+    assert (answer.label, answer.name, answer.answered_by) == ("W2", "sun", "teacher")
+    listed = endpoint.requests[0]["messages"][0]["content"].split("\n")[2:]
+    assert [*map(json.loads, listed)] == rows
+    assert ask(model, endpoint.url, ["drizzle"], top_labels=1)[0].to_dict()["scores"] == {"W2": 1}
+
+
 def test_with_many_labels_the_prompt_has_a_shortlist_that_may_be_declined(encoder, endpoint):
     names = ["wet streets", *(f"topic {n}" for n in range(300))]
     model = nearfit.fit(names=names, encoder=encoder)

@@ -26,6 +26,7 @@ from nearfit.core.predictions import Prediction
 from nearfit.core.records import MODEL_LABELLED, Example, Input, Partial, Target, teacher_of
 from nearfit.formats.readers import InputRow
 from nearfit.model.tasks import OUTPUTS
+from nearfit.model.taxonomy import presented
 from nearfit.store.codec import digest
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
@@ -72,19 +73,18 @@ def teaching(
 
 
 def taught_rows(
-    teaching: "Teaching", rows: Iterable[InputRow], evidence: int, piped: bool
+    teaching: "Teaching", rows: Iterable[InputRow], plan: Plan, piped: bool
 ) -> Iterator[tuple[InputRow, Prediction]]:
     try:
         for batch in bulk.batches_so_far(rows) if piped else bulk.batches(rows, AT_ONCE):
-            yield from zip(
-                batch, teaching.predict([row.input for row in batch], evidence), strict=True
-            )
+            answers = teaching.predict([row.input for row in batch], plan.evidence, plan.top_labels)
+            yield from zip(batch, answers, strict=True)
     finally:
         teaching.save()
 
 
 def is_plain(plan: Plan) -> bool:
-    return plan == Plan(evidence=plan.evidence)
+    return plan == Plan(evidence=plan.evidence, top_labels=plan.top_labels)
 
 
 class Teaching:
@@ -110,15 +110,18 @@ class Teaching:
         teaching._handle = handle
         return teaching
 
-    def plan(self, evidence: int) -> Plan:
-        return Plan(evidence=max(evidence, self.teacher.examples_shown, NEAR_EXAMPLES))
+    def plan(self, evidence: int, top_labels: int | None = None) -> Plan:
+        needed = max(evidence, self.teacher.examples_shown, NEAR_EXAMPLES)
+        return Plan(evidence=needed, top_labels=top_labels)
 
-    def predict(self, inputs: Sequence[Input], evidence: int) -> list[Prediction]:
+    def predict(
+        self, inputs: Sequence[Input], evidence: int, top_labels: int | None = None
+    ) -> list[Prediction]:
         answers = []
         for start in range(0, len(inputs), AT_ONCE):
             batch = inputs[start : start + AT_ONCE]
             answers += self.taught(
-                batch, self._handle.predict(batch, self.plan(evidence)), evidence
+                batch, self._handle.predict(batch, self.plan(evidence, top_labels)), evidence
             )
         if len(inputs) > 1:  # One at a time, they are saved each second.
             with self._ledger.lock:
@@ -156,8 +159,10 @@ class Teaching:
             self._audit(open_guesses)
         said = {places[n]: batch.targets[keys[n]] for n in asked}
         answers = [own_answer(guess, evidence, n not in said) for n, guess in enumerate(guesses)]
+        labels = self._handle.store().labels.read()
         for place, target in said.items():
-            answers[place] = _teachers_answer(target, inputs[place], answers[place])
+            answer = _teachers_answer(target, inputs[place], answers[place])
+            (answers[place],) = presented(labels, [answer], answer.top_labels)
         return answers
 
     def _ask(
