@@ -10,8 +10,7 @@ import pytest
 import nearfit
 from nearfit.core.arrays import normalize
 from nearfit.model.base import Base
-from nearfit.model.memory import index, units
-from nearfit.model.memory import memory as keeper
+from nearfit.model.memory import index, memory, units
 from nearfit.model.memory.units import Units
 from tests import samples
 
@@ -32,8 +31,8 @@ QUERIES = blobs(100, 9)[0]
 @pytest.fixture(scope="module", autouse=True)
 def low_thresholds():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keeper, "INDEX_FROM", 2000)
-        patch.setattr(keeper, "MOST_UNINDEXED", 100 * WIDTH)
+        patch.setattr(memory, "INDEX_FROM", 2000)
+        patch.setattr(memory, "MOST_UNINDEXED", 100 * WIDTH)
         patch.setattr(units, "UNITS_PER_CANDIDATE", 1)
         patch.setattr("nearfit.core.devices.gpu", lambda: None)
         yield
@@ -271,7 +270,7 @@ def test_an_index_newer_than_restored_examples_is_not_trusted(path, tmp_path):
 
 
 def test_a_tagger_finds_its_words_through_the_index(encoder, monkeypatch):
-    monkeypatch.setattr(keeper, "INDEX_FROM", 100)
+    monkeypatch.setattr(memory, "INDEX_FROM", 100)
     texts, spans = samples.trips()
     days = [f"{text} on day {day}" for day in range(4) for text in texts]
     model = nearfit.fit(texts, spans, encoder=encoder, frozen=True)

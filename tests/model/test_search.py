@@ -6,8 +6,7 @@ from onnx import TensorProto, helper
 
 import nearfit
 from nearfit.core.arrays import top
-from nearfit.model.memory import clusters as cells
-from nearfit.model.memory import quantized, units
+from nearfit.model.memory import clusters, quantized, units
 
 
 @pytest.mark.parametrize(("width", "k"), [(5, 5), (40, 0), (999, 3), (4001, 97)])
@@ -61,8 +60,8 @@ def test_few_inputs_are_answered_through_bytes_as_in_a_batch(monkeypatch):
 
 
 def test_check_finds_flipped_labels_cell_by_cell(monkeypatch):
-    monkeypatch.setattr(cells, "POOL", 300)
-    monkeypatch.setattr(cells, "CELL", 40)
+    monkeypatch.setattr(clusters, "POOL", 300)
+    monkeypatch.setattr(clusters, "CELL", 40)
     random = np.random.default_rng(0)
     groups = random.integers(20, size=1200)
     vectors = random.normal(size=(20, 16))[groups] + 0.3 * random.normal(size=(1200, 16))

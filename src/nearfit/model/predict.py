@@ -19,13 +19,13 @@ from nearfit.core.records import Input, labels_of, relabelled
 from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
 from nearfit.encoders.ngrams import trigrams
 from nearfit.model import boilerplate
-from nearfit.model import margins as trust
 from nearfit.model.base import INPUTS_AT_ONCE, Base
 from nearfit.model.estimator import estimator, local, screening
 from nearfit.model.estimator.documents import across_sentences
 from nearfit.model.estimator.local import Neighbours
 from nearfit.model.estimator.ranking import Priors
 from nearfit.model.evidence import evidence_of, overridden, with_mentions, with_synonyms
+from nearfit.model.margins import margins, nearness
 from nearfit.model.snapshot import Snapshot
 from nearfit.model.tasks.output import Calibration
 from nearfit.model.taxonomy import MANY_LABELS
@@ -174,15 +174,15 @@ def _finished(
         evidence = evidence_of(snapshot, estimates.near, len(answers), count)
     if count and estimates.names and snapshot.view.columns.labels.taxonomy:
         evidence = with_synonyms(snapshot, answers, evidence, estimates.names, count)
-    margins = trust.margins(snapshot, answers, estimates.values, estimates.near)
+    leads = margins(snapshot, answers, estimates.values, estimates.near)
     rows = (
         answers,
         bases,
         evidence,
         estimates.rungs,
         estimates.late,
-        margins,
-        trust.nearness(items, estimates.near),
+        leads,
+        nearness(items, estimates.near),
     )
     return [
         answer.having(
@@ -191,9 +191,9 @@ def _finished(
             rung=rung,
             stopped_early=late,
             margin=margin,
-            nearness=nearness,
+            nearness=near,
         )
-        for answer, base, shown, rung, late, margin, nearness in zip(*rows, strict=True)
+        for answer, base, shown, rung, late, margin, near in zip(*rows, strict=True)
     ]
 
 
