@@ -209,7 +209,8 @@ def test_a_removed_example_is_never_found(path, near):
 def test_removing_all_that_is_near_leaves_the_next_nearest(path):
     model = nearfit.load(path)
     query = placed(model, QUERIES[:1])
-    model.remove(e.id for e in model.predict(QUERIES[:1], k=300, evidence=300)[0].evidence)
+    near = model.predict(QUERIES[:1], k=300, evidence=300)[0].evidence
+    model.remove(e.id for e in near if e.id > 200)  # To erase one of the base's starts a new graph.
 
     rows = state_of(model).view.units
     assert rows.index.size == ROWS

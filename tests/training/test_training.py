@@ -111,6 +111,7 @@ def test_changes_made_during_a_refit_are_kept(tmp_path, monkeypatch):
         other.rename_label("b", "B")
 
     def interrupted(*arguments):
+        monkeypatch.setattr(Fitting, "run", run)  # Erasing fits the base again too.
         thread = threading.Thread(target=meanwhile)
         thread.start()
         thread.join()
