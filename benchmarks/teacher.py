@@ -4,7 +4,6 @@ import csv
 import json
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -207,22 +206,25 @@ def _runs(key: tuple[str, float | None]) -> list[dict[str, Any]]:
 
 
 def _shares(runs: Sequence[dict[str, Any]], *names: str) -> list[str]:
-    return [percent(run[name] for run in runs if run[name] is not None) for name in names]
+    return [percent(run[name] for run in runs) for name in names]
 
 
 def tables() -> dict[str, str]:
     held, free = [], []
     for (title, error), runs in ((key, runs) for key in ROWS if (runs := _runs(key))):
-        asked = _shares(runs, "asked", "asked_last")
         if error:
             wrong = percent(run["wrong"] / run["alone"] for run in runs if run["alone"])
             within = sum(run["wrong"] <= error * run["alone"] for run in runs)
-            held.append([title, f"{error:.0%}", *asked, wrong, f"{within} of {len(runs)}"])
+            held.append(
+                [title, f"{error:.0%}", *_shares(runs, "asked"), wrong, f"{within} of {len(runs)}"]
+            )
         else:
             truths = _shares(runs, "teacher_right", "right_alone")
             told = _shares([run["told"] for run in runs], "teacher_accuracy", "own_accuracy")
             both = [f"{truth} ({guess})" for truth, guess in zip(truths, told, strict=True)]
-            free.append([title, str(len(runs)), *asked, *_shares(runs, "right"), *both])
+            free.append(
+                [title, str(len(runs)), *_shares(runs, "asked", "asked_last", "right"), *both]
+            )
     asked = ["Asked, %", f"Of the last {LAST_INPUTS:,}"]
     times = [
         f"{run['taught'] / run['single']:.1f}× {how} ({1000 * run['taught']:.1f} ms)"
@@ -231,7 +233,7 @@ def tables() -> dict[str, str]:
     ]
     return {
         "teacher": table(
-            ["Stream", "Allowed", *asked, "Own answers wrong, %", "Orders within it"], held
+            ["Stream", "Allowed", asked[0], "Own answers wrong, %", "Orders within it"], held
         ),
         "teacher truth": table(
             ["Teacher", "Orders", *asked, "Right, %", "The teacher right", "Own answers right"],
@@ -257,9 +259,8 @@ def plot(folder: Path) -> None:
         return
     seen = STEP * np.arange(len(first[0]["calls"]) + 1)
     for name, (key, colour) in lines.items():
-        with suppress(IndexError):
-            runs = [[0, *run["calls"]] for run in _runs(key)] if key else [seen]
-            calls = np.mean(runs, 0)[: len(runs[0])]
+        if runs := [[0, *run["calls"]] for run in _runs(key)] if key else [seen.tolist()]:
+            calls = np.mean(runs, 0)
             axes.plot(seen, calls, color=colour, linestyle="-" if key else ":")
             axes.annotate(name, (seen[-1], calls[-1]), (6, -3), textcoords="offset points")
     axes.set(xlabel="inputs seen, on Banking77", ylabel="calls to the teacher", xlim=0, ylim=0)
