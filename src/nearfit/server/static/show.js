@@ -63,8 +63,7 @@ function storedPicture({ id, image }) {
 
 /** `stressed` holds a list of stretches for each of the example's texts. */
 export function storedView(example, stressed = []) {
-  const hidden = model.read_only && example.id !== null;
-  if (hidden) return h("p.quiet", "The read-only token hides this example.");
+  if (model.read_only) return h("p.quiet", "The read-only token hides this example.");
   if (model.input === "image") return storedPicture(example);
   if (model.input === "vector") return h("p.quiet", example.key ?? `Vector ${example.id}`);
   const entities = example.entities ?? ("start" in example ? [example] : []);
