@@ -148,8 +148,12 @@ def test_one_example_is_enough_to_fit(saved, encoder):
     assert model.check() == []
 
 
-def test_an_empty_memory_leaves_the_base(saved, model):
+def test_an_empty_memory_leaves_a_fine_tuned_base_and_no_label_of_a_frozen_one(saved, model):
     model.remove(example["id"] for example in model.examples())
+    if not saved.text and saved.task != "score":
+        with pytest.raises(nearfit.InputError, match="no labels to answer with"):
+            model.predict(saved.queries[:1])
+        return
     for method in ("single", "vote", "top"):
         (answer,) = model.predict(saved.queries[:1], method=method)
         assert (answer.adapted, answer.evidence) == (False, ())

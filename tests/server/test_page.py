@@ -278,6 +278,8 @@ def test_the_api_pages_samples_work_and_make_no_label(page, serve, name):
     labels = set(server.get("/info").json()["labels"])
     page.visit(server, "docs")
     page.see("summary", "/predict")
+    undo = page.see(".route", "/undo").find_element("css selector", "input")
+    assert undo.get_attribute("value") == ""  # Never somebody else's change.
     for route in page.all(".route"):
         title = route.find_element("css selector", "summary")
         if title.text.startswith(("DELETE", "POST /refit")):
@@ -285,10 +287,7 @@ def test_the_api_pages_samples_work_and_make_no_label(page, serve, name):
             continue
         title.click()
         if "/undo" in title.text:
-            box = route.find_element("css selector", "input")
-            made_here = server.get("/info").json()["change"] if name == "class" else ""
-            assert box.get_attribute("value") == f"{made_here}"  # Never somebody else's change.
-            box.send_keys("" if made_here else "1")
+            assert undo.get_attribute("value") == str(server.get("/info").json()["change"])
         route.find_element("css selector", "button").click()
         assert page.see("details[open] pre").text.startswith("200"), route.text
         title.click()
