@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +16,17 @@ from nearfit.core.errors import InputError, check_count
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, Partial, Target, Task, Taxonomy, labels_of, renamed
+from nearfit.core.records import (
+    Example,
+    Partial,
+    Target,
+    Task,
+    Taxonomy,
+    example_json,
+    labels_of,
+    renamed,
+    target_value,
+)
 from nearfit.formats.readers.table import listing
 from nearfit.model.predict import are_sure
 from nearfit.model.taxonomy import lineage
@@ -94,8 +105,17 @@ def where_marked(gold: Target, given: Any) -> Any:
     return tuple(s for s in given if any(s.start < g.end and g.start < s.end for g in gold))
 
 
-def _is_right(gold: Any, given: Any) -> bool:
+def is_right(gold: Any, given: Any) -> bool:
     return (tuple(gold) if isinstance(gold, Partial) else gold) == where_marked(gold, given)
+
+
+def outcome(gold: Any, before: Any, after: Any) -> str:
+    """Name a change of answer. A number is fixed if it comes nearer."""
+    if isinstance(gold, float) and None not in (before, after):
+        sign = metrics.change("pearson", gold, before, after)
+    else:
+        sign = is_right(gold, after) - is_right(gold, before)
+    return ("changed", "fixed", "broken")[sign]
 
 
 def _by_level(
@@ -131,7 +151,7 @@ def summary(
             row |= metrics.changes(metric, gold, bases, given) | {"gain": gain}
             row["interval"] = interval
         if task != "score":
-            right = [*map(_is_right, gold, given)]
+            right = [*map(is_right, gold, given)]
             scores = [answer.score or 0.0 for answer in result.answers]
             row["calibration_error"] = metrics.calibration_error(scores, right)
         if task in ("class", "multilabel"):
@@ -157,7 +177,7 @@ def coverage(
 ) -> list[dict[str, float | None]]:
     """For some values of `max_error`: the share that is answered, and the error among those."""
     wrong = ~np.array(
-        [_is_right(e.target, a.target) for e, a in zip(examples, answers, strict=True)]
+        [is_right(e.target, a.target) for e, a in zip(examples, answers, strict=True)]
     )
     sure = np.zeros((len(MAX_ERRORS), len(examples)), bool)
     for theirs, numbers in handle.by_tenant(examples):
@@ -173,22 +193,67 @@ def coverage(
     ]
 
 
-def warn_of_oddities(handle: ModelHandle, examples: Sequence[Example]) -> int:
+def warn_of_oddities(handle: ModelHandle, examples: Sequence[Example], whose: str = "") -> int:
     """Give the number of test inputs that are in the memory too."""
     store = handle.store()
     with store.reading():
         known = store.labels.read().known
         stored = len(store.identical_to(examples))
     if unknown := {name for e in examples for name in labels_of(e.target)} - set(known):
-        log.warning("The model lacks labels of the test set: %s.", listing(sorted(unknown)))
+        log.warning(
+            "The %smodel lacks labels of the test set: %s.", whose, listing(sorted(unknown))
+        )
     if stored:
-        log.warning("%d of the %d test inputs are in the memory too.", stored, len(examples))
+        log.warning(
+            "%d of the %d test inputs are in the %smemory too.", stored, len(examples), whose
+        )
     return stored
 
 
+def _comparison(task: Task, examples: Sequence[Example], before: Run, after: Run) -> dict[str, Any]:
+    """Give the score `before`, the gain over it, and the changed answers: broken ones first."""
+    gold = [example.target for example in examples]
+    old, new = ([*map(where_marked, gold, result.targets)] for result in (before, after))
+    metric = metrics.metric_name(task, gold)
+    gain, interval = metrics.gain(metric, gold, old, new)
+    changed = [
+        {"row": row}
+        | {name: value for name, value in example_json(task, example).items() if name != "id"}
+        | {"before": target_value(task, was), "after": target_value(task, now)}
+        | {"outcome": outcome(example.target, was, now)}
+        for row, (example, was, now) in enumerate(zip(examples, old, new, strict=True), 1)
+        if was != now
+    ]
+    changed.sort(key=lambda row: row["outcome"])
+    figures = {"score": metrics.score(metric, gold, old), "gain": gain, "interval": interval}
+    return figures | metrics.changes(metric, gold, old, new) | {"changed": changed}
+
+
+def _check_comparable(handle: ModelHandle, other: ModelHandle) -> None:
+    ours, theirs = (
+        f"{schema.task} on {schema.kind} input" + f" of width {schema.width}" * bool(schema.width)
+        for schema in (handle.schema, other.schema)
+    )
+    if ours != theirs:
+        raise InputError(
+            f"This model is for {ours}, but {other.folder.path} is for {theirs}. "
+            "Give --against a model of the same kind."
+        )
+
+
 def evaluate(
-    handle: ModelHandle, examples: Sequence[Example], methods: Sequence[str], k: int | None
+    handle: ModelHandle,
+    examples: Sequence[Example],
+    methods: Sequence[str],
+    k: int | None,
+    against: ModelHandle | None = None,
+    fail_under: float | None = None,
 ) -> Evaluation:
+    """`against` and `fail_under` judge `single`, or the last method if that is not among them."""
+    if fail_under is not None and not (isinstance(fail_under, Real) and -1 <= fail_under <= 1):
+        raise InputError(f"--fail-under is {fail_under!r}. Give a fraction, such as 0.9.")
+    if against:
+        _check_comparable(handle, against)
     if not methods:
         raise InputError(f"No method is named. The default ones are {', '.join(DEFAULT_METHODS)}.")
     plans = [Plan(method, k, evidence=0) for method in dict.fromkeys(methods)]
@@ -202,4 +267,14 @@ def evaluate(
     for method in runs.keys() - {"vote"} if task != "score" else ():
         curve = coverage(handle, examples, answers[method])
         figures["methods"][method]["coverage"] = curve
+    judged = "single" if "single" in runs else plans[-1].method
+    if against:
+        warn_of_oddities(against, examples, "other ")
+        theirs = run(against, examples, Plan(judged, k, evidence=0))
+        figures["against"] = {"method": judged} | _comparison(task, examples, theirs, runs[judged])
+        answers["against"] = theirs.answers
+    if fail_under is not None:
+        score = figures["methods"][judged]["score"]
+        figures["gate"] = {"method": judged, "fail_under": float(fail_under)}
+        figures["passed"] = score is not None and score >= float(fail_under)
     return Evaluation(figures, task, [example.input for example in examples], gold, answers)

@@ -508,15 +508,31 @@ class Model:
         limit: int | None = None,
         k: int | None = None,
         where: Where = None,
+        against: "Model | PathLike | None" = None,
+        fail_under: float | None = None,
         **reading: Unpack[Reading],
     ) -> Evaluation:
-        """Score methods on labelled examples, or on a seeded sample of `limit` of them."""
+        """Score methods on labelled examples, or on a seeded sample of `limit` of them.
+
+        `against` is another model, or its folder, to compare with on the same inputs. With
+        `fail_under`, the result's "passed" says whether the score reaches that.
+        """
+        if not isinstance(against, Model | str | os.PathLike | None):
+            raise InputError("`against` takes a model, or the path of its folder.")
+        other = load(against) if isinstance(against, str | os.PathLike) else against
         examples = self._dataset(data, labels, reading, strict=False).examples
         index = index_of(data, labels, rows=len(examples))
         rows = evaluation.sample(range(len(examples)), limit)
         result = evaluation.evaluate(
-            self._handle.for_where(where), [examples[n] for n in rows], _several(methods), k
+            self._handle.for_where(where),
+            [examples[n] for n in rows],
+            _several(methods),
+            k,
+            other._handle.for_where(where) if other else None,
+            fail_under,
         )
+        for changed in result.get("against", {}).get("changed", ()):
+            changed["row"] = rows[changed["row"] - 1] + 1  # in the data, and not in the sample
         result.index = index[rows] if index is not None else rows
         return result
 

@@ -7,7 +7,7 @@ from typing import Any
 from nearfit.api import changes, evaluation, listing
 from nearfit.api.handle import ModelHandle
 from nearfit.api.transactions import Reply
-from nearfit.core import metrics, threads
+from nearfit.core import threads
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.progress import progress
@@ -101,7 +101,7 @@ class Effect:
         flips = [
             example_json(task, example)
             | {"before": _target(after, a.target), "after": _target(after, b.target)}
-            | {"outcome": _outcome(example.target, a.target, b.target)}
+            | {"outcome": evaluation.outcome(example.target, a.target, b.target)}
             for example, a, b in zip(asked, old, now, strict=True)
             if _differ(before, a.target, b.target, MOVED)
         ]
@@ -117,13 +117,6 @@ class Effect:
         ]
         rows = self._contradictions(answers, new)
         return {"new_labels": labels, "contradictions": rows, "asked": len(asked), "flips": flips}
-
-
-def _outcome(right: Any, before: Any, after: Any) -> str:
-    before, after = (evaluation.where_marked(right, target) for target in (before, after))
-    right = tuple(right) if isinstance(right, tuple) else right
-    sign = metrics.change("pearson" if isinstance(right, float) else "", right, before, after)
-    return ("changed", "fixed", "broken")[sign]
 
 
 def dry_run(

@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import NoReturn, TextIO
@@ -50,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         "nearest stored examples.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.set_defaults(status=0)  # A command sets it before it prints, since a pipe may close.
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for group in (training, answering, teaching, memory, history, serving, maps):
         group.register(commands)
@@ -86,6 +88,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("nearfit: interrupted", file=sys.stderr)
         return 130
+    except Exception:  # Python would exit with 1, which stands for a score that is too low.
+        print(escaped(traceback.format_exc()), end="", file=sys.stderr)
+        return 3
     finally:
         log.removeHandler(handler)
-    return 0
+    return arguments.status

@@ -1,12 +1,13 @@
 """`nearfit predict` and `eval`."""
 
 import argparse
+import logging
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nearfit.cli import showing
+from nearfit.cli import history, showing
 from nearfit.cli.options import Commands, Conditions, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, summed_up, teacher_options
@@ -16,6 +17,8 @@ from nearfit.core.plan import METHODS, Plan, scope, seconds
 if TYPE_CHECKING:
     from nearfit.core.records import Schema
     from nearfit.formats.readers import InputRow
+
+log = logging.getLogger("nearfit")
 
 
 def register(commands: Commands) -> None:
@@ -85,6 +88,12 @@ def register(commands: Commands) -> None:
         "--coverage",
         action="store_true",
         help="show the share answered and the error, for some values of --max-error",
+    )
+    evaluate.add_argument(
+        "--fail-under", type=float, metavar="SCORE", help="exit with 1 below this, such as 0.9"
+    )
+    evaluate.add_argument(
+        "--against", metavar="MODEL", help="compare with this model, and list the changed answers"
     )
     add_reading_flags(evaluate, labelled=True)
     for parser in (predict, evaluate):
@@ -174,8 +183,13 @@ def _eval(arguments: argparse.Namespace) -> None:
         limit=arguments.limit,
         k=arguments.k,
         where=arguments.where,
+        against=arguments.against,
+        fail_under=arguments.fail_under,
         **reading_options(arguments),
     )
+    if not result.get("passed", True):
+        arguments.status = 1
+        log.info("%s", showing.failure_line(result))
     if arguments.json:
         print_json(result)
         return
@@ -183,6 +197,9 @@ def _eval(arguments: argparse.Namespace) -> None:
     for method, row in result["methods"].items() if arguments.coverage else ():
         if "coverage" in row:
             print(f"\n{_coverage_text(method, row['coverage'])}")
+    if "against" in result:
+        print(f"\n{showing.comparison_table(result, arguments.against)}\n")
+        print(history.changed_answers_text(result["against"]["changed"]))
 
 
 def _coverage_text(method: str, curve: Iterable[Mapping[str, Any]]) -> str:

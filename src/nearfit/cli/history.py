@@ -149,6 +149,16 @@ def _change_text(change: Mapping[str, Any], most: int | None, one: bool) -> str:
     return "\n".join([head, *_some(steps, most, 0 if one else _size(change), advice)])
 
 
+def changed_answers_text(changed: Sequence[Mapping[str, Any]]) -> str:
+    lines = [
+        f"{row['outcome']}, row {row['row']}: {_target(row['before'], row)} -> "
+        f"{_target(row['after'], row)} (labelled {_stored(row)})  {_input(row)}"
+        for row in changed[:IN_A_PREVIEW]
+    ]
+    shown = _some(lines, None, len(changed), "--json lists them all")
+    return "\n".join([f"{counted(len(changed), 'answer')} changed.", *shown])
+
+
 def added_text(ids: "Added") -> str:
     if ids.change is None:
         return f"Nothing changed: the model has these examples already, as {id_ranges(ids)}."

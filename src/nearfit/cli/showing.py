@@ -208,6 +208,25 @@ def _figure(value: Any, form: str = ".4f") -> str:
     return "-" if value is None else format(value, form)
 
 
+def _gain(row: Mapping[str, Any]) -> str:
+    gain, interval = _figure(row.get("gain"), "+.4f"), row.get("interval")
+    return f"{gain} ({interval[0]:+.4f} to {interval[1]:+.4f})" if interval else gain
+
+
+def failure_line(result: Mapping[str, Any]) -> str:
+    method, least = result["gate"]["method"], result["gate"]["fail_under"]
+    score = result["methods"][method]["score"]
+    shown = "undefined" if score is None else f"{score:.6g}"
+    return f"Failed: the {result['metric']} of {method} is {shown}, and must be {least:g} or more."
+
+
+def comparison_table(result: Mapping[str, Any], other: str) -> str:
+    against = result["against"]
+    header = "against", result["metric"], "fixed", "broken", f"gain of {against['method']} (95%)"
+    counts = (f"{against[name]:,}" for name in ("fixed", "broken"))
+    return table([header, (safe(other), _figure(against["score"]), *counts, _gain(against))])
+
+
 def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
     metric, methods = result["metric"], result["methods"]
     first = next(iter(methods.values()))
@@ -219,12 +238,9 @@ def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
     counts = {"fixed": ",", "broken": ","} | ({"spurious": "+,"} if metric == "span_f1" else {})
     rows = [("method", metric, *others, "ms/input", *counts, "gain over base (95%)")]
     for name, row in methods.items():
-        gain = _figure(row.get("gain"), "+.4f")
-        if interval := row.get("interval"):
-            gain += f" ({interval[0]:+.4f} to {interval[1]:+.4f})"
         scores = (_figure(row[key]) for key in ("score", *others))
         changes = (_figure(row.get(key), form) for key, form in counts.items())
-        rows.append((name, *scores, f"{row['ms_per_input']:.1f}", *changes, gain))
+        rows.append((name, *scores, f"{row['ms_per_input']:.1f}", *changes, _gain(row)))
     parts = [
         counted(result["inputs"], "input") + (f"; {result['rule']}" if "rule" in result else ""),
         table(rows),
