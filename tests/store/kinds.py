@@ -29,7 +29,8 @@ def queries(name):
 
 def answers(model, name, method):
     k = 8 if method in ("paper", "full") else None
-    return [a.to_dict() for a in model.predict(queries(name), method=method, k=k, evidence=3)]
+    given = (a.to_dict() for a in model.predict(queries(name), method=method, k=k, evidence=3))
+    return [{key: a[key] for key in a if key not in ("model", "change")} for a in given]
 
 
 def _encoder(folder, family, kind="", **more):

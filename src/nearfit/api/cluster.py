@@ -195,6 +195,7 @@ def answered(
     if (first := next(batches, None)) is None:  # A mistake in the file is told before Ray starts.
         return
     with _connected(address) as ray, progress("Predicting", 0, "inputs") as bar:
+        identity = handle.store().history.identity  # The workers' copy has another.
         files = _model_files(ray, handle, plan)
         work = partial(_answer_batch, files=files, plan=plan, budget=budget)
         # Ray Data reads no stream from the caller, so each round is a data set of its own.
@@ -204,7 +205,8 @@ def answered(
             results = ray.data.from_items(sent, override_num_blocks=len(sent)).map(work, **needs)
             try:
                 for batch, answers in zip(waiting.values(), _in_order(_rows(results)), strict=True):
-                    yield from zip(batch, answers, strict=True)
+                    named = (answer.given_by(identity, answer.change) for answer in answers)
+                    yield from zip(batch, named, strict=True)
                     bar.update(len(batch))
             except ray.exceptions.RayError as error:
                 raise NearfitError(

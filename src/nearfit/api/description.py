@@ -23,7 +23,8 @@ def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
         labels = store.labels.read()
         brief = brief and bool(labels.taxonomy)
         counts, descriptions = store.labels.counts(brief), {} if brief else labels.descriptions
-        more: dict[str, Any] = {"change": sum(c.number for c in store.history.before(None, 1))}
+        more: dict[str, Any] = {"identity": store.history.identity}
+        more["change"] = store.history.last_at(store.clock)
         more |= {"range": store.extremes()} if schema.task == "score" else {}
         if taxonomy := labels.taxonomy:
             sizes = {"labels": len(taxonomy), "leaves": len(taxonomy) - len(labels.inner)}

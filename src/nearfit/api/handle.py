@@ -121,9 +121,12 @@ class ModelHandle:
             raise InputError(
                 f"The method fast is for classes and label sets. For {task}, use single."
             )
+        history, view = snapshot.store.history, snapshot.view
+        state = view.derived("state", lambda: (history.identity, history.last_at(view.clock)))
         snapshot = narrowed(snapshot, plan)
         answers = with_ancestors(snapshot, predict(snapshot, inputs, plan, methods), plan)
-        return presented(snapshot.view.columns.labels, answers, plan.top_labels)
+        answers = presented(snapshot.view.columns.labels, answers, plan.top_labels)
+        return [answer.given_by(*state) for answer in answers]
 
     def predict_for(self, examples: Sequence[Example], plan: Plan) -> list[Prediction]:
         """Answer for the inputs of examples, each as its own customer."""

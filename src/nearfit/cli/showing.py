@@ -177,6 +177,7 @@ def info_text(info: Mapping[str, Any]) -> str:
         ("encoder", safe(info["encoder"]) + ", frozen" * info["frozen"]),
         ("runs on", RUNTIMES[info["runtime"]]),
         ("format", str(info["format"])),
+        ("state", f"model {info['identity']}, change {info['change']}"),
         ("examples", examples),
         ("settings", settings_line(info["settings"])),
     ]

@@ -122,8 +122,18 @@ class Prediction:
     margin: float = field(default=1.0, compare=False)  # margins.py describes these two.
     nearness: float = field(default=1.0, compare=False)
     input: Input | None = field(default=None, compare=False)  # in Python, to show it by
+    model: str | None = field(default=None, compare=False)  # the identity of the one that gave it
+    change: int = field(default=0, compare=False)  # the last in that model's log, at the time
 
     SHOWN: ClassVar = "input", "answer", "score", "nearest example"
+
+    def __post_init__(self) -> None:
+        if self.base and not self.model:  # Its base comes from the same state.
+            vars(self).update(model=self.base.model, change=self.base.change)
+
+    def given_by(self, model: str, change: int) -> "Prediction":
+        base = self.base and self.base.having(model=model, change=change)
+        return self.having(model=model, change=change, base=base)
 
     def having(self, **changes: Any) -> "Prediction":
         """Do as `dataclasses.replace` does, in a tenth of the time."""
@@ -183,6 +193,7 @@ class Prediction:
             "base": (self.base or self)._answer(),
             "evidence": [item.to_dict() for item in self.evidence],
         }
+        fields |= {"model": self.model, "change": self.change} if self.model else {}
         if self.stopped_early:
             fields["stopped_early"] = True
         return fields | {name: note for name in _NOTES if (note := getattr(self, name))}

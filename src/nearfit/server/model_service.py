@@ -170,9 +170,7 @@ class ModelService(Answering):
 
     async def info(self, caller: Caller, brief: bool = False) -> dict[str, Any]:
         refit = self.refitter.status  # First, so that "done" never comes with the old base's facts.
-        # Before the facts, so that an old model's never come under a new one's identity.
-        identity = await self.reader(lambda: self.handle.store().history.identity)
-        info = await self.reader(describe, self.handle, brief) | {"identity": identity}
+        info = await self.reader(describe, self.handle, brief)
         info |= {"teachers": teachers} if (teachers := await self.reader(self.teachers)) else {}
         if caller.read_only:
             info = {key: info[key] for key in info if key not in ("descriptions", "tenants")}

@@ -203,6 +203,8 @@ def for_model(schema: Schema) -> dict[str, Any]:
         name=_optional(str, "With a taxonomy: the name of the class."),
         names=_optional(dict[str, str], "With a taxonomy: those of all the labels in this answer."),
         evidence=list[evidence],  # type: ignore[valid-type]
+        model=(str, Field(description="The identity of the model that gave it.")),
+        change=(int, Field(description="The last change in its log that counted, or 0.")),
         adapted=bool,
         rung=(str, Field(description="The last step that shaped the answer.")),
         stopped_early=_optional(bool, "The budget ran out before the next rung."),

@@ -212,6 +212,15 @@ class History:
     def last(self) -> int:
         return next((row[0] or 0 for row in self._rows("SELECT max(id) FROM changes")), 0)
 
+    def last_at(self, clock: int) -> int:
+        """Give the last change that had been made at this clock, or 0."""
+        touches = f"AND EXISTS (SELECT 1 FROM versions {self._theirs} WHERE change = id)"
+        query = f"SELECT id FROM changes WHERE id > ? AND clock <= ? {touches * bool(self._theirs)}"
+        rows = self._rows(
+            f"{query} ORDER BY id DESC LIMIT 1", self.split if self._theirs else 0, clock
+        )
+        return rows[0][0] if rows else 0
+
     @property
     def identity(self) -> str:
         """Name the model by its data folder, which every `fit` and `save` names at random.
