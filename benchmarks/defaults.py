@@ -87,7 +87,7 @@ def pooled(task: Task, samples: list[tuple[Signals, Floats]]) -> dict[str, float
     joined = replace(samples[0][0], shortlist=offsets, values=values, offsets=offsets, count=width)
     # Samples with as many examples of each label say nothing of what a count is worth. And what a
     # name is worth differs from one set to the next.
-    names = [name for name in SIGNALS if name not in ("base", "count", "name", "spelling")]
+    names = [name for name in SIGNALS if name not in ("base", "count", "spelling")]
     weights = fitted_weights(OUTPUTS[task], joined, targets, {}, names)
     return {name: round(weight, 2) for name, weight in weights.items() if round(weight, 2)}
 

@@ -45,7 +45,7 @@ PARTS = {
     "the map": ("map",),
     "the global fit": ("global",),
     "the count": ("count",),
-    "the name": ("name", "spelling"),
+    "the spelling": ("spelling",),
 }
 ABLATED = {
     "Banking77, 3 a label": ("banking77", 3),

@@ -50,7 +50,7 @@ print(peaks)
 def test_the_code_for_a_gpu_gives_the_same_answers(weather, weather_path, copy_of):
     code = f"""
 import onnxruntime
-from nearfit import devices
+from nearfit.core import devices
 devices._gpu, onnxruntime.InferenceSession = lambda: "cpu", None
 model = nearfit.load(sys.argv[1])
 model.remove(model.add(["a storm", "bright rain"], ["rain"] * 2)[1])

@@ -66,11 +66,13 @@ def test_check_does_not_doubt_words_that_are_not_marked(tagger):
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.xlsx"])
 def test_an_export_says_which_texts_are_partly_marked(tagger, run, name):
-    tagger.add([{"text": "Emma has a Kindle", "entities": [[11, 17, "product"]], "partial": True}])
+    row = {"text": "Emma has a Kindle", "entities": [[11, 17, "product"]], "partial": True}
+    tagger.add([row])
     tagger.export(name)
+    tagger.undo()
     tagger.add(Path(name))
     marks = [example.get("partial", False) for example in tagger.examples()]
-    assert marks == ([False] * 30 + [True]) * 2
+    assert marks == [False] * 30 + [True]
     assert "jsonl" in run("export", "model", "-o", "out.conll", status=2).err
 
 

@@ -22,8 +22,7 @@ SIGNALS = (
     "global",  # the logarithm of the global fit's probability
     "base",  # and of the base's
     "count",  # and of the label's number of examples
-    "name",  # the cosine of the label's nearest name
-    "spelling",  # and that of their letters
+    "spelling",  # the best match of the input's letters with those of one of the label's names
     "bias",
     "rest",  # and of the number of labels that are not on the shortlist, for those together
 )
@@ -101,8 +100,7 @@ def signals(
     columns, output = known.columns, known.columns.output
     if not output.per_label:
         return _of_a_number(known, priors, near, local)
-    of_names = _nearest_name(len(queries), columns.count, names)
-    nearest, rows = _nearest(known, near, of_names), np.arange(len(queries))[:, None]
+    nearest, rows = _nearest(known, near, names), np.arange(len(queries))[:, None]
     shortlist = np.arange(columns.count) + 0 * rows
     if others := max(0, columns.count - SHORTLIST):
         chances = sum(p for p in (priors.base, priors.global_fit) if p is not None)
@@ -130,7 +128,6 @@ def signals(
         logits(priors.global_fit, columns.in_global[shortlist] * counts / (counts + TRUSTED_FROM)),
         0 if priors.base is None else logits(priors.base, ~columns.novel[shortlist]),
         np.log1p(counts) + known.shortfalls[shortlist] - np.log1p(known.counts.mean()),
-        of_names[rows, shortlist],
         0
         if known.names is None or priors.trigrams is None
         else known.names.spelling(priors.trigrams, shortlist),
@@ -147,17 +144,12 @@ def signals(
     return Signals(shortlist, values, offsets, columns.count)
 
 
-def _nearest_name(queries: int, columns: int, names: NearNames | None) -> Floats:
-    """The last column is for no label."""
-    nearest = np.full((queries, columns + 1), -1, np.float32)
+def _nearest(known: Knowledge, near: Neighbours, names: NearNames | None) -> Floats:
+    labels = known.columns.of(known.units.codes[near.units])  # [U, K, W]
+    nearest = np.full((len(labels), known.columns.count + 1), -1, np.float32)
     if names:  # The names that are not listed are as near as the last one.
         nearest[:] = names.cosines[:, -1:]
-        np.maximum.at(nearest, (np.arange(queries)[:, None], names.columns), names.cosines)
-    return nearest
-
-
-def _nearest(known: Knowledge, near: Neighbours, of_names: Floats) -> Floats:
-    labels, nearest = known.columns.of(known.units.codes[near.units]), of_names.copy()  # [U, K, W]
+        np.maximum.at(nearest, (np.arange(len(labels))[:, None], names.columns), names.cosines)
     places = labels + nearest.shape[1] * np.arange(len(labels))[:, None, None]
     np.maximum.at(nearest.ravel(), places.ravel(), near.cosines.repeat(labels.shape[2]))
     return nearest[:, :-1]
