@@ -54,6 +54,16 @@ def test_with_no_error_given_it_reports_accuracy_and_tokens(
     assert f"{spent:,} tokens spent, about {50 * alone:,} saved; alone it is right" in done.err
 
 
+def test_a_model_of_pairs_starts_from_names_and_columns(run, encoder, endpoint, teacher, tmp_path):
+    names, columns = ("--name", "rain", "--name", "sun"), ("--text", "today", "--text", "before")
+    run("fit", "-o", "pairs", "--encoder", encoder, *names, *columns)
+    (tmp_path / "in.csv").write_text("before,today\nhot,wet\n")
+    run("predict", "pairs", "in.csv", "-o", "out.csv", *teacher)
+    assert [(row["predicted_label"], row["answered_by"]) for row in rows_of("out.csv")] == [
+        ("rain", "teacher")
+    ]
+
+
 def test_nothing_is_spent_on_a_file_that_cannot_be_written(run, model, endpoint, teacher):
     run("predict", model, "--input", "mild", "-o", "nowhere/out.csv", *teacher, status=2)
     assert "--ray" in run("predict", model, "--input", "mild", *teacher, "--ray", status=2).err
