@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import jobs, sets, tables
 
 USUAL = ("laws", "accuracy", "labels", "runtime", "footprint", "history")
-PARTS = (*USUAL, "baselines", "kinds", "paper", "teacher", "picking", "taxonomy")
+PARTS = (*USUAL, "baselines", "kinds", "paper", "teacher", "picking", "taxonomy", "watching")
 
 
 def main() -> int:

@@ -292,3 +292,30 @@ def test_the_api_pages_samples_work_and_make_no_label(page, serve, name):
         assert page.see("details[open] pre").text.startswith("200"), route.text
         title.click()
     assert set(server.get("/info").json()["labels"]) == labels
+
+
+def test_the_page_marks_a_draw_and_plots_the_accuracy(page, server, tmp_path):
+    texts = [f"rain is pouring on day {n}" for n in range(60)]
+    rows = [
+        {"text": f"{text}!", "label": "rain" if n % 5 else "sun"}
+        for n, text in enumerate(texts[:50])
+    ]
+    for part in (rows[:25], rows[25:]):
+        server.post("/examples", json={"examples": part, "random": True})
+    (file := tmp_path / "new.txt").write_text("\n".join(texts))
+    page.visit(server, "#queue")
+    page.load(file)
+    for place in range(1, 10):
+        page.see(".place", f"{place} of")
+        page.click("button", "Skip")
+    page.read(".reason", "Drawn at random")
+    page.click(".choice", "rain")
+    page.see(".saved")
+    page.click("nav a", "Traffic")
+    page.see(".random_sample .figure", "the last 51 answers")
+    page.see(".rates", "sun")
+    points = server.get("/info").json()["live"]["random_sample"]["over_time"]
+    titles = [point.get_attribute("title").split("%")[0] for point in page.all(".point")]
+    assert titles == [f"{100 * point['accuracy']:.1f}" for point in points]
+    page.resize(360, 700)
+    assert not page.overflows()

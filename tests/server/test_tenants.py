@@ -64,7 +64,7 @@ def any_request(dice, shop, changes):
     }
     return dice.choice(
         [
-            *[("POST", "/examples", {"examples": [example]} | by)] * 5,
+            *[("POST", "/examples", {"examples": [example], "random": number % 2 == 0} | by)] * 5,
             *[("POST", "/predict", asked)] * 2,
             ("POST", "/predict", asked | {"where": {"shop": dice.choice([*SECRETS])}}),
             ("POST", "/predict", asked | {"labels": ["only"]}),
@@ -126,6 +126,22 @@ def test_a_customer_sees_only_their_part_of_the_owners_change(shops):
     named = signed(OWNER) | {"Nearfit-Tenant": "b%C3%B8%20b"}
     assert server.get("/info", headers=named).json()["examples"] == 22
     assert server.get("/info", headers=named | signed(TOKENS["ada"])).status_code == 403
+
+
+def test_a_customers_live_accuracy_is_of_their_own_inputs_and_labels(shops):
+    server = shops()
+    rows = [
+        {"text": "hail", "label": label, "meta": {"shop": shop}}
+        for shop, label in (("ada", "only aardvark"), ("7", "sun"))
+    ]
+    server.post("/examples", json={"examples": rows, "random": True}, headers=signed(OWNER))
+    ada, bob, seven, owner = (
+        server.get("/info", headers=signed(token)).json().get("live", {}).get("random_sample")
+        for token in (*TOKENS.values(), OWNER)
+    )
+    assert (ada["accuracy"], ada["answers"], [*ada["labels"]]) == (1, 1, ["only aardvark"])
+    assert (seven["accuracy"], seven["answers"], [*seven["labels"]]) == (0, 1, ["sun"])
+    assert (bob, owner["answers"]) == (None, 2)
 
 
 def test_a_question_or_an_example_with_no_customer_is_refused(shops):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from nearfit.api import cautions, staleness
+from nearfit.api import cautions, staleness, trials
 from nearfit.api.handle import ModelHandle
 from nearfit.api.renewing import keep_up
 from nearfit.api.transactions import NOBODY, Reply, transaction
@@ -27,6 +27,9 @@ def add(
     by: Author = NOBODY,
     check: Callable[[Store], Example | None] | None = None,
     kind: str = "add",
+    *,
+    random: bool = False,
+    tests: bool = True,
 ) -> Reply:
     """Store examples. They are encoded first, so that a failure leaves the model as it was.
 
@@ -34,16 +37,22 @@ def add(
     needless. With it, the reply has the first example's `version`.
     The kind "edit" goes by the examples' ids, and not by their keys. The kind TAUGHT leaves out
     the inputs that have been stored meanwhile, and the labels that have gone.
+    The model is tested on the examples, unless `tests` is off. `random` says that they were drawn
+    at random.
     """
     snapshot, memory = handle.loader.latest()
     before = snapshot.store.for_tenant(handle.tenant)
     examples = [*map(before.with_tenant, examples)]
+    twins = before.identical_to(examples)
+    news = {n: e for n, e in enumerate(examples) if tests and (random or _is_news(e, twins.get(n)))}
     # An input that is stored mostly comes back unchanged. If not, it is encoded afterwards.
-    stored_already = before.identical_to(examples) if len(examples) > 1 else {}
-    fresh = [number for number in range(len(examples)) if number not in stored_already]
-    with progress("Encoding", len(fresh), "examples") as bar:
-        blocks = snapshot.base.encoded([examples[number].input for number in fresh], bar.update)
-        encoded = dict(zip(fresh, blocks, strict=True))
+    wanted = [n for n in range(len(examples)) if n not in twins or len(examples) == 1]
+    with progress("Encoding", len(wanted), "examples") as bar:
+        attempts, encoded = trials.test(snapshot, news)
+        rest = [number for number in wanted if number not in encoded]
+        bar.update(len(wanted) - len(rest))
+        blocks = snapshot.base.encoded([examples[number].input for number in rest], bar.update)
+        encoded |= zip(rest, blocks, strict=True)
 
     with transaction(handle, kind, by) as change:
         store = change.store
@@ -64,6 +73,8 @@ def add(
         stored = store.add(kept, change.entry, by_id=kind == "edit")
         change.gone = [old.serial for old in stored.replaced.values()]
         change.reply = {"ids": (ids := [twin.id] if twin else stored.ids)}
+        if store.is_same_model(before):  # Another has other ids for its labels.
+            store.record_trials({ids[n]: a for n, a in attempts.items()}, change.entry, random)
         change.reply |= {name: change.entry.counts[name] for name in ("added", "updated")}
         change.reply |= {"version": store.history.version(ids[0])} if check and ids else {}
         change.reply |= cautions.new_labels(names, known)
@@ -82,6 +93,10 @@ def add(
     del encoded, snapshot, memory  # A renewal needs their room.
     keep_up(handle)
     return change.reply | ({"warnings": warnings} if warnings else {})
+
+
+def _is_news(example: Example, twin: Example | None) -> bool:
+    return not twin or bool(teacher_of(twin)) or twin.target != example.target
 
 
 def _not_outranked(
@@ -118,9 +133,13 @@ def check_version(store: Store, number: int, version: int) -> None:
 
 def confirm(handle: ModelHandle, number: int, version: int, by: Author) -> Reply:
     """Note that a person has checked an example, so that it is no suspect until it changes."""
+    example, snapshot = as_a_persons(handle.store().by_id(number)), handle.shared_snapshot()
+    attempts, _ = trials.test(snapshot, {number: example})
     with transaction(handle, "confirm", by) as change:
         check_version(change.store, number, version)
         change.store.confirm(as_a_persons(change.store.by_id(number)), change.entry)
+        if change.store.is_same_model(snapshot.store):
+            change.store.record_trials(attempts, change.entry, random=False)
         change.reply = {"ids": [number], "version": change.entry.number}
     return change.reply
 
@@ -149,4 +168,4 @@ def accept(handle: ModelHandle, suspects: Sequence[Suspect], by: Author) -> Repl
     relabelled = [
         replace(example, target=target) for example, target in targets if target is not None
     ]
-    return add(handle, relabelled, by, unchanged, "edit")
+    return add(handle, relabelled, by, unchanged, "edit", tests=False)  # The labels are its own.

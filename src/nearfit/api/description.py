@@ -3,6 +3,7 @@
 from typing import Any
 
 from nearfit.api.handle import ModelHandle
+from nearfit.api.live import live_accuracy
 from nearfit.model import migration
 from nearfit.model.estimator.local import K
 from nearfit.store.bases import BaseRecord
@@ -16,16 +17,18 @@ def gone_but_learnt(store: Store, base: BaseRecord) -> int:
 
 
 def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
-    """With `brief`, a taxonomy's labels are left out, but for the counts of those in use."""
+    """`brief` leaves out the live accuracy, and a taxonomy's labels but for those in use."""
     with (store := handle.store()).reading():
         schema, (base, *backups) = store.schema, store.bases()
         count, unseen, gone = store.count(), store.count(base.clock), gone_but_learnt(store, base)
         labels = store.labels.read()
+        live = None if brief else live_accuracy(store)
         brief = brief and bool(labels.taxonomy)
         counts, descriptions = store.labels.counts(brief), {} if brief else labels.descriptions
         more: dict[str, Any] = {"identity": store.history.identity}
         more["change"] = store.history.last_at(store.clock)
         more |= {"range": store.extremes()} if schema.task == "score" else {}
+        more |= {"live": live} if live else {}
         if taxonomy := labels.taxonomy:
             sizes = {"labels": len(taxonomy), "leaves": len(taxonomy) - len(labels.inner)}
             more["taxonomy"] = sizes | {"version": store.labels.version}

@@ -296,6 +296,7 @@ class Model:
         labels: Any = None,
         *,
         dry_run: Literal[True],
+        random: bool = False,
         by: str | None = None,
         where: Where = None,
         test: Any = None,
@@ -310,6 +311,7 @@ class Model:
         *,
         by: str | None = None,
         where: Where = None,
+        random: bool = False,
         dry_run: Literal[False] = False,
         **reading: Unpack[Reading],
     ) -> Added: ...
@@ -322,11 +324,15 @@ class Model:
         *,
         by: str | None = None,
         where: Where = None,
+        random: bool = False,
         dry_run: bool = False,
         test: Any = None,
         **reading: Unpack[Reading],
     ) -> Added | dict[str, Any]:
         """Store examples, all or none, and give their ids. They count from the next call.
+
+        `random` says that they are a random sample of the inputs, right answers included, from
+        which `info` estimates the live accuracy.
 
         `dry_run` stores nothing, and says what would change, and which answers would: those for
         the examples of `test`, or else for the nearby stored ones.
@@ -343,7 +349,8 @@ class Model:
                 self.info()["labels"],
             )
             return preview.dry_run(self._handle.for_where(where), examples, held)
-        reply = _warned(changes.add(handle := self._handle.for_where(where), examples, author))
+        handle = self._handle.for_where(where)
+        reply = _warned(changes.add(handle, examples, author, random=bool(random)))
         if names and handle.tenant is None:
             labelling.add_names(handle, names, author)
         elif names.keys() - handle.store().labels.read().descriptions.keys():

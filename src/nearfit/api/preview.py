@@ -133,7 +133,7 @@ def dry_run(
         ]
         handle.folder.copy_to(scratch, overwrite=False)
         copy = ModelHandle(Folder(scratch, durable=False), handle.loader.function)
-        reply = changes.add(copy := copy.for_tenant(handle.tenant), examples)
+        reply = changes.add(copy := copy.for_tenant(handle.tenant), examples, tests=False)
         counts = {name: reply[name] for name in ("added", "updated")}
         counts["unchanged"] = len(examples) - sum(counts.values())
         steps = copy.store().history.steps(reply["change"]) if reply["change"] else []

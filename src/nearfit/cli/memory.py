@@ -21,6 +21,11 @@ def register(commands: Commands) -> None:
     add.add_argument(
         "--test", metavar="FILE", help="the answers that a dry run watches (default: nearby ones)"
     )
+    add.add_argument(
+        "--random",
+        action="store_true",
+        help="these are a random sample of the inputs, and so measure the live accuracy",
+    )
     add_reading_flags(add, labelled=True)
 
     purpose = "erase examples, from the log too; `undo` cannot bring them back"
@@ -93,7 +98,7 @@ def _add(arguments: argparse.Namespace) -> None:
         preview = model.add(arguments.file, dry_run=True, **options)
         print(json.dumps(preview) if arguments.json else history.preview_text(preview))
         return
-    ids = model.add(arguments.file, **options)
+    ids = model.add(arguments.file, random=arguments.random, **options)
     if arguments.json:
         print_json({"ids": ids} | vars(ids))
     else:

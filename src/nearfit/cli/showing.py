@@ -1,6 +1,6 @@
 """Results as text for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from nearfit.core.predictions import Evidence, Pick, Prediction, Suspect
 
 WIDTH = 72  # of a quoted text
-MOST_LABELS = 30
+MOST_LABELS, WEAKEST = 30, 3
 RUNTIMES = {
     "onnxruntime": "ONNX Runtime",
     "torch": "torch, since the encoder has no ONNX graph",
@@ -170,6 +170,34 @@ def settings_line(settings: Mapping[str, Any]) -> str:
     return f"Held-out accuracy: {accuracy:.1%} on {examples}."
 
 
+def _share(row: Mapping[str, Any], name: str = "accuracy") -> str:
+    low, high = row["interval"]
+    return f"{row[name]:.1%} ({low:.1%} to {high:.1%}) of {row['answers']:,}"
+
+
+def _live_rows(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    within = f" within {live['tolerance']:.3g}" if "tolerance" in live else ""
+    if drawn := live["random_sample"]:
+        since = f"since {drawn['since'][:10]}"
+        yield "live accuracy", f"{_share(drawn)} random inputs are right{within}, {since}"
+        if drawn["over_time"][1:]:
+            yield "  over time", " ".join(f"{p['accuracy']:.0%}" for p in drawn["over_time"])
+        weakest = sorted(drawn["labels"].items(), key=lambda entry: entry[1]["interval"][1])
+        for label, row in weakest[:WEAKEST]:
+            if row["accuracy"] < drawn["accuracy"]:
+                yield "  weak label", f"{_share(row)}: {safe(label)}"
+        for row in drawn["max_errors"]:
+            wrong = f"{_share(row, 'error')} are wrong" + ", which is too many" * row["exceeded"]
+            yield f"  --max-error {row['max_error']}", f"answers {row['answered']:.0%}; {wrong}"
+    else:
+        yield "live accuracy", "unknown: label a random sample, and give it to `add --random`"
+    if biased := live["biased_sample"]:
+        yield "biased accuracy", f"{_share(biased)} corrected or chosen inputs; not the true rate"
+    for move in live["moved"]:
+        inputs = f"{counted(move['inputs'], 'input')} since {move['since'][:10]}"
+        yield "seems to have moved", f"{safe(move['from'])} -> {safe(move['to'])}, by {inputs}"
+
+
 def info_text(info: Mapping[str, Any]) -> str:
     examples = f"{info['examples']:,}, of which the base has not seen {info['unseen_by_base']:,}"
     rows = [
@@ -189,6 +217,7 @@ def info_text(info: Mapping[str, Any]) -> str:
         rows.append(("backup", "`nearfit refit --roll-back` brings back the earlier base"))
     for name, figures in info.get("teachers", {}).items():
         rows.append(("teacher", f"{safe(name)}: {teacher_line(figures)}"))
+    rows += _live_rows(info["live"]) if "live" in info else ()
     if not info["labels"]:
         return table(rows)
     labels = sorted(info["labels"].items(), key=lambda entry: -entry[1])

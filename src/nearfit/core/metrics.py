@@ -72,6 +72,14 @@ def gain(
     return _defined(whole), np.quantile(usable, [0.025, 0.975]).tolist() if usable else None
 
 
+def wilson(hits: int, count: int) -> list[float]:
+    """Give Wilson's 95% interval for a share."""
+    z = 1.96
+    reach = z * (hits * (count - hits) / count + z * z / 4) ** 0.5
+    low, high = ((hits + z * z / 2 + sign * reach) / (count + z * z) for sign in (-1, 1))
+    return [low if hits else 0.0, high if hits < count else 1.0]
+
+
 def change(metric: str, gold: Any, before: Any, after: Any) -> int:
     """Give 1 if an answer was fixed and -1 if it was broken. A real number need only be nearer."""
     if metric == "pearson":

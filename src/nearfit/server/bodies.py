@@ -148,8 +148,13 @@ def add_request(schema: Schema) -> type[Body]:
         examples=[[sample | {TARGET_FIELDS[schema.task]: _SAMPLES[schema.task]}]],
     )
     dry = Field(False, description="Store nothing, and say what would change.", examples=[True])
+    drawn = Field(False, description="They are a random sample, and so measure the live accuracy.")
     return create_model(
-        "AddRequest", __base__=Signed, examples=(examples, ...), dry_run=(bool, dry)
+        "AddRequest",
+        __base__=Signed,
+        examples=(examples, ...),
+        random=(bool, drawn),
+        dry_run=(bool, dry),
     )
 
 

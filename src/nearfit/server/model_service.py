@@ -11,6 +11,7 @@ from nearfit.api import changes, labels, listing, preview, reverting
 from nearfit.api.checking import suspects
 from nearfit.api.description import describe
 from nearfit.api.handle import ModelHandle
+from nearfit.api.live import live_accuracy
 from nearfit.api.teaching.ledger import summaries
 from nearfit.api.transactions import AlreadyDone, Reply
 from nearfit.core.errors import InputError, StoreError
@@ -164,7 +165,8 @@ class ModelService(Answering):
 
     async def figures(self) -> dict[str, dict[str, Any]]:
         def work() -> dict[str, Any]:
-            return self.traffic.summary() | {"teachers": self.teachers()}
+            live = live_accuracy(self.handle.store())
+            return self.traffic.summary() | {"teachers": self.teachers(), "live": live}
 
         return {"": await self.reader(work)}
 
@@ -216,7 +218,9 @@ class ModelService(Answering):
         examples = await self.writer(self.examples_from, list(map(dict, body.examples)))
         if body.dry_run:
             return await self._checker(preview.dry_run, self.handle, examples, ())
-        return await self.change(by, changes.add, self.handle, examples)
+        return await self.change(
+            by, partial(changes.add, random=body.random), self.handle, examples
+        )
 
     async def edit(self, number: int, version: int, fields: dict[str, Any], by: Author) -> Reply:
         def work(by: Author) -> Reply:

@@ -15,6 +15,7 @@ from prometheus_client import (
 from prometheus_client.registry import Collector
 
 from nearfit.api.teaching.ledger import OUTCOMES
+from nearfit.server.traffic import MOST_LABELS
 
 SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 TRAFFIC = {
@@ -27,8 +28,15 @@ TRAFFIC = {
     "own_accuracy_ratio": ("gauge", "How often answers given alone are right, by estimate."),
     "teacher_tokens_total": ("counter", "Tokens that the teacher says it has used."),
     "teacher_inputs_total": ("counter", "Inputs since the teacher was first asked, by outcome."),
+    "live_answers": ("gauge", "The random inputs that the live figures rest on."),
+    "live_accuracy_ratio": ("gauge", "Of the last random inputs, those that were answered right."),
+    "live_label_accuracy_ratio": ("gauge", "Of those with this label, the ones that got it."),
+    "live_error_ratio": ("gauge", "Of those answered under this max_error, the wrong ones."),
+    "biased_accuracy_ratio": ("gauge", "On corrections and chosen inputs. Not the true rate."),
+    "label_moved_inputs": ("gauge", "Late inputs by which a label seems to have moved."),
 }
 Figures: TypeAlias = Mapping[str, Mapping[str, Any]]  # by model
+Sample: TypeAlias = tuple[str, dict[str, str], Any]  # a metric's name, its labels and its value
 
 
 class Monitor:
@@ -69,14 +77,35 @@ class Monitor:
         return generate_latest(self._registry) + generate_latest(_Traffic(figures))
 
 
+def _with_bounds(name: str, row: Mapping[str, Any], **labels: str) -> Iterator[Sample]:
+    values = row.get("accuracy", row.get("error")), *row["interval"]
+    for bound, value in zip(("estimate", "low", "high"), values, strict=True):
+        yield name, labels | {"bound": bound}, value
+
+
+def _live_samples(live: Mapping[str, Any]) -> Iterator[Sample]:
+    if drawn := live["random_sample"]:
+        yield "live_answers", {}, drawn["answers"]
+        yield from _with_bounds("live_accuracy_ratio", drawn)
+        for label, row in [*drawn["labels"].items()][:MOST_LABELS]:
+            yield from _with_bounds("live_label_accuracy_ratio", row, label=label)
+        for row in drawn["max_errors"]:
+            yield from _with_bounds("live_error_ratio", row, max_error=str(row["max_error"]))
+    if biased := live["biased_sample"]:
+        yield from _with_bounds("biased_accuracy_ratio", biased)
+    for move in live["moved"]:
+        yield "label_moved_inputs", {"from": move["from"], "to": move["to"]}, move["inputs"]
+
+
 class _Traffic(Collector):
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
 
-    def _samples(self, traffic: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, str], Any]]:
+    def _samples(self, traffic: Mapping[str, Any]) -> Iterator[Sample]:
         yield "alone_ratio", {}, traffic["alone"]
         yield "unfamiliar_ratio", {}, traffic["unfamiliar"]
         yield from (("label_ratio", {"label": name}, share) for name, share in traffic["labels"])
+        yield from _live_samples(traffic["live"]) if traffic["live"] else ()
         for name, counts in traffic["teachers"].items():
             yield "checked_error_ratio", {"teacher": name}, counts["checked_error"]
             yield "out_of_reach", {"teacher": name}, counts["out_of_reach"]

@@ -38,6 +38,7 @@ class Seen(bodies.Signed):
 class Correction(Seen):
     fields: dict[str, Any]
     confirms: bool = False
+    random: bool = False  # The queue drew the input at random.
     new_labels: bodies.listed(str) = []  # type: ignore[valid-type]  # noqa: RUF012  It is copied.
 
 

@@ -116,7 +116,7 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
         return None
 
     effect = Effect(before, [before.store.with_tenant(example)])
-    reply = changes.add(handle, [example], by, check, "edit" if old else "add")
+    reply = changes.add(handle, [example], by, check, "edit" if old else "add", random=body.random)
     if reply["change"]:
         service.slow.submit(_keep_effect, service, effect, handle.snapshot(), reply)
     return reply

@@ -122,6 +122,7 @@ class Info(BaseModel):
     runtime: str | None = Field(None, description="What runs the encoder on a CPU.")
     refit: Refit | None = None
     teachers: dict[str, dict[str, Any]] | None = Field(None, description="Each one's figures.")
+    live: dict[str, Any] | None = Field(None, description="Accuracy on inputs that were labelled.")
     taxonomy: dict[str, Any] | None = Field(None, description="Its numbers of labels and leaves.")
     names: dict[str, str] | None = Field(None, description="Those of the taxonomy's labels.")
     tenant_key: str | None = Field(None, description="The key in `meta` that names a customer.")

@@ -55,6 +55,15 @@ def target_cell(target: Target) -> str:
     return json.dumps(value, ensure_ascii=False, default=lambda s: [s.start, s.end, s.label])
 
 
+def target_from(cell: str) -> Target:
+    target = json.loads(cell)
+    if isinstance(target, dict):
+        return Partial(Span(*part) for part in target["partial"])
+    if isinstance(target, list):
+        target = tuple(Span(*part) if isinstance(part, list) else part for part in target)
+    return target
+
+
 def meta_cell(example: Example) -> str | None:
     return json.dumps(dict(example.meta), ensure_ascii=False) if example.meta else None
 
@@ -78,10 +87,5 @@ def example_from(schema: Schema, row: Any) -> Example:
         value = Picture(text, data)
     else:
         value = text if schema.kind == "text" else (text, pair)
-    target = json.loads(target)
-    if isinstance(target, dict):
-        target = Partial(Span(*part) for part in target["partial"])
-    elif isinstance(target, list):
-        target = tuple(Span(*part) if isinstance(part, list) else part for part in target)
     key = key[KEY_PREFIX:] if key and schema.tenant_column else key
-    return Example(value, target, key, json.loads(meta) if meta else {}, number)
+    return Example(value, target_from(target), key, json.loads(meta) if meta else {}, number)

@@ -12,6 +12,7 @@ from nearfit.store.database import AMONG, Database
 from nearfit.store.history import Entry, Replaced, Unknown
 from nearfit.store.ordering import date_of, disagreements, storing_order
 from nearfit.store.queries import GONE, SHADOWED, VISIBLE, Queries
+from nearfit.store.trials import Attempt
 
 _USING = "WHERE id IN (SELECT example FROM uses WHERE label = ?)"
 
@@ -167,6 +168,16 @@ class Store(Queries):
         entry.example(example.id, self.replaceable("id", example.id))
         self.set_meta(example)
 
+    def record_trials(self, attempts: Mapping[int, Attempt], entry: Entry, random: bool) -> None:
+        """Keep the answers for these ids. A draw confirms an example that was stored as it is."""
+        for number, attempt in attempts.items():
+            touched = self.history.latest(number)[0] == entry.number
+            is_new = (touched or random) and self.trials.record(
+                number, entry.number, attempt, random
+            )
+            if is_new and not touched:
+                self.confirm(self.by_id(number), entry)
+
     def restore(self, old: Replaced, serial: int) -> None:
         self._insert(old.example, serial, self.labels.ensure(labels_of(old.example.target)))
         cells = serial, old.rank, json.dumps(old.seen_at)
@@ -217,6 +228,7 @@ class Store(Queries):
         for number in (forerunners := self.history.forerunners(ids)):
             entry.example(number, None, remains=False)
         self.history.erase(ids + forerunners)
+        self.trials.erase(ids + forerunners)
         serials = [self.delete(old, clock) for old in stored.values()]
         self.labels.forget_unused()
         return serials

@@ -20,6 +20,7 @@ from nearfit.store.labels import LabelTable
 from nearfit.store.teachers import TeacherTable
 from nearfit.store.tenants import only_of
 from nearfit.store.timeline import STORED_AT, WHEN, Timeline
+from nearfit.store.trials import TrialTable
 
 # Of several examples with one input, only the newest is visible to the search.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
@@ -53,7 +54,7 @@ class Queries:
         self.db = db  # for this package alone
         self.schema, self.tenant = schema or _read_schema(db), tenant
         self.labels, self.history = LabelTable(db, tenant), History(db, self.schema, tenant)
-        self.teachers = TeacherTable(db)
+        self.teachers, self.trials = TeacherTable(db), TrialTable(db, self.labels, tenant)
         self._theirs = only_of(tenant, "examples.id")
         self._by_age = f"{WHEN}, serial" if self.schema.time_column else "serial"
 

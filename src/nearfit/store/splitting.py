@@ -57,6 +57,7 @@ def split_by_tenant(store: Store, key: str) -> None:
     # One customer's example no longer hides another's that has the same input.
     newest = "SELECT max(serial) FROM examples GROUP BY digest"
     db.run(f"DELETE FROM visibility WHERE state = {SHADOWED} AND serial IN ({newest})")
+    store.trials.clear()  # Those answers came from everybody's examples.
     db.set("schema", asdict(schema))
     db.set("split", store.history.last)
     db.tick()

@@ -48,7 +48,7 @@ function ofItem(item, change) {
 export function store(item, target, made = [], confirms = false) {
   const fields = { ...(item.example ? {} : fieldsOf(item)), [TARGET_FIELDS[model.task]]: target };
   if (model.task === "entities") fields.partial = false;
-  const body = { fields, new_labels: made, confirms };
+  const body = { fields, new_labels: made, confirms, random: item.reason === "random" };
   const says = `${nameOf(item)} as ${targetText(target)}`;
   return ofItem(item, { address: "page/corrections", body, says });
 }

@@ -60,12 +60,15 @@ export function queueView() {
     const done = items.filter((item) => item.done).length;
     if (items[at]) {
       const { reason, stands_for } = items[at];
+      const why = () =>
+        reason === "random"
+          ? "Drawn at random, to measure accuracy"
+          : `${REASONS[reason]}; stands for ${count(stands_for, "input")}`;
       return fill(
         progress,
         h("strong.place", `${number(at + 1)} of ${number(items.length)}`),
         h("span.line.grow", bar(done / items.length), h("span.quiet", `${number(done)} done`)),
-        reason &&
-          h("span.quiet.reason", `${REASONS[reason]}; stands for ${count(stands_for, "input")}`),
+        reason && h("span.quiet.reason", why()),
       );
     }
     fill(element, loading("Saving"));

@@ -5,6 +5,7 @@ import { fill, h } from "./dom.js";
 import { labels, model, number, textsOf, titleOf } from "./model.js";
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const share = (value) => (value === null ? "–" : `${(100 * value).toFixed(1)}%`);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 // A colour only helps the eye: wherever a label is shown, so is its name.

@@ -1,13 +1,12 @@
-// What the server's last answers were like, and how its teachers are doing.
+// What the server's last answers were like, how often it is right, and how its teachers are doing.
 
 import { read } from "./api.js";
 import { withdraw } from "./changes.js";
 import { button, empty, h, slot } from "./dom.js";
+import { liveCards } from "./live.js";
 import { model, number } from "./model.js";
 import { about } from "./seen.js";
-import { bar, chip, count } from "./show.js";
-
-const share = (value) => (value === null ? "–" : `${(100 * value).toFixed(1)}%`);
+import { bar, chip, count, share } from "./show.js";
 
 const figure = (name, value, note) =>
   h(".figure", h("h2", name), h("strong", share(value)), h("p.hint", note));
@@ -85,6 +84,7 @@ export function trafficView() {
       ".stack",
       Object.entries(traffic.teachers).map(teacherCard),
       answersCard(traffic),
+      liveCards(traffic.live),
     );
     return () => (now.isEqualNode(place.element.firstChild) ? place.element.firstChild : now);
   }

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -33,3 +34,12 @@ def test_a_closed_pipe_does_not_open_the_gate(run, model, table, tmp_path):
         stream.write = closed
         patch.setattr(sys, "stdout", stream)
         run("eval", model, table((ROWS[0][0], "sun")), "--fail-under", 0.5, status=1)
+
+
+def test_info_tells_the_live_accuracy_from_the_biased_one(run, model, table):
+    run("add", model, table(("a wet and rainy day", "sun")))
+    assert "unknown: label a random sample" in run("info", model).out
+    run("add", model, table(*ROWS), "--random")
+    shown = run("info", model).out
+    assert re.search(r"live accuracy +100.0% \(34.2% to 100.0%\) of 2 random inputs", shown)
+    assert re.search(r"biased accuracy +0.0% \(0.0% to 79.3%\) of 1 corrected", shown)
