@@ -2,7 +2,8 @@
 
 Each thread that runs torch, as for images, gets its own team of OpenMP threads. Once the teams
 outnumber the cores, they all sleep between operations instead of spinning, even if only one has
-work, and a prediction takes much longer. A team ends with its thread, so idle threads must end.
+work, and on two cores a prediction takes a quarter longer. A team ends with its thread, so idle
+threads must end, which those of a ThreadPoolExecutor never do.
 """
 
 import asyncio
