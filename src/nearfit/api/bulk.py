@@ -10,15 +10,15 @@ from threading import Thread
 from nearfit.api.handle import ModelHandle
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
-from nearfit.core.records import Input, Picture
+from nearfit.core.records import Input, Picture, Record, texts_in
 from nearfit.formats.readers import InputRow
 
 ROWS_AT_ONCE, BYTES_AT_ONCE = 256, 20_000_000
 
 
 def _size(value: Input) -> int:
-    if isinstance(value, tuple):
-        return sum(map(len, value))
+    if isinstance(value, tuple | Record):
+        return sum(map(len, texts_in(value)))
     return len(value.data if isinstance(value, Picture) else value)
 
 

@@ -27,6 +27,7 @@ class Plan:
     where: tuple[tuple[str, tuple[str, ...]], ...] = ()  # keys of the metadata, and their values
     labels: tuple[str, ...] = ()
     top_labels: int | None = None  # whose scores JSON has
+    max_errors: tuple[tuple[str, float], ...] = ()  # by output, in place of `max_error`
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
@@ -35,15 +36,21 @@ class Plan:
         if self.top_labels is not None:
             check_count("top_labels", self.top_labels)
         check_count("evidence", self.evidence, 0, MOST_NEIGHBOURS)
-        if self.max_error is not None and not (
-            isinstance(self.max_error, Real) and 0 < self.max_error < 1
-        ):
-            raise InputError(f"The error rate is {self.max_error!r}. Give a share such as 0.02.")
+        for rate in (self.max_error, *dict(self.max_errors).values()):
+            if rate is not None and not (isinstance(rate, Real) and 0 < rate < 1):
+                raise InputError(f"The error rate is {rate!r}. Give a share such as 0.02.")
 
     def extra_columns(self, taught: bool, named: bool = False) -> tuple[str, ...]:
         """The attributes of its answers that a table has besides the default ones."""
-        guessed = ("guess",) * bool(self.max_error or taught)
+        guessed = ("guess",) * bool(self.max_error or self.max_errors or taught)
         return ("predicted_name",) * named + guessed + ("answered_by",) * taught
+
+
+def error_rates(given: Any) -> dict[str, Any]:
+    """Give a plan's `max_error` or `max_errors`, from a share or a dictionary of them by output."""
+    return (
+        {"max_errors": tuple(given.items())} if isinstance(given, Mapping) else {"max_error": given}
+    )
 
 
 def scope(where: Any, labels: Any) -> dict[str, Any]:

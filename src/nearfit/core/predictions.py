@@ -1,6 +1,6 @@
 """Answers and their evidence, as plain typed data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from reprlib import repr as brief
@@ -11,8 +11,11 @@ from nearfit.core.records import (
     TARGET_FIELDS,
     Example,
     Input,
+    Record,
+    Schema,
     Span,
     Target,
+    Targets,
     Task,
     example_json,
     input_json,
@@ -48,11 +51,16 @@ class Evidence:
         return input_json(self.example.input).get("text")
 
     @property
+    def fields(self) -> dict[str, str | float] | None:
+        return input_json(self.example.input).get("fields")
+
+    @property
     def label(self) -> Target:
         return self.mention.label if self.mention else self.example.target
 
     def __repr__(self) -> str:
         text = f", text={brief(self.text)}" * (self.text is not None)
+        text += f", fields={brief(self.fields)}" * (self.fields is not None)
         parts = f"id={self.id}, label={brief(self.label)}{text}"
         return f"Evidence({parts}, similarity={self.similarity:.2f}, weight={self.weight:.2f})"
 
@@ -98,7 +106,10 @@ class _ScoresField:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The answer for one input, in `label`, `labels`, `value` or `entities` by task."""
+    """The answer for one input, in `label`, `labels`, `value` or `entities` by task.
+
+    With several outputs, `targets` has an answer of its own for each.
+    """
 
     task: Task
     label: str | None = None
@@ -124,12 +135,29 @@ class Prediction:
     input: Input | None = field(default=None, compare=False)  # in Python, to show it by
     model: str | None = field(default=None, compare=False)  # the identity of the one that gave it
     change: int = field(default=0, compare=False)  # the last in that model's log, at the time
+    targets: Mapping[str, "Prediction"] = field(default_factory=dict)
 
     SHOWN: ClassVar = "input", "answer", "score", "nearest example"
 
     def __post_init__(self) -> None:
         if self.base and not self.model:  # Its base comes from the same state.
             vars(self).update(model=self.base.model, change=self.base.change)
+
+    @classmethod
+    def of_several(cls, targets: Mapping[str, "Prediction"]) -> "Prediction":
+        parts = [*targets.values()]
+        return cls(
+            "several",
+            targets=targets,
+            no_answer="blank" if all(part.no_answer == "blank" for part in parts) else None,
+            margin=min(part.margin for part in parts),
+            nearness=min(part.nearness for part in parts),
+            model=parts[0].model,
+            change=min(part.change for part in parts),
+        )
+
+    def of_output(self, name: str) -> "Prediction":
+        return self.targets[name] if name else self
 
     def given_by(self, model: str, change: int) -> "Prediction":
         base = self.base and self.base.having(model=model, change=change)
@@ -165,11 +193,16 @@ class Prediction:
 
     @property
     def adapted(self) -> bool:
-        return self.rung != "base"
+        return self.rung != "base" or any(part.adapted for part in self.targets.values())
 
     @property
     def target(self) -> Target | None:
         """The answer in the form of an example's target."""
+        if self.task == "several":
+            given = (
+                (name, part.target) for name, part in self.targets.items() if not part.no_answer
+            )
+            return Targets((name, target) for name, target in given if target is not None)
         if self.task == "entities":
             return tuple(Span(e.start, e.end, e.label) for e in self.entities)
         if self.task == "multilabel":
@@ -182,6 +215,11 @@ class Prediction:
         return target_json(self.task, self.target) | {"score": self.score}
 
     def to_dict(self) -> dict[str, Any]:
+        state = {"model": self.model, "change": self.change} if self.model else {}
+        notes = {name: note for name in _NOTES if (note := getattr(self, name))}
+        if self.task == "several":
+            parts = {name: a.having(model=None).to_dict() for name, a in self.targets.items()}
+            return {"targets": parts} | state | notes
         fields = self._answer()
         if self.task in ("class", "multilabel"):
             fields["scores"] = self.top_scores()
@@ -193,13 +231,21 @@ class Prediction:
             "base": (self.base or self)._answer(),
             "evidence": [item.to_dict() for item in self.evidence],
         }
-        fields |= {"model": self.model, "change": self.change} if self.model else {}
-        if self.stopped_early:
-            fields["stopped_early"] = True
-        return fields | {name: note for name in _NOTES if (note := getattr(self, name))}
+        return fields | state | ({"stopped_early": True} if self.stopped_early else {}) | notes
 
-    def cells(self, extra: Iterable[str] = ()) -> dict[str, Any]:
+    @classmethod
+    def empty(cls, schema: Schema) -> "Prediction":
+        """Give an answer whose `cells` name the columns of this model's answers."""
+        return cls(schema.task, targets={c.name: cls(c.task) for c in schema.targets})
+
+    def cells(self, extra: Sequence[str] = ()) -> dict[str, Any]:
         """Give its row of a table. `extra` names the attributes that get a column too."""
+        if self.task == "several":
+            return {
+                f"{name}_{column}" if place else f"predicted_{name}": cell
+                for name, part in self.targets.items()
+                for place, (column, cell) in enumerate(part.cells(extra).items())
+            }
         value: Any = list(self.labels) if self.task == "multilabel" else self.target
         if self.task == "entities":
             value = [{k: v for k, v in vars(e).items() if k in _PLACED} for e in self.entities]
@@ -212,6 +258,8 @@ class Prediction:
         } | {name: getattr(self, name) for name in extra}
 
     def __repr__(self) -> str:
+        if self.task == "several":
+            return f"Prediction(targets={dict(self.targets)!r})"
         value: Any = self.target
         if self.task == "entities":
             value = [(entity.text, entity.label) for entity in self.entities]
@@ -229,10 +277,14 @@ class Prediction:
             answer = ", ".join(dict.fromkeys(entity.label for entity in self.entities))
         if self.no_answer:
             answer = f"{self.no_answer}: {self.guess or answer}".removesuffix(": ")
-        nearest = (f"{_said(e.example.input)} ({_said(e.label)})" for e in self.evidence)
+        evidence = chain(self.evidence, *(part.evidence for part in self.targets.values()))
+        nearest = (f"{_said(e.example.input)} ({_said(e.label)})" for e in evidence)
         return value, answer, self.score, next(nearest, None)
 
     def _repr_html_(self) -> str:
+        if self.task == "several":
+            parts = ((name, *part.shown()[1:]) for name, part in self.targets.items())
+            return markup.table(("output", *self.SHOWN[1:]), parts, _said(self.input))
         rows = ((e.id, _said(e.example.input), _said(e.label), e.similarity) for e in self.evidence)
         evidence = markup.table(("id", "evidence", "label", "similarity"), rows)
         return markup.table(self.SHOWN[:3], [self.shown()[:3]]) + evidence * bool(self.evidence)
@@ -240,6 +292,8 @@ class Prediction:
 
 def _said(value: Any) -> str:
     """Put an input or a target in words."""
+    if isinstance(value, Record | Targets):
+        return "; ".join(f"{name}: {_said(part)}" for name, part in value.items())
     if isinstance(value, tuple):
         return " | ".join(map(_said, value))
     if hasattr(value, "shape"):
@@ -255,12 +309,14 @@ class Suspect:
     suggestion: Prediction
     doubt: float  # from 0 to 1
     reason: str  # "contradiction", "superseded" or "neighbours"; see docs/reference.md
+    output: str = ""  # of several, the one in doubt; `example` has only its target
 
     def to_dict(self) -> dict[str, Any]:
         suggestion = self.suggestion.to_dict()
         for name in ("scores", "base", "adapted", "rung"):
             suggestion.pop(name, None)
         example = example_json(self.suggestion.task, self.example)
+        example |= {"output": self.output} if self.output else {}
         return example | {"doubt": self.doubt, "reason": self.reason, "suggestion": suggestion}
 
 

@@ -1,19 +1,21 @@
 """Examples and their parts, as plain typed data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-Kind: TypeAlias = Literal["text", "pair", "image", "vector"]
-Task: TypeAlias = Literal["class", "multilabel", "score", "entities"]
+Kind: TypeAlias = Literal["text", "pair", "image", "vector", "record"]
+FieldKind: TypeAlias = Literal["text", "category", "number"]
+Task: TypeAlias = Literal["class", "multilabel", "score", "entities", "several"]
 TARGET_FIELDS: dict[Task, str] = {
     "class": "label",
     "multilabel": "labels",
     "score": "value",
     "entities": "entities",
+    "several": "targets",
 }
 MODEL_LABELLED = "model_labelled"  # the key in an example's metadata that names its teacher
 TIME = "time"  # the key in a dated model's metadata that holds an example's time: ISO 8601, in UTC
@@ -48,10 +50,43 @@ class Picture:
     data: bytes = field(repr=False)
 
 
-# By kind: a text, two texts, a picture, a vector.
-Input: TypeAlias = str | tuple[str, str] | Picture | NDArray[np.float32]
-# By task: a label, sorted distinct labels, a number, sorted spans that do not overlap.
-Target: TypeAlias = str | tuple[str, ...] | float | tuple[Span, ...]
+T = TypeVar("T")
+
+
+class _Named(Mapping[str, T]):
+    """A dictionary that never changes."""
+
+    def __init__(self, parts: Mapping[str, T] | Iterable[tuple[str, T]] = ()) -> None:
+        self._parts = dict(parts)
+
+    def __getitem__(self, name: str) -> T:
+        return self._parts[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parts)
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._parts.items()))
+
+    def __repr__(self) -> str:
+        return repr(self._parts)
+
+
+class Record(_Named[str | float]):
+    """An input of several fields. One that is empty or missing is left out."""
+
+
+class Targets(_Named["Target"]):
+    """What an example gives several outputs. One that it says nothing about is left out."""
+
+
+# By kind: a text, two texts, a picture, a vector, a record.
+Input: TypeAlias = str | tuple[str, str] | Picture | NDArray[np.float32] | Record
+# By task: a label, sorted distinct labels, a number, sorted spans that do not overlap, several.
+Target: TypeAlias = str | tuple[str, ...] | float | tuple[Span, ...] | Targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +116,23 @@ Taxonomy: TypeAlias = Mapping[str, Concept]  # by label
 
 
 @dataclass(frozen=True)
+class Field:
+    """A part of a record."""
+
+    name: str
+    kind: FieldKind
+
+
+@dataclass(frozen=True)
+class TargetColumn:
+    """One of several outputs: a class, a label set or a score. Its name has no "=" in it."""
+
+    name: str
+    task: Task
+    label_separator: str | None = None
+
+
+@dataclass(frozen=True)
 class Schema:
     """What a model takes and gives, and the columns that its training file used."""
 
@@ -94,10 +146,56 @@ class Schema:
     width: int | None = None  # of a vector
     time_column: str | None = None
     tenant_column: str | None = None  # the key in each example's metadata that names its customer
+    fields: tuple[Field, ...] = ()  # of a record
+    targets: tuple[TargetColumn, ...] = ()  # if the task is "several"
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of its outputs. A model's only output has the empty name."""
+        return tuple(column.name for column in self.targets) or ("",)
+
+    def of_output(self, name: str) -> "Schema":
+        """Give the schema of a model that has just this one of the outputs."""
+        if not name:
+            return self
+        (column,) = (column for column in self.targets if column.name == name)
+        parts = {"label_column": name, "label_separator": column.label_separator}
+        return replace(self, task=column.task, targets=(), **parts)  # type: ignore[arg-type]
+
+
+def full_label(output: str, label: str) -> str:
+    """Among several outputs, a label is known as OUTPUT=LABEL."""
+    return f"{output}={label}" if output else label
+
+
+def own_label(output: str, label: str) -> str | None:
+    """Undo `full_label`. Gives None for another output's label."""
+    prefix = full_label(output, "")
+    return label.removeprefix(prefix) if label.startswith(prefix) else None
+
+
+def for_output(output: str, examples: Iterable[Example]) -> dict[int, Example]:
+    """Give the examples that teach one output, by their places, each with just that target."""
+    if not output:
+        return dict(enumerate(examples))
+    return {
+        place: replace(example, target=example.target[output])
+        for place, example in enumerate(examples)
+        if isinstance(example.target, Targets) and output in example.target
+    }
+
+
+def texts_in(value: Input) -> tuple[str, ...]:
+    """Give the texts that an input is made of. A record's numbers are written out."""
+    if isinstance(value, Record):
+        return tuple(part if isinstance(part, str) else f"{part:.15g}" for part in value.values())
+    return (value,) if isinstance(value, str) else value if isinstance(value, tuple) else ()
 
 
 def labels_of(target: Target) -> tuple[str, ...]:
     """List the label names in a target, once for each use."""
+    if isinstance(target, Targets):
+        return tuple(full_label(name, x) for name, part in target.items() for x in labels_of(part))
     if isinstance(target, str):
         return (target,)
     if isinstance(target, tuple):
@@ -144,11 +242,15 @@ def input_json(value: Input) -> dict[str, Any]:
         return {"text": value[0], "text_pair": value[1]}
     if isinstance(value, Picture):
         return {"image": value.name}
+    if isinstance(value, Record):
+        return {"fields": dict(value)}
     return {"vector": value.tolist()}
 
 
 def target_json(task: Task, target: Any) -> dict[str, Any]:
-    """Give a target under its task's key: label, labels, value or entities."""
+    """Give a target under its task's key: label, labels, value, entities or targets."""
+    if task == "several":
+        return {"targets": {n: list(t) if isinstance(t, tuple) else t for n, t in target.items()}}
     if task == "class":
         return {"label": target}
     if task == "multilabel":
@@ -166,6 +268,8 @@ def target_value(task: Task, target: Any) -> Any:
 
 def renamed(target: Target, names: Mapping[str, str]) -> Target:
     """Give the labels in a target their new names, all at once."""
+    if isinstance(target, Targets):
+        return Targets((name, renamed(t, _own_names(name, t, names))) for name, t in target.items())
     if not isinstance(target, tuple):
         return names.get(target, target) if isinstance(target, str) else target
     parts: set[Any] = {
@@ -175,8 +279,20 @@ def renamed(target: Target, names: Mapping[str, str]) -> Target:
     return type(target)(sorted(parts))
 
 
+def _own_names(output: str, target: Target, names: Mapping[str, str]) -> dict[str, str]:
+    given = {label: names.get(full_label(output, label)) for label in labels_of(target)}
+    return {label: own_label(output, new) or label for label, new in given.items() if new}
+
+
 def relabelled(target: Target, old: str, new: str | None) -> Target | None:
-    """Replace a label in a target, or take it out. A class that is taken out leaves None."""
+    """Replace a label in a target, or take it out. Gives None if that leaves no answer."""
+    if isinstance(target, Targets):
+        output, _, label = old.partition("=")
+        left = {
+            name: relabelled(t, label, new and own_label(name, new)) if name == output else t
+            for name, t in target.items()
+        }
+        return Targets({name: t for name, t in left.items() if t is not None}) or None
     if not isinstance(target, tuple):
         return new if target == old else target
     if new:

@@ -15,7 +15,7 @@ from nearfit.core.arrays import Floats, normalize
 from nearfit.core.errors import InputError
 from nearfit.core.plan import Pace, Plan
 from nearfit.core.predictions import Prediction
-from nearfit.core.records import Input, labels_of, relabelled
+from nearfit.core.records import Input, Record, labels_of, relabelled, texts_in
 from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
 from nearfit.encoders.ngrams import trigrams
 from nearfit.model import boilerplate
@@ -293,19 +293,15 @@ def _from_the_words(
     )
 
 
-def _texts(value: Input) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else value if isinstance(value, tuple) else ()
-
-
 def is_blank(value: Input) -> bool:
-    return bool(texts := _texts(value)) and not any(text.strip() for text in texts)
+    return isinstance(value, str | tuple | Record) and not any(map(str.strip, texts_in(value)))
 
 
 def chunks(snapshot: Snapshot, inputs: Sequence[Input]) -> Iterator[Sequence[Input]]:
     most = min(INPUTS_AT_ONCE, SCORES_AT_ONCE // max(1, snapshot.view.columns.count) + 1)
     first = size = 0
     for number, value in enumerate(inputs, 1):
-        size += sum(map(len, _texts(value)))
+        size += sum(map(len, texts_in(value)))
         if number - first == most or size > CHARACTERS_AT_ONCE or number == len(inputs):
             yield inputs[first:number]
             first, size = number, 0

@@ -6,7 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.core.records import Example, Input, Partial, Picture, Schema, Span, Target, tenant_of
+from nearfit.core.records import (
+    Example,
+    Input,
+    Partial,
+    Picture,
+    Record,
+    Schema,
+    Span,
+    Target,
+    Targets,
+    tenant_of,
+    texts_in,
+)
 
 CELLS = ("key", "target", "meta", "text", "text_pair", "data")
 COLUMNS = ", ".join(("id", *CELLS))
@@ -20,6 +32,9 @@ def input_cells(value: Input) -> tuple[str | None, str | None, bytes | None]:
         return value[0], value[1], None
     if isinstance(value, Picture):
         return value.name, None, value.data
+    if isinstance(value, Record):  # The text is for searching.
+        fields = json.dumps(dict(value), ensure_ascii=False, sort_keys=True)
+        return "\n".join(sorted(texts_in(value))), None, fields.encode()
     return None, None, value.astype("<f4").tobytes()
 
 
@@ -51,17 +66,24 @@ def key_cell(schema: Schema, example: Example) -> str | None:
 
 
 def target_cell(target: Target) -> str:
-    value = {"partial": target} if isinstance(target, Partial) else target
+    value: Any = {"partial": target} if isinstance(target, Partial) else target
+    if isinstance(target, Targets):
+        value = {"targets": dict(sorted(target.items()))}
     return json.dumps(value, ensure_ascii=False, default=lambda s: [s.start, s.end, s.label])
 
 
+def _target(value: Any) -> Target:
+    if isinstance(value, dict) and "targets" in value:
+        return Targets((name, _target(part)) for name, part in value["targets"].items())
+    if isinstance(value, dict):
+        return Partial(Span(*part) for part in value["partial"])
+    if isinstance(value, list):
+        value = tuple(Span(*part) if isinstance(part, list) else part for part in value)
+    return value
+
+
 def target_from(cell: str) -> Target:
-    target = json.loads(cell)
-    if isinstance(target, dict):
-        return Partial(Span(*part) for part in target["partial"])
-    if isinstance(target, list):
-        target = tuple(Span(*part) if isinstance(part, list) else part for part in target)
-    return target
+    return _target(json.loads(cell))
 
 
 def meta_cell(example: Example) -> str | None:
@@ -85,7 +107,12 @@ def example_from(schema: Schema, row: Any) -> Example:
         value = np.frombuffer(data, dtype="<f4").astype(np.float32)
     elif schema.kind == "image":
         value = Picture(text, data)
+    elif schema.kind == "record":
+        fields = json.loads(data)
+        value = Record((f.name, fields[f.name]) for f in schema.fields if f.name in fields)
     else:
         value = text if schema.kind == "text" else (text, pair)
     key = key[KEY_PREFIX:] if key and schema.tenant_column else key
-    return Example(value, target_from(target), key, json.loads(meta) if meta else {}, number)
+    if isinstance(target := target_from(target), Targets) and schema.targets:
+        target = Targets((name, target[name]) for name in schema.outputs if name in target)
+    return Example(value, target, key, json.loads(meta) if meta else {}, number)

@@ -11,7 +11,17 @@ import numpy as np
 
 from nearfit.core.arrays import Ints
 from nearfit.core.errors import InputError
-from nearfit.core.records import TIME, Example, Input, Kind, Schema, Task, tenant_of
+from nearfit.core.records import (
+    TIME,
+    Example,
+    Field,
+    Input,
+    Kind,
+    Schema,
+    TargetColumn,
+    Task,
+    tenant_of,
+)
 from nearfit.store import codec
 from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.database import AMONG, Database
@@ -37,6 +47,8 @@ def _read_schema(db: Database) -> Schema:
             for name, value in stored.items()
             if name in known
         }
+        values["fields"] = tuple(Field(**part) for part in values.get("fields", ()))
+        values["targets"] = tuple(TargetColumn(**part) for part in values.get("targets", ()))
         schema = Schema(**values)
     except (AttributeError, TypeError) as error:
         raise db.damaged("its entry 'schema' cannot be read") from error
