@@ -119,7 +119,7 @@ class Loader:
             return self._converted(store, record, base)
         cache = self.folder.cache(store, record)
         loaded = open_memory(store, record, base, cache, clock, {} if is_first else None)
-        if is_new_base and isinstance(base.encoder, FunctionEncoder):
+        if is_new_base and base.encoder.runtime == "function":
             _check_function(loaded.snapshot)
         return loaded
 

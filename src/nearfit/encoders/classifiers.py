@@ -23,7 +23,7 @@ class TrainedHead:
 def head_task(source: Source, config: dict[str, Any], task: str) -> bool:
     """Say whether a checkpoint has a head for this task."""
     names = " ".join(config.get("architectures") or [])
-    if "ForSequenceClassification" not in names:
+    if "ForSequenceClassification" not in names or task == "several":
         return "ForTokenClassification" in names and task == "entities"
     problem = config.get("problem_type")
     outputs = len(config.get("id2label") or range(config.get("num_labels", 2)))

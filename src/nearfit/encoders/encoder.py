@@ -4,7 +4,7 @@ A unit is what gets an answer: a word for entities, and otherwise the whole inpu
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, Weights
+from nearfit.core.records import Field
 
 T = TypeVar("T")
 
@@ -63,7 +64,7 @@ class Window:
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """A prepared input: a text's windows, or a vector."""
+    """A prepared input: a text's windows, a vector, or a record's parts."""
 
     windows: Sequence[Window] = ()
     spans: Ints = field(default_factory=lambda: WHOLE)  # [U, 2]: each unit's place in the text
@@ -71,6 +72,7 @@ class Item:
     vector: Floats = field(default_factory=lambda: NO_VECTOR)
     # Where the tokenizer did not know some characters: a unit, their share in it, and they.
     unknown: Sequence[tuple[int, float, str]] = ()
+    parts: Mapping[int, "Item"] = field(default_factory=dict)  # by their text fields' places
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -85,6 +87,7 @@ class Encoder(ABC):
 
     runtime = "numpy"  # what runs it
     trainable = False
+    fields: Sequence[Field] = ()  # of a record
 
     @abstractmethod
     def items(self, inputs: Sequence[Any]) -> list[Item]: ...

@@ -16,6 +16,7 @@ from nearfit.core.records import Schema
 from nearfit.encoders.backbone import write_weights
 from nearfit.encoders.encoder import Blocks, Encoder, Item, compact
 from nearfit.encoders.function import Embed, FunctionEncoder
+from nearfit.encoders.records import RecordEncoder
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.vectors import VectorEncoder
 from nearfit.model import migration
@@ -24,6 +25,7 @@ from nearfit.model.estimator.head import Head
 from nearfit.model.estimator.label_map import LabelMap
 from nearfit.model.estimator.names import Names, NameVectors
 from nearfit.model.features import Features
+from nearfit.model.fields import Fields
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns
 from nearfit.model.tasks.output import Output
@@ -49,8 +51,9 @@ class Estimators:
 
     @classmethod
     def read(cls, config: dict[str, Any], weights: Weights) -> "Estimators":
+        fields = Fields.read(config.get("fields"), under("fields", weights))
         return cls(
-            Features(under("features", weights), config["features"]),
+            Features(under("features", weights), config["features"], fields),
             LabelMap(weights["map.matrix"]) if "map" in config else None,
             GlobalFit(**config["global"], weights=under("global", weights))
             if "global" in config
@@ -63,6 +66,7 @@ class Estimators:
         names = self.names
         parts: dict[str, tuple[Any, Weights]] = {
             "features": (self.features.shares, self.features.maps),
+            "fields": self.features.fields.write(),
             "names": ({"ids": names.ids, "checksums": names.checksums}, names.blocks),
         }
         if self.label_map:
@@ -215,12 +219,17 @@ class Base:
 
 def has_names(schema: Schema) -> bool:
     """Say whether a label's name is an input like any other."""
-    return schema.kind == "text" and OUTPUTS[schema.task].labels_inputs
+    kinds = {schema.kind, *(part.kind for part in schema.fields)}
+    return "text" in kinds and OUTPUTS[schema.task].labels_inputs
 
 
 def _read_encoder(
     folder: Path, schema: Schema, settings: dict[str, Any], weights: Weights, function: Embed | None
 ) -> Encoder:
+    if schema.kind == "record":
+        texts = replace(schema, kind="text")
+        text = _read_encoder(folder, texts, settings, weights, function) if settings else None
+        return RecordEncoder(schema.fields, text)
     if schema.kind == "vector":
         return VectorEncoder(**weights)
     if schema.kind == "image":

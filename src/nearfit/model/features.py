@@ -1,13 +1,14 @@
 """The space in which neighbours are found: an encoder's blocks, each whitened, and joined."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, Weights, normalize
 from nearfit.encoders.encoder import LAST, Blocks
+from nearfit.model.fields import Fields
 
 FEWEST_UNITS = 6
 MOST_MEAN = 0.5  # the squared length of the vectors' mean, as a share of their variance
@@ -17,7 +18,7 @@ def whitening(vectors: Floats, groups: Ints, shrink: float) -> Floats:
     """Give the map that plays down the ways in which units with one target differ."""
     # vectors: [U, D], groups: [U] -> [D, D]
     identity = np.eye(vectors.shape[1], dtype=np.float32)
-    if len(vectors) < FEWEST_UNITS:
+    if len(vectors) < FEWEST_UNITS or not vectors.any():
         return identity
     vectors, sizes = normalize(vectors), np.bincount(groups)
     sums = np.add.reduceat(vectors[groups.argsort(kind="stable")], sizes.cumsum() - sizes)
@@ -40,29 +41,36 @@ def widening(vectors: Floats) -> Floats:
 class Features:
     maps: Weights  # by block
     shares: dict[str, float]  # of each block in a cosine, in the order in which they are joined
+    fields: Fields = field(default_factory=Fields)  # A record's values are not whitened.
 
     @classmethod
     def fitted(
-        cls, blocks: Blocks, groups: Ints, shrink: float, shares: dict[str, float]
+        cls, blocks: Blocks, groups: Ints, shrink: float, shares: dict[str, float], fields: Fields
     ) -> "Features":
         shares = {name: share for name, share in shares.items() if share and name in blocks}
-        maps = {name: whitening(blocks[name], groups, shrink) for name in shares}
-        return cls(maps, {name: share / sum(shares.values()) for name, share in shares.items()})
+        blocks, end = fields.weighed(blocks), -fields.width or None
+        maps = {name: whitening(blocks[name][:, :end], groups, shrink) for name in shares}
+        shares = {name: share / sum(shares.values()) for name, share in shares.items()}
+        return cls(maps, shares, fields)
 
     def tail(self, name: str) -> tuple[int, float]:
         """Give the first coordinate and the share of the block that is joined last."""
-        return self.width - self.maps[name].shape[1], self.shares[name]
+        return self.width - self.width_of(name), self.shares[name]
 
     @property
     def width(self) -> int:
-        return sum(matrix.shape[1] for matrix in self.maps.values())
+        return sum(map(self.width_of, self.maps))
+
+    def width_of(self, name: str) -> int:
+        return int(self.maps[name].shape[1]) + self.fields.width
 
     def only(self, name: str) -> "Features":
-        return Features({name: self.maps[name]}, {name: 1.0})
+        return Features({name: self.maps[name]}, {name: 1.0}, self.fields)
 
     def join(self, blocks: Blocks) -> Floats:
         """Give a vector of unit length for each unit."""
-        parts = (normalize(blocks[n] @ self.maps[n]) * math.sqrt(s) for n, s in self.shares.items())
+        blocks = self.fields.weighed({name: blocks[name] for name in self.shares})
+        parts = (_mapped(blocks[n], self.maps[n]) * math.sqrt(s) for n, s in self.shares.items())
         return np.concatenate(list(parts), 1)
 
     def last_layer(self, vectors: Floats) -> Floats:
@@ -79,7 +87,16 @@ class Features:
         """Give joined vectors as they would be with no whitening."""
         parts, first = [], 0
         for name, share in self.shares.items():
-            inverse = self._inverses[name]
-            part = vectors[:, first : (first := first + len(inverse))]
-            parts.append(normalize(part @ inverse) * math.sqrt(share))
+            part = vectors[:, first : (first := first + self.width_of(name))]
+            parts.append(_mapped(part, self._inverses[name]) * math.sqrt(share))
         return np.concatenate(parts, 1)
+
+
+def _mapped(vectors: Floats, matrix: Floats) -> Floats:
+    """Give unit vectors. Coordinates beyond the matrix's keep their share of the length."""
+    first, rest = vectors[:, : len(matrix)], vectors[:, len(matrix) :]
+    mapped = normalize(first @ matrix)
+    if not rest.shape[1]:
+        return mapped
+    mapped *= np.linalg.norm(first, axis=1, keepdims=True)
+    return normalize(np.concatenate([mapped, rest], 1))

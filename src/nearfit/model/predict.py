@@ -207,11 +207,11 @@ def estimate(
 ) -> tuple[Floats, Estimates]:
     """Give the base's estimate, and that of the method, as far as there is time for it."""
     model, view, count = snapshot.base, snapshot.view, len(items)
-    base = view.columns.from_head(model.head.logits(blocks, items))
+    base, fields = view.columns.from_head(model.head.logits(blocks, items)), model.features.fields
     estimates = Estimates(base, ["base"] * count, [False] * count)
     if plan.method == "vote" and len(view.units):
         stored = snapshot.in_last_layer()
-        near = local.vote(stored, normalize(blocks[LAST]), plan.k or local.VOTERS)
+        near = local.vote(stored, normalize(fields.weighed(blocks)[LAST]), plan.k or local.VOTERS)
         votes = local.weighted_targets(stored, view.columns, near.units, near.weights)
         return base, Estimates(votes, ["vote"] * count, estimates.late, near)
     if plan.method in ("base", "vote", "paper", "full"):
@@ -223,8 +223,9 @@ def estimate(
 
     began, queries = time.monotonic(), model.features.join(blocks)
     priors = Priors(None if snapshot.settings.origin == "unused" else base)
+    inputs = fields.wording(inputs)
     if model.global_fit:
-        fitted = model.global_fit.estimate(model.output, blocks, inputs, items)
+        fitted = model.global_fit.estimate(model.output, fields.weighed(blocks), inputs, items)
         priors = Priors(priors.base, view.columns.from_global(fitted))
     scorer, k = snapshot.scorer("local"), plan.k or local.K
     if known.names and scorer.weights.get("spelling"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, normalize
+from nearfit.core.records import Field
 from nearfit.encoders.encoder import LAST, WORDS
 from nearfit.encoders.ngrams import trigrams
 from nearfit.model.base import Estimators
@@ -19,11 +20,13 @@ from nearfit.model.estimator.names import Names
 from nearfit.model.estimator.ranking import OF_NEIGHBOURS, SIGNALS, Priors, Signals
 from nearfit.model.estimator.settings import Settings
 from nearfit.model.features import FEWEST_UNITS, Features
+from nearfit.model.fields import Fields
 from nearfit.model.memory.keys import keys_of
 from nearfit.model.memory.totals import Totals
 from nearfit.model.memory.units import Units
 from nearfit.model.tasks.columns import PADDING, Columns
 from nearfit.training.corpus import Corpus, groups
+from nearfit.training.fields import weigh
 from nearfit.training.held_out import FOLDS
 from nearfit.training.scoring import least_for_words
 from nearfit.training.trainer import Trainer
@@ -50,12 +53,22 @@ class Trial:
 class Learner:
     """Try the estimator on held-out examples, settle its weights, and then fit it on all."""
 
-    def __init__(self, corpus: Corpus, made: Sequence[int], with_global: bool) -> None:
+    def __init__(
+        self, corpus: Corpus, made: Sequence[int], with_global: bool, fields: Sequence[Field]
+    ) -> None:
         """`made` are examples that teach, but are not in the memory."""
         self.corpus, self.names, self._made = corpus, Names(), list(made)
         self._with_global, self._trials = with_global, list[Trial]()
         self._trainer: Trainer | None = None
         self._taught: list[int] = []
+        self._fields, self._weighed_by = Fields(fields), list[int]([-1])
+
+    def weighed(self, numbers: Sequence[int]) -> Fields:
+        """Weigh a record's fields by these examples."""
+        if self._weighed_by != list(numbers):
+            self._fields = weigh(self.corpus, numbers, self._fields.fields)
+            self._weighed_by = list(numbers)
+        return self._fields
 
     def attempt(self, head: Head | None, learn: Sequence[int], held: Sequence[int]) -> None:
         """Neither the encoder nor the `head`, if it is used, may have been taught those `held`."""
@@ -65,10 +78,11 @@ class Learner:
         global_fit, blocks = self._trained(learn, held), corpus.of(units)
         features, known = self._placed(corpus.sample(learn), global_fit, head)
         items, columns = [corpus.items[n] for n in held], known.columns
-        inputs = [corpus.examples[n].input for n in held]
+        inputs = self._fields.wording([corpus.examples[n].input for n in held])
+        weighed = self._fields.weighed(blocks)
         priors = Priors(
             columns.from_head(head.logits(blocks, items)) if head else None,
-            columns.from_global(global_fit.estimate(output, blocks, inputs, items))
+            columns.from_global(global_fit.estimate(output, weighed, inputs, items))
             if global_fit
             else None,
             trigrams(inputs) if known.names else None,
@@ -126,14 +140,14 @@ class Learner:
         return Estimators(features, known.label_map, global_fit, self.names)
 
     def _trained(self, numbers: Sequence[int], later: Sequence[int] = ()) -> GlobalFit | None:
-        corpus, self._trainer = self.corpus, None
+        corpus, fields, self._trainer = self.corpus, self.weighed(numbers), None
         self._taught = corpus.sample(numbers, MOST_UNITS) + self._made
         units = corpus.marked([*self._taught, *later])
         if not self._with_global or len(units) < FEWEST_UNITS_TO_TRAIN:
             return None
         if not groups(corpus.codes[units], corpus.values[units]).any():
             return None
-        self._trainer = Trainer(corpus, [*self._taught, *later])
+        self._trainer = Trainer(corpus, [*self._taught, *later], fields)
         self._trainer.teach(self._taught)
         return self._trainer.fitted()
 
@@ -167,7 +181,7 @@ class Learner:
         members, places = np.nonzero((owners < columns.count) & marked[:, None])
         if not corpus.output.per_label or len(members) < FEWEST_UNITS:
             return features, known
-        width = features.maps[LAST].shape[1]
+        width = features.width_of(LAST)
         sums = known.sums(np.arange(columns.count))[:, :width]
         label_map = LabelMap.fitted(
             vectors[members, :width], owners[members, places], sums, corpus.random
@@ -197,7 +211,7 @@ class Learner:
             blocks = {n: np.concatenate([b, self.names.blocks[n][rows]]) for n, b in blocks.items()}
             codes, values = np.concatenate([codes, named]), np.append(values, np.ones(len(named)))
         shrink = SHRINK_FOR_TEXTS if WORDS in corpus.blocks and not by_word else SHRINK
-        return Features.fitted(blocks, groups(codes, values), shrink, shares)
+        return Features.fitted(blocks, groups(codes, values), shrink, shares, self._fields)
 
 
 def _measured(known: Knowledge, queries: Floats, priors: Priors) -> Signals:

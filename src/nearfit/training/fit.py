@@ -14,6 +14,7 @@ from nearfit.model.base import INPUTS_AT_ONCE, Base
 from nearfit.model.estimator.head import Head
 from nearfit.model.estimator.names import Names
 from nearfit.model.estimator.settings import Settings, origin_of
+from nearfit.model.fields import Fields
 from nearfit.model.tasks.columns import Columns
 from nearfit.store.cache import Arrays
 from nearfit.training import cached, held_out
@@ -99,7 +100,8 @@ class Fitting:
         late = sorted(set(usable) - set(splits[-1][0])) if splits else []
         self._settings, pretrained = Settings.default(self.output, origin), {}
         # On a whole text, a global fit adds nothing to an encoder that has just been taught.
-        learner = Learner(corpus, self._made, with_global=self.output.by_word or not tuning)
+        with_global = self.output.by_word or not tuning
+        learner = Learner(corpus, self._made, with_global, self.encoder.fields)
         if tuning:
             pretrained = self._train(learner, *(splits or [(usable, [])])[0], late, epochs)
             corpus.encode([*range(len(serials)), *self._made], self.encoder.encode)
@@ -111,12 +113,15 @@ class Fitting:
             learner.names = self._names(self.encoder.encode)
             for number, (learn, held) in enumerate(splits):
                 if not number or origin == "trained":
-                    self._fit_head(corpus.sample([*learn, *self._made]), self.output.head_penalty)
+                    sample = corpus.sample([*learn, *self._made])
+                    self._fit_head(sample, self.output.head_penalty, learner.weighed(learn))
                     self._score_the_base(held)
                 learner.attempt(None if origin == "unused" else self.head, learn, held)
             if late or not splits:
-                self._fit_head(corpus.sample([*usable, *self._made]), self.output.head_penalty)
+                sample = corpus.sample([*usable, *self._made])
+                self._fit_head(sample, self.output.head_penalty, learner.weighed(usable))
         settings, estimators = learner.settled(self._settings), learner.fitted(usable, late)
+        settings = replace(settings, fields=estimators.features.fields.weights)
         if not (self.kept or self.output.per_label):  # A user's own model keeps its own scores.
             units = corpus.units(usable)
             scale = corpus.columns.scale(corpus.codes[units], corpus.values[units])
@@ -158,7 +163,7 @@ class Fitting:
         if hasattr(self.head, "module"):  # Its loss needs a tag for every word.
             taught = [n for n in taught if not isinstance(corpus.examples[n].target, Partial)]
         corpus.encode(first := corpus.sample(taught, FIRST_HEAD_UNITS), self.encoder.encode)
-        self._fit_head(first, FIRST_HEAD_PENALTY)
+        self._fit_head(first, FIRST_HEAD_PENALTY, Fields())
         examples = corpus.items, [example.target for example in corpus.examples]
         encoder = cast(TextEncoder, self.encoder)
         tuning = FineTuning(encoder, self.head, corpus.columns, examples, corpus.random)
@@ -182,12 +187,12 @@ class Fitting:
         self.encoder, self.head = tuning.encoder(), tuning.head()
         return tuning.pretrained
 
-    def _fit_head(self, numbers: Sequence[int], penalty: float) -> None:
+    def _fit_head(self, numbers: Sequence[int], penalty: float, fields: Fields) -> None:
         if not self.kept:
             corpus, units = self.corpus, self.corpus.marked(numbers)
             targets = corpus.columns.to_head(corpus.targets(units))
-            head, vectors = self.head, corpus.of(units, [LAST])[LAST]
+            head, vectors = self.head, fields.weighed(corpus.of(units, [LAST]))[LAST]
             paired = bool(numbers) and isinstance(corpus.examples[0].input, tuple)
             if (paired or not self.output.per_label) and len(vectors) >= FEWEST_TO_TRY:
                 penalty = min(PENALTIES, key=lambda p: head.tried(self.output, vectors, targets, p))
-            self.head = head.fitted(self.output, vectors, targets, penalty)
+            self.head = head.fitted(self.output, vectors, targets, penalty).reading(fields)

@@ -125,11 +125,12 @@ def refitted(
     data: TrainingSet, base: Base, settings: Settings, splits: Sequence[Split]
 ) -> tuple[Base, Renewal]:
     """Fit the estimators on all examples. With no `splits`, the settings stay as they are."""
-    learner = Learner(data.corpus, data.made, with_global=True)
+    learner = Learner(data.corpus, data.made, with_global=True, fields=base.encoder.fields)
     learner.names = base.names(data.corpus.columns.labels, renamed=True)
     for learn, held in splits:
         learner.attempt(None if settings.origin == "unused" else base.head, learn, held)
     late = sorted(set(data.usable) - set(splits[-1][0])) if splits else []
     settings = replace(learner.settled(settings), repeats=data.repeats)
     base = replace(base, estimators=learner.fitted(data.usable, late))
+    settings = replace(settings, fields=base.features.fields.weights)
     return base, replace(data.record, settings=asdict(settings))

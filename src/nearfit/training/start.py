@@ -9,6 +9,7 @@ from nearfit.core.records import Example, Schema
 from nearfit.encoders import text
 from nearfit.encoders.encoder import Encoder
 from nearfit.encoders.function import Embed, FunctionEncoder, embedded
+from nearfit.encoders.records import RecordEncoder
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.unknown import unknown_token
 from nearfit.encoders.vectors import VectorEncoder
@@ -32,6 +33,8 @@ def pretrained(
     prompt: str | None,
     pooling: str | None,
 ) -> Start:
+    if schema.kind == "record":
+        return _of_records(schema, source, prompt, pooling)
     if schema.kind == "vector":
         if source:
             raise InputError("Vectors are used as they are. Leave out --encoder.")
@@ -63,15 +66,31 @@ def pretrained(
     name = source or text.DEFAULT
     loaded, head = read_checkpoint(name, schema.task)
     unit = "word" if schema.task == "entities" else schema.kind
-    loaded = replace(loaded, unit=unit, with_length=(schema.kind, schema.task) == ("text", "score"))
+    scored = "score" in {schema.task, *(column.task for column in schema.targets)}
+    loaded = replace(loaded, unit=unit, with_length=scored and schema.kind == "text")
     encoder = overridden(
         replace(loaded, head_pooling=head.pooling if head else None), prompt, pooling
     )
     return Start(name, encoder, keep(head, encoder, schema.task, name, examples) if head else None)
 
 
+def _of_records(
+    schema: Schema, source: str | Embed | None, prompt: str | None, pooling: str | None
+) -> Start:
+    if schema.task == "entities":
+        raise InputError("Entities are found in one text. Name its column, and leave out --field.")
+    if any(field.kind == "text" for field in schema.fields):
+        start = pretrained(Schema("text", "several"), source, (), prompt, pooling)
+        return Start(start.name, RecordEncoder(schema.fields, start.encoder))
+    if source:
+        raise InputError("No field is a text, so none needs an encoder. Leave out --encoder.")
+    return Start("none", overridden(RecordEncoder(schema.fields), prompt, pooling))
+
+
 def overridden(encoder: Encoder, prompt: str | None, pooling: str | None) -> Encoder:
     """Put the user's prompt and pooling in place of the encoder's own."""
+    if isinstance(encoder, RecordEncoder) and encoder.text:
+        return replace(encoder, text=overridden(encoder.text, prompt, pooling))
     if prompt is not None:
         if not isinstance(encoder, TextEncoder | FunctionEncoder):
             raise InputError("A prompt is put before texts, and this model has none. Leave it out.")
@@ -90,6 +109,8 @@ def overridden(encoder: Encoder, prompt: str | None, pooling: str | None) -> Enc
 
 def arranged(encoder: Encoder, kept: bool, frozen: bool, examples: int) -> Encoder:
     """Settle what depends on how the encoder is about to be used."""
+    if isinstance(encoder, RecordEncoder) and encoder.text:
+        return replace(encoder, text=arranged(encoder.text, kept, frozen, examples))
     if not isinstance(encoder, TextEncoder):
         return encoder
     apart = not kept and (frozen or not encoder.trainable or examples < ENOUGH_TO_JOIN)

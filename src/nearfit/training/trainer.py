@@ -19,6 +19,7 @@ from nearfit.model.estimator.global_fit import (
     GlobalFit,
     sentences_of,
 )
+from nearfit.model.fields import Fields
 from nearfit.model.tasks.columns import all_codes
 from nearfit.training.corpus import Corpus
 
@@ -33,16 +34,17 @@ BATCH_SIZES, EPOCHS = (16, 512), (3, 40)  # the bounds of each; more units take 
 class Trainer:
     """Adam, and Adagrad for the table. The schedule depends only on the number of units."""
 
-    def __init__(self, corpus: Corpus, numbers: Sequence[int]) -> None:
+    def __init__(self, corpus: Corpus, numbers: Sequence[int], fields: Fields) -> None:
         """`numbers` are all the examples that it will be taught."""
         self._corpus, self._output, self._random = corpus, corpus.output, corpus.random
-        inputs, by_word = [example.input for example in corpus.examples], corpus.output.by_word
+        self._fields, self._blocks = fields, fields.weighed(corpus.blocks)
+        inputs, by_word = fields.wording([e.input for e in corpus.examples]), corpus.output.by_word
         self._ngrams = ngrams(inputs, corpus.items, by_word)
         self._sentences = sentences_of(inputs, corpus.items, by_word)
         units = corpus.units(numbers)
         self._size = int(np.clip(2 * math.sqrt(len(units)), *BATCH_SIZES))
         self._epochs = round(float(np.clip(900 / math.sqrt(len(units)), *EPOCHS)))
-        blocks = [name for name in corpus.blocks if name != HEAD]
+        blocks = [name for name in self._blocks if name != HEAD]
         codes = np.array(all_codes(self._output, corpus.columns.labels))
         used = np.isin(np.arange(len(codes)), corpus.columns.of(corpus.codes[units]))
         self._columns = np.flatnonzero(used | by_word)  # A label with no example needs none.
@@ -57,12 +59,12 @@ class Trainer:
         return self._corpus.targets(units)[:, self._columns]
 
     def _untrained(self, units: Ints) -> Weights:
-        corpus, output, fit = self._corpus, self._output, self._fit
+        blocks, output, fit = self._blocks, self._output, self._fit
         sample = self._random.permutation(units)[:SAMPLE_UNITS]
-        dense = np.concatenate([corpus.blocks[n][sample] for n in fit.blocks], 1, dtype=np.float32)
+        dense = np.concatenate([blocks[n][sample] for n in fit.blocks], 1, dtype=np.float32)
         spread, targets = dense.std(0), self._targets(sample)
         # Each block has a scale of its own. A coordinate that hardly varies is mostly noise.
-        edges = np.cumsum([corpus.blocks[name].shape[1] for name in fit.blocks])[:-1]
+        edges = np.cumsum([blocks[name].shape[1] for name in fit.blocks])[:-1]
         floors = [part.clip(0.3 * part.mean() + 1e-6) for part in np.split(spread, edges)]
         known, counts = np.unique(self._ngrams.of(units).numbers, return_counts=True)
         known = np.sort(known[np.argsort(-counts, kind="stable")[:MOST_NGRAMS]])
@@ -134,9 +136,7 @@ class Trainer:
     def _gradients(self, units: Ints) -> tuple[Weights, Ints, Floats]:
         """Give the gradient of the mean loss over these units."""
         fit, targets, sentences = self._fit, self._targets(units), self._sentences[units]
-        batch = Batch(
-            fit.standardised(self._corpus.blocks, units), self._ngrams.of(units), sentences
-        )
+        batch = Batch(fit.standardised(self._blocks, units), self._ngrams.of(units), sentences)
         (logits, backward), more = fit.forward(batch, self._dropout), {}
         if self._output.by_word:
             transitions = TRANSITION_STEP * fit.weights["transitions"]

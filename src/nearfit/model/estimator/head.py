@@ -1,15 +1,16 @@
 """The base's head, which turns an encoder's output into a task's columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Values, Weights
+from nearfit.core.arrays import Floats, Values, Weights, prefixed, under
 from nearfit.core.optimize import minimize
 from nearfit.encoders.encoder import LAST, Item
 from nearfit.encoders.layers import Layer, read_layers, through, write_layers
+from nearfit.model.fields import Fields
 from nearfit.model.tasks.output import Output
 
 STEPS = 60
@@ -22,18 +23,21 @@ class Head:
     layers: Sequence[Layer] = ()
     scale: float = 1.0  # the unit that scores are learnt in
     block: str = LAST  # that it reads
+    fields: Fields = field(default_factory=Fields)  # as they were weighed when it was fitted
 
     @classmethod
     def read(cls, settings: dict[str, Any], weights: Weights) -> "Head":
         layers: Any = read_layers(settings["layers"], weights)
-        return cls(**dict(settings, layers=layers))
+        fields = Fields.read(settings.get("fields"), under("fields", weights))
+        return cls(**dict[str, Any](settings, layers=layers, fields=fields))
 
     def write(self) -> tuple[dict[str, Any], Weights]:
         layers, weights = write_layers(self.layers)
-        return vars(self) | {"layers": layers}, weights
+        fields, seen = self.fields.write()
+        return vars(self) | {"layers": layers, "fields": fields}, weights | prefixed("fields", seen)
 
     def logits(self, blocks: dict[str, Values], items: Sequence[Item] = ()) -> Values:
-        return through(self.layers, blocks[self.block]) * self.scale
+        return through(self.layers, self.fields.weighed(blocks)[self.block]) * self.scale
 
     def fitted(self, output: Output, vectors: Floats, targets: Floats, penalty: float) -> "Head":
         """Fit one linear layer, at a cost of penalty * |weights|² / 2."""
@@ -50,7 +54,12 @@ class Head:
             both = _regression(output, given, (targets - mean) / scale, penalty)
             weight = both[:, :-1] / spread
             bias = BIAS_STEP * both[:, -1] + mean / scale - weight @ centre
-        return replace(self, layers=[Layer("dense", {"weight": weight, "bias": bias})], scale=scale)
+        layer = Layer("dense", {"weight": weight, "bias": bias})
+        return replace(self, layers=[layer], scale=scale, fields=Fields())
+
+    def reading(self, fields: Fields) -> "Head":
+        """Say how the vectors that it was fitted to were made of a record's blocks."""
+        return replace(self, fields=fields) if fields.fields else self
 
     def tried(self, output: Output, vectors: Floats, targets: Floats, penalty: float) -> float:
         """Fit to three units in four, and give the loss on the others."""

@@ -56,6 +56,7 @@ class Settings:
     words_from: float = 1.0  # the score from which `fast` answers from the words alone
     held_out: int = 0  # examples that all this was judged on
     repeats: float = 1.0  # the chance that an input which is stored has the stored answer
+    fields: Sequence[float] = ()  # the weights of a record's fields, for `info`
 
     @classmethod
     def default(cls, output: Output, origin: Origin, units: int = 0) -> "Settings":
