@@ -9,7 +9,7 @@ from typing import Any, TypedDict, TypeVar, cast
 
 from nearfit.core.errors import InputError
 from nearfit.core.records import Task
-from nearfit.formats.readers.options import Column, ReadOptions
+from nearfit.formats.readers.options import Column, Parts, ReadOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,6 +34,8 @@ class Reading(TypedDict, total=False):
     partial: bool
     time: Column | None
     tenant: Column | None
+    fields: Parts
+    targets: Parts
 
 
 class UnknownKeyword(InputError, TypeError):

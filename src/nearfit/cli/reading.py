@@ -6,6 +6,12 @@ from typing import Any
 _FLAGS: dict[str, dict[str, Any]] = {
     "task": {"metavar": "TASK", "help": "class, multilabel, score or entities (default: inferred)"},
     "text": {"action": "append", "metavar": "COL", "help": "the text column; twice for a pair"},
+    "fields": {
+        "action": "append",
+        "metavar": "COL",
+        "help": "a field of a record; once for each. COL:text, COL:category or COL:number says "
+        "its kind (default: inferred)",
+    },
     "image": {"metavar": "COL", "help": "the column of image paths"},
     "vector": {
         "action": "append",
@@ -16,6 +22,12 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "action": "append",
         "metavar": "COL",
         "help": "the column of labels, scores, entities or tags; repeat it for a set of labels",
+    },
+    "targets": {
+        "action": "append",
+        "metavar": "COL",
+        "help": "one of several outputs; once for each. COL:class, COL:multilabel or COL:score "
+        "says its task (default: inferred)",
     },
     "label_separator": {"metavar": "TEXT", "help": "what stands between the labels in one cell"},
     "id": {"metavar": "COL", "help": "the column of your own ids; a known id is updated"},
@@ -44,7 +56,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
     },
     "sheet": {"metavar": "NAME", "help": "the sheet of a workbook, or the list in a JSON object"},
 }
-_LABELLED_ONLY = ("task", "label", "label_separator", "id", "meta", "time", "tenant", "partial")
+_LABELLED_ONLY = {"task", "label", "targets", "label_separator", "partial"}
+_LABELLED_ONLY |= {"id", "meta", "time", "tenant"}
 
 
 def add_reading_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> None:
@@ -52,7 +65,7 @@ def add_reading_flags(parser: argparse.ArgumentParser, *, labelled: bool) -> Non
     group = parser.add_argument_group("reading the file", "COL is a name, or a number from 1.")
     for name, settings in _FLAGS.items():
         if labelled or name not in _LABELLED_ONLY:
-            flag = "--" + name.replace("_", "-")
+            flag = "--" + name.replace("_", "-").removesuffix("s")
             # A prefix keeps these apart from a command's own arguments, such as `id`.
             group.add_argument(flag, dest=f"read_{name}", **settings)
 

@@ -42,6 +42,10 @@ class Partial(tuple[Span, ...]):
     __hash__ = tuple.__hash__
 
 
+class EmptyCell(tuple[str, ...]):
+    """No labels for one of several outputs. Unlike (), it takes none from a stored example."""
+
+
 @dataclass(frozen=True)
 class Picture:
     """An image file's bytes, and the name that it is shown by."""

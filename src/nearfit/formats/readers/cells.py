@@ -2,9 +2,10 @@
 
 import ast
 import json
+import math
 import re
 import warnings
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from numbers import Number
@@ -20,6 +21,7 @@ PLAIN_NUMBER = str.maketrans("−,", "-.")
 SURROGATE = re.compile("[\ud800-\udfff]")
 FORMULA = re.compile(r"'*\s*[-=+@]")
 GUARD = re.compile(f"^'(?={FORMULA.pattern})")  # keeps a spreadsheet from running a cell
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
 _MOST_PIECES = 20  # into which a separator may cut one known label
 _OPENING = re.compile(r"""\s*(?:\[|[({]['"])""")
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\w.}\]])(\s+(?=[-\w'"{\[]))?""")
@@ -31,6 +33,35 @@ def is_number(cell: object) -> bool:
     if isinstance(cell, str):
         return NUMBER.fullmatch(cell.strip()) is not None
     return isinstance(cell, Number) and not isinstance(cell, bool) and not is_blank(cell)
+
+
+class NumberReader:
+    """Reads a column of numbers. Those that can be read in only one way show its decimal mark."""
+
+    def __init__(self, what: str, cells: Iterable[object]) -> None:
+        self.what, self.marks = what, set[str]()
+        for cell in cells:
+            self._note(cell)
+
+    def _note(self, cell: object) -> None:
+        if isinstance(cell, str) and is_number(cell) and not _THOUSANDS.fullmatch(cell.strip()):
+            self.marks |= {*cell} & {*".,"}
+
+    def read(self, cell: Any) -> float | None:
+        """Give None for anything but a finite number."""
+        number = cell
+        if isinstance(cell, str) and is_number(cell):
+            self._note(cell)
+            number = cell.strip().translate(PLAIN_NUMBER)
+            if _THOUSANDS.fullmatch(cell.strip()) and (self.marks or {"."}) != {cell.strip()[-4]}:
+                raise Fault(
+                    f"{self.what} {cell!r} could have a decimal mark or a thousands separator. "
+                    f"Write all {self.what.split()[-1]}s with a decimal point and no separator."
+                )
+        with suppress(OverflowError, TypeError):
+            if is_number(cell) and math.isfinite(value := float(number)):
+                return value
+        return None
 
 
 def as_string(cell: object, what: str) -> str:

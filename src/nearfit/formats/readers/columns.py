@@ -9,14 +9,17 @@ from nearfit.core.errors import InputError
 from nearfit.core.records import TARGET_FIELDS, TIME, Kind
 from nearfit.formats.readers import names
 from nearfit.formats.readers.cells import as_list, is_number
-from nearfit.formats.readers.exports import FIELDS, exported
+from nearfit.formats.readers.exports import FIELDS, exported, stated_kinds
+from nearfit.formats.readers.fields import with_kinds
 from nearfit.formats.readers.images import is_image, names_image
-from nearfit.formats.readers.names import by_fold, find_columns, fold, only_column
+from nearfit.formats.readers.names import OUTPUTS, RECORD, by_fold, find_columns, fold, only_column
 from nearfit.formats.readers.options import Column, as_columns
-from nearfit.formats.readers.table import Layout, Request, Table, is_blank, is_list, listing
+from nearfit.formats.readers.parts import find_parts
+from nearfit.formats.readers.table import Layout, Part, Request, Table, is_blank, is_list, listing
 from nearfit.formats.readers.tenants import TenantReader
 
 _FLAGS = {"text": "--text", "pair": "--text twice", "image": "--image", "vector": "--vector"}
+_FLAGS["record"] = "--field"
 
 
 def choose_columns(table: Table, request: Request) -> Layout:
@@ -28,17 +31,31 @@ def choose_columns(table: Table, request: Request) -> Layout:
             "with --time, or keep the column with --meta."
         )
     export, tenant = exported(table.columns), TenantReader(table, request).column
-    if not (layout := export) or _overruled(layout, table, request):
-        layout = _Chooser(table, request, tenant).layout()
-    if export and (layout.inputs, layout.label) == (export.inputs, export.label):
-        layout = layout._replace(task=export.task, time=layout.time or export.time)
-    if tenant in (*layout.inputs, layout.label, *table.gathered):
+    fields = with_kinds(table, request, find_parts(table, request, RECORD))
+    targets = find_parts(table, request, OUTPUTS) if request.labelled else {}
+    nested = export and (export.kind == "record" or export.task == "several")
+    if not (layout := export) or nested or fields or targets or _overruled(layout, table, request):
+        layout = _Chooser(table, request, tenant, fields, targets).layout()
+    same_input = export and (layout.inputs == export.inputs or export.kind == "record")
+    if export and same_input and (layout.label == export.label or export.task == "several"):
+        task = export.task if layout.label == export.label else _task_of(table, layout.label)
+        task = None if task == "several" and not targets else task
+        layout = layout._replace(task=task, time=layout.time or export.time)
+    if tenant in (*layout.inputs, *layout.labels, *table.gathered):
         cause = f"column {tenant!r} names the customer, so it cannot be the input or the label"
         raise InputError(f"{table.name}: {cause}. Name another with --tenant, --text or --label.")
     if schema and layout.kind != schema.kind:
         cause = f"gives {layout.kind} inputs, but the model takes {schema.kind} inputs"
         raise InputError(f"{table.name} {cause}. Name their columns with {_FLAGS[schema.kind]}.")
     return layout
+
+
+def _task_of(table: Table, output: str) -> Any:
+    return stated_kinds(table, OUTPUTS).get(output)
+
+
+def _columns(parts: Mapping[str, Part]) -> tuple[str, ...]:
+    return tuple(part.column for part in parts.values() if part.column)
 
 
 def _overruled(export: Layout, table: Table, request: Request) -> bool:
@@ -52,7 +69,15 @@ def _overruled(export: Layout, table: Table, request: Request) -> bool:
 
 
 class _Chooser:
-    def __init__(self, table: Table, request: Request, tenant: str | None) -> None:
+    def __init__(
+        self,
+        table: Table,
+        request: Request,
+        tenant: str | None,
+        fields: Mapping[str, Part],
+        targets: Mapping[str, Part],
+    ) -> None:
+        self.fields, self.targets = fields, targets
         self.table, self.options, self.schema = table, request.options, request.schema
         self.labelled, self.kind = request.labelled, self.schema.kind if self.schema else None
         self.task, self.sample = request.task, table.peek(200 if request.labelled else 1)
@@ -66,10 +91,16 @@ class _Chooser:
     def layout(self) -> Layout:
         table, options, schema = self.table, self.options, self.schema
         spare = not self.labelled  # Labels are then only set aside, so their name may repeat.
-        inputs = self._take([table.input_column] if table.input_column else options.inputs)
-        label = self._take(as_columns(table.label_column or options.label))
-        if set(inputs) & set(label):
-            raise InputError(f"{table.name}: column {label[0]!r} cannot be both input and label.")
+        if self.fields:
+            inputs = self._keep(_columns(self.fields)) or (RECORD,)
+        else:
+            inputs = self._take([table.input_column] if table.input_column else options.inputs)
+        if self.targets:
+            label = (OUTPUTS, *self._keep(_columns(self.targets)))
+        else:
+            label = self._take(as_columns(table.label_column or options.label))
+        if both := [column for column in inputs if column in label[bool(self.targets) :]]:
+            raise InputError(f"{table.name}: column {both[0]!r} cannot be both input and label.")
         key, meta = self._take(as_columns(options.id)), self._take(as_columns(options.meta))
         time = self._take(as_columns(options.time))
         if schema:
@@ -90,15 +121,20 @@ class _Chooser:
             inputs, label = self._take(["name"]), self._take(["type"])
         inputs = inputs or self._take(self._other_inputs(label_found=bool(label)))
         if not self.labelled:
-            return Layout(self._kind(inputs, None), inputs)
+            return Layout(self._kind(inputs, None), inputs, fields=self.fields)
         label = label or self._take(self._other_label())
         kind = self._kind(inputs, label[0])
-        return Layout(kind, inputs, label[0], next(iter(key), None), meta, next(iter(time), None))
+        roles = label[0], next(iter(key), None), meta, next(iter(time), None)
+        return Layout(kind, inputs, *roles, fields=self.fields, targets=self.targets)
+
+    def _keep(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        for column in columns:
+            self.free.pop(column, None)
+        return columns
 
     def _take(self, wanted: Iterable[Column], *, spare: bool = False) -> tuple[str, ...]:
         groups = [find_columns(self.table, column) for column in wanted]
-        for column in chain(*groups):
-            self.free.pop(column, None)
+        self._keep(tuple(chain(*groups)))
         return tuple(g[0] if spare else only_column(self.table, g, "its number") for g in groups)
 
     def _default(self, name: str) -> tuple[str, ...]:
@@ -156,6 +192,7 @@ class _Chooser:
         ):
             return others
         flags = _FLAGS[kind] if kind else "--text (twice for a pair), --image or --vector"
+        flags += ", or each of a record's with --field" * (not kind)
         also = ", and the label's with --label" * (self.labelled and not label_found)
         raise self._undecided("input", f"Name it with {flags}{also}.")
 
@@ -203,6 +240,9 @@ class _Chooser:
 
     def _kind(self, inputs: tuple[str, ...], label: str | None) -> Kind:
         options = self.options
+        if self.fields:
+            one_text = [part.kind for part in self.fields.values()] == ["text"]
+            return "text" if one_text and not self.schema else "record"
         if options.text:
             return "pair" if len(inputs) == 2 else "text"
         if options.inputs:

@@ -3,26 +3,37 @@
 import json
 import re
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import TIME, Concept, Example, Partial, Schema, Task, tenant_name
-from nearfit.formats.readers import dialects, exports, plausibility, targets
+from nearfit.core.records import TIME, Concept, Example, Partial, Schema, for_output, tenant_name
+from nearfit.formats.readers import dialects, exports, plausibility
 from nearfit.formats.readers.cells import as_list, as_string, plain
 from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.containers.values import labelled_table
 from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.inputs import DEFAULTS, InputReader
-from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, PARTIAL, SPANS, cell, fold
+from nearfit.formats.readers.names import (
+    IMAGE_DATA,
+    INPUT_FIELDS,
+    OUTPUTS,
+    PARTIAL,
+    RECORD,
+    cell,
+    fold,
+    group_of,
+)
 from nearfit.formats.readers.options import ReadOptions
+from nearfit.formats.readers.outputs import OutputsReader, target_reader
 from nearfit.formats.readers.spans import partly_marked
 from nearfit.formats.readers.table import (
     Cells,
     Fault,
-    Layout,
     Request,
     Table,
     at,
+    brief,
     is_blank,
     listing,
     log,
@@ -86,7 +97,7 @@ def table_examples(table: Table, request: Request) -> Dataset:
     else:
         plausibility.row_of_totals(table, layout)
     rows, inputs = table.peek(None), InputReader(table, layout, request)
-    reader = _target_reader(table, layout, request)
+    reader = (OutputsReader if layout.targets else target_reader)(table, layout, request)
     task = reader.task
     partial = partly_marked(table, request) if task == "entities" else [False] * len(rows)
     dated = layout.time or (request.schema and request.schema.time_column)
@@ -99,7 +110,13 @@ def table_examples(table: Table, request: Request) -> Dataset:
             value, tokens = inputs.read(cells), inputs.tokens(cells) if task == "entities" else None
             if any(map(is_blank, value if isinstance(value, tuple) else [value])):
                 raise Fault("the text is empty. Fill it in, or remove the row.")
-            target: Any = reader.read(cell(cells, layout.label), value, tokens)
+            if inputs.records and not len(value):  # type: ignore[arg-type]
+                raise Fault("all the fields are empty. Fill one in, or remove the row.")
+            target: Any = (
+                reader.read(cells)
+                if isinstance(reader, OutputsReader)
+                else reader.read(cell(cells, layout.label), value, tokens)
+            )
             key = as_string(cell(cells, layout.key, needed=False), "the id").strip()
             if table.delimiter and re.fullmatch(r"\d+\.0", key):  # as a data frame writes 12
                 key = key[:-2]
@@ -114,47 +131,21 @@ def table_examples(table: Table, request: Request) -> Dataset:
     if layout.task:
         examples = exports.as_stored(rows, examples)
     else:
-        plausibility.alike_labels(table.name, sorted(reader.spellings))
+        for one in reader.readers.values() if isinstance(reader, OutputsReader) else [reader]:
+            plausibility.alike_labels(table.name, sorted(one.spellings))
         plausibility.odd_examples((row.place for row in rows), examples)
-    columns = INPUT_FIELDS[layout.kind] if table.input_column else layout.inputs
+    columns = (
+        INPUT_FIELDS[layout.kind] if table.input_column else (*layout.fields,) or layout.inputs
+    )
     kept = (*layout.meta, tenants.key) if tenants.key else layout.meta
     roles = columns, layout.label, layout.key, tuple(dict.fromkeys(kept)), request.separator
     schema = Schema(layout.kind, task, *roles, inputs.width, layout.time, tenants.key)
+    if inputs.records:
+        schema = replace(schema, fields=inputs.records.fields)
+    if isinstance(reader, OutputsReader):
+        schema = replace(schema, label_column=None, label_separator=None, targets=reader.columns)
+        reader.tell_of_empty_cells(table, request)
     return Dataset(schema, examples, names, taxonomy)
-
-
-def _target_reader(table: Table, layout: Layout, request: Request) -> targets.TargetReader:
-    """Look at all the labels, to learn what each one means."""
-    cells, texts = ([r.cells.get(c) for r in table.rows] for c in (layout.label, layout.inputs[0]))
-    task = _task(table, layout, request, texts if layout.kind == "text" else [""], cells)
-    reader = targets.TargetReader(task, request, cells, exported=bool(layout.task))
-    if task == "entities" and fold(layout.label) not in SPANS and targets.are_names(texts, cells):
-        reader.names, types = True, listing(sorted({*map(str, cells)}))
-        log.info(f"{table.name} is read as names of the types {types}.")
-    settled = request.separator or layout.task or request.task == "class"
-    if task in ("class", "multilabel") and not settled and request.known is None:
-        plausibility.joined_labels(table, layout.label)
-    return reader
-
-
-def _task(table: Table, layout: Layout, request: Request, texts: list, cells: list) -> Task:
-    options, schema = request.options, request.schema
-    task = options.task or layout.task
-    widened = not options.task and task == "class" and schema and schema.task == "multilabel"
-    if schema and task not in (None, schema.task) and not widened:
-        raise InputError(f"{table.name}: the task is {task}, but the model's is {schema.task}.")
-    task = request.task or task or ("multilabel" if options.label_separator else table.task)
-    cells = cells if request.known is None else targets.as_words(cells, request.known)
-    with at(f"{table.name}, column {listing([layout.label])}"):
-        task = task or targets.infer_task(cells, fold(layout.label), texts, table.delimiter == ";")
-    if request.known is not None and task not in ("class", "multilabel"):
-        raise InputError(f"{table.name}: a taxonomy is for classes or label sets, not for {task}.")
-    for flag, its_task in (("label_separator", "multilabel"), ("partial", "entities")):
-        if getattr(options, flag) and task != its_task:
-            raise InputError(f"--{flag.replace('_', '-')} is for the task {its_task}, not {task}.")
-    if task == "entities" and layout.kind != "text":
-        raise InputError(f"{table.name}: entities are found in one text, not in a {layout.kind}.")
-    return task
 
 
 def _meta(cells: Cells, names: Mapping[str, str]) -> dict[str, Any]:
@@ -182,11 +173,22 @@ def _report(table: Table, schema: Schema, examples: list[Example], request: Requ
     used = {*schema.input_columns, schema.label_column, schema.key_column, *schema.meta_columns}
     used |= {c for c in table.columns if (fold(c), schema.task) == (PARTIAL, "entities")}
     used |= {*exports.FIELDS.values()} if exports.exported(table.columns) else set()
-    unused = [c for c in table.columns if c not in {*used, schema.time_column, IMAGE_DATA}]
-    parts = [f"task {schema.task}", f"{schema.kind} input"]
+    used |= {
+        *schema.outputs,
+        schema.time_column,
+        IMAGE_DATA,
+        *({RECORD, OUTPUTS} & {*table.ignored}),
+    }
+    names = (c if group_of(c) == c else c.partition(".")[2] for c in table.columns)
+    unused = [name for name in dict.fromkeys(names) if name not in used]
+    outputs = ", ".join(f"{brief(column.name)} ({column.task})" for column in schema.targets)
+    fields = ", ".join(f"{brief(field.name)} ({field.kind})" for field in schema.fields)
+    parts = [f"outputs {outputs}" if outputs else f"task {schema.task}"]
+    parts.append(f"fields {fields}" if fields else f"{schema.kind} input")
     if not table.input_column:
-        parts[1] += f" from {listing(schema.input_columns, 4)}"
-        parts.append(f"labels from {listing(table.gathered or [schema.label_column], 40)}")
+        parts[1] += f" from {listing(schema.input_columns, 4)}" * (not fields)
+        labelled = listing(table.gathered or [schema.label_column], 40)
+        parts += [f"labels from {labelled}"] * (not outputs)
         parts += [f"ids from {schema.key_column!r}"] * any(e.key for e in examples)
         parts += [f"times from {schema.time_column!r}"] * bool(schema.time_column)
         parts += [f"customers from {schema.tenant_column!r}"] * bool(schema.tenant_column)
@@ -195,5 +197,14 @@ def _report(table: Table, schema: Schema, examples: list[Example], request: Requ
     log.info(f"Read {count} from {table.name}: {'; '.join(parts)}.")
     labels = {str(example.target) for example in examples if schema.task == "class"}
     inferred = not request.options.task and request.known is None
-    if inferred and len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", x) for x in labels):
+    if inferred and _is_scale(labels):
         log.info("The labels are whole numbers, read as classes. For a scale: --task score.")
+    for name in (c.name for c in schema.targets if c.task == "class"):
+        labels = {str(example.target) for example in for_output(name, examples).values()}
+        if not request.options.parts(OUTPUTS).get(name) and _is_scale(labels):
+            advice = f"For a scale: --target {name + ':score'!r}"
+            log.info(f"{name!r} holds whole numbers, read as classes. {advice}.")
+
+
+def _is_scale(labels: set[str]) -> bool:
+    return len(labels) > 2 and all(re.fullmatch(r"-?\d{1,3}", label) for label in labels)

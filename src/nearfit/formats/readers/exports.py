@@ -12,15 +12,17 @@ from nearfit.formats.readers.names import (
     BATCH,
     IMAGE_DATA,
     INPUT_FIELDS,
+    KINDS,
     NAMED_LABELS,
     PARTIAL,
     TAXONOMY,
     TENANT_KEY,
     fold,
+    group_of,
 )
 from nearfit.formats.readers.table import Fault, Layout, Row, Table, at, brief, is_blank
 
-_MARKS = {BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY}
+_MARKS = {BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY, *KINDS.values()}
 _OPTIONAL = {*_MARKS, IMAGE_DATA, PARTIAL, TIME}
 _ALL = chain(("id", "key", "meta"), *INPUT_FIELDS.values(), TARGET_FIELDS.values(), _OPTIONAL)
 FIELDS = {fold(name): name for name in _ALL}
@@ -28,7 +30,7 @@ FIELDS = {fold(name): name for name in _ALL}
 
 def exported(columns: Sequence[str]) -> Layout | None:
     """Recognise an export's columns, in any case. One that has a mark may have gained others."""
-    present = {FIELDS.get(fold(column), column) for column in columns if not column.isdecimal()}
+    present = {FIELDS.get(fold(c), group_of(c)) for c in columns if not c.isdecimal()}
     required = (present & {*FIELDS.values()} if present & _MARKS else present) - _OPTIONAL
     time = TIME if TIME in present else None
     for kind, inputs in INPUT_FIELDS.items():
@@ -61,6 +63,21 @@ def named_labels(rows: Sequence[Row]) -> dict[str, str]:
     return names
 
 
+def stated_kinds(table: Table, group: str) -> dict[str, str]:
+    """Give the kinds of an export's fields, or the tasks of its outputs."""
+    column, kinds = KINDS[group], dict[str, str]()
+    for place, cells, _ in table.peek(None) if column in table.columns else ():
+        if is_blank(stated := as_list(cells.get(column))):
+            continue
+        if not (isinstance(stated, Mapping) and all(isinstance(k, str) for k in stated.values())):
+            raise InputError(f"{place}: {column!r} is {brief(stated)}. Give a kind for each name.")
+        for name, kind in stated.items():
+            if kinds.setdefault(name, kind) != kind:
+                cause = f"{name!r} is {kind} here, but {kinds[name]} above"
+                raise InputError(f"{place}: {cause}. Join only exports that are alike.")
+    return kinds
+
+
 def taxonomy(rows: Sequence[Row]) -> dict[str, Concept]:
     """Join the parts of a taxonomy. Joined exports may each hold the same labels."""
     entries: dict[tuple[str, Concept], Entry] = {}
@@ -78,8 +95,9 @@ def taxonomy(rows: Sequence[Row]) -> dict[str, Concept]:
 
 
 def holds_only_names(row: Row, layout: Layout) -> bool:
-    blank = all(is_blank(row.cells.get(column)) for column in (*layout.inputs, layout.label))
-    return blank and not all(is_blank(row.cells.get(c)) for c in (NAMED_LABELS, TAXONOMY))
+    blank = all(is_blank(row.cells.get(column)) for column in (*layout.inputs, *layout.labels))
+    marks = NAMED_LABELS, TAXONOMY, *KINDS.values()
+    return blank and not all(is_blank(row.cells.get(column)) for column in marks)
 
 
 def as_stored(rows: Sequence[Row], examples: Sequence[Example]) -> list[Example]:

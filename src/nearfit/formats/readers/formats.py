@@ -124,4 +124,5 @@ def _sniff_plain(file: TextFile, first: str, suffix: str, request: Request) -> s
     # Only a model of single inputs can take plain lines.
     wide = request.labelled or schema is None or schema.kind == "pair" or suffix == "tsv"
     told = options.inputs or options.delimiter or options.header
-    return "tsv" if wide or told or len(delimited.header_cells(first, request)) > 1 else "lines"
+    headed = len(delimited.header_cells(first, request)) > (not request.records)
+    return "tsv" if wide or told or headed else "lines"

@@ -14,9 +14,18 @@ from nearfit.formats.readers import dialects
 from nearfit.formats.readers.cells import FLOATS, PLAIN_NUMBER, as_float32, as_list, as_string
 from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.containers.values import is_one_input, values_table
+from nearfit.formats.readers.fields import RecordReader
 from nearfit.formats.readers.formats import open_table
 from nearfit.formats.readers.images import read_picture
-from nearfit.formats.readers.names import IMAGE_DATA, INPUT_FIELDS, INPUTS, cell, fold
+from nearfit.formats.readers.names import (
+    IMAGE_DATA,
+    INPUT_FIELDS,
+    INPUTS,
+    RECORD,
+    cell,
+    fold,
+    group_of,
+)
 from nearfit.formats.readers.options import ReadOptions
 from nearfit.formats.readers.table import (
     Cells,
@@ -72,6 +81,8 @@ def _input_rows(table: Table, request: Request) -> Iterator[InputRow]:
             value = reader.read(cells)
         if table.input_column == "input":
             cells = {INPUT_FIELDS[layout.kind][0]: cells["input"]}
+        elif RECORD in cells and RECORD in table.ignored:  # Its members were made columns.
+            cells = {c: cells[c] for c in cells if c == RECORD or group_of(c) != RECORD}
         yield InputRow(value, cells, table.tokenized or reader.tokenised)
 
 
@@ -84,8 +95,13 @@ class InputReader:
         self.width = request.schema.width if request.schema else None
         self.tokenised = fold(self.columns[0]) in INPUTS[1]
         self.entities = request.schema is None or request.schema.task == "entities"
+        self.records = (
+            RecordReader(table, request, layout.fields) if self.kind == "record" else None
+        )
 
     def read(self, cells: Cells) -> Input:
+        if self.records:
+            return self.records.read(cells)
         values = [cell(cells, column) for column in self.columns]
         if self.kind == "text":
             tokens = self.tokens(cells)

@@ -12,17 +12,20 @@ from nearfit.formats.readers.cells import as_items
 from nearfit.formats.readers.options import Column, as_columns
 from nearfit.formats.readers.table import Cells, Fault, Request, Table, grouped, is_blank, listing
 
+RECORD, OUTPUTS = "fields", "targets"  # Each holds an object, or begins the names of columns.
 INPUT_FIELDS: dict[Kind, tuple[str, ...]] = {
     "text": ("text",),
     "pair": ("text", "text_pair"),
     "image": ("image",),
     "vector": ("vector",),
+    "record": (RECORD,),
 }
 ANSWER_FIELDS = ("confidence", "evidence_ids", "no_answer")
 PARTIAL = "partial"  # This column says which rows have only some of their entities marked.
 IMAGE_DATA = "image_data"  # An export's `image` is only a name; this column holds the bytes.
 # An export has these fields where it needs them.
 BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY = "batch", "tenant_key", "named_labels", "taxonomy"
+KINDS = {RECORD: "field_kinds", OUTPUTS: "target_tasks"}
 
 # The names below are in the form that `fold` gives.
 PAIRS = (
@@ -81,6 +84,16 @@ def find_columns(table: Table, wanted: Column) -> list[str]:
     raise InputError(f"{table.name} has no column {wanted!r}. {choices}")
 
 
+def members(columns: Iterable[str], group: str) -> dict[str, str]:
+    """Give the columns such as `fields.plan`, by their own names."""
+    return {c[len(group) + 1 :]: c for c in columns if c.startswith(f"{group}.")}
+
+
+def group_of(column: str) -> str:
+    group, dot, _ = column.partition(".")
+    return group if dot and group in KINDS else column
+
+
 def only_column(table: Table, candidates: Sequence[str], flag: str) -> str:
     if len(candidates) > 1:
         cause = f"more than one column fits: {listing(candidates)}"
@@ -123,10 +136,10 @@ def asked_names(request: Request) -> set[str]:
     """Give the names of all columns that the user named, now or when the model was fitted."""
     options, schema = request.options, request.schema
     names = [*options.inputs, *asked_labels(request), options.id, options.time, options.tenant]
-    names += as_columns(options.meta)
+    names += [*as_columns(options.meta), *as_columns(options.targets)]
     if schema:
         names += [*schema.input_columns, schema.label_column, schema.key_column, schema.time_column]
-        names += [schema.tenant_column]
+        names += [schema.tenant_column, *(column.name for column in schema.targets)]
     return {fold(name) for name in names if isinstance(name, str) and not name.isdecimal()}
 
 

@@ -1,17 +1,25 @@
 """What the user says about a file, where it cannot be inferred."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeAlias, get_args
 
 from nearfit.core.errors import InputError, check_choice
-from nearfit.core.records import Task
+from nearfit.core.limits import MAX_FIELDS, MAX_OUTPUTS
+from nearfit.core.records import FieldKind, Schema, Task
 
 Column: TypeAlias = str | int  # a name, or a number from 1
+# Columns, each alone or as COL:KIND; or a dictionary of them and their kinds.
+Parts: TypeAlias = Column | Sequence[Column] | Mapping[Any, str | None]
 
 FORMATS = "csv tsv jsonl json yaml xlsx parquet conll fasttext label-first lines zip npy".split()  # noqa: SIM905
-_CHOICES = {"task": get_args(Task), "format": FORMATS, "quoting": ("csv", "none")}
+_TASKS = [task for task in get_args(Task) if task != "several"]
+_CHOICES = {"task": _TASKS, "format": FORMATS, "quoting": ("csv", "none")}
+_PARTS = {
+    "fields": ("--field", get_args(FieldKind), MAX_FIELDS),
+    "targets": ("--target", _TASKS, MAX_OUTPUTS),
+}
 
 
 @dataclass(frozen=True)
@@ -35,19 +43,24 @@ class ReadOptions:
     partial: bool = False
     time: Column | None = None
     tenant: Column | None = None
+    fields: Parts = ()
+    targets: Parts = ()
 
     def __post_init__(self) -> None:
         for name in ("text", "label", "meta", "vector"):
             object.__setattr__(self, name, as_columns(getattr(self, name)))
+        for name in _PARTS:
+            object.__setattr__(self, name, _as_parts(name, getattr(self, name)))
         if self.delimiter in ("tab", "\\t"):
             object.__setattr__(self, "delimiter", "\t")
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) is not None:
                 check_choice(name, value, choices)
         if len(as_columns(self.text)) > 2:
-            raise InputError("--text names one column, or two for a pair; not more.")
-        if sum(map(bool, (self.text, as_columns(self.image), self.vector))) > 1:
-            raise InputError("A model takes one kind of input: give --text, --image or --vector.")
+            raise InputError("--text names one column, or two for a pair. For more, use --field.")
+        if sum(map(bool, (self.text, as_columns(self.image), self.vector, self.fields))) > 1:
+            flags = "--text, --image or --vector, or --field for each part of a record"
+            raise InputError(f"A model takes one kind of input: give {flags}.")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise InputError(f"--delimiter is one character or 'tab', not {self.delimiter!r}.")
         if self.label_separator == "":
@@ -57,10 +70,64 @@ class ReadOptions:
         except LookupError:
             raise InputError(f"--encoding {self.encoding!r} is unknown. Try cp1252.") from None
 
+    def parts(self, group: str) -> dict[Column, Any]:
+        """Give the `fields` or the `targets`, each with the kind that was stated, or None."""
+        return getattr(self, group)
+
     @property
     def inputs(self) -> tuple[Column, ...]:
         """The input columns that were named, of whichever kind."""
-        return as_columns(self.text) + as_columns(self.image) + as_columns(self.vector)
+        return sum(map(as_columns, (self.text, self.image, self.vector, self.fields)), ())
+
+    def suited(self, schema: Schema | None) -> "ReadOptions":
+        """One target is a label and one field a text, unless the model has several."""
+        options, targets = self, self.parts("targets")
+        if self.targets and self.label:
+            raise InputError("Give --label for one output, or --target for each; not both.")
+        if self.task and len(as_columns(self.targets)) > 1:
+            raise InputError("--task is for one output. Write each one's as --target COL:TASK.")
+        if schema and schema.targets:
+            options = replace(
+                options, label=None, targets=targets or dict.fromkeys(as_columns(self.label))
+            )
+        elif len(targets) == 1:
+            ((label, task),) = targets.items()
+            options = replace(options, targets=(), label=label, task=task or self.task)
+        elif schema and targets:
+            raise InputError("This model has one output. Give --target once, or fit a new model.")
+        if schema and schema.kind == "record" and self.text:
+            return replace(options, text=(), fields=dict.fromkeys(as_columns(self.text)))
+        if schema and schema.kind != "record" and self.fields:
+            if len(as_columns(self.fields)) != {"text": 1, "pair": 2}.get(schema.kind):
+                cause = f"This model takes {schema.kind} inputs, and not records"
+                raise InputError(f"{cause}. Leave out --field, or fit a new model.")
+            return replace(options, fields=(), text=as_columns(self.fields))
+        return options
+
+
+def _as_parts(group: str, given: Any) -> dict[Column, str | None]:
+    flag, kinds, _ = _PARTS[group]
+    parts: dict[Column, str | None] = dict(given) if isinstance(given, Mapping) else {}
+    for entry in () if isinstance(given, Mapping) else as_columns(given):
+        if not isinstance(entry, str | Integral):
+            raise InputError(f"{flag} takes a column's name or number, not {entry!r}.")
+        name, colon, kind = str(entry).rpartition(":")
+        column = name if (said := colon and kind in kinds) else entry
+        if column in parts:
+            raise InputError(f"{flag} names the column {column!r} twice.")
+        parts[column] = kind if said else None
+    check_parts(group, parts)
+    return parts
+
+
+def check_parts(group: str, parts: Mapping[Any, str | None], place: str = "") -> None:
+    _, kinds, most = _PARTS[group]
+    if len(parts) > most:
+        cause = f"{len(parts):,} {group} are more than the limit of {most}"
+        raise InputError(f"{place}{cause}. Keep those that matter.")
+    for name, kind in parts.items():
+        if kind is not None and kind not in kinds:
+            raise InputError(f"{place}{name!r} cannot be {kind!r}. Choose from {', '.join(kinds)}.")
 
 
 def as_columns(value: Any) -> tuple[Column, ...]:

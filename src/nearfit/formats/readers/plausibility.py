@@ -27,10 +27,10 @@ def row_of_totals(table: Table, layout: Layout) -> None:
     total = _TOTAL.fullmatch(" ".join(filter(None, map(mark, last.cells.values()))))
     if not (total and others) or table.input_column:
         return
-    labels = {mark(row.cells.get(layout.label)) for row in others}
+    labels = {mark(row.cells.get(layout.labels[0])) for row in others}
     if set(total[1].split()) == {str(len(others))}:
         table.leave_out(lambda row: row is last and "that counts the other rows")
-    elif mark(last.cells.get(layout.label)) not in labels:
+    elif mark(last.cells.get(layout.labels[0])) not in labels:
         raise InputError(f"{last.place} looks like a total. Remove it, or move it up to learn it.")
 
 
@@ -58,7 +58,7 @@ def _bare(label: str) -> str:
 
 
 def _whole(label: str) -> str:
-    return match[1] if (match := re.fullmatch(r"(-?\d+)\.0", label)) else label
+    return match[1] if (match := re.fullmatch(r"((?:[^=]+=)?-?\d+)\.0", label)) else label
 
 
 def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[str]]:
@@ -68,8 +68,11 @@ def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[s
     def alike(name: str) -> list[str]:
         if name in spelt or len(new) * len(known) > MOST_COMPARISONS:
             return spelt.get(name, [])
-        cut_short = [other for other in spelt if len(name) > 3 and other.startswith(name)]
-        close = difflib.get_close_matches(name, spelt, 2, 0.75) or cut_short[:2]
+        output = name[: name.find("=") + 1]  # which all the labels of one output begin with
+        own, others = name[len(output) :], [o[len(output) :] for o in spelt if o.startswith(output)]
+        cut_short = [other for other in others if len(own) > 3 and other.startswith(own)]
+        nearest = difflib.get_close_matches(own, others, 2, 0.75) or cut_short[:2]
+        close = [output + other for other in nearest]
         # Labels that are numbered differ by design.
         digits = re.findall(r"\d+", name)
         return [label for c in close if re.findall(r"\d+", c) == digits for label in spelt[c]]

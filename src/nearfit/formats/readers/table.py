@@ -20,6 +20,8 @@ from nearfit.formats.readers.options import ReadOptions
 
 Cells: TypeAlias = Mapping[str, Any]
 
+IN_MEMORY = "the data"  # the name of a table of Python's own lists and dictionaries
+
 log = logging.getLogger("nearfit")
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 60
@@ -32,6 +34,13 @@ class Row(NamedTuple):
     after_gap: bool = False  # whether a blank row stood before it
 
 
+class Part(NamedTuple):
+    """A field of a record, or one of several outputs."""
+
+    column: str | None  # None if the table lacks it
+    kind: str | None  # A field's kind or an output's task. None until it is known.
+
+
 class Layout(NamedTuple):
     """The role of each column."""
 
@@ -42,6 +51,13 @@ class Layout(NamedTuple):
     meta: tuple[str, ...] = ()
     time: str | None = None
     task: Task | None = None  # set for nearfit's own export, whose columns state it
+    fields: Mapping[str, Part] = {}
+    targets: Mapping[str, Part] = {}
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns of all outputs."""
+        return tuple(filter(None, (part.column for part in self.targets.values()))) or (self.label,)
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,17 @@ class Request:
     paths: bool = True  # whether a path may be opened
     known: Container[str] | None = None  # the labels of a taxonomy, if examples must use those
     taxonomy: bool = False  # whether the source is itself one
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "options", self.options.suited(self.schema))
+
+    @property
+    def records(self) -> bool:
+        return bool(self.options.fields or (self.schema and self.schema.fields))
+
+    @property
+    def several(self) -> bool:
+        return bool(self.options.targets or (self.schema and self.schema.targets))
 
     @property
     def task(self) -> Task | None:

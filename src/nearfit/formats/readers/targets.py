@@ -1,16 +1,14 @@
 """Targets: which task a column of them sets, and what each cell means."""
 
-import math
 import re
 from collections.abc import Container, Mapping, Sequence
-from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
 from nearfit.core.limits import MAX_LABELS
 from nearfit.core.records import Partial, Span, Target, Task
 from nearfit.formats.readers.cells import (
-    PLAIN_NUMBER,
+    NumberReader,
     as_items,
     as_labels,
     as_list,
@@ -22,7 +20,6 @@ from nearfit.formats.readers.spans import TAG, UNKNOWN, are_tags, is_tag, read_s
 from nearfit.formats.readers.table import Fault, Request, brief, is_blank, is_list, listing
 
 LONGEST_NAME, USUAL_NAME = 10, 3  # words
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a thousand, or a little over 1
 
 
 def infer_task(cells: Sequence[object], column: str, texts: list[Any], decimal_comma: bool) -> Task:
@@ -111,10 +108,7 @@ class TargetReader:
         self.names = False  # whether each text is a name, and each cell its type
         # One label that looks like a list, among others that do not, is just a name.
         self.listed = task == "class" and not exported and all(map(is_list, map(as_list, cells)))
-        # The decimal marks of those scores that can be read in only one way.
-        scores = [c for c in cells if isinstance(c, str)] if task == "score" else []
-        clear = [c for c in scores if is_number(c) and not _THOUSANDS.fullmatch(c.strip())]
-        self.marks = {mark for mark in ".," if any(mark in score for score in clear)} or {"."}
+        self.scores = NumberReader("the score", cells if task == "score" else ())
 
     def read(self, cell: Any, text: Any, tokens: list[str] | None) -> Target:
         plain: Any = {"class": self._class, "multilabel": self._labels, "score": self._score}
@@ -162,17 +156,8 @@ class TargetReader:
         return tuple(sorted(set(names) - {""}))
 
     def _score(self, cell: Any) -> float:
-        number = cell
-        if isinstance(cell, str) and is_number(cell):
-            number = cell.strip().translate(PLAIN_NUMBER)
-            if _THOUSANDS.fullmatch(cell.strip()) and self.marks != {cell.strip()[-4]}:
-                raise Fault(
-                    f"the score {cell!r} could have a decimal mark or a thousands separator. "
-                    "Write all scores with a decimal point and no separator."
-                )
-        with suppress(OverflowError, TypeError):
-            if is_number(cell) and math.isfinite(score := float(number)):
-                return score
+        if (score := self.scores.read(cell)) is not None:
+            return score
         raise Fault(
             f"the score {brief(cell)} is not a number. Correct it or remove the row; if these "
             "are names of classes, fit with --task class."

@@ -9,10 +9,10 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from nearfit.core.predictions import Pick, Prediction
-from nearfit.core.records import Picture, Schema, input_json
+from nearfit.core.records import Picture, Record, Schema, input_json
 from nearfit.formats.readers.cells import plain
 from nearfit.formats.readers.inputs import InputRow
-from nearfit.formats.readers.names import INPUT_FIELDS
+from nearfit.formats.readers.names import INPUT_FIELDS, RECORD
 from nearfit.formats.writers import sinks
 
 
@@ -32,7 +32,7 @@ def write_answers(
         if name == "jsonl":
             sinks.write_jsonl(draft, (_record(row, answer) for row, answer in pairs))
         elif name == "json":
-            sinks.write_json(draft, (_label_studio_task(row, answer) for row, answer in pairs))
+            sinks.write_json(draft, (_label_studio_task(schema, *pair) for pair in pairs))
         elif name == "conll":
             texts = ((str(row.input), answer.target, row.tokenized) for row, answer in pairs)
             sinks.write_conll(draft, schema, texts)
@@ -72,27 +72,36 @@ def _record(row: InputRow, answer: Prediction) -> dict[str, Any]:
     return _user_cells(row) | {_free("prediction", row.columns): answer.to_dict()}
 
 
-def _label_studio_task(row: InputRow, answer: Prediction) -> dict[str, Any]:
-    """Give a pre-annotation for a control that is named `label`."""
+def _label_studio_task(schema: Schema, row: InputRow, answer: Prediction) -> dict[str, Any]:
+    """Give a pre-annotation for a control that is named `label`, or as each output is."""
     data = input_json(row.input)
-    values: list[tuple[str, dict[str, Any], float | None]] = [
-        ("labels", {"start": e.start, "end": e.end, "text": e.text, "labels": [e.label]}, e.score)
-        for e in answer.entities
-    ]
-    if answer.value is not None:
-        values.append(("number", {"number": answer.value}, None))
-    if answer.label or answer.labels:
-        values.append(("choices", {"choices": [*answer.labels] or [answer.label]}, answer.score))
-    target = {"from_name": "label", "to_name": next(iter(data))}
+    if isinstance(row.input, Record):  # Label Studio wants every key in every task.
+        data = {field.name: row.input.get(field.name, "") for field in schema.fields}
+    shown = next((field.name for field in schema.fields if field.kind == "text"), next(iter(data)))
+    values = ((name, *v) for name in schema.outputs for v in _results(answer.of_output(name)))
     results = [
-        {"id": f"r{number}", **target, "type": kind, "value": value, **_scored(score)}
-        for number, (kind, value, score) in enumerate(values)
+        {"id": f"r{number}", "from_name": name or "label", "to_name": shown}
+        | {"type": kind, "value": value, **_scored(score)}
+        for number, (name, kind, value, score) in enumerate(values)
     ]
     prediction = {"model_version": "nearfit", "result": results, **_scored(answer.score)}
-    cells = {
-        _free(name, data): cell for name, cell in _user_cells(row).items() if data.get(name) != cell
-    }
+    cells = _user_cells(row)
+    if schema.fields:
+        cells = {name: cell for name, cell in cells.items() if name not in (*data, RECORD)}
+    cells = {_free(name, data): cell for name, cell in cells.items() if data.get(name) != cell}
     return {"data": data | cells, "predictions": [] if answer.no_answer else [prediction]}
+
+
+def _results(answer: Prediction) -> Iterator[tuple[str, dict[str, Any], float | None]]:
+    if answer.no_answer:
+        return
+    for e in answer.entities:
+        span = {"start": e.start, "end": e.end, "text": e.text, "labels": [e.label]}
+        yield "labels", span, e.score
+    if answer.value is not None:
+        yield "number", {"number": answer.value}, None
+    if answer.label or answer.labels:
+        yield "choices", {"choices": [*answer.labels] or [answer.label]}, answer.score
 
 
 def _scored(score: float | None) -> dict[str, float]:
@@ -102,16 +111,21 @@ def _scored(score: float | None) -> dict[str, float]:
 def _table(
     schema: Schema, pairs: Iterable[tuple[InputRow, Prediction]], extra: Sequence[str]
 ) -> Iterator[list[Any]]:
-    added, columns = Prediction(schema.task).cells(extra), dict[str, None]()
+    added, columns = Prediction.empty(schema).cells(extra), dict[str, None]()
+    separators = {name: schema.of_output(name).label_separator for name in schema.outputs}
     # The rows wait on disk, since the last of them may still bring a new column.
     with TemporaryFile("w+", encoding="ascii") as waiting:
         for row, answer in pairs:
             columns |= dict.fromkeys(row.columns)
-            cells = [*answer.cells(extra).values()]
-            if answer.task == "multilabel" and schema.label_separator:
-                cells[0] = schema.label_separator.join(answer.labels)
+            cells = []
+            for name, separator in separators.items():
+                first, *rest = (own := answer.of_output(name)).cells(extra).values()
+                if separator and own.task == "multilabel":
+                    first = separator.join(own.labels)
+                cells += [first, *rest]
             print(json.dumps([_user_cells(row), cells]), file=waiting)
         waiting.seek(0)
-        yield [*(columns or INPUT_FIELDS[schema.kind]), *(_free(name, columns) for name in added)]
+        inputs = schema.input_columns if schema.fields else INPUT_FIELDS[schema.kind]
+        yield [*(columns or inputs), *(_free(name, columns) for name in added)]
         for given, cells in map(json.loads, waiting):
             yield [*map(given.get, columns), *cells]

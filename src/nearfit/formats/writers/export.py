@@ -25,8 +25,11 @@ from nearfit.formats.readers.names import (
     BATCH,
     IMAGE_DATA,
     INPUT_FIELDS,
+    KINDS,
     NAMED_LABELS,
+    OUTPUTS,
     PARTIAL,
+    RECORD,
     TAXONOMY,
     TENANT_KEY,
 )
@@ -71,13 +74,22 @@ def _records(
 ) -> Iterator[dict[str, Any]]:
     tenant = {TENANT_KEY: schema.tenant_column} if schema.tenant_column else {}
     parts = _taxonomy_parts(taxonomy)
-    pending = ({NAMED_LABELS: dict(names)} if names else {}) | next(parts, {})
+    pending = {KINDS[group]: kinds for group, kinds in _kinds(schema).items()}
+    pending |= ({NAMED_LABELS: dict(names)} if names else {}) | next(parts, {})
     for example in examples:
         yield _record(schema, example) | tenant | pending
         pending = {}
     if pending:
         yield dict.fromkeys(_fields(schema)) | tenant | pending
     yield from (dict.fromkeys(_fields(schema)) | tenant | part for part in parts)
+
+
+def _kinds(schema: Schema) -> dict[str, dict[str, str]]:
+    kinds: dict[str, dict[str, str]] = {
+        RECORD: {field.name: field.kind for field in schema.fields},
+        OUTPUTS: {column.name: column.task for column in schema.targets},
+    }
+    return {group: kinds[group] for group in kinds if kinds[group]}
 
 
 def _taxonomy_parts(taxonomy: Taxonomy) -> Iterator[dict[str, Any]]:
@@ -108,12 +120,16 @@ def _fields(schema: Schema) -> list[str]:
     return fields + [TIME] * bool(schema.time_column) + [IMAGE_DATA] * (schema.kind == "image")
 
 
-def _grid(schema: Schema, records: Sequence[Mapping[str, object]]) -> Iterator[list[Any]]:
-    optional = (PARTIAL, BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY)
+def _grid(schema: Schema, records: Sequence[Mapping[str, Any]]) -> Iterator[list[Any]]:
+    """Each field of a record, and each output, has a column of its own."""
+    optional = (PARTIAL, BATCH, TENANT_KEY, NAMED_LABELS, TAXONOMY, *KINDS.values())
     header = _fields(schema) + [c for c in optional if any(c in record for record in records)]
-    yield header
+    kinds = _kinds(schema)
+    columns = [(column, name) for column in header for name in kinds.get(column, [""])]
+    yield [f"{column}.{name}" if name else column for column, name in columns]
     for record in records:
-        yield [None if record.get(column) == {} else record.get(column) for column in header]
+        cells = ((record.get(c) or {}).get(name) if name else record.get(c) for c, name in columns)
+        yield [None if cell == {} else cell for cell in cells]
 
 
 def _first_loss(

@@ -48,7 +48,8 @@ def read_delimited(file: TextFile, request: Request, default: str) -> Table:
     lines = islice(lines, bool(hint), None)
     table = grid_table(file.name, lines, request, ragged=delimiter == "\t", headed=headed)
     table.delimiter = delimiter
-    if exported(table.columns) or set(ANSWER_FIELDS) <= set(table.columns):  # written by nearfit
+    answers = all(any(c.endswith(name) for c in table.columns) for name in ANSWER_FIELDS)
+    if exported(table.columns) or answers:  # written by nearfit
         table.rows = (Row(p, {k: GUARD.sub("", c[k]) for k in c}) for p, c, _ in table.rows)
     return table
 

@@ -12,8 +12,26 @@ from nearfit.core.errors import InputError
 from nearfit.core.records import Schema
 from nearfit.formats.readers.cells import as_list, is_number
 from nearfit.formats.readers.images import is_image
-from nearfit.formats.readers.names import INPUT_NAMES, WHOLE_FIELDS, distinct, fold, numbered
-from nearfit.formats.readers.table import Cells, Request, Row, Table, brief, is_list, listing
+from nearfit.formats.readers.names import (
+    INPUT_NAMES,
+    KINDS,
+    OUTPUTS,
+    WHOLE_FIELDS,
+    distinct,
+    fold,
+    numbered,
+)
+from nearfit.formats.readers.options import as_columns
+from nearfit.formats.readers.table import (
+    IN_MEMORY,
+    Cells,
+    Request,
+    Row,
+    Table,
+    brief,
+    is_list,
+    listing,
+)
 
 
 def values_table(source: Any, request: Request) -> Table:
@@ -31,32 +49,61 @@ def values_table(source: Any, request: Request) -> Table:
     if isinstance(source, Mapping):
         if any(hasattr(split, "features") for split in source.values()):
             raise InputError(f"The data set has the splits {listing(source)}. Pass one of them.")
-        source = mapping_items("the data", source, request)
-    return items_table("the data", counted("item", _sequence(source)), request)
+        source = mapping_items(IN_MEMORY, source, request)
+    return items_table(IN_MEMORY, counted("item", _sequence(source)), request)
 
 
 def labelled_table(inputs: Any, labels: Any, request: Request) -> Table:
     """Set each label beside its input."""
     if is_one_input(inputs, request.schema):
         single = request.task not in ("multilabel", "entities")
-        listed = single and is_list(labels) and len(labels) == 1
+        listed = single and (is_list(labels) or hasattr(labels, "columns")) and len(labels) == 1
         inputs, labels = [inputs], labels if listed else [labels]
     table = values_table(inputs, replace(request, labelled=False))
-    rows, targets = list(table.rows), _targets(labels)
+    rows, named = list(table.rows), _by_output(labels, request)
+    targets = _targets(labels) if named is None else named
     if len(rows) != len(targets):
         raise InputError(
             f"There are {len(rows)} inputs but {len(targets)} labels. Give one for each."
         )
     table.set_rows(rows)
     each = iter(targets)
-    table.fill("labels", lambda _: next(each), "an input")
-    table.label_column = "labels"
+    table.fill("labels" if named is None else OUTPUTS, lambda _: next(each), "an input")
+    table.label_column = "labels" if named is None else None
     return table
+
+
+def _by_output(labels: Any, request: Request) -> list[Cells] | None:
+    """Give each input's labels by the names of their outputs, if they are given in that way."""
+    asked, first = as_columns(request.options.label), labels[:1] if type(labels) is list else []
+    chosen = len(asked) == 1 and asked[0] in getattr(labels, "columns", ())
+    # Under these two keys spaCy has the labels of one output.
+    keyed = any(
+        isinstance(x, Mapping) and not {"cats", "entities"} & {*x} for x in (labels, *first)
+    )
+    if not (request.several or chosen or (keyed and request.task != "entities")):
+        return None
+    if hasattr(labels, "isna"):
+        labels = labels.reset_index(drop=True)
+        named = getattr(labels, "ndim", 2) == 1 and not any(isinstance(x, Mapping) for x in labels)
+        labels = labels.to_frame() if named and labels.name is not None else labels
+    table = values_table(labels, Request(labelled=False))
+    if table.input_column:
+        raise InputError(
+            "With several outputs, the labels say which output each is for. Give a dictionary for "
+            "each input, such as {'queue': 'billing'}, or a frame with a column for each output."
+        )
+    inner = (cells.get(OUTPUTS, cells) for _, cells, _ in table.rows)
+    return [cells if isinstance(cells, Mapping) else {OUTPUTS: cells} for cells in inner]
 
 
 def is_one_input(value: Any, schema: Schema | None) -> bool:
     if isinstance(value, str | bytes | os.PathLike) or is_image(value):
         return True
+    if schema and schema.kind == "record" and hasattr(value, "keys"):
+        if hasattr(value, "isna"):  # A row of a frame is one record.
+            return value.ndim == 1 and any(name in value.index for name in schema.input_columns)
+        return not value or _is_one_record(value)
     if not (schema and is_list(value) and len(value)):
         return False
     if schema.kind == "pair":
@@ -65,6 +112,13 @@ def is_one_input(value: Any, schema: Schema | None) -> bool:
         return isinstance(value, np.ndarray) and value.ndim == 3 and value.shape[2] in (3, 4)
     first = next(iter(value))
     return schema.kind == "vector" and is_number(first) and not isinstance(first, str)
+
+
+def _is_one_record(mapping: Cells) -> bool:
+    groups = (mapping[group] for group in KINDS if isinstance(mapping.get(group), Mapping))
+    if any(not str(key).isdecimal() for group in groups for key in group):  # not a frame's rows
+        return True
+    return any(isinstance(cell, str) or not isinstance(cell, Iterable) for cell in mapping.values())
 
 
 def named_table(name: str, rows: Iterable[Cells], features: Cells, request: Request) -> Table:
@@ -122,9 +176,11 @@ def items_table(name: str, items: Iterable[tuple[str, Any]], request: Request) -
     if (first := next(rest := iter(items), None)) is None:
         return Table(name, (), [])
     items, like = chain([first], rest), first[1]
-    named = isinstance(like, Mapping) and "bytes" not in like
+    if request.records and hasattr(like, "isna"):  # rows of a frame
+        items, like = ((place, dict(item)) for place, item in items), dict(like)
+    named = isinstance(like, Mapping) and ("bytes" not in like or request.records)
     # With no labels, a list is a pair or a vector, unless it has notes beside its text.
-    parted = request.labelled or request.options.inputs
+    parted = request.labelled or request.options.inputs or request.records
     listed = isinstance(like, list | tuple) and (parted or any(type(c) is dict for c in like[1:2]))
     if not (named or listed):
         return Table(name, ("input",), (Row(p, {"input": value}) for p, value in items), "input")
@@ -150,6 +206,8 @@ def mapping_items(name: str, mapping: Mapping[Any, Any], request: Request) -> li
     # One example's list of tokens or numbers is no column.
     cells = (mapping[key] for key in ("tokens", "vector") if is_list(mapping.get(key)))
     if WHOLE_FIELDS & mapping.keys() or any(not any(map(is_list, cell)) for cell in cells):
+        return [mapping]
+    if _is_one_record(mapping):
         return [mapping]
     if _holds_names(mapping, request):
         return [{"text": text, "label": key} for key, names in mapping.items() for text in names]

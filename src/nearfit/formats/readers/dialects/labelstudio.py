@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nearfit.core.errors import InputError
+from nearfit.core.records import EmptyCell
 from nearfit.formats.readers.cells import as_items, mark
 from nearfit.formats.readers.columns import choose_columns
 from nearfit.formats.readers.names import INPUT_NAMES, LABEL_NAMES, asked_labels, fold
@@ -49,10 +50,12 @@ def _from_full(table: Table, request: Request) -> None:
     table.fill("answers", lambda task: _answers(task) if request.labelled else {}, _WHAT)
     table.leave_out(lambda row: row.cells["answers"] is None and _UNDONE)
     answered = [item for row in table.rows for item in row.cells["answers"].items()]
-    several = len(dict(answered)) > 1
+    several = len(dict(answered)) > 1 or request.several
     # A text with no entity has no result at all.
     empty: dict[str, Any] = {
-        control: [] for control, answer in answered if isinstance(answer, list)
+        control: EmptyCell() if request.several else []
+        for control, answer in answered
+        if isinstance(answer, list)
     }
     rows = []
     for place, task, _ in table.rows:
@@ -80,7 +83,7 @@ def _from_flat(table: Table, request: Request) -> None:
     table.ignored = _RECORD_KEEPING
     tenants = TenantReader(table, request)
     recalled = {*asked_labels(request)} & {*table.columns} - {"label"}
-    if not (request.options.label or recalled or table.label_column):
+    if not (request.options.label or recalled or table.label_column or request.several):
         table.label_column = _control(table, undone, request, tenants.column)
     if not table.rows:
         return
@@ -88,7 +91,8 @@ def _from_flat(table: Table, request: Request) -> None:
     for row in table.rows:
         inputs = [*map(row.cells.get, layout.inputs)]
         task = str([tenants.name(row), row.cells.get("id", row.place), inputs])
-        if (first := tasks.setdefault(task, row)).cells[layout.label] != row.cells[layout.label]:
+        first = tasks.setdefault(task, row)
+        if any(first.cells[column] != row.cells[column] for column in layout.labels):
             raise InputError(
                 f"{row.place}: the annotation disagrees with the one at {first.place}. Keep one, "
                 "or make one ground truth and export as JSON."
