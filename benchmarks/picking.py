@@ -25,7 +25,7 @@ def _picked(handle: ModelHandle, pool: Sequence[Example], way: str, count: int) 
     """The pool is shuffled."""
     inputs = [example.input for example in pool]
     if way == "next":
-        return [pick.row for pick in picks(handle.snapshot(), inputs, count)]
+        return [pick.row for pick in picks(handle, inputs, count)]
     if way == "random":
         return [*range(count)]
     likeliest = (sorted(a.scores.values())[-2:] for a in handle.predict(inputs, Plan(evidence=0)))

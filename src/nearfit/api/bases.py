@@ -9,7 +9,7 @@ from nearfit.api.handle import ModelHandle
 from nearfit.api.loading import open_memory
 from nearfit.core import devices
 from nearfit.core.errors import InputError, StoreError, check_choice, check_count, require_torch
-from nearfit.core.records import Example, Schema, Taxonomy, labels_of
+from nearfit.core.records import Example, Schema, Taxonomy, for_output, labels_of
 from nearfit.encoders.encoder import LAST, Encoder
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
@@ -18,13 +18,13 @@ from nearfit.model.estimator.head import Head
 from nearfit.model.memory.blocks import stored_blocks
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns, all_codes
-from nearfit.store.bases import BaseRecord
+from nearfit.store.bases import BaseRecord, joined_settings
 from nearfit.store.cache import Arrays
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
 from nearfit.store.labels import Labels
-from nearfit.training import held_out, start
+from nearfit.training import cached, held_out, start
 from nearfit.training.fit import Fitted, Fitting
 from nearfit.training.renewal import agreement_of
 from nearfit.training.start import Start
@@ -63,7 +63,8 @@ class Training:
 @dataclass(frozen=True)
 class Trained:
     record: BaseRecord
-    fitted: Fitted
+    fitted: dict[str, Fitted]  # by output
+    encoded: dict[int, Arrays]  # by serial
     store: Store
     change: int  # the last one in the log when its examples were read
 
@@ -103,8 +104,8 @@ def refit(handle: ModelHandle, how: Training, backup: bool) -> None:
 
 def fit_again(handle: ModelHandle) -> None:
     """Replace a base that was not fine-tuned by one that has seen only today's examples."""
-    (snapshot, memory), old = handle.loader.latest(), handle.record()
-    base, store = snapshot.base, snapshot.store
+    snapshot, memory = next(iter(handle.outputs().values())).loader.latest()
+    old, base, store = handle.record(), snapshot.base, snapshot.store.for_output("")
     chunks = stored_blocks(base, store, memory.cache, 0, store.clock, {})
     trained = _train(
         handle,
@@ -137,7 +138,8 @@ def trained_like(
 
 def _before_training(handle: ModelHandle, record: BaseRecord) -> Base:
     files = handle.folder.base_files(handle.store(), record)
-    return Base.read(files, handle.schema, handle.loader.function, pretrained=True)
+    first = handle.schema.of_output(handle.schema.outputs[0])
+    return Base.read(files, first, handle.loader.function, 0, pretrained=True)
 
 
 def _holding(schema: Schema, examples: Sequence[Example], taxonomy: Taxonomy) -> ModelHandle:
@@ -149,6 +151,33 @@ def _holding(schema: Schema, examples: Sequence[Example], taxonomy: Taxonomy) ->
     for warning in cautions.of_disagreements(examples, stored.disagreements):
         log.warning("%s", warning)
     return handle
+
+
+@dataclass(frozen=True)
+class _Taught:
+    """One output's examples and labels, at one moment."""
+
+    schema: Schema
+    stored: dict[int, Example]  # by serial
+    usable: list[int]  # their places, but for those that a newer copy hides
+    ids: dict[str, int]  # of the labels that its head will know
+    labels: Labels
+    repeats: float
+
+    @classmethod
+    def read(cls, store: Store, more: Sequence[str], keeps_head: bool) -> "_Taught":
+        stored, hidden = store.between(0, store.clock), store.repeated()
+        usable = [number for number, serial in enumerate(stored) if serial not in hidden]
+        names = (x for n, e in stored.items() if n not in hidden for x in labels_of(e.target))
+        ids, current = store.labels.ensure([*more, *names]), store.labels.read()
+        if not keeps_head:  # The labels that only the last base knew are gone with it.
+            named = {name: n for name, n in current.ids.items() if name in current.descriptions}
+            current = replace(current, ids=_oldest_first(ids | named), merged={})
+        return cls(store.schema, stored, usable, _oldest_first(ids), current, agreement_of(store))
+
+
+def _oldest_first(ids: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(ids.items(), key=lambda entry: entry[1]))
 
 
 @devices.or_on_cpu
@@ -163,49 +192,57 @@ def _train(
 
     `chunks` has the examples' blocks, if the encoder is to stay just as it is.
     """
-    kind, kept, output = how.head or "linear", origin.kept, OUTPUTS[handle.schema.task]
+    kind, kept, schema = how.head or "linear", origin.kept, handle.schema
     if kind != "linear":
-        if not output.by_word:
+        if schema.task != "entities":
             raise InputError(f"The head {kind} tags entities. For this task, leave out --head.")
         kept = kept_head = None
+    if how.epochs and (schema.targets or schema.fields):
+        raise InputError(
+            "With several fields or outputs, the encoder is not fine-tuned. Leave out --epochs."
+        )
     with handle.writing() as store:
-        clock, change = store.clock, store.history.last
-        stored, hidden = store.between(0, clock), store.repeated()
-        usable = [number for number, serial in enumerate(stored) if serial not in hidden]
-        examples = list(stored.values())
-        names = [name for number in usable for name in labels_of(examples[number].target)]
-        ids = store.labels.ensure([*(kept.names if kept else ()), *names])
-        taught = Labels(dict(sorted(ids.items(), key=lambda entry: entry[1])), {}, {})
-        current, repeats = store.labels.read(), agreement_of(store)
-        if not kept_head:  # The labels that only the last base knew are gone with it.
-            named = {name: n for name, n in current.ids.items() if name in current.descriptions}
-            every = sorted((ids | named).items(), key=lambda entry: entry[1])
-            current = replace(current, ids=dict(every), merged={})
+        clock, change, count = store.clock, store.history.last, store.count()
+        parts = {
+            name: _Taught.read(store.for_output(name), kept.names if kept else (), bool(kept_head))
+            for name in schema.outputs
+        }
     if kept:
-        kept_head = kept.build(output, ids), [ids[name] for name in kept.names]
-    encoder = origin.encoder
+        ids = parts[""].ids
+        kept_head = kept.build(OUTPUTS[schema.task], ids), [ids[name] for name in kept.names]
+    encoder, frozen = origin.encoder, bool(how.frozen or schema.targets or schema.fields)
     if chunks is None:
-        encoder = start.arranged(encoder, bool(kept_head), bool(how.frozen), len(usable))
-    head, known = kept_head or (
-        _new_head(kind, encoder, all_codes(output, taught), how.seed),
-        [*taught.ids.values()],
-    )
-    dev, columns = usable_dev(examples, how.dev), Columns(output, current, head.codes)
-    fitting = Fitting(encoder, head, columns, examples, dev, how.seed, has_names(store.schema))
-    fitted = fitting.run(list(stored), usable, bool(how.frozen), how.epochs, chunks)
+        usable = max(len(part.usable) for part in parts.values())
+        encoder = start.arranged(encoder, bool(kept_head), frozen, usable)
+    elif schema.targets:
+        chunks = list(chunks)
+    dev = usable_dev([e for part in parts.values() for e in part.stored.values()], how.dev)
+    fitted, settings, known, encoded = dict[str, Fitted](), {}, list[int](), dict[int, Arrays]()
+    # The output with the most examples sets the encoder's scale, and the others take its blocks.
+    for name, part in sorted(parts.items(), key=lambda entry: -len(entry[1].usable)):
+        output = OUTPUTS[part.schema.task]
+        codes = all_codes(output, Labels(part.ids, {}, {}))
+        head, labels = kept_head or (_new_head(kind, encoder, codes, how.seed), part.ids.values())
+        examples, columns = [*part.stored.values()], Columns(output, part.labels, head.codes)
+        theirs, by_name = dev_for(name, dev), has_names(part.schema)
+        fitting = Fitting(encoder, head, columns, examples, theirs, how.seed, by_name)
+        blocks = cached.as_chunks(encoded) if fitted and chunks is None else chunks
+        fitted[name] = done = fitting.run([*part.stored], part.usable, frozen, how.epochs, blocks)
+        settings[name] = asdict(replace(done.settings, repeats=part.repeats))
+        encoder, known, encoded = done.base.encoder, [*known, *labels], done.encoded | encoded
     record = BaseRecord(
         encoder=origin.name,
-        frozen=bool(how.frozen),
+        frozen=frozen,
         epochs=how.epochs and int(how.epochs),
         head=kind,
         trained=not kept_head,
         clock=clock,
-        examples=len(examples),
+        examples=count,
         labels=known,
-        settings=asdict(replace(fitted.settings, repeats=repeats)),
+        settings=joined_settings(settings),
         runtime=encoder.runtime,
     )
-    return Trained(record, fitted, store, change)
+    return Trained(record, {name: fitted[name] for name in parts}, encoded, store, change)
 
 
 def _install(
@@ -220,7 +257,8 @@ def _install(
     `backups` chooses those of the old bases that stay. With `replacing`, nothing happens unless
     that base is still in use.
     """
-    folder, loader, store, fitted = handle.folder, handle.loader, trained.store, trained.fitted
+    folder, store, fitted = handle.folder, trained.store, trained.fitted
+    loaders = {name: handle.for_output(name).loader for name in fitted}
     try:
         with folder.held() as current:
             if current is not store:
@@ -230,18 +268,22 @@ def _install(
                 return
             since = store.history.after(trained.change, *staleness.TAKING_AWAY)
             with folder.new_fit(store, "base") as files:
-                fitted.base.write(files, fitted.pretrained)
+                for place, done in enumerate(fitted.values()):
+                    done.base.write(files, done.pretrained, place)
                 record = staleness.after(store, folder.sealed(trained.record, files), since)
                 # Its cache is filled before any reader can see it.
                 cache = folder.cache(store, record)
-                loader.coming = open_memory(
-                    store, record, fitted.base, cache, record.clock, fitted.encoded
-                )
+                for name, done in fitted.items():
+                    theirs, ready = store.for_output(name), trained.encoded
+                    coming = open_memory(theirs, record, done.base, cache, record.clock, ready)
+                    loaders[name].coming = coming
                 folder.put_in_use(store, [record, *old[backups]], "refit", by)
-        loader.function = getattr(fitted.base.encoder, "function", loader.function)
-        loader.latest()
+        if function := getattr(done.base.encoder, "function", None):
+            handle.use_function(function)
+        handle.snapshots(shared=True)
     finally:
-        loader.coming = None
+        for loader in loaders.values():
+            loader.coming = None
 
 
 def _new_head(kind: str, encoder: Encoder, codes: list[int], seed: int) -> Head:
@@ -263,3 +305,9 @@ def usable_dev(examples: Sequence[Example], dev: Sequence[Example]) -> list[Exam
     if len(usable) < len(dev):
         log.info("%d dev examples are copies of others, and are left out.", len(dev) - len(usable))
     return usable
+
+
+def dev_for(output: str, dev: Sequence[Example]) -> list[Example]:
+    """An output that too few of the dev examples give is tried on held-out ones instead."""
+    theirs = [*for_output(output, dev).values()]
+    return theirs if len(theirs) >= held_out.FEWEST else []

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from reprlib import repr as brief
 from typing import Any
 
-from nearfit.core.records import Example, Span, Target, input_json
+from nearfit.core.records import Example, Span, Target, Targets, input_json
 from nearfit.formats.readers import plausibility
 from nearfit.store.history import Replaced
 
@@ -22,9 +22,17 @@ def _target(target: Target) -> str:
     return brief([f"{p.label} at {p.start}" if isinstance(p, Span) else p for p in target])
 
 
+def _clash(targets: Sequence[Any]) -> bool:
+    """Examples that give different ones of several outputs do not."""
+    if not isinstance(targets[0], Targets):
+        return True
+    given = {part for target in targets for part in target.items()}
+    return len(given) > len(dict(given))
+
+
 def of_disagreements(examples: Sequence[Example], groups: Sequence[Sequence[int]]) -> list[str]:
     """In each group of examples with one input, the last answers."""
-    warnings = []
+    warnings, groups = [], [g for g in groups if _clash([examples[n].target for n in g])]
     for group in groups[:SHOWN]:
         counts = Counter(examples[number].target for number in sorted(group)).most_common()
         targets = ", ".join(f"{_target(target)} ({count:,})" for target, count in counts[:10])

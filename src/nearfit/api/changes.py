@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 from nearfit.api import cautions, staleness, trials
 from nearfit.api.handle import ModelHandle
@@ -11,7 +12,7 @@ from nearfit.api.transactions import NOBODY, Reply, transaction
 from nearfit.core.errors import InputError, StoreError
 from nearfit.core.predictions import Suspect
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, as_a_persons, labels_of, teacher_of
+from nearfit.core.records import Example, Targets, as_a_persons, for_output, labels_of, teacher_of
 from nearfit.store import codec
 from nearfit.store.examples import Store
 from nearfit.store.history import Author, Conflict
@@ -40,15 +41,17 @@ def add(
     The model is tested on the examples, unless `tests` is off. `random` says that they were drawn
     at random.
     """
-    snapshot, memory = handle.loader.latest()
-    before = snapshot.store.for_tenant(handle.tenant)
+    snapshots = handle.snapshots(shared=True)
+    snapshot = next(iter(snapshots.values()))
+    before = snapshot.store.for_output("").for_tenant(handle.tenant)
     examples = [*map(before.with_tenant, examples)]
     twins = before.identical_to(examples)
-    news = {n: e for n, e in enumerate(examples) if tests and (random or _is_news(e, twins.get(n)))}
+    tested = () if not tests else range(len(examples)) if random else _news(before, examples, twins)
+    news = {number: examples[number] for number in tested}
     # An input that is stored mostly comes back unchanged. If not, it is encoded afterwards.
     wanted = [n for n in range(len(examples)) if n not in twins or len(examples) == 1]
     with progress("Encoding", len(wanted), "examples") as bar:
-        attempts, encoded = trials.test(snapshot, news)
+        attempts, encoded = trials.test(snapshots, news)
         rest = [number for number in wanted if number not in encoded]
         bar.update(len(wanted) - len(rest))
         blocks = snapshot.base.encoded([examples[number].input for number in rest], bar.update)
@@ -73,8 +76,9 @@ def add(
         stored = store.add(kept, change.entry, by_id=kind == "edit")
         change.gone = [old.serial for old in stored.replaced.values()]
         change.reply = {"ids": (ids := [twin.id] if twin else stored.ids)}
-        if store.is_same_model(before):  # Another has other ids for its labels.
-            store.record_trials({ids[n]: a for n, a in attempts.items()}, change.entry, random)
+        # Another model has other ids for its labels.
+        for output, tried in attempts.items() if store.is_same_model(before) else ():
+            store.record_trials({ids[n]: a for n, a in tried.items()}, change.entry, random, output)
         change.reply |= {name: change.entry.counts[name] for name in ("added", "updated")}
         change.reply |= {"version": store.history.version(ids[0])} if check and ids else {}
         change.reply |= cautions.new_labels(names, known)
@@ -86,17 +90,25 @@ def add(
     record = handle.record()
     if store.is_same_model(before) and record.name == snapshot.name and len(kept) == len(examples):
         encoded = {stored.serials[n]: rows for n, rows in encoded.items() if n in stored.serials}
-        if encoded and not handle.background and staleness.is_due(snapshot.store, record):
-            memory.fill_cache(max(encoded), encoded)
-        elif encoded:
-            memory.view(max(encoded), encoded)
-    del encoded, snapshot, memory  # A renewal needs their room.
+        is_due = (
+            encoded and not handle.background and staleness.is_due(before.for_tenant(None), record)
+        )
+        for theirs in handle.outputs().values() if encoded else ():
+            theirs.loader.take_in(snapshot, encoded, only_cache=bool(is_due))
+    del encoded, snapshot, snapshots  # A renewal needs their room.
     keep_up(handle)
     return change.reply | ({"warnings": warnings} if warnings else {})
 
 
-def _is_news(example: Example, twin: Example | None) -> bool:
-    return not twin or bool(teacher_of(twin)) or twin.target != example.target
+def _news(store: Store, examples: Sequence[Example], stored: Collection[int]) -> list[int]:
+    """Give the places of those that say what no person has said. Some have `stored` inputs."""
+    news, again = {*range(len(examples))} - {*stored}, [*stored]
+    for output in store.schema.outputs:
+        twins = store.for_output(output).identical_to([examples[number] for number in again])
+        for place, example in for_output(output, (examples[number] for number in again)).items():
+            if not (twin := twins.get(place)) or teacher_of(twin) or twin.target != example.target:
+                news.add(again[place])
+    return sorted(news)
 
 
 def _not_outranked(
@@ -133,13 +145,14 @@ def check_version(store: Store, number: int, version: int) -> None:
 
 def confirm(handle: ModelHandle, number: int, version: int, by: Author) -> Reply:
     """Note that a person has checked an example, so that it is no suspect until it changes."""
-    example, snapshot = as_a_persons(handle.store().by_id(number)), handle.shared_snapshot()
-    attempts, _ = trials.test(snapshot, {number: example})
+    example, snapshots = as_a_persons(handle.store().by_id(number)), handle.snapshots(shared=True)
+    attempts, _ = trials.test(snapshots, {number: example})
     with transaction(handle, "confirm", by) as change:
         check_version(change.store, number, version)
         change.store.confirm(as_a_persons(change.store.by_id(number)), change.entry)
-        if change.store.is_same_model(snapshot.store):
-            change.store.record_trials(attempts, change.entry, random=False)
+        for output, tried in attempts.items():
+            if change.store.is_same_model(snapshots[output].store):
+                change.store.record_trials(tried, change.entry, False, output)
         change.reply = {"ids": [number], "version": change.entry.number}
     return change.reply
 
@@ -154,9 +167,10 @@ def accept(handle: ModelHandle, suspects: Sequence[Suspect], by: Author) -> Repl
     """Give examples the answers that `check` suggests for them, as one change."""
 
     def unchanged(store: Store) -> None:
-        labels = store.labels.read().known.keys()
         for suspect in suspects:
-            example, now = suspect.example, store.by_id(suspect.example.id)
+            theirs = store.for_output(suspect.output)
+            labels = theirs.labels.read().known.keys()
+            example, now = suspect.example, theirs.by_id(suspect.example.id)
             same = codec.alike(now, example) and (now.key, now.meta) == (example.key, example.meta)
             if not (same and labels >= {*labels_of(suspect.suggestion.target or ())}):
                 raise Conflict(
@@ -164,8 +178,12 @@ def accept(handle: ModelHandle, suspects: Sequence[Suspect], by: Author) -> Repl
                     "Nothing was relabelled. Check again."
                 )
 
-    targets = ((suspect.example, suspect.suggestion.target) for suspect in suspects)
-    relabelled = [
-        replace(example, target=target) for example, target in targets if target is not None
-    ]
-    return add(handle, relabelled, by, unchanged, "edit", tests=False)  # The labels are its own.
+    relabelled: dict[int, Example] = {}
+    for suspect in suspects:
+        if (target := suspect.suggestion.target) is not None:
+            if suspect.output:  # Another of its outputs may be in doubt too.
+                other: Any = relabelled.get(suspect.example.id)
+                target = Targets({**(other.target if other else {}), suspect.output: target})
+            relabelled[suspect.example.id] = replace(suspect.example, target=target)
+    # The labels are the model's own, so they test nothing.
+    return add(handle, [*relabelled.values()], by, unchanged, "edit", tests=False)

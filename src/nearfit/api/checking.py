@@ -120,12 +120,15 @@ def _contradictions(snapshot: Snapshot) -> Iterator[Suspect]:
 
 
 def suspects(handle: ModelHandle, limit: int | None) -> list[Suspect]:
-    """Each customer's examples are compared only with each other."""
-    if not handle.schema.tenant_column or handle.tenant is not None:
-        return _suspects(handle.snapshot(), limit)
-    parts = (handle.for_tenant(tenant).snapshot() for tenant in handle.store().tenants())
-    every = [suspect for snapshot in parts for suspect in _suspects(snapshot, limit)]
-    return sorted(every, key=lambda s: (not teacher_of(s.example), -s.doubt))[:limit]
+    """Each customer's examples are compared only with each other, and each output by itself."""
+    apart = handle.schema.tenant_column and handle.tenant is None
+    handles = [*map(handle.for_tenant, handle.store().tenants())] if apart else [handle]
+    lists = [
+        [replace(suspect, output=name) for suspect in _suspects(snapshot, limit)]
+        for theirs in handles
+        for name, snapshot in theirs.snapshots().items()
+    ]
+    return sorted(chain(*lists), key=lambda s: (not teacher_of(s.example), -s.doubt))[:limit]
 
 
 def _suspects(snapshot: Snapshot, limit: int | None) -> list[Suspect]:

@@ -1,5 +1,6 @@
 """What `info` says of a model."""
 
+from dataclasses import asdict
 from typing import Any
 
 from nearfit.api.handle import ModelHandle
@@ -12,8 +13,27 @@ from nearfit.store.examples import Store
 
 def gone_but_learnt(store: Store, base: BaseRecord) -> int:
     """Count the examples that a base was trained on, and that were removed or changed since."""
-    store = store.for_tenant(None)
+    store = store.for_tenant(None).for_output("")
     return base.holds_traces * (base.examples - store.count() + store.count(base.clock))
+
+
+def _of_an_output(store: Store, base: BaseRecord, brief: bool) -> dict[str, Any]:
+    schema, live = store.schema, None if brief else live_accuracy(store)
+    settings = migration.settings(base, schema, store.output)
+    weights = {name: weight for name, weight in settings.single.weights.items() if weight}
+    _, judged, wrong = (settings.single.errors or [(0, 0, 0)])[-1]
+    part: dict[str, Any] = {}
+    if store.output:
+        part = {"task": schema.task, "examples": store.count(), "labels": store.labels.counts()}
+    part["settings"] = {
+        "k": K,
+        "global": weights.get("global", 0.0),
+        "weights": weights,
+        "held_out": settings.held_out,
+        "held_out_accuracy": 1 - wrong / judged if judged else None,
+    }
+    part |= {"range": store.extremes()} if schema.task == "score" else {}
+    return part | ({"live": live} if live else {})
 
 
 def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
@@ -22,13 +42,16 @@ def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
         schema, (base, *backups) = store.schema, store.bases()
         count, unseen, gone = store.count(), store.count(base.clock), gone_but_learnt(store, base)
         labels = store.labels.read()
-        live = None if brief else live_accuracy(store)
+        outputs = {
+            name: _of_an_output(store.for_output(name or store.output), base, brief)
+            for name in schema.outputs
+        }
         brief = brief and bool(labels.taxonomy)
         counts, descriptions = store.labels.counts(brief), {} if brief else labels.descriptions
         more: dict[str, Any] = {"identity": store.history.identity}
         more["change"] = store.history.last_at(store.clock)
-        more |= {"range": store.extremes()} if schema.task == "score" else {}
-        more |= {"live": live} if live else {}
+        more |= {"fields": [*map(asdict, schema.fields)]} if schema.fields else {}
+        more |= {"targets": outputs} if schema.targets else outputs[""]
         if taxonomy := labels.taxonomy:
             sizes = {"labels": len(taxonomy), "leaves": len(taxonomy) - len(labels.inner)}
             more["taxonomy"] = sizes | {"version": store.labels.version}
@@ -36,9 +59,6 @@ def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
         if schema.tenant_column:
             more |= {"tenant_key": schema.tenant_column, "tenant": store.tenant}
             more |= {"tenants": store.tenants()} if store.tenant is None else {}
-    settings = migration.settings(base, schema)
-    weights = {name: weight for name, weight in settings.single.weights.items() if weight}
-    _, judged, wrong = (settings.single.errors or [(0, 0, 0)])[-1]
     return {
         "task": schema.task,
         "input": schema.kind,
@@ -52,11 +72,4 @@ def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
         "can_roll_back": bool(backups),
         "labels": counts,
         "descriptions": {name: text for name, text in descriptions.items() if text},
-        "settings": {
-            "k": K,
-            "global": weights.get("global", 0.0),
-            "weights": weights,
-            "held_out": settings.held_out,
-            "held_out_accuracy": 1 - wrong / judged if judged else None,
-        },
     } | more

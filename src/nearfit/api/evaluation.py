@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nearfit.api import answering
 from nearfit.api.handle import ModelHandle
 from nearfit.api.results import Evaluation
 from nearfit.core import metrics
@@ -19,10 +20,12 @@ from nearfit.core.progress import progress
 from nearfit.core.records import (
     Example,
     Partial,
+    Schema,
     Target,
     Task,
     Taxonomy,
     example_json,
+    for_output,
     labels_of,
     renamed,
     target_value,
@@ -230,10 +233,13 @@ def _comparison(task: Task, examples: Sequence[Example], before: Run, after: Run
 
 
 def _check_comparable(handle: ModelHandle, other: ModelHandle) -> None:
-    ours, theirs = (
-        f"{schema.task} on {schema.kind} input" + f" of width {schema.width}" * bool(schema.width)
-        for schema in (handle.schema, other.schema)
-    )
+    def said(schema: Schema) -> str:
+        outputs = ", ".join(sorted(f"{column.name} ({column.task})" for column in schema.targets))
+        fields = ", ".join(sorted(f"{field.name} ({field.kind})" for field in schema.fields))
+        size = f" of width {schema.width}" * bool(schema.width) + f" of {fields}" * bool(fields)
+        return f"{outputs or schema.task} on {schema.kind} input{size}"
+
+    ours, theirs = said(handle.schema), said(other.schema)
     if ours != theirs:
         raise InputError(
             f"This model is for {ours}, but {other.folder.path} is for {theirs}. "
@@ -247,22 +253,56 @@ def evaluate(
     methods: Sequence[str],
     k: int | None,
     against: ModelHandle | None = None,
-    fail_under: float | None = None,
+    fail_under: float | Mapping[str, float] | None = None,
 ) -> Evaluation:
     """`against` and `fail_under` judge `single`, or the last method if that is not among them."""
-    if fail_under is not None and not (isinstance(fail_under, Real) and -1 <= fail_under <= 1):
-        raise InputError(f"--fail-under is {fail_under!r}. Give a fraction, such as 0.9.")
+    schema, least = handle.schema, fail_under
+    if isinstance(least, Mapping):
+        gates = answering.by_output(schema, least, "--fail-under")
+    else:
+        gates = {} if least is None else dict.fromkeys(schema.outputs, least)
+    for least in gates.values():
+        if not (isinstance(least, Real) and -1 <= least <= 1):
+            raise InputError(f"--fail-under is {least!r}. Give a fraction, such as 0.9.")
     if against:
         _check_comparable(handle, against)
     if not methods:
         raise InputError(f"No method is named. The default ones are {', '.join(DEFAULT_METHODS)}.")
-    plans = [Plan(method, k, evidence=0) for method in dict.fromkeys(methods)]
+    plans = [answering.plans(schema, Plan(m, k, evidence=0)) for m in dict.fromkeys(methods)]
+    taught = {name: for_output(name, examples) for name in schema.outputs}
+    for name in (name for name in gates if name and not taught[name]):
+        raise InputError(
+            f"No test example gives {name!r}, so --fail-under cannot judge it. Add that column, "
+            "or name the outputs to judge, as in --fail-under OUTPUT=0.9."
+        )
+    results = {
+        name: _of_one(
+            theirs,
+            [*taught[name].values()],
+            [each[name] for each in plans],
+            against and against.for_output(name),
+            gates.get(name),
+        )
+        for name, theirs in handle.outputs().items()
+        if taught[name] or not name
+    }
+    if not schema.targets:
+        return results[""]
+    for name, result in results.items():
+        result.stand_for([*taught[name]])
+    return Evaluation.of_several(results, [example.input for example in examples])
+
+
+def _of_one(
+    handle: ModelHandle,
+    examples: Sequence[Example],
+    plans: Sequence[Plan],
+    against: ModelHandle | None,
+    fail_under: float | None,
+) -> Evaluation:
     warn_of_oddities(handle, examples)
     task, runs = handle.schema.task, {plan.method: run(handle, examples, plan) for plan in plans}
-    figures, gold = (
-        summary(task, examples, runs, handle.store()),
-        [example.target for example in examples],
-    )
+    figures = summary(task, examples, runs, handle.store())
     answers = {method: result.answers for method, result in runs.items()}
     for method in runs.keys() - {"vote"} if task != "score" else ():
         curve = coverage(handle, examples, answers[method])
@@ -270,11 +310,11 @@ def evaluate(
     judged = "single" if "single" in runs else plans[-1].method
     if against:
         warn_of_oddities(against, examples, "other ")
-        theirs = run(against, examples, Plan(judged, k, evidence=0))
+        theirs = run(against, examples, Plan(judged, plans[0].k, evidence=0))
         figures["against"] = {"method": judged} | _comparison(task, examples, theirs, runs[judged])
         answers["against"] = theirs.answers
     if fail_under is not None:
         score = figures["methods"][judged]["score"]
         figures["gate"] = {"method": judged, "fail_under": float(fail_under)}
         figures["passed"] = score is not None and score >= float(fail_under)
-    return Evaluation(figures, task, [example.input for example in examples], gold, answers)
+    return Evaluation.of_one(figures, task, examples, answers)

@@ -2,23 +2,21 @@
 
 import copy
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
+from nearfit.api import answering
 from nearfit.api.loading import Loader
 from nearfit.core.errors import InputError
 from nearfit.core.plan import Plan, scope
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Example, Input, Schema, tenant_name, tenant_of
 from nearfit.encoders.function import Embed
-from nearfit.model.predict import predict
-from nearfit.model.scope import narrowed, of_tenant
+from nearfit.model.scope import of_tenant
 from nearfit.model.snapshot import Snapshot
-from nearfit.model.tasks import OUTPUTS
-from nearfit.model.taxonomy import presented, with_ancestors
 from nearfit.store.bases import BaseRecord
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
@@ -26,11 +24,15 @@ from nearfit.training.paper import methods
 
 
 class ModelHandle:
-    """Everything that is read or changed through a customer's handle is that customer's."""
+    """Everything that is read or changed through a customer's handle is that customer's.
+
+    The handle of one of several outputs reads and answers as a model with only that output.
+    """
 
     def __init__(self, folder: Folder, function: Embed | None = None) -> None:
-        self.folder, self.loader = folder, Loader(folder, function)
+        self.folder, self._loaders = folder, {"": Loader(folder, function)}
         self.tenant: str | None = None
+        self.output = ""
         self.renewing = threading.Lock()
         self.background: Executor | None = None  # for renewals; with none, a change waits for them
 
@@ -39,12 +41,37 @@ class ModelHandle:
         handle.tenant = tenant
         return handle
 
+    def for_output(self, output: str) -> Self:
+        if output == self.output:
+            return self
+        handle = copy.copy(self)
+        handle.output = output
+        return handle
+
+    def outputs(self) -> dict[str, Self]:
+        """Give each output's handle. A handle with one output gives itself, under no name."""
+        return {name: self.for_output(name or self.output) for name in self.schema.outputs}
+
+    @property
+    def loader(self) -> Loader:
+        if self.output not in self._loaders:
+            new = Loader(self.folder, self._loaders[""].function, self.output)
+            self._loaders.setdefault(self.output, new)
+        return self._loaders[self.output]
+
+    def use_function(self, function: Embed) -> None:
+        for loader in [*self._loaders.values()]:
+            loader.function = function
+
+    def sizes(self) -> list[tuple[Hashable, int]]:
+        return [size for loader in [*self._loaders.values()] for size in loader.sizes()]
+
     @property
     def schema(self) -> Schema:
-        return self.folder.store().schema
+        return self.folder.store().schema.of_output(self.output)
 
     def store(self) -> Store:
-        return self.folder.store().for_tenant(self.tenant)
+        return self.folder.store().for_tenant(self.tenant).for_output(self.output)
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
@@ -69,6 +96,16 @@ class ModelHandle:
                 f'{key}=VALUE, or in Python and over HTTP `where` with {{"{key}": VALUE}}.'
             )
         return snapshot
+
+    def snapshots(self, shared: bool = False) -> dict[str, Snapshot]:
+        """Give each output's `snapshot`, or its `shared_snapshot`, all of one base."""
+        while True:
+            each = {
+                name: handle.shared_snapshot() if shared else handle.snapshot()
+                for name, handle in self.outputs().items()
+            }
+            if len({snapshot.name for snapshot in each.values()}) == 1:
+                return each
 
     def resolve(self, plan: Plan) -> tuple[Self, Plan]:
         """Give the handle of the customer that a plan names, and the rest of the plan."""
@@ -102,31 +139,14 @@ class ModelHandle:
 
     def ready(self, method: str) -> None:
         """Load what a method needs, so that a budget does not count the time for that."""
-        base = self.shared_snapshot().base
-        if method in ("top", "all") and base.tunable:
-            methods.stepper(base)
-        base.encoder.encode([])
+        for snapshot in self.snapshots(shared=True).values():
+            if method in ("top", "all") and snapshot.base.tunable:
+                methods.stepper(snapshot.base)
+            snapshot.base.encoder.encode([])
 
     def predict(self, inputs: Sequence[Input], plan: Plan) -> list[Prediction]:
         handle, plan = self.resolve(plan)
-        snapshot = handle.snapshot()
-        task = snapshot.store.schema.task
-        if plan.max_error and task == "score":
-            raise InputError("An error rate is for classes, label sets and entities, not scores.")
-        if plan.max_error and plan.method == "vote":
-            raise InputError(
-                "A vote's scores are not calibrated, so they hold no error rate. Use single."
-            )
-        if plan.method == "fast" and not OUTPUTS[task].labels_inputs:
-            raise InputError(
-                f"The method fast is for classes and label sets. For {task}, use single."
-            )
-        history, view = snapshot.store.history, snapshot.view
-        state = view.derived("state", lambda: (history.identity, history.last_at(view.clock)))
-        snapshot = narrowed(snapshot, plan)
-        answers = with_ancestors(snapshot, predict(snapshot, inputs, plan, methods), plan)
-        answers = presented(snapshot.view.columns.labels, answers, plan.top_labels)
-        return [answer.given_by(*state) for answer in answers]
+        return answering.answers(handle.snapshots(), inputs, plan)
 
     def predict_for(self, examples: Sequence[Example], plan: Plan) -> list[Prediction]:
         """Answer for the inputs of examples, each as its own customer."""

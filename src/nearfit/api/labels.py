@@ -30,8 +30,8 @@ def add_label(
     with transaction(handle, "add label", by) as change, _logged(change.store, change.entry):
         known = change.store.labels.read().known
         describe(change.store, name, description)
-        change.entry.details["label"] = label_name(name)
-        change.reply = new_labels([label_name(name)], known)
+        change.entry.details["label"] = name = label_name(name, change.store.schema)
+        change.reply = new_labels([name], known)
     return change.reply
 
 
@@ -45,7 +45,8 @@ def add_names(handle: ModelHandle, names: Mapping[str, str], by: Author) -> None
 
 def relabel(handle: ModelHandle, verb: str, name: str, new: str | None, by: Author) -> Reply:
     """The verb is "rename", "merge" or "remove"."""
-    new = None if verb == "remove" else label_name(new or "")
+    name = label_name(name, handle.schema) if handle.schema.targets else name
+    new = None if verb == "remove" else label_name(new or "", handle.schema, name)
     with transaction(handle, f"{verb} label", by) as change, _logged(change.store, change.entry):
         store, number = change.store, change.store.labels.existing(name)
         change.entry.details |= {"label": name} | ({"to": new} if new else {})

@@ -44,13 +44,18 @@ def open_memory(
 ) -> Loaded:
     """`encoded` spares encoding some serials again. With None, it does not wait for the index."""
     memory = Memory(base, store, cache, record.latest.seen)
-    view, settings = memory.view(clock, encoded), migration.settings(record, store.schema)
+    view, settings = (
+        memory.view(clock, encoded),
+        migration.settings(record, store.schema, store.output),
+    )
     return Loaded(Snapshot(store, record.name, record.latest.name, base, view, settings), memory)
 
 
 class Loader:
-    def __init__(self, folder: Folder, function: Embed | None) -> None:
-        self.folder, self.function = folder, function
+    """Each output has one."""
+
+    def __init__(self, folder: Folder, function: Embed | None, output: str = "") -> None:
+        self.folder, self.function, self.output = folder, function, output
         self.coming: Loaded | None = None  # a base that this process is installing
         self._loaded: Loaded | None = None
         self._lock = threading.RLock()
@@ -58,7 +63,7 @@ class Loader:
 
     def latest(self) -> Loaded:
         loaded, store = self._loaded, self.folder.store()
-        if loaded and loaded.snapshot.store is store:
+        if loaded and loaded.snapshot.store.is_same_model(store):
             view = loaded.snapshot.view
             if loaded.memory.is_latest(view) and view.clock >= store.clock:
                 return loaded
@@ -76,11 +81,21 @@ class Loader:
         loaded = self._loaded
         if (
             loaded
-            and loaded.snapshot.store is store
+            and loaded.snapshot.store.is_same_model(store)
             and loaded.snapshot.renewal == record.latest.name
         ):
             return loaded
         return self.latest()
+
+    def take_in(self, by: Snapshot, encoded: Mapping[int, Arrays], only_cache: bool) -> None:
+        """Spare encoding again the serials that a snapshot's base has just encoded.
+
+        With `only_cache`, a renewal is about to replace the memory.
+        """
+        if (loaded := self._loaded) and loaded.snapshot.name == by.name:
+            if not loaded.snapshot.store.is_same_model(by.store):
+                return
+            (loaded.memory.fill_cache if only_cache else loaded.memory.view)(max(encoded), encoded)
 
     @contextmanager
     def switching(self) -> Iterator[None]:
@@ -104,17 +119,22 @@ class Loader:
     def _load(self, store: Store, clock: int, record: BaseRecord) -> Loaded:
         base = None
         for old in (self._loaded, self.coming):
-            if old and old.snapshot.store is store and old.snapshot.name == record.name:
+            if old and old.snapshot.store.is_same_model(store) and old.snapshot.name == record.name:
                 if old.snapshot.renewal == record.latest.name:
                     return old.at(clock)
                 base = old.snapshot.base
+        if self.output not in store.schema.outputs:
+            raise StoreError(f"The model in {self.folder.path} was replaced. Try again.")
+        place, store = store.schema.outputs.index(self.output), store.for_output(self.output)
         is_first, is_new_base = not self._loaded, not base
         if is_new_base:
             self._loaded = old = None  # Its memory is freed first, if no request still holds it.
         if not base or not record.renewals:
-            base = Base.read(self.folder.base_files(store, record), store.schema, self.function)
+            base = Base.read(
+                self.folder.base_files(store, record), store.schema, self.function, place
+            )
         if record.renewals:
-            base = base.renewed(self.folder.base_files(store, record.latest))
+            base = base.renewed(self.folder.base_files(store, record.latest), place)
         if migration.is_old(record):
             return self._converted(store, record, base)
         cache = self.folder.cache(store, record)
@@ -139,7 +159,7 @@ class Loader:
         base, fit = renewal.refitted(data, base, settings, renewal.held_out_splits(data, settings))
         del data
         with suppress(StoreError):
-            install_renewal(self.folder, store, record.name, base, fit)
+            install_renewal(self.folder, store, record.name, [base], fit)
         if (now := store.bases()[0]) != record:
             return self._load(store, store.clock, now)
         record = replace(record, renewals=[replace(fit, name=record.latest.name)])
@@ -158,7 +178,11 @@ def _meanwhile(loaded: Loaded, store: Store) -> Loaded | None:
     with store.reading():
         clock, record = store.clock, store.bases()[0]
     snapshot, kept = loaded.snapshot, [fit.name for fit in (*record.renewals, record.own_fit)][:2]
-    if snapshot.store is store and snapshot.name == record.name and snapshot.renewal in kept:
+    if (
+        snapshot.store.is_same_model(store)
+        and snapshot.name == record.name
+        and snapshot.renewal in kept
+    ):
         return loaded.at(clock)
     return None
 

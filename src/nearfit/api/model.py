@@ -28,8 +28,8 @@ from nearfit.api.teaching.ledger import summaries
 from nearfit.api.transactions import Reply
 from nearfit.core.errors import InputError, check_count
 from nearfit.core.limits import DEFAULT_PICKS
-from nearfit.core.plan import Plan, deadline_for, scope
-from nearfit.core.predictions import Suspect
+from nearfit.core.plan import Plan, deadline_for, error_rates, scope
+from nearfit.core.predictions import Prediction, Suspect
 from nearfit.core.records import Example, Input, Kind, Schema, example_json, labels_of
 from nearfit.encoders.function import Embed
 from nearfit.formats.readers import (
@@ -77,7 +77,8 @@ def fit(
 
     `names` are labels that need no example, or a dictionary of them and their descriptions.
     `taxonomy` is a file or a table of labels, with their names, synonyms and parents. Either is
-    enough to start from. `encoder` is a name on the Hugging Face hub, a folder, or
+    enough to start from. `fields` are the columns that make up an input, and `targets` those that
+    each get an answer. `encoder` is a name on the Hugging Face hub, a folder, or
     a function that gives a row of numbers for each text in a list. The model is temporary until
     it is saved.
     """
@@ -120,7 +121,7 @@ def load(path: PathLike, *, encoder: Embed | None = None) -> "Model":
     if encoder is not None:
         if name != FUNCTION:
             raise InputError(f"This model holds its own encoder, {name}. Leave out `encoder`.")
-        handle.shared_snapshot()  # A wrong function is told at once.
+        handle.snapshots(shared=True)  # A wrong function is told at once.
     return Model(handle)
 
 
@@ -173,7 +174,11 @@ def _warned(reply: Reply) -> Reply:
 def export(store: Store, path: PathLike, taxonomy: PathLike | None = None) -> None:
     """A label that only the base knows is written as if it had been added by name."""
     labels, counts = store.labels.read(), store.labels.counts()
-    public = has_names(store.schema) and not store.schema.tenant_column  # It may be a private one.
+    schema = store.schema
+    # With customers, it may be a private one.
+    public = not schema.tenant_column and any(
+        has_names(schema.of_output(x)) for x in schema.outputs
+    )
     unused = {name for name, count in counts.items() if public and not count}
     named = (unused | labels.descriptions.keys()) - labels.taxonomy.keys()
     names = {name: labels.descriptions.get(name, "") for name in counts if name in named}
@@ -223,7 +228,7 @@ class Model:
         k: int | None = None,
         budget: str | float | None = None,
         evidence: int = 5,
-        max_error: float | None = None,
+        max_error: float | Mapping[str, float] | None = None,
         idf: bool = False,
         where: Where = None,
         labels: str | Iterable[str] | None = None,
@@ -237,7 +242,8 @@ class Model:
         """Answer for each input, in order. A string is one text; a `Path` is a file of inputs.
 
         `budget` is the time for the whole call, such as "50ms". With `max_error`, an answer
-        that would raise the share of wrong ones above it is withheld. `where` keeps to the examples
+        that would raise the share of wrong ones above it is withheld; with several outputs it may
+        be a dictionary of shares. `where` keeps to the examples
         whose metadata have these values, and `labels` to these labels. `top_labels` limits the
         scores in `to_dict`.
 
@@ -252,8 +258,8 @@ class Model:
             k,
             deadline_for(budget),
             evidence,
-            max_error,
-            idf,
+            idf=idf,
+            **error_rates(max_error),
             **scope(where, labels),
             top_labels=top_labels,
         )
@@ -266,7 +272,7 @@ class Model:
         answers = (a.having(input=value) for a, value in zip(answered, values, strict=True))
         named = any(answer.names for answer in answered)
         index, extra = index_of(inputs, rows=len(values)), plan.extra_columns(bool(taught), named)
-        return Predictions(answers, schema.task, index, extra)
+        return Predictions(answers, Prediction.empty(schema), index, extra)
 
     @with_keywords
     def next(
@@ -285,7 +291,7 @@ class Model:
         else:
             values = _inputs(pool, schema, reading)
         return Picks(
-            picks(self._handle.for_where(where).snapshot(), values, limit),
+            picks(self._handle.for_where(where), values, limit),
             index_of(pool, rows=len(values)),
         )
 
@@ -503,7 +509,8 @@ class Model:
         """Renew now, with weights from held-out examples or from `dev`. Gives the settings."""
         held = _dev(dev, ReadOptions(**reading), self._handle.schema)
         renewing.tune(self._handle, held, seed, Author.local(by))
-        return self.info()["settings"]
+        info = self.info()
+        return info.get("settings") or {name: x["settings"] for name, x in info["targets"].items()}
 
     @with_keywords
     def evaluate(
@@ -516,7 +523,7 @@ class Model:
         k: int | None = None,
         where: Where = None,
         against: "Model | PathLike | None" = None,
-        fail_under: float | None = None,
+        fail_under: float | Mapping[str, float] | None = None,
         **reading: Unpack[Reading],
     ) -> Evaluation:
         """Score methods on labelled examples, or on a seeded sample of `limit` of them.
@@ -538,9 +545,7 @@ class Model:
             other._handle.for_where(where) if other else None,
             fail_under,
         )
-        for changed in result.get("against", {}).get("changed", ()):
-            changed["row"] = rows[changed["row"] - 1] + 1  # in the data, and not in the sample
-        result.index = index[rows] if index is not None else rows
+        result.stand_for(rows, index)
         return result
 
     def check(self, limit: int | None = None, *, where: Where = None) -> list[Suspect]:

@@ -5,11 +5,13 @@ what is stored or already picked, where an input counts for more the less sure t
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from nearfit.api import answering
+from nearfit.api.handle import ModelHandle
 from nearfit.core import threads
 from nearfit.core.arrays import Floats, Ints, normalize, top
 from nearfit.core.plan import Plan
@@ -18,9 +20,8 @@ from nearfit.core.progress import progress
 from nearfit.core.records import Input
 from nearfit.model.margins import familiar_from, unit_nearness
 from nearfit.model.memory.units import FLOATS_AT_ONCE
-from nearfit.model.predict import chunks, from_blocks, is_blank, predict, require_labels
+from nearfit.model.predict import chunks, from_blocks, is_blank, require_labels
 from nearfit.model.snapshot import Snapshot
-from nearfit.model.taxonomy import presented
 from nearfit.store.codec import digest
 
 DOUBT = 4.0  # An input's weight is exp(-DOUBT * margin).
@@ -37,10 +38,15 @@ class Selection(NamedTuple):
 
 
 class Pool:
-    """What picking needs to know of some inputs. It keeps none of them."""
+    """What picking needs to know of some inputs. It keeps none of them.
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        require_labels(snapshot)
+    With several outputs, an input is as unsure as its least sure answer. How alike inputs are is
+    judged by the output with the most labels.
+    """
+
+    def __init__(self, snapshots: Mapping[str, Snapshot]) -> None:
+        self._leading = max(snapshots, key=lambda name: snapshots[name].view.columns.count)
+        require_labels(snapshot := snapshots[self._leading])
         self.size, self.stored = 0, list[int]()  # the rows that the memory holds
         self._features, self._familiar = snapshot.base.features, familiar_from(snapshot)
         # In few dimensions, even unlike inputs have a high cosine.
@@ -52,8 +58,9 @@ class Pool:
         self._wholes: list[Floats] = []  # of texts whose point is one of their words
         self._signals: list[tuple[float, float]] = []
 
-    def add(self, snapshot: Snapshot, inputs: Sequence[Input]) -> None:
-        stored, new = snapshot.store.identical(inputs, snapshot.view.clock), []
+    def add(self, snapshots: Mapping[str, Snapshot], inputs: Sequence[Input]) -> None:
+        each = ({*s.store.identical(inputs, s.view.clock)} for s in snapshots.values())
+        stored, new = set.intersection(*each), []
         for number, value in enumerate(inputs):
             if number in stored:
                 self.stored.append(self.size + number)
@@ -62,15 +69,22 @@ class Pool:
                 new += [] if rows else [value]
                 rows.append(self.size + number)
         self.size += len(inputs)
-        for chunk in chunks(snapshot, new):
+        for chunk in chunks(snapshots[self._leading], new):
             with threads.one_blas_thread:
-                self._survey(snapshot, chunk)
+                self._survey(snapshots, chunk)
 
-    def _survey(self, snapshot: Snapshot, inputs: Sequence[Input]) -> None:
+    def _survey(self, snapshots: Mapping[str, Snapshot], inputs: Sequence[Input]) -> None:
+        snapshot, plan = snapshots[self._leading], Plan("local", evidence=0)
         items = snapshot.base.encoder.items(inputs)
         blocks = snapshot.base.encoder.encode(items)
-        answers, estimates = from_blocks(snapshot, inputs, items, blocks, Plan("local", evidence=0))
-        self._signals += [(answer.margin, answer.nearness) for answer in answers]
+        answers, estimates = from_blocks(snapshot, inputs, items, blocks, plan)
+        others = [
+            from_blocks(other, inputs, items, blocks, plan)[0]
+            for other in snapshots.values()
+            if other is not snapshot and other.base.output.per_label and other.view.columns.count
+        ]
+        for row in zip(answers, *others, strict=True):
+            self._signals.append((min(answer.margin for answer in row), row[0].nearness))
         vectors = self._features.join(blocks)
         if not snapshot.base.output.by_word:
             self._points.append(vectors)
@@ -142,13 +156,13 @@ def _greedy(
                 break
 
 
-def picks(snapshot: Snapshot, inputs: Sequence[Input], limit: int) -> list[Pick]:
-    pool = Pool(snapshot)
+def picks(handle: ModelHandle, inputs: Sequence[Input], limit: int) -> list[Pick]:
+    pool = Pool(snapshots := handle.snapshots())
     with progress("Reading the pool", len(inputs), "inputs") as bar:
-        for chunk in chunks(snapshot, inputs):
-            pool.add(snapshot, chunk)
+        for chunk in chunks(next(iter(snapshots.values())), inputs):
+            pool.add(snapshots, chunk)
             bar.update(len(chunk))
     chosen = pool.choices(limit)
-    guesses = predict(snapshot, [inputs[choice.row] for choice in chosen], Plan())
-    pairs = zip(chosen, presented(snapshot.view.columns.labels, guesses), strict=True)
+    guesses = answering.answers(snapshots, [inputs[choice.row] for choice in chosen], Plan())
+    pairs = zip(chosen, guesses, strict=True)
     return [Pick(inputs[choice.row], guess=guess, **choice._asdict()) for choice, guess in pairs]

@@ -1,7 +1,7 @@
 """What a change does to the answers: before it is made, or just after."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nearfit.api import changes, evaluation, listing
@@ -11,7 +11,14 @@ from nearfit.core import threads
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, example_json, labels_of, target_json
+from nearfit.core.records import (
+    Example,
+    example_json,
+    for_output,
+    labels_of,
+    own_label,
+    target_json,
+)
 from nearfit.model.predict import predict
 from nearfit.model.snapshot import Snapshot
 from nearfit.store.folder import Folder
@@ -44,6 +51,41 @@ def _target(snapshot: Snapshot, target: Any) -> Any:
 class Effect:
     """It is begun before the change, while the examples that it replaces can still be read."""
 
+    def __init__(self, before: Mapping[str, Snapshot], examples: Sequence[Example]) -> None:
+        taught = {name: for_output(name, examples) for name in before}
+        self._parts = {
+            name: ([*theirs], _OnAnOutput(before[name], [*theirs.values()]))
+            for name, theirs in taught.items()
+        }
+
+    def of(
+        self, after: Mapping[str, Snapshot], reply: Reply, test: Sequence[Example] | None
+    ) -> dict[str, Any]:
+        """With no `test`, stored ones are asked about, each without itself."""
+        preview = _nothing()
+        for name, (places, effect) in self._parts.items():
+            asked = None if test is None else [*for_output(name, test).values()]
+            new = {
+                label: [*filter(None, (own_label(name, other) for other in alike))]
+                for full, alike in reply.get("new_labels", {}).items()
+                if (label := own_label(name, full))
+            }
+            part = effect.of(after[name], new, asked)
+            for row in part["contradictions"]:
+                row["row"] = places[row["row"] - 1] + 1
+            for row in (
+                (*part["new_labels"], *part["contradictions"], *part["flips"]) if name else ()
+            ):
+                row["output"] = name
+            preview = {key: preview[key] + part[key] for key in preview}
+        return preview
+
+
+def _nothing() -> dict[str, Any]:
+    return {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
+
+
+class _OnAnOutput:
     def __init__(self, before: Snapshot, examples: Sequence[Example]) -> None:
         self._before, self._examples = before, examples
         self._replaced = before.store.serials_of(examples)
@@ -73,13 +115,14 @@ class Effect:
         ids = sorted(nearest, key=nearest.__getitem__, reverse=True)[:MOST_NEARBY]
         return after.store.by_serial(after.store.serials_of([by_id[n] for n in ids]))
 
-    def of(self, after: Snapshot, reply: Reply, test: Sequence[Example] | None) -> dict[str, Any]:
-        """With no `test`, stored ones are asked about, each without itself."""
+    def of(
+        self, after: Snapshot, new: Mapping[str, list[str]], test: Sequence[Example] | None
+    ) -> dict[str, Any]:
         before, task = self._before, after.base.output.task
         names = {name for example in self._examples for name in labels_of(example.target)}
-        new = {name: alike for name, alike in reply.get("new_labels", {}).items() if name in names}
+        new = {name: alike for name, alike in new.items() if name in names}
         if not before.view.columns.count:
-            return {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
+            return _nothing()
         answers = _answers(before.without(self._replaced), self._examples, NEARBY)
         around: dict[str, Counter[str]] = {name: Counter() for name in new}
         for example, answer in zip(self._examples, answers, strict=True):
@@ -128,7 +171,7 @@ def dry_run(
         groups = handle.by_tenant([*examples, *test])
         rows = [[number for number in numbers if number < len(examples)] for _, numbers in groups]
         effects = [
-            Effect(theirs.snapshot(), [examples[number] for number in numbers])
+            Effect(theirs.snapshots(), [examples[number] for number in numbers])
             for (theirs, _), numbers in zip(groups, rows, strict=True)
         ]
         handle.folder.copy_to(scratch, overwrite=False)
@@ -138,11 +181,11 @@ def dry_run(
         counts["unchanged"] = len(examples) - sum(counts.values())
         steps = copy.store().history.steps(reply["change"]) if reply["change"] else []
         updates = listing.examples_json(copy.store(), [step for step in steps if step.before])
-        preview: dict[str, Any] = {"new_labels": [], "contradictions": [], "asked": 0, "flips": []}
+        preview = _nothing()
         for (theirs, numbers), added, effect in zip(groups, rows, effects, strict=True):
             asked = [test[number - len(examples)] for number in numbers[len(added) :]]
             part = effect.of(
-                copy.for_tenant(theirs.tenant).snapshot(), reply, asked if test else None
+                copy.for_tenant(theirs.tenant).snapshots(), reply, asked if test else None
             )
             for contradiction in part["contradictions"]:
                 contradiction["row"] = added[contradiction["row"] - 1] + 1

@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from nearfit.api import bases, staleness
 from nearfit.api.handle import ModelHandle
 from nearfit.core.errors import InputError, NearfitError, StoreError, check_count
 from nearfit.core.records import Example
+from nearfit.model.base import Base
 from nearfit.model.estimator.settings import Scorer, Settings
+from nearfit.store.bases import Renewal, joined_settings
 from nearfit.store.history import Author
 from nearfit.training import held_out, renewal
 
@@ -23,31 +25,47 @@ def renew(
 
     Gives False if the base or its examples changed meanwhile, so that it was dropped.
     """
-    folder, loader = handle.folder, handle.loader
-    store, record = folder.store(), handle.record()
-    snapshot, memory = loader.last_loaded(store, record)
+    folder, store, outputs = handle.folder, handle.folder.store(), handle.for_tenant(None).outputs()
+    done = {n: _refitted(h, bases.dev_for(n, dev), seed, bool(by)) for n, h in outputs.items()}
+    names, renewed, fits = zip(*done.values(), strict=True)
+    # Examples may have come between two outputs. Whatever any of them has seen counts as learnt.
+    fit = replace(
+        fits[0],
+        clock=fits[-1].clock,
+        on_dev=any(fit.on_dev for fit in fits),
+        settings=joined_settings({name: part[2].settings for name, part in done.items()}),
+    )
+    with ExitStack() as switches:
+        for theirs in outputs.values():
+            switches.enter_context(theirs.loader.switching())
+        installed = staleness.install_renewal(folder, store, names[0], renewed, fit, by)
+    for theirs in outputs.values():
+        theirs.loader.latest().memory.indexed()
+    return installed
+
+
+def _refitted(
+    handle: ModelHandle, dev: Sequence[Example], seed: int, tuning: bool
+) -> tuple[str, Base, Renewal]:
+    """Give the name of one output's base, that base renewed, and the renewal's record."""
+    store, record = handle.store(), handle.record()
+    snapshot, memory = handle.loader.last_loaded(store, record)
     record, settings = handle.record(), snapshot.settings  # Loading may have converted it.
     data = renewal.read_training_set(snapshot.base, record, store, memory.cache, dev, seed)
 
     # Weights that were fitted to dev examples stand until the next `tune` or refit.
-    on_dev = bool(dev) or (record.latest.on_dev and not by)
+    on_dev = bool(dev) or (record.latest.on_dev and not tuning)
     if dev:
         splits = [(data.usable, data.dev)]
-    elif on_dev or (not by and renewal.are_corrections(data, snapshot, record.latest)):
+    elif on_dev or (not tuning and renewal.are_corrections(data, snapshot, record.latest)):
         splits = []
     else:
         splits = renewal.held_out_splits(data, settings)
-    if by and not splits:
+    if tuning and not splits and not handle.output:
         settings = _of_a_stand_in(handle, data, settings, seed)
 
     base, fit = renewal.refitted(data, snapshot.base, settings, splits)
-    name = snapshot.name
-    del data, snapshot, memory  # The new memory needs their room.
-    with loader.switching():
-        fit = replace(fit, on_dev=on_dev)
-        installed = staleness.install_renewal(folder, store, name, base, fit, by)
-    loader.latest().memory.indexed()
-    return installed
+    return snapshot.name, base, replace(fit, on_dev=on_dev)
 
 
 def keep_up(handle: ModelHandle) -> None:

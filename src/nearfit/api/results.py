@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from nearfit.core import markup
 from nearfit.core.errors import require
 from nearfit.core.predictions import Pick, Prediction
-from nearfit.core.records import TARGET_FIELDS, Input, Target, Task, input_json, target_value
+from nearfit.core.records import TARGET_FIELDS, Example, Input, Task, input_json, target_value
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -65,12 +65,12 @@ class Predictions(_Listed[Prediction]):
     def __init__(
         self,
         answers: Iterable[Prediction] = (),
-        task: Task = "class",
+        empty: Prediction | None = None,
         index: Any = None,
         extra: Sequence[str] = (),
     ) -> None:
         super().__init__(answers)
-        self._task, self._extra = task, extra
+        self._empty, self._extra = empty or Prediction("class"), extra
         # The list may be sorted or cut, and each answer must then keep its own row.
         self._index = index
         self._given = [] if self._index is None else list(self)
@@ -83,7 +83,7 @@ class Predictions(_Listed[Prediction]):
             known = all(id(answer) in rows for answer in self)
             index = index[[rows[id(answer)] for answer in self]] if known else None
         cells = [answer.cells(self._extra) for answer in self]
-        names = Prediction(self._task).cells(self._extra)
+        names = self._empty.cells(self._extra)
         return _frame({name: [row[name] for row in cells] for name in names}, index)
 
 
@@ -103,39 +103,77 @@ class Picks(_Listed[Pick]):
 
 
 class Evaluation(dict[str, Any]):
-    """Each method's figures, under "methods"."""
+    """Each method's figures, under "methods"; or each output's evaluation, under "targets"."""
 
     def __init__(
         self,
         summary: Mapping[str, Any],
-        task: Task,
         inputs: Sequence[Input],
-        gold: Sequence[Target],
-        answers: Mapping[str, Sequence[Prediction]],
+        columns: Mapping[str, Sequence[Any]],
     ) -> None:
         super().__init__(summary)
         self.index: Any = None
-        self._inputs = inputs
-        self._columns: dict[str, Sequence[Any]] = {
-            TARGET_FIELDS[task]: [target_value(task, target) for target in gold],
-        }
+        self._inputs, self._columns = inputs, columns
+
+    @classmethod
+    def of_one(
+        cls,
+        summary: Mapping[str, Any],
+        task: Task,
+        examples: Sequence[Example],
+        answers: Mapping[str, Sequence[Prediction]],
+    ) -> "Evaluation":
+        columns = {TARGET_FIELDS[task]: [target_value(task, e.target) for e in examples]}
         for method, given in answers.items():
-            self._columns[method] = [target_value(task, answer.target) for answer in given]
-            self._columns[f"{method}_confidence"] = [answer.score for answer in given]
+            columns[method] = [target_value(task, answer.target) for answer in given]
+            columns[f"{method}_confidence"] = [answer.score for answer in given]
+        return cls(summary, [example.input for example in examples], columns)
+
+    @classmethod
+    def of_several(cls, parts: Mapping[str, "Evaluation"], inputs: Sequence[Input]) -> "Evaluation":
+        """Each part's index has its places among the inputs."""
+        columns = {}
+        for name, part in parts.items():
+            for place, (column, cells) in enumerate(part._columns.items()):
+                by_row = dict(zip(part.index, cells, strict=True))
+                columns[f"{name}_{column}" if place else name] = [
+                    *map(by_row.get, range(len(inputs)))
+                ]
+        gates = [part["passed"] for part in parts.values() if "passed" in part]
+        passed = {"passed": all(gates)} if gates else {}
+        return cls({"inputs": len(inputs), "targets": dict(parts)} | passed, inputs, columns)
+
+    def stand_for(self, rows: Sequence[int], index: Any = None) -> None:
+        """Say at which rows its inputs stand in some larger data, which may have an index."""
+        for changed in self.get("against", {}).get("changed", ()):
+            changed["row"] = rows[changed["row"] - 1] + 1
+        for part in self.get("targets", {}).values():
+            for changed in part.get("against", {}).get("changed", ()):
+                changed["row"] = rows[changed["row"] - 1] + 1
+            theirs = [rows[place] for place in part.index]
+            part.index = theirs if index is None else index[theirs]
+        self.index = rows if index is None else index[rows]
 
     def to_pandas(self) -> "DataFrame":
         """Give a row for each input, under its index: its label, and what each method said."""
         return _frame({"input": [*map(_shown, self._inputs)], **self._columns}, self.index)
 
-    def __repr__(self) -> str:
+    def _scores(self) -> str:
+        if "targets" in self:
+            return "; ".join(f"{name}, {part._scores()}" for name, part in self["targets"].items())
         scores = ((name, row["score"]) for name, row in self["methods"].items())
         shown = (f"{name} {'undefined' if s is None else f'{s:.4f}'}" for name, s in scores)
-        return f"<Evaluation on {self['inputs']:,} inputs, {self['metric']}: {', '.join(shown)}>"
+        return f"{self['metric']}: {', '.join(shown)}"
+
+    def __repr__(self) -> str:
+        return f"<Evaluation on {self['inputs']:,} inputs, {self._scores()}>"
 
     _repr_pretty_ = _Listed._repr_pretty_
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self, title: str = "") -> str:
+        if "targets" in self:
+            return "".join(p._repr_html_(f"{name}: ") for name, p in self["targets"].items())
         names = "score", "gain", "fixed", "broken", "ms_per_input"
         rows = ([method, *map(row.get, names)] for method, row in self["methods"].items())
         header = "method", self["metric"], *names[1:]
-        return markup.table(header, rows, f"{self['inputs']:,} inputs")
+        return markup.table(header, rows, f"{title}{self['inputs']:,} inputs")

@@ -64,16 +64,25 @@ def after(store: Store, base: BaseRecord, changes: Iterable[Change]) -> BaseReco
 
 
 def install_renewal(
-    folder: Folder, store: Store, name: str, base: Base, fit: Renewal, by: Author | None = None
+    folder: Folder,
+    store: Store,
+    name: str,
+    bases: Iterable[Base],
+    fit: Renewal,
+    by: Author | None = None,
 ) -> bool:
-    """Put a renewal of the base `name` in use, unless it is out of date already. Says if it did."""
+    """Put a renewal of the base `name` in use, unless it is out of date already. Says if it did.
+
+    `bases` has each output's.
+    """
     with folder.held() as current:
         record, *backups = current.bases()
         replaced = current is not store or record.name != name or record.latest.clock > fit.clock
         if replaced or _is_outdated(store, fit):
             return False
         with folder.new_fit(store, "renewal") as files:
-            base.write_renewed(files)
+            for place, base in enumerate(bases):
+                base.write_renewed(files, place)
             fit = folder.sealed(replace(fit, tuned=bool(by)), files)
             earlier = [old for old in record.renewals[:1] if old.change >= record.stale_from]
             record = replace(record, renewals=[fit, *earlier])

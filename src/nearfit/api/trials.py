@@ -6,10 +6,11 @@ from nearfit.api.evaluation import MAX_ERRORS
 from nearfit.core import threads
 from nearfit.core.plan import Plan
 from nearfit.core.predictions import Prediction
-from nearfit.core.records import Example, labels_of, renamed, teacher_of, tenant_of
+from nearfit.core.records import Example, for_output, labels_of, renamed, teacher_of, tenant_of
 from nearfit.model import boilerplate
 from nearfit.model.predict import are_sure, chunks, from_blocks, predict
 from nearfit.model.scope import of_tenant
+from nearfit.model.sharing import with_one_pass
 from nearfit.model.snapshot import Snapshot
 from nearfit.store.cache import Arrays
 from nearfit.store.codec import input_digest
@@ -20,27 +21,31 @@ _PLAN = Plan(evidence=0)
 
 
 def test(
-    snapshot: Snapshot, examples: Mapping[int, Example]
-) -> tuple[dict[int, Attempt], dict[int, Arrays]]:
-    """Give some examples' answers, and their blocks, which need not be encoded again.
+    snapshots: Mapping[str, Snapshot], examples: Mapping[int, Example]
+) -> tuple[dict[str, dict[int, Attempt]], dict[int, Arrays]]:
+    """Give some examples' answers, by output, and their blocks, which need not be encoded again.
 
     Each is answered as its own customer. A teacher's label tests nothing.
     """
-    schema, attempts, encoded = snapshot.store.schema, {}, {}
+    schema, encoded = next(iter(snapshots.values())).store.schema, {}
     by_digest = {input_digest(schema, e): n for n, e in examples.items() if not teacher_of(e)}
     # The order of the digests is as good as random, and the same each time.
     chosen = [by_digest[digest] for digest in sorted(by_digest)[:MOST_TESTED]]
     groups: dict[str | None, list[int]] = {}
     for number in chosen:
         groups.setdefault(tenant_of(schema, examples[number]), []).append(number)
-    for tenant, numbers in groups.items():
-        theirs = snapshot if tenant is None else of_tenant(snapshot, tenant)
-        if theirs.view.columns.count:
-            with threads.one_blas_thread:
-                answered = _answered(theirs, [examples[number] for number in numbers])
-                for number, (attempt, blocks) in zip(numbers, answered, strict=True):
-                    attempts[number], encoded[number] = attempt, blocks
-    return {n: attempt for n in chosen if (attempt := attempts.get(n))}, encoded
+    by_output = {}
+    for output, snapshot in with_one_pass(snapshots).items():
+        attempts, taught = {}, for_output(output, (examples[number] for number in chosen))
+        for tenant, numbers in groups.items() if taught else ():
+            theirs = snapshot if tenant is None else of_tenant(snapshot, tenant)
+            if theirs.view.columns.count:
+                with threads.one_blas_thread:
+                    answered = _answered(theirs, [examples[number] for number in numbers])
+                    for number, (attempt, blocks) in zip(numbers, answered, strict=True):
+                        attempts[number], encoded[number] = attempt, blocks
+        by_output[output] = {chosen[n]: a for n in taught if (a := attempts.get(chosen[n]))}
+    return by_output, encoded
 
 
 def _answered(
@@ -51,7 +56,7 @@ def _answered(
     if twins := store.identical_to(examples):
         snapshot = snapshot.without(store.serials_of([*twins.values()]))
     for inputs in chunks(snapshot, [example.input for example in examples]):
-        blocks = base.encoder.encode(items := base.encoder.items(inputs))
+        blocks = snapshot.encoder.encode(items := snapshot.encoder.items(inputs))
         answers, estimates = from_blocks(snapshot, inputs, items, blocks, _PLAN)
         messages = boilerplate.messages(snapshot, inputs, estimates.near)
         for n, answer in zip(messages, predict(snapshot, [*messages.values()], _PLAN), strict=True):

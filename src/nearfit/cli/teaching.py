@@ -101,7 +101,7 @@ def _next(arguments: argparse.Namespace) -> None:
     )
     handle = handle.for_where(arguments.where)
     rows = list(read_inputs(arguments.pool, handle.schema, options))
-    picked = picks(handle.snapshot(), [row.input for row in rows], arguments.limit)
+    picked = picks(handle, [row.input for row in rows], arguments.limit)
     if arguments.output:
         pairs = [(rows[pick.row], pick) for pick in picked]
         write_picks(arguments.output, handle.schema, pairs, Path(arguments.pool))

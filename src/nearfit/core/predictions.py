@@ -122,7 +122,8 @@ class Prediction:
     evidence: tuple[Evidence, ...] = ()
     rung: str = "base"  # the last step that shaped the answer
     stopped_early: bool = False  # the budget ran out before the next rung
-    # "blank"; "unsure" when no label is likely enough; "skipped" for a base that `fast` did not run
+    # "blank"; "unsure" when no label is likely enough; "skipped" for a base that `fast` did not
+    # run; "no labels" for one of several outputs that has none
     no_answer: str | None = None
     guess: str | None = (
         None  # the likeliest class, if it is withheld, too unsure, or was asked about

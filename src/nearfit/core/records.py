@@ -183,10 +183,15 @@ def for_output(output: str, examples: Iterable[Example]) -> dict[int, Example]:
     if not output:
         return dict(enumerate(examples))
     return {
-        place: replace(example, target=example.target[output])
+        place: replace(example, target=parts[output])
         for place, example in enumerate(examples)
-        if isinstance(example.target, Targets) and output in example.target
+        if output in (parts := parts_of(example.target))
     }
+
+
+def parts_of(target: Target) -> Mapping[str, Target]:
+    """Give a target by output."""
+    return target if isinstance(target, Targets) else {"": target}
 
 
 def texts_in(value: Input) -> tuple[str, ...]:

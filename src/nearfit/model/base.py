@@ -1,4 +1,7 @@
-"""A base model and its files. Its encoder and head never change; a renewal replaces the rest."""
+"""A base model and its files. Its encoder and head never change; a renewal replaces the rest.
+
+Each of several outputs has a base of its own, and they share the encoder.
+"""
 
 import json
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -175,35 +178,43 @@ class Base:
             name: np.stack([encoded[text][name] for text in texts]) for name in encoded[texts[0]]
         }
 
-    def write(self, folder: Path, pretrained: Weights) -> None:
-        """Write the files. `pretrained` has the backbone's weights that training changed."""
-        parts = {"encoder": self.encoder.write(folder), "head": self.head.write()}
-        self.write_renewed(folder, parts)
+    def write(self, folder: Path, pretrained: Weights, place: int = 0) -> None:
+        """Write the files of the output at this `place`. The first's hold the encoder.
+
+        `pretrained` has the backbone's weights that training changed.
+        """
+        parts = {} if place else {"encoder": self.encoder.write(folder)}
+        self.write_renewed(folder, place, parts | {"head": self.head.write()})
         if pretrained:
             write_weights(folder / PRETRAINED, pretrained)
 
     def write_renewed(
-        self, folder: Path, more: dict[str, tuple[Any, Weights]] | None = None
+        self, folder: Path, place: int, more: dict[str, tuple[Any, Weights]] | None = None
     ) -> None:
         parts = (more or {}) | self.estimators.parts()
         config = {"format": FORMAT} | {name: settings for name, (settings, _) in parts.items()}
+        (folder := _folder_at(folder, place)).mkdir(exist_ok=True)
         (folder / CONFIG).write_text(json.dumps(config), encoding="utf-8")
         weights = {
             k: v for name, (_, arrays) in parts.items() for k, v in prefixed(name, arrays).items()
         }
         write_weights(folder / WEIGHTS, weights)
 
-    def renewed(self, folder: Path) -> "Base":
+    def renewed(self, folder: Path, place: int) -> "Base":
         """Take the estimators from a renewal's folder, or from a base's own."""
-        config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
-        return replace(self, estimators=Estimators.read(config, weights))
+        return replace(self, estimators=Estimators.read(*_read_parts(folder, place)))
 
     @classmethod
     def read(
-        cls, folder: Path, schema: Schema, function: Embed | None, pretrained: bool = False
+        cls,
+        folder: Path,
+        schema: Schema,
+        function: Embed | None,
+        place: int,
+        pretrained: bool = False,
     ) -> "Base":
         """With `pretrained`, the encoder is as it was before it was trained."""
-        config, weights = json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
+        config, weights = _read_parts(folder, 0)
         older = (
             load_file(folder / PRETRAINED) if pretrained and (folder / PRETRAINED).exists() else {}
         )
@@ -212,9 +223,20 @@ class Base:
         encoder = _read_encoder(folder, schema, settings, arrays, function)
         if older and isinstance(encoder, TextEncoder):
             encoder = encoder.with_weights(older)
+        if place:
+            config, weights = _read_parts(folder, place)
         head = _read_head(config["head"], under("head", weights))
         output = OUTPUTS[schema.task]
         return cls(output, encoder, head, Estimators.read(config, weights), has_names(schema))
+
+
+def _folder_at(folder: Path, place: int) -> Path:
+    return folder / f"output-{place}" if place else folder
+
+
+def _read_parts(folder: Path, place: int) -> tuple[dict[str, Any], Weights]:
+    folder = _folder_at(folder, place)
+    return json.loads((folder / CONFIG).read_bytes()), load_file(folder / WEIGHTS)
 
 
 def has_names(schema: Schema) -> bool:

@@ -118,14 +118,14 @@ def runtime(record: BaseRecord, schema: Schema) -> str:
 
 def is_old(record: BaseRecord) -> bool:
     """Say whether the fit in use was made for the estimator of an older format."""
-    return "single" not in record.latest.settings
+    return not record.latest.settings.keys() & {"single", "outputs"}
 
 
-def settings(record: BaseRecord, schema: Schema) -> Settings:
+def settings(record: BaseRecord, schema: Schema, output: str = "") -> Settings:
     """Give the settings of the fit in use."""
     stored = record.latest.settings
     if not is_old(record):
-        return Settings.from_json(stored)
+        return Settings.from_json(stored["outputs"][output] if output else stored)
     trainable = schema.kind in ("text", "pair") and runtime(record, schema) not in (
         "numpy",
         "function",

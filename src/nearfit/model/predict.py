@@ -112,7 +112,7 @@ def are_sure(snapshot: Snapshot, answers: Sequence[Prediction], max_error: float
 def _answers(
     snapshot: Snapshot, inputs: Sequence[Input], plan: Plan, steps: GradientSteps | None
 ) -> list[Prediction]:
-    encoder = snapshot.base.encoder
+    encoder = snapshot.encoder
     items = encoder.items(inputs)
     by_place = _from_the_words(snapshot, inputs, items, plan) if plan.method == "fast" else {}
     if rest := [number for number in range(len(items)) if number not in by_place]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nearfit.encoders.encoder import Encoder
 from nearfit.model.base import Base
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.settings import Scorer, Settings
@@ -25,6 +26,11 @@ class Snapshot:
     base: Base
     view: View
     settings: Settings
+    stand_in: Encoder | None = None  # for the base's encoder, while several outputs answer
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.stand_in or self.base.encoder
 
     def knowledge(self, block: str | None = None) -> Knowledge:
         """Give what the estimator knows: by all the blocks, or by one."""

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from markupsafe import Markup
+
 from nearfit.api import evaluation
 from nearfit.api.description import describe
 from nearfit.api.evaluation import Run
 from nearfit.api.handle import ModelHandle
 from nearfit.core import metrics
 from nearfit.core.plan import Plan
-from nearfit.core.records import Example
+from nearfit.core.records import Example, for_output
 from nearfit.report import outcomes, sweeps
 from nearfit.report.charts import Chart, Line, scale, steps
 from nearfit.report.outcomes import Outcome
@@ -78,13 +80,32 @@ def _calibration(task: str, examples: Sequence[Example], runs: Mapping[str, Run]
 
 
 def model_report(handle: ModelHandle, examples: Sequence[Example], name: str, test: str) -> str:
+    taught = {output: for_output(output, examples) for output in handle.schema.outputs}
+    parts = {
+        output: _figures(handle.for_output(output), [*theirs.values()])
+        for output, theirs in taught.items()
+        if theirs
+    }
+    taxonomy = handle.store().labels.read().taxonomy
+    names = {label: concept.name for label, concept in taxonomy.items()}
+    facts = {"name": name, "test": test, "inputs": len(examples), "info": describe(handle)}
+    sections = {
+        output: Markup(
+            render("output.html", names=names, prefix=f"{place}-" * bool(output), **part)
+        )
+        for place, (output, part) in enumerate(parts.items())
+    }
+    return render("model.html", sections=sections, **facts)
+
+
+def _figures(handle: ModelHandle, examples: Sequence[Example]) -> dict[str, Any]:
     task = handle.schema.task
     stored = evaluation.warn_of_oddities(handle, examples)
     runs = {
         method: evaluation.run(handle, examples, Plan(method, evidence=NEIGHBOURS_SHOWN * shown))
         for method, shown in (("base", False), ("vote", False), ("single", True))
     }
-    summary = evaluation.summary(task, examples, runs, store := handle.store())
+    summary = evaluation.summary(task, examples, runs, handle.store())
     metric = summary["metric"]
     results = [
         Outcome(*pair, metric) for pair in zip(examples, runs["single"].answers, strict=True)
@@ -92,11 +113,7 @@ def model_report(handle: ModelHandle, examples: Sequence[Example], name: str, te
     changed = [outcome for outcome in results if outcome.before != outcome.after]
     if task == "score":
         changed.sort(key=lambda outcome: -abs(outcome.after - outcome.before))
-    return render(
-        "model.html",
-        name=name,
-        names={label: concept.name for label, concept in store.labels.read().taxonomy.items()},
-        test=test,
+    return dict(
         info=describe(handle),
         summary=summary,
         metric=TITLES[metric],

@@ -295,7 +295,7 @@ class ModelService(Answering):
         return await self._reading(read)
 
     def sizes(self) -> list[tuple[Hashable, int]]:
-        return [(id(self), OVERHEAD), *self.handle.loader.sizes()]
+        return [(id(self), OVERHEAD), *self.handle.sizes()]
 
     def is_busy(self) -> bool:
         return self._renewer.busy or self.refitter.status["state"] == "running"

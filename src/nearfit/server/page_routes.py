@@ -73,7 +73,7 @@ async def likely(id: Id, model: Model) -> Response:
 async def rank(body: Lot, model: Model) -> Response:
     def work() -> dict[str, Any]:
         inputs = model.inputs_from(body.inputs)
-        return model.pools.add(model.handle.snapshot(), body.queue, inputs, body.first, body.total)
+        return model.pools.add(model.handle.snapshots(), body.queue, inputs, body.first, body.total)
 
     return reply(await model.slow(work))
 

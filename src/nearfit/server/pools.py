@@ -1,6 +1,6 @@
 """The inputs that the review page is having ranked. They come in several requests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nearfit.api.picking import Pool
@@ -42,17 +42,23 @@ class Pools:
         self._open: dict[str, tuple[str, Pool, list[int]]] = {}  # with its base and its tickets
 
     def add(
-        self, snapshot: Snapshot, name: str, inputs: Sequence[Input], first: int, total: int
+        self,
+        snapshots: Mapping[str, Snapshot],
+        name: str,
+        inputs: Sequence[Input],
+        first: int,
+        total: int,
     ) -> dict[str, Any]:
         """Take the inputs from row `first` on. With the last of them, give the queue's order."""
+        snapshot = next(iter(snapshots.values()))
         base, pool, tickets = (
-            self._open.pop(name) if name in self._open else (snapshot.name, Pool(snapshot), [])
+            self._open.pop(name) if name in self._open else (snapshot.name, Pool(snapshots), [])
         )
         if (base, pool.size) != (snapshot.name, first):
             raise Conflict("The ranking was cut short, by a refit or a restart. Try again.")
         if first + len(inputs) > MAX_FILE_INPUTS:
             raise InputError(f"A queue holds at most {MAX_FILE_INPUTS:,} inputs. Split them.")
-        pool.add(snapshot, inputs)
+        pool.add(snapshots, inputs)
         tickets += map(_ticket, inputs)
         if pool.size < total:
             self._open = dict([*self._open.items(), (name, (base, pool, tickets))][-MOST_POOLS:])

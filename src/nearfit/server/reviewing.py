@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nearfit.api import changes
@@ -91,8 +91,8 @@ def picture(service: ModelService, number: int) -> str:
 
 def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
     """Store a person's answer, unless it would overwrite, or repeat, what they have not seen."""
-    handle, before = service.handle, service.handle.snapshot()
-    old = before.store.by_id(body.id) if body.id else None
+    handle, before = service.handle, service.handle.snapshots()
+    old = handle.store().by_id(body.id) if body.id else None
     (example,) = [service.edited(old, body.fields)] if old else service.examples_from([body.fields])
     if old and digest(old.input) != digest(example.input):
         raise Conflict(f"Example {old.id} has another input now. Nothing was changed.")
@@ -115,10 +115,10 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
             )
         return None
 
-    effect = Effect(before, [before.store.with_tenant(example)])
+    effect = Effect(before, [handle.store().with_tenant(example)])
     reply = changes.add(handle, [example], by, check, "edit" if old else "add", random=body.random)
     if reply["change"]:
-        service.slow.submit(_keep_effect, service, effect, handle.snapshot(), reply)
+        service.slow.submit(_keep_effect, service, effect, handle.snapshots(), reply)
     return reply
 
 
@@ -131,7 +131,9 @@ def confirm(service: ModelService, number: int, version: int, by: Author) -> dic
     return changes.confirm(service.handle, number, version, by)
 
 
-def _keep_effect(service: ModelService, effect: Effect, after: Snapshot, reply: Any) -> None:
+def _keep_effect(
+    service: ModelService, effect: Effect, after: Mapping[str, Snapshot], reply: Any
+) -> None:
     """Only counts are kept, so that no erased text stays behind."""
     if service.slow.waiting > EFFECTS_WAITING:
         return

@@ -1,6 +1,7 @@
 """The record of each base model. The first is in use; a second can be gone back to."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,10 @@ _PLAIN = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*", re.ASCII)
 def stays_inside(name: str) -> bool:
     """Say whether a path that came from a file can lead nowhere but into its folder."""
     return bool(_PLAIN.fullmatch(name))
+
+
+def joined_settings(by_output: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    return by_output[""] if "" in by_output else {"outputs": dict(by_output)}
 
 
 @dataclass(frozen=True)

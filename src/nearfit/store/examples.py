@@ -3,9 +3,21 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from typing import cast
 
 from nearfit.core.errors import InputError
-from nearfit.core.records import Example, Schema, Target, labels_of, relabelled, renamed, tenant_of
+from nearfit.core.records import (
+    Example,
+    Schema,
+    Target,
+    Targets,
+    labels_of,
+    parts_of,
+    relabelled,
+    renamed,
+    teacher_of,
+    tenant_of,
+)
 from nearfit.store import codec, tenants
 from nearfit.store.bases import BaseRecord, write_bases
 from nearfit.store.database import AMONG, Database
@@ -95,6 +107,25 @@ class Store(Queries):
             )
         return replace(example, meta={**example.meta, key: self.tenant})
 
+    def _completed(self, example: Example, by_id: bool) -> Example:
+        """An update keeps the outputs that it does not give, but makes no teacher's a person's."""
+        if not isinstance(example.target, Targets):
+            return example
+        name = ("id", example.id) if by_id else ("key", codec.key_cell(self.schema, example))
+        old = self.replaceable(*name)
+        if not old or (teacher_of(old.example) and not teacher_of(example)):
+            return example
+        # Its own answer may have been corrected since, by an example with the same input.
+        kept = {
+            name: self._in_force(old.example, name) for name in cast(Targets, old.example.target)
+        }
+        theirs = {n: e.target for n, e in kept.items() if teacher_of(example) or not teacher_of(e)}
+        return replace(example, target=Targets({**theirs, **example.target}))
+
+    def _in_force(self, example: Example, output: str) -> Example:
+        """Give the example that answers for a stored input."""
+        return self.for_output(output).identical_to([example])[0]
+
     def add(
         self, examples: Sequence[Example], entry: Entry | None = None, *, by_id: bool = False
     ) -> Stored:
@@ -102,15 +133,17 @@ class Store(Queries):
 
         With no `entry` they are a first fit's, and keep the ids and batches of an export.
         """
-        schema, examples = self.schema, [*map(self.with_tenant, examples)]
+        schema = self.schema
+        examples = [self._completed(self.with_tenant(example), by_id) for example in examples]
         labels = self.labels.ensure(name for e in examples for name in labels_of(e.target))
         twins = self.identical_to(examples)
         olds = [self._former(example, by_id, n in twins) for n, example in enumerate(examples)]
         repeats = {n for n, old in enumerate(olds) if old and codec.alike(old.example, examples[n])}
         done = Stored(self._ids(examples, olds, entry is None), disagreements(schema, examples))
         order = storing_order(schema, examples, done.disagreements)
-        outvoted = {number for group in done.disagreements for number in group[:-1]}
-        latest = {twins[n].id: n for n in order if n in twins}
+        latest = {
+            (twins[n].id, x): n for n in order if n in twins for x in parts_of(examples[n].target)
+        }
         first = self.db.tick(len(examples))
         for serial, number in enumerate(order, first):
             old, example = olds[number], replace(examples[number], id=done.ids[number])
@@ -119,8 +152,10 @@ class Store(Queries):
             if old and tenant_of(schema, old.example) != tenant_of(schema, example):
                 raise InputError("An example stays with its customer. Add it anew for the other.")
             if old and number in repeats:
-                has_say = number not in outvoted and latest[twins[number].id] == number
-                if not (has_say and self._is_overruled(example, by_id)):
+                its_say = (
+                    x for x in parts_of(example.target) if latest[twins[number].id, x] == number
+                )
+                if not any(self._is_overruled(example, by_id, output) for output in its_say):
                     if entry and example.meta != old.example.meta:
                         self.set_meta(example)
                         entry.example(example.id, old)
@@ -146,13 +181,13 @@ class Store(Queries):
         last = self.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'examples'") or 0
         return [old.example.id if old else (last := last + 1) for old in olds]
 
-    def _is_overruled(self, example: Example, by_id: bool) -> bool:
+    def _is_overruled(self, example: Example, by_id: bool, output: str) -> bool:
         """Say whether a stored example must be written again, for its target to be the answer."""
-        newest = self.identical_to([example])[0]
+        newest = self._in_force(example, output)
         if by_id:
             return newest.id != example.id
         older = date_of(self.schema, example) < date_of(self.schema, newest)
-        return newest.target != example.target and not older
+        return newest.target != parts_of(example.target)[output] and not older
 
     def _insert(self, example: Example, serial: int, labels: Mapping[str, int]) -> None:
         self._mark_newest(digest := codec.input_digest(self.schema, example), SHADOWED, serial)
@@ -168,13 +203,14 @@ class Store(Queries):
         entry.example(example.id, self.replaceable("id", example.id))
         self.set_meta(example)
 
-    def record_trials(self, attempts: Mapping[int, Attempt], entry: Entry, random: bool) -> None:
+    def record_trials(
+        self, attempts: Mapping[int, Attempt], entry: Entry, random: bool, output: str
+    ) -> None:
         """Keep the answers for these ids. A draw confirms an example that was stored as it is."""
+        trials = self.for_output(output).trials
         for number, attempt in attempts.items():
             touched = self.history.latest(number)[0] == entry.number
-            is_new = (touched or random) and self.trials.record(
-                number, entry.number, attempt, random
-            )
+            is_new = (touched or random) and trials.record(number, entry.number, attempt, random)
             if is_new and not touched:
                 self.confirm(self.by_id(number), entry)
 
@@ -200,8 +236,13 @@ class Store(Queries):
         logged = f"SELECT subject AS id, text, text_pair, data FROM versions {theirs}"
         logged += " WHERE target NOTNULL"
         given = f"SELECT {content} FROM ({stored} UNION ALL {logged}) WHERE id {AMONG}"
-        same = f"{content} IN ({given}) OR data ISNULL AND (text {AMONG} OR text_pair {AMONG})"
-        cells = json.dumps(ids), json.dumps(texts), json.dumps(texts)
+        has_text = f"data ISNULL AND (text {AMONG} OR text_pair {AMONG})"
+        cells = [json.dumps(ids), json.dumps(texts), json.dumps(texts)]
+        if self.schema.kind == "record":
+            fields = "SELECT 1 FROM json_each(CAST(data AS TEXT))"
+            has_text = f"EXISTS ({fields} WHERE value {AMONG} AND key {AMONG})"
+            cells[2] = json.dumps([f.name for f in self.schema.fields if f.kind == "text"])
+        same = f"{content} IN ({given}) OR {has_text}"
         now, once = (
             {row[0] for row in self.db.rows(f"SELECT id FROM ({rows}) WHERE {same}", *cells)}
             for rows in (stored, logged)
@@ -271,7 +312,7 @@ class Store(Queries):
     def retire(self, name: str, into: str | None, entry: Entry) -> list[int]:
         """Merge a label into another, or with none remove it.
 
-        Gives the serials of the examples that went with it: those it was the class of.
+        Gives the serials of the examples that went with it: those that had no other answer.
         """
         number, clock, gone = self.labels.existing(name), self.db.tick(), []
         for old in self._replaceable(_USING, number):

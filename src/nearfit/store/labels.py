@@ -2,7 +2,8 @@
 
 A label has an id for good, which heads and cached rows use, so that it can be renamed or merged
 with no training. Its description is null unless it was added by name or by a taxonomy. The table
-`concepts`, which only a model with a taxonomy has, holds the rest of what that says of it.
+`concepts`, which only a model with a taxonomy has, holds the rest of what that says of it. With
+several outputs, a label is stored as OUTPUT=LABEL.
 """
 
 import difflib
@@ -17,7 +18,7 @@ from weakref import WeakKeyDictionary
 
 from nearfit.core.errors import InputError
 from nearfit.core.limits import MAX_LABELS
-from nearfit.core.records import Concept, Taxonomy
+from nearfit.core.records import Concept, Taxonomy, full_label, own_label
 from nearfit.store.bases import read_bases
 from nearfit.store.database import AMONG, Database
 from nearfit.store.tenants import only_of
@@ -102,12 +103,12 @@ class _Parsed:
         return Labels(ids, self._descriptions, merged, self._taxonomy, self._inner)
 
 
-_parsed: "WeakKeyDictionary[Database, _Parsed]" = WeakKeyDictionary()
+_parsed: "WeakKeyDictionary[Database, dict[str, _Parsed]]" = WeakKeyDictionary()  # by output
 
 
 class LabelTable:
-    def __init__(self, db: Database, tenant: str | None = None) -> None:
-        self._db, self._tenant = db, tenant
+    def __init__(self, db: Database, tenant: str | None = None, output: str = "") -> None:
+        self._db, self._tenant, self._output = db, tenant, output
 
     @property
     def version(self) -> str:
@@ -122,10 +123,11 @@ class LabelTable:
         """A customer has their own, those that came by name, and those that two customers use."""
         is_used = _USED if self._tenant is None else f"{_SHARED} OR {_used_by(self._tenant)}"
         with self._db.reading():
-            parsed, version = _parsed.get(self._db), self.version
+            by_output, version = _parsed.setdefault(self._db, {}), self.version
+            parsed = by_output.get(self._output)
             # An older release changes labels, and knows of no version.
             if not (parsed and version and parsed.version == version):
-                _parsed[self._db] = parsed = _Parsed(version, self.rows())
+                by_output[self._output] = parsed = _Parsed(version, self.rows())
             query = f"SELECT id FROM labels WHERE id {AMONG} AND ({is_used})"
             used = {row[0] for row in self._db.rows(query, json.dumps([*parsed.optional]))}
             bases = read_bases(self._db)[:1]
@@ -141,7 +143,13 @@ class LabelTable:
         source = "labels LEFT JOIN concepts USING (id)" if self._has_concepts() else "labels"
         chosen = () if ids is None else (json.dumps([*ids]),)
         query = f"SELECT * FROM {source} {f'WHERE id {AMONG}' * len(chosen)} ORDER BY id"
-        return {number: Row(*cells) for number, *cells in self._db.rows(query, *chosen)}
+        rows = {number: Row(*cells) for number, *cells in self._db.rows(query, *chosen)}
+        if not self._output:
+            return rows
+        return {
+            number: row._replace(name=row.name and own_label(self._output, row.name))
+            for number, row in rows.items()
+        }
 
     def put(self, number: int, row: Row) -> None:
         self.rename(number, row.name)
@@ -180,9 +188,10 @@ class LabelTable:
         """Give the ids of these labels, making those that are new."""
         ids, grown = {}, False
         for name in dict.fromkeys(names):
-            number = self._db.value("SELECT id FROM labels WHERE name = ?", name)
+            full = full_label(self._output, name)
+            number = self._db.value("SELECT id FROM labels WHERE name = ?", full)
             grown |= number is None
-            ids[name] = number or self._change("INSERT INTO labels (name) VALUES (?)", name)
+            ids[name] = number or self._change("INSERT INTO labels (name) VALUES (?)", full)
         many = grown and max(ids.values()) > MAX_LABELS
         # Some names are only in the log.
         if many and (count := len(LabelTable(self._db).read().known | ids)) > MAX_LABELS:

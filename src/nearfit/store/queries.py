@@ -20,6 +20,7 @@ from nearfit.core.records import (
     Schema,
     TargetColumn,
     Task,
+    for_output,
     tenant_of,
 )
 from nearfit.store import codec
@@ -32,7 +33,8 @@ from nearfit.store.tenants import only_of
 from nearfit.store.timeline import STORED_AT, WHEN, Timeline
 from nearfit.store.trials import TrialTable
 
-# Of several examples with one input, only the newest is visible to the search.
+# Of several examples with one input, only the newest is visible to the search: with several
+# outputs, the newest that gives the output.
 VISIBLE, SHADOWED, GONE = 0, 1, 2
 PAGE = 900  # Before 3.32, SQLite takes 999 values in a statement.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -57,23 +59,51 @@ def _read_schema(db: Database) -> Schema:
     return schema
 
 
+def _part(output: str) -> str:
+    """Give the SQL for what an example gives an output."""
+    named = f"key = CAST(x'{output.encode().hex()}' AS TEXT)"
+    return (
+        f"(SELECT value FROM json_each(target, '$.targets') WHERE {named})" if output else "target"
+    )
+
+
 class Queries:
-    """With a `tenant`, it has only that customer's examples, labels and log."""
+    """With a `tenant`, it has only that customer's examples, labels and log.
+
+    With an `output`, it reads as a model that has only that one. Changes go through the whole.
+    """
 
     def __init__(
-        self, db: Database, schema: Schema | None = None, tenant: str | None = None
+        self, db: Database, whole: Schema | None = None, tenant: str | None = None, output: str = ""
     ) -> None:
         self.db = db  # for this package alone
-        self.schema, self.tenant = schema or _read_schema(db), tenant
-        self.labels, self.history = LabelTable(db, tenant), History(db, self.schema, tenant)
-        self.teachers, self.trials = TeacherTable(db), TrialTable(db, self.labels, tenant)
-        self._theirs = only_of(tenant, "examples.id")
+        self.whole, self.tenant, self.output = whole or _read_schema(db), tenant, output
+        self.schema = self.whole.of_output(output)
+        self.labels, self.history = LabelTable(db, tenant, output), History(db, self.whole, tenant)
+        self.teachers, self.trials = TeacherTable(db), TrialTable(db, self.labels, tenant, output)
+        self._target, self._gives = _part(output), f"JOIN (SELECT 1) ON {_part(output)} NOTNULL"
+        self._gives *= bool(output)
+        self._theirs = f"{only_of(tenant, 'examples.id')} {self._gives}"
+        self._shadowed = f"SELECT serial FROM visibility WHERE state = {SHADOWED}"
+        if output:
+            later = "SELECT 1 FROM examples WHERE digest = old.digest AND serial > old.serial"
+            self._shadowed = (
+                f"SELECT serial FROM examples AS old WHERE serial IN ({self._shadowed}) "
+                f"AND EXISTS ({later} AND {self._target} NOTNULL)"
+            )
         self._by_age = f"{WHEN}, serial" if self.schema.time_column else "serial"
 
     def for_tenant(self, tenant: str | None) -> Self:
         if tenant is not None and not self.schema.tenant_column:
             raise InputError("This model has no customers. `nearfit refit --tenant` gives it some.")
-        return self if tenant == self.tenant else type(self)(self.db, self.schema, tenant)
+        if tenant == self.tenant:
+            return self
+        return type(self)(self.db, self.whole, tenant, self.output)
+
+    def for_output(self, output: str) -> Self:
+        if output == self.output:
+            return self
+        return type(self)(self.db, self.whole, self.tenant, output)
 
     def is_same_model(self, other: "Queries") -> bool:
         """Say whether neither was replaced between the opening of the two."""
@@ -103,7 +133,7 @@ class Queries:
     def verified(self) -> Self:
         """Give a copy of this moment that has passed every check, and that no change waits for."""
         (moment := self.db.snapshot()).check()
-        return type(self)(moment, self.schema, self.tenant)
+        return type(self)(moment, self.whole, self.tenant, self.output)
 
     def _rows(self, columns: str, condition: str = "", *values: object) -> list[Any]:
         return self.db.rows(f"SELECT {columns} FROM examples {self._theirs} {condition}", *values)
@@ -112,7 +142,10 @@ class Queries:
         columns, condition = f"serial, {codec.COLUMNS}", f"{self._theirs} {condition}"
         rows = self.db.checked("examples", columns, condition, *values)
         try:
-            return {row[0]: codec.example_from(self.schema, row[1:]) for row in rows}
+            examples = for_output(
+                self.output, (codec.example_from(self.whole, r[1:]) for r in rows)
+            )
+            return {rows[place][0]: example for place, example in examples.items()}
         except (TypeError, ValueError) as error:
             raise self.db.damaged("an example cannot be read") from error
 
@@ -142,8 +175,8 @@ class Queries:
         )
 
     def visible(self, clock: int) -> dict[int, Example]:
-        hidden = "SELECT serial FROM visibility WHERE state"
-        return self._select(f"WHERE serial <= ? AND serial NOT IN ({hidden}) ORDER BY 1", clock)
+        shown = f"serial NOT IN ({self._shadowed})"
+        return self._select(f"WHERE serial <= ? AND {shown} ORDER BY 1", clock)
 
     def __iter__(self) -> Iterator[Example]:
         """Yield the examples of one moment, whatever is changed meanwhile."""
@@ -202,7 +235,8 @@ class Queries:
             part = digests[start : start + PAGE]
             same = f"digest IN ({','.join('?' * len(part))}) AND serial <= ?"
             same += f" ORDER BY {self._by_age}"
-            rows = self.db.rows(f"SELECT digest, serial FROM examples WHERE {same}", *part, clock)
+            query = f"SELECT digest, serial FROM examples {self._gives} WHERE {same}"
+            rows = self.db.rows(query, *part, clock)
             newest |= {
                 digest: serial for digest, serial in rows if among is None or serial in among
             }
@@ -234,8 +268,7 @@ class Queries:
 
     def repeated(self) -> dict[int, Example]:
         """Give the examples that a newer one with the same input hides."""
-        hidden = f"SELECT serial FROM visibility WHERE state = {SHADOWED}"
-        return self._select(f"WHERE serial IN ({hidden})")
+        return self._select(f"WHERE serial IN ({self._shadowed})")
 
     def restored(self, above: int, clock: int) -> list[tuple[int, int, bool]]:
         """Give later serials that an undo wrote, their ranks, and if a fit at `clock` saw them."""
@@ -255,13 +288,22 @@ class Queries:
 
     def extremes(self) -> list[float | None]:
         """Give the lowest score and the highest."""
-        return list(self._rows("min(CAST(target AS REAL)), max(CAST(target AS REAL))")[0])
+        score = f"CAST({self._target} AS REAL)"
+        return list(self._rows(f"min({score}), max({score})")[0])
 
     def any_after(self, serial: int) -> bool:
         return (self.db.value("SELECT max(serial) FROM examples") or 0) > serial
 
     def visibility(self, since: int) -> dict[int, int]:
-        return dict(self.db.checked("visibility", "serial, state", "WHERE clock > ?", since))
+        """Give the states that may have changed since this clock."""
+        changed = f"WHERE clock > ? {f'OR state = {SHADOWED}' * bool(self.output)}"
+        states = dict(self.db.checked("visibility", "serial, state", changed, since))
+        if self.output and SHADOWED in states.values():
+            states = {
+                serial: GONE if state == GONE else VISIBLE for serial, state in states.items()
+            }
+            states |= {serial: SHADOWED for (serial,) in self.db.rows(self._shadowed)}
+        return states
 
     def search(
         self, text: str | None, label: str | None, offset: int, limit: int

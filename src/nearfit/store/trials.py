@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from nearfit.core.records import Target, labels_of, relabelled, renamed
+from nearfit.core.records import Target, Targets, labels_of, relabelled, renamed
 from nearfit.store import codec
 from nearfit.store.database import AMONG, Database
 from nearfit.store.labels import LabelTable
@@ -23,12 +23,13 @@ CREATE TABLE trials (
     digest BLOB NOT NULL,
     random INTEGER NOT NULL,
     answer TEXT NOT NULL,
-    max_errors TEXT NOT NULL
+    max_errors TEXT NOT NULL,
+    output TEXT NOT NULL
 );
 CREATE INDEX trials_by_input ON trials (digest);
 CREATE INDEX trials_by_sample ON trials (random)
 """
-_STANDING = "JOIN changes ON changes.id = change WHERE undone_by ISNULL"
+_STANDING = "JOIN changes ON changes.id = change WHERE undone_by ISNULL AND output = ?"
 _TARGET = "SELECT target FROM examples WHERE digest = trials.digest ORDER BY serial DESC LIMIT 1"
 
 
@@ -50,8 +51,9 @@ class Trial:
 
 
 class TrialTable:
-    def __init__(self, db: Database, labels: LabelTable, tenant: str | None) -> None:
+    def __init__(self, db: Database, labels: LabelTable, tenant: str | None, output: str) -> None:
         self._db, self._labels, self._theirs = db, labels, only_of(tenant, "example")
+        self._output = output
 
     def _exists(self) -> bool:
         return bool(self._db.value("SELECT 1 FROM sqlite_master WHERE name = 'trials'"))
@@ -62,12 +64,12 @@ class TrialTable:
             self._db.run(statement)
         digest = self._db.value("SELECT digest FROM examples WHERE id = ?", example)
         query = f"SELECT random, answer, max_errors FROM trials {_STANDING} AND digest = ?"
-        earlier = self._db.rows(query, digest)
+        earlier = self._db.rows(query, self._output, digest)
         if any(was_random >= random for was_random, *_ in earlier):
             return False
         cells = codec.target_cell(attempt.answer), json.dumps(attempt.max_errors)
         row = example, change, digest, random, *(earlier[0][1:] if earlier else cells)
-        self._db.run("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?)", *row)
+        self._db.run("INSERT INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)", *row, self._output)
         return True
 
     def latest(self, random: bool, limit: int) -> list[Trial]:
@@ -77,7 +79,7 @@ class TrialTable:
             f"FROM trials {self._theirs} {_STANDING} AND random = ? AND target NOTNULL "
             "ORDER BY trials.rowid DESC LIMIT ?"
         )
-        rows = self._db.rows(query, random, limit) if self._exists() else []
+        rows = self._db.rows(query, self._output, random, limit) if self._exists() else []
         name_of = cache(self._labels.name_of)
 
         @cache
@@ -90,12 +92,15 @@ class TrialTable:
                 answer = rest
             return renamed(answer, {number: name for number, name in names.items() if name})
 
+        def target_of(cell: str) -> Target | None:
+            target = codec.target_from(cell)
+            return target.get(self._output) if isinstance(target, Targets) else target
+
         try:
             return [
-                Trial(
-                    change, at, answer_of(answer), codec.target_from(target), json.loads(max_errors)
-                )
-                for change, at, answer, target, max_errors in reversed(rows)
+                Trial(change, at, answer_of(answer), target, json.loads(max_errors))
+                for change, at, answer, cell, max_errors in reversed(rows)
+                if (target := target_of(cell)) is not None
             ]
         except (TypeError, ValueError) as error:
             raise self._db.damaged("its past answers cannot be read") from error

@@ -59,7 +59,7 @@ def read_training_set(
     with store.reading():
         clock, columns = store.clock, base.columns(store.labels.read())
         stored, restored = store.visible(clock), store.seen_before(record.clock)
-        moment = Renewal(clock, store.count(), store.history.last, clock, {})
+        moment = Renewal(clock, store.for_output("").count(), store.history.last, clock, {})
         repeats = agreement_of(store)
     serials, examples = list(stored), list(stored.values())
     made = in_sentences(examples, seed) if base.output.by_word and record.trained else []

@@ -8,10 +8,11 @@ import numpy as np
 from nearfit.core.arrays import Floats
 from nearfit.core.progress import progress
 from nearfit.core.records import Input
+from nearfit.encoders.encoder import WHOLE
 from nearfit.model.memory.keys import keys_of
 from nearfit.model.tasks.columns import Columns, coded
 from nearfit.model.tasks.output import Output
-from nearfit.store.cache import Arrays, Cache
+from nearfit.store.cache import UNIT_BITS, Arrays, Cache, take
 from nearfit.store.examples import Store
 from nearfit.store.labels import Labels
 from nearfit.store.queries import PAGE
@@ -45,6 +46,24 @@ def stored_blocks(
 
     `ready` spares encoding some serials again.
     """
+    for reached, chunk in _of_all_outputs(base, store.for_output(""), cache, low, clock, ready):
+        yield reached, _of_one_output(base, store, chunk) if store.output else chunk
+
+
+def _of_one_output(base: Encoding, store: Store, chunk: Arrays) -> Arrays:
+    """Several outputs share the cache, so it holds no targets for them."""
+    serials = chunk["keys"] >> UNIT_BITS
+    with store.reading():
+        examples, ids = store.by_serial(serials.tolist()), store.labels.read().ids
+    theirs = take(chunk, np.isin(serials, [*examples]))
+    targets = [examples[serial].target for serial in sorted(examples)]
+    theirs["codes"], theirs["values"] = coded(base.output, targets, [WHOLE] * len(targets), ids)
+    return theirs
+
+
+def _of_all_outputs(
+    base: Encoding, store: Store, cache: Cache, low: int, clock: int, ready: Mapping[int, Arrays]
+) -> Iterator[tuple[int, Arrays]]:
     if low + 1 not in ready:
         for low, cached in cache.read(low, clock):  # noqa: B020  It goes on from there.
             yield low, cached
@@ -62,7 +81,8 @@ def stored_blocks(
             spans, targets = [part["spans"] for part in parts], [e.target for e in page.values()]
             new = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             new["keys"] = keys_of(list(page), [*map(len, spans)])
-            new["codes"], new["values"] = coded(base.output, targets, spans, ids)
+            if not store.schema.targets:
+                new["codes"], new["values"] = coded(base.output, targets, spans, ids)
             cache.write(low, max(page), new)
             low = max(page)
             yield low, new

@@ -129,11 +129,11 @@ class Memory:
             unmarked |= not self._base.output.marked(cached["values"]).all()
         if states:
             self._states = {s: v for s, v in (self._states | states).items() if v != VISIBLE}
-        if states or unmarked:
-            self._hide()
+        if states or unmarked or (self._store.output and not same):
+            self._hide(columns)
         totals = self._totals(old)
         if states and self._drop_removed():
-            self._hide()
+            self._hide(columns)
         held = {name: values[: self._count] for name, values in self._held.items()}
         units = Units(
             **held,
@@ -147,10 +147,14 @@ class Memory:
             units = replace(units, quantized=partial(self._copies.of, units.vectors))
         return View(clock, units, columns, totals)
 
-    def _hide(self) -> None:
-        keys, values = (self._held[name][: self._count] for name in ("keys", "values"))
-        blank = np.flatnonzero(~self._base.output.marked(values))
-        self._hidden = np.union1d(units_of(keys, list(self._states)), blank)
+    def _hide(self, columns: Columns) -> None:
+        keys, values, codes = (self._held[n][: self._count] for n in ("keys", "values", "codes"))
+        marked = columns.output.marked(values)
+        if self._store.output and columns.output.exclusive:
+            marked &= (
+                columns.of(codes)[:, 0] < columns.count
+            )  # An example outlives a removed class.
+        self._hidden = np.union1d(units_of(keys, list(self._states)), np.flatnonzero(~marked))
 
     def _totals(self, old: View | None) -> Totals:
         """Bring the last view's totals up to date with the units that have come and gone."""
