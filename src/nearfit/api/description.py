@@ -32,6 +32,8 @@ def _of_an_output(store: Store, base: BaseRecord, brief: bool) -> dict[str, Any]
         "held_out": settings.held_out,
         "held_out_accuracy": 1 - wrong / judged if judged else None,
     }
+    if schema.fields:
+        part["settings"]["fields"] = dict(zip(schema.input_columns, settings.fields, strict=True))
     part |= {"range": store.extremes()} if schema.task == "score" else {}
     return part | ({"live": live} if live else {})
 

@@ -30,7 +30,7 @@ from nearfit.core.errors import InputError, check_count
 from nearfit.core.limits import DEFAULT_PICKS
 from nearfit.core.plan import Plan, deadline_for, error_rates, scope
 from nearfit.core.predictions import Prediction, Suspect
-from nearfit.core.records import Example, Input, Kind, Schema, example_json, labels_of
+from nearfit.core.records import Example, Input, Schema, example_json, labels_of
 from nearfit.encoders.function import Embed
 from nearfit.formats.readers import (
     Dataset,
@@ -41,7 +41,6 @@ from nearfit.formats.readers import (
     read_inputs,
     read_taxonomy,
 )
-from nearfit.formats.readers.options import as_columns
 from nearfit.formats.readers.plausibility import whole_numbers_alike
 from nearfit.formats.writers import write_examples, write_taxonomy
 from nearfit.model.base import FUNCTION, has_names, no_function
@@ -93,13 +92,7 @@ def fit(
         named, concepts = {**dataset.names, **named}, concepts or dict(dataset.taxonomy)
         examples = whole_numbers_alike(examples, [*named, *concepts])
     elif (named or concepts) and labels is None:
-        time, tenant = (None if c is None else str(c) for c in (options.time, options.tenant))
-        texts = as_columns(options.text)
-        kind: Kind = "pair" if len(texts) == 2 else "text"
-        columns = tuple(map(str, texts)) if all(isinstance(name, str) for name in texts) else ()
-        task = options.task or "class"
-        schema = Schema(kind, task, columns, time_column=time, tenant_column=tenant)
-        examples = []
+        schema, examples = options.stated_schema(), []
     else:
         raise InputError(
             "There is nothing to fit. Give examples, the names of labels, or a taxonomy."

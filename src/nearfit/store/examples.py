@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import cast
 
 from nearfit.core.errors import InputError
 from nearfit.core.records import (
+    EmptyCell,
     Example,
     Schema,
     Target,
@@ -109,22 +109,23 @@ class Store(Queries):
 
     def _completed(self, example: Example, by_id: bool) -> Example:
         """An update keeps the outputs that it does not give, but makes no teacher's a person's."""
-        if not isinstance(example.target, Targets):
+        if not isinstance(given := example.target, Targets):
             return example
         name = ("id", example.id) if by_id else ("key", codec.key_cell(self.schema, example))
         old = self.replaceable(*name)
-        if not old or (teacher_of(old.example) and not teacher_of(example)):
-            return example
-        # Its own answer may have been corrected since, by an example with the same input.
+        # An answer may have been corrected since, by another example with the same input.
+        source, outputs = (old.example, parts_of(old.example.target)) if old else (example, {})
+        empty = [name for name, target in given.items() if isinstance(target, EmptyCell)]
+        found = {x: self.for_output(x).identical_to([source]).get(0) for x in {*outputs, *empty}}
         kept = {
-            name: self._in_force(old.example, name) for name in cast(Targets, old.example.target)
+            x: e.target
+            for x, e in found.items()
+            if e and (teacher_of(example) or not teacher_of(e))
         }
-        theirs = {n: e.target for n, e in kept.items() if teacher_of(example) or not teacher_of(e)}
-        return replace(example, target=Targets({**theirs, **example.target}))
-
-    def _in_force(self, example: Example, output: str) -> Example:
-        """Give the example that answers for a stored input."""
-        return self.for_output(output).identical_to([example])[0]
+        news = {
+            name: target for name, target in given.items() if not (name in empty and name in kept)
+        }
+        return replace(example, target=Targets(kept | news))
 
     def add(
         self, examples: Sequence[Example], entry: Entry | None = None, *, by_id: bool = False
@@ -183,7 +184,7 @@ class Store(Queries):
 
     def _is_overruled(self, example: Example, by_id: bool, output: str) -> bool:
         """Say whether a stored example must be written again, for its target to be the answer."""
-        newest = self._in_force(example, output)
+        newest = self.for_output(output).identical_to([example])[0]
         if by_id:
             return newest.id != example.id
         older = date_of(self.schema, example) < date_of(self.schema, newest)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, get_args
 
 from nearfit.core.errors import InputError, check_choice
 from nearfit.core.limits import MAX_FIELDS, MAX_OUTPUTS
-from nearfit.core.records import FieldKind, Schema, Task
+from nearfit.core.records import Field, FieldKind, Schema, TargetColumn, Task
 
 Column: TypeAlias = str | int  # a name, or a number from 1
 # Columns, each alone or as COL:KIND; or a dictionary of them and their kinds.
@@ -78,6 +78,32 @@ class ReadOptions:
     def inputs(self) -> tuple[Column, ...]:
         """The input columns that were named, of whichever kind."""
         return sum(map(as_columns, (self.text, self.image, self.vector, self.fields)), ())
+
+    def stated_schema(self) -> Schema:
+        """Give that of a model with no examples to tell by. It has texts and classes by default."""
+        options = self.suited(None)
+        time, tenant = (None if c is None else str(c) for c in (self.time, self.tenant))
+        fields = tuple(Field(str(c), kind or "text") for c, kind in self.parts("fields").items())
+        targets = tuple(
+            TargetColumn(
+                str(c), task or "class", self.label_separator if task == "multilabel" else None
+            )
+            for c, task in dict(options.targets).items()
+        )
+        if any("=" in column.name for column in targets):
+            raise InputError("An output's name cannot have an = in it. Give it another.")
+        fields = () if [field.kind for field in fields] == ["text"] else fields
+        inputs = as_columns(self.fields or self.text)
+        return Schema(
+            "record" if fields else "pair" if len(inputs) == 2 else "text",
+            "several" if targets else options.task or "class",
+            tuple(map(str, inputs)) if all(isinstance(name, str) for name in inputs) else (),
+            options.label if isinstance(options.label, str) else None,
+            time_column=time,
+            tenant_column=tenant,
+            fields=fields,
+            targets=targets,
+        )
 
     def suited(self, schema: Schema | None) -> "ReadOptions":
         """One target is a label and one field a text, unless the model has several."""
