@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from nearfit.api.handle import ModelHandle
 from nearfit.api.model import Model, fit
 from nearfit.core.errors import InputError, require
+from nearfit.formats.readers.cells import is_number
 from nearfit.store.packing import pack, unpack
 
 require("sklearn", "sklearn", "The scikit-learn estimator")
@@ -20,7 +21,7 @@ __all__ = ["NearfitClassifier"]
 
 
 class NearfitClassifier(ClassifierMixin, BaseEstimator):
-    """Classify texts, pairs of texts, or rows of numbers.
+    """Classify texts, pairs of texts, rows of numbers, or the rows of a frame as records.
 
     `fit` trains a base model. `partial_fit` adds to its memory with no retraining, and may bring
     new classes. The `nearfit.Model` is `model_`. A pickle or a copy of the estimator holds the
@@ -57,7 +58,16 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
             state = state | {"model_": Model(ModelHandle(unpack(content), function))}
         super().__setstate__(state)
 
-    def _inputs(self, X: ArrayLike, reset: bool) -> Any:
+    def _inputs(self, X: Any, reset: bool) -> Any:
+        if _holds_records(X) if reset else self.model_._handle.schema.fields:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            names = [*map(str, X.columns)] if reset else self.model_._handle.schema.input_columns
+            return (
+                require("pandas", "pandas", "A record")
+                .DataFrame(X)
+                .set_axis(names, axis=1)
+                .reset_index(drop=True)
+            )
         if not hasattr(X, "toarray"):
             cells = np.asarray(X, dtype=object)
             if cells.size and cells.ndim and all(isinstance(cell, str) for cell in cells.flat):
@@ -82,6 +92,9 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
         labels = _names(targets.astype(classes.dtype))
         if first:
             options = {"encoder": self.encoder, "frozen": self.frozen, "seed": self.seed}
+            options |= (
+                {"fields": dict.fromkeys(inputs.columns)} if hasattr(inputs, "columns") else {}
+            )
             self.model_ = fit(inputs, labels, task="class", **options)  # type: ignore[arg-type]
         else:
             self.model_.add(inputs, labels)
@@ -107,6 +120,16 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
+
+
+def _holds_records(X: Any) -> bool:
+    """Say whether it is a frame of several columns that is neither pairs of texts nor numbers."""
+    if not (hasattr(X, "isna") and X.ndim == 2 and X.shape[1] > 1):
+        return False
+    cells = np.asarray(X, dtype=object)
+    if all(isinstance(cell, str) for cell in cells.flat):
+        return X.shape[1] > 2
+    return any(isinstance(cell, str) and not is_number(cell) for cell in cells.flat)
 
 
 def _names(classes: NDArray[Any]) -> list[str]:

@@ -13,6 +13,7 @@ from spacy.util import filter_spans, minibatch
 import nearfit
 from nearfit.api.handle import ModelHandle
 from nearfit.core.errors import InputError
+from nearfit.core.records import full_label
 from nearfit.store.packing import pack, unpack
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ class Component:
 
     def _use(self, model: "nearfit.Model") -> None:
         info = model.info()
-        if info["input"] != "text" or info["task"] == "score":
+        tasks = {part["task"] for part in info.get("targets", {"": info}).values()}
+        if info["input"] != "text" or tasks == {"score"}:
             raise InputError(
                 "The spaCy component is for a model that gives single texts classes, label sets "
                 f"or entities. This one is for {info['input']} input and the task {info['task']}."
@@ -66,8 +68,9 @@ class Component:
 
     def _annotated(self, doc: Doc, answer: "Prediction") -> Doc:
         doc.user_data[self.name] = answer.to_dict()
-        if not answer.no_answer:
-            doc.cats.update(answer.scores)
+        for output, part in (answer.targets or {"": answer}).items():
+            if not part.no_answer:
+                doc.cats.update({full_label(output, x): score for x, score in part.scores.items()})
         if answer.task == "entities":
             # An entity grows to whole tokens, and gives way to one that an earlier component set.
             taken = {token.i for span in doc.ents for token in span}
@@ -84,7 +87,7 @@ class Component:
         info = self.model_.info()
         if info["task"] == "entities":
             return get_ner_prf(examples)
-        defaults = {"labels": list(info["labels"]), "multi_label": info["task"] == "multilabel"}
+        defaults = {"labels": list(info["labels"]), "multi_label": info["task"] != "class"}
         # spaCy's scorer fails on a doc with no classes, so those with no answer are left out.
         answered = [example for example in examples if example.predicted.cats]
         return Scorer.score_cats(answered, "cats", **defaults | options)

@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nearfit.cli import history, showing
-from nearfit.cli.options import Commands, Conditions, model_command, open_model, print_json
+from nearfit.cli.options import (
+    ByOutput,
+    Commands,
+    Conditions,
+    model_command,
+    open_model,
+    print_json,
+)
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, summed_up, teacher_options
 from nearfit.core.errors import InputError
-from nearfit.core.plan import METHODS, Plan, scope, seconds
+from nearfit.core.plan import METHODS, Plan, error_rates, scope, seconds
 
 if TYPE_CHECKING:
     from nearfit.core.records import Schema
@@ -28,7 +35,8 @@ def register(commands: Commands) -> None:
         "--input",
         action="append",
         metavar="TEXT",
-        help="a text, an image's path or a vector's numbers; two in a row make a pair",
+        help="a text, an image's path or a vector's numbers; two in a row make a pair. For a "
+        "record, FIELD=VALUE for each field, or a JSON object",
     )
     predict.add_argument(
         "-o",
@@ -42,9 +50,10 @@ def register(commands: Commands) -> None:
     predict.add_argument("--evidence", type=int, metavar="N", help="examples to show for an answer")
     predict.add_argument(
         "--max-error",
-        type=float,
+        action=ByOutput,
         metavar="SHARE",
-        help='say "none of these", or ask the teacher, to keep wrong answers below this share',
+        help='say "none of these", or ask the teacher, to keep wrong answers below this share; '
+        "OUTPUT=SHARE is for one output",
     )
     predict.add_argument(
         "--where",
@@ -90,7 +99,10 @@ def register(commands: Commands) -> None:
         help="show the share answered and the error, for some values of --max-error",
     )
     evaluate.add_argument(
-        "--fail-under", type=float, metavar="SCORE", help="exit with 1 below this, such as 0.9"
+        "--fail-under",
+        action=ByOutput,
+        metavar="SCORE",
+        help="exit with 1 below this, such as 0.9; OUTPUT=SCORE is for one output",
     )
     evaluate.add_argument(
         "--against", metavar="MODEL", help="compare with this model, and list the changed answers"
@@ -115,7 +127,32 @@ def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow
         if len(values) % 2:
             raise InputError("This model takes pairs of texts. Give --input twice for each pair.")
         values = list(zip(values[::2], values[1::2], strict=True))
-    return read_inputs(values, schema)
+    return read_inputs(_records(values, schema) if schema.fields else values, schema)
+
+
+def _records(given: Iterable[str], schema: "Schema") -> list[dict[str, Any]]:
+    """A field that is given again begins the next record."""
+    from nearfit.formats.readers.cells import as_list
+    from nearfit.formats.readers.names import fold
+    from nearfit.formats.readers.table import brief, listing
+
+    records, begun = list[dict[str, Any]](), dict[str, Any]()
+    names = {fold(name): name for name in schema.input_columns}
+    for text in given:
+        name, sign, value = text.partition("=")
+        name = name if name in schema.input_columns else names.get(fold(name), "")
+        if isinstance(whole := as_list(text), dict):
+            records, begun = [*records, whole], {}
+        elif not (sign and name):
+            raise InputError(
+                f"--input is {brief(text)}, but this model takes records. Give --input FIELD=VALUE "
+                f"for any of {listing(schema.input_columns, 40)}, or a JSON object of them."
+            )
+        elif begun and name not in begun:
+            begun[name] = value
+        else:
+            records.append(begun := {name: value})
+    return records
 
 
 def _predict(arguments: argparse.Namespace) -> None:
@@ -135,9 +172,9 @@ def _predict(arguments: argparse.Namespace) -> None:
         arguments.method,
         arguments.k,
         evidence=evidence,
-        max_error=arguments.max_error,
         idf=arguments.idf,
         top_labels=arguments.top_labels,
+        **error_rates(arguments.max_error),
         **scope(arguments.where, arguments.labels),
     )
     if arguments.teacher is not None and (arguments.budget or arguments.ray is not None):
@@ -175,7 +212,7 @@ def _predict(arguments: argparse.Namespace) -> None:
 def _eval(arguments: argparse.Namespace) -> None:
     methods = [name.strip() for name in arguments.methods.split(",") if name.strip()]
     model = open_model(arguments)
-    if arguments.coverage and (model.info()["task"] == "score" or set(methods) == {"vote"}):
+    if arguments.coverage and (set(methods) == {"vote"} or _gives_only_scores(model.info())):
         raise InputError("--coverage is not for scores, nor for the method vote. Leave it out.")
     result = model.evaluate(
         arguments.test,
@@ -187,12 +224,23 @@ def _eval(arguments: argparse.Namespace) -> None:
         fail_under=arguments.fail_under,
         **reading_options(arguments),
     )
-    if not result.get("passed", True):
-        arguments.status = 1
-        log.info("%s", showing.failure_line(result))
+    for output, part in showing.by_output(result).items():
+        if not part.get("passed", True):
+            arguments.status = 1
+            log.info("%s", showing.failure_line(part, output))
     if arguments.json:
         print_json(result)
         return
+    for place, (output, part) in enumerate(showing.by_output(result).items()):
+        print("\n" * bool(place) + showing.output_prefix(output), end="")
+        _show_evaluation(part, arguments)
+
+
+def _gives_only_scores(info: Mapping[str, Any]) -> bool:
+    return all(part["task"] == "score" for part in showing.by_output(info).values())
+
+
+def _show_evaluation(result: Mapping[str, Any], arguments: argparse.Namespace) -> None:
     print(showing.evaluation_text(result, arguments.by_label))
     for method, row in result["methods"].items() if arguments.coverage else ():
         if "coverage" in row:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from nearfit.cli.options import Commands, model_command, open_model, print_json
-from nearfit.cli.showing import brief, counted, id_ranges, safe
+from nearfit.cli.showing import brief, counted, id_ranges, output_prefix, safe
 
 if TYPE_CHECKING:
     from nearfit.api.model import Added
@@ -101,11 +101,14 @@ def _summary(change: Mapping[str, Any]) -> str:
 
 
 def _input(example: Mapping[str, Any]) -> str:
-    parts = [brief(example[name]) for name in ("text", "text_pair", "image") if name in example]
+    names = "text", "text_pair", "image", "fields"
+    parts = [brief(example[name]) for name in names if name in example]
     return " | ".join(parts) or safe(example.get("key", "a vector"))
 
 
 def _target(target: Any, example: Mapping[str, Any]) -> str:
+    if isinstance(target, Mapping):
+        return "; ".join(output_prefix(name) + _target(t, example) for name, t in target.items())
     if isinstance(target, list):
         text = example.get("text", "")
         parts = (
@@ -117,8 +120,19 @@ def _target(target: Any, example: Mapping[str, Any]) -> str:
 
 
 def _stored(example: Mapping[str, Any]) -> str:
-    name = next(name for name in ("label", "labels", "value", "entities") if name in example)
-    return _target(example[name], example)
+    names = "label", "labels", "value", "entities", "targets"
+    return _target(example[next(name for name in names if name in example)], example)
+
+
+def _changed_outputs(before: Mapping[str, Any], after: Mapping[str, Any]) -> str:
+    old, new = (
+        {name: _target(t, {}) for name, t in state["targets"].items()} for state in (before, after)
+    )
+    return "; ".join(
+        f"{output_prefix(name)}{old.get(name, '(not given)')} -> {new.get(name, '(not given)')}"
+        for name in old | new
+        if before["targets"].get(name) != after["targets"].get(name)
+    )
 
 
 def _step_text(step: Mapping[str, Any]) -> str:
@@ -131,6 +145,7 @@ def _step_text(step: Mapping[str, Any]) -> str:
         show(after) if show(before) == show(after) else f"{show(before)} -> {show(after)}"
         for show in (_stored, _input)
     )
+    label = ("targets" in after and _changed_outputs(before, after)) or label
     meta = f"  meta was {brief(str(before.get('meta', {})))}"
     return f"#{step['id']}  {label}  {text}{meta * (before.get('meta') != after.get('meta'))}"
 
@@ -202,15 +217,16 @@ def preview_text(preview: Mapping[str, Any]) -> str:
     for new in preview["new_labels"]:
         alike, among = (" or ".join(map(safe, new[name])) for name in ("resembles", "among"))
         notes = [f"spelt like {alike}"] * bool(alike) + [f"now answered {among}"] * bool(among)
+        whose = f" of {safe(new['output'])}" if "output" in new else ""
         lines.append(
-            f"The label {safe(new['label'])} is new{': ' * bool(notes)}{'; '.join(notes)}."
+            f"The label {safe(new['label'])}{whose} is new{': ' * bool(notes)}{'; '.join(notes)}."
         )
     rows, flips = preview["contradictions"], preview["flips"]
     lines.append(f"Rows that contradict their neighbours: {len(rows):,}")
     lines += some(
         [
-            f"row {row['row']}  {_stored(row)}, where they say {_target(row['said'], row)}  "
-            + _input(row)
+            f"row {row['row']}  {output_prefix(row.get('output'))}{_stored(row)}, "
+            f"where they say {_target(row['said'], row)}  {_input(row)}"
             for row in rows
         ]
     )
@@ -221,8 +237,8 @@ def preview_text(preview: Mapping[str, Any]) -> str:
     )
     lines += some(
         [
-            f"{flip['outcome']}  {_target(flip['before'], flip)} -> "
-            f"{_target(flip['after'], flip)}  {_input(flip)}"
+            f"{flip['outcome']}  {output_prefix(flip.get('output'))}"
+            f"{_target(flip['before'], flip)} -> {_target(flip['after'], flip)}  {_input(flip)}"
             for flip in sorted(flips, key=lambda flip: flip["outcome"])
         ]
     )

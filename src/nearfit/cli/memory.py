@@ -73,7 +73,7 @@ def register(commands: Commands) -> None:
         ("remove", "remove a label; a class's examples go with it", None),
     ):
         parser = model_command(verbs, verb, _labels, purpose, by=True)
-        parser.add_argument("name", metavar="NAME")
+        parser.add_argument("name", metavar="NAME", help="with several outputs, OUTPUT=LABEL")
         parser.set_defaults(verb=verb)
         if other:
             parser.add_argument("other", metavar=other)

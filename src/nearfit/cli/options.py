@@ -25,6 +25,23 @@ class Conditions(argparse.Action):
         arguments.where.setdefault(key, []).append(value)
 
 
+class ByOutput(argparse.Action):
+    """Gather one number for all outputs, or a dictionary of OUTPUT=NUMBER."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, arguments: argparse.Namespace, *given: Any
+    ) -> None:
+        (output, sign, text), flag = given[0].rpartition("="), given[1]
+        try:
+            number = float(text)
+        except ValueError:
+            parser.error(f"{flag} is {given[0]!r}. Give a number, or OUTPUT=NUMBER.")
+        before = getattr(arguments, self.dest)
+        if before is not None and isinstance(before, dict) != bool(sign):
+            parser.error(f"Give {flag} once for all outputs, or as OUTPUT=NUMBER for each.")
+        setattr(arguments, self.dest, (before or {}) | {output: number} if sign else number)
+
+
 def model_command(
     commands: Commands,
     name: str,

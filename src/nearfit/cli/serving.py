@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from nearfit.cli.options import Commands, model_command
+from nearfit.cli.options import ByOutput, Commands, model_command
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, teacher_options
 from nearfit.core.errors import require
@@ -30,7 +30,10 @@ def register(commands: Commands) -> None:
         help="for the loaded models, if MODEL is a folder of them (default: %(default)s)",
     )
     serve.add_argument(
-        "--max-error", type=float, metavar="SHARE", help="how often it may disagree with a teacher"
+        "--max-error",
+        action=ByOutput,
+        metavar="SHARE",
+        help="how often it may disagree with a teacher; OUTPUT=SHARE is for one output",
     )
     add_teacher_flags(serve, "in a day")
     serve.epilog = (

@@ -22,13 +22,26 @@ def safe(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
 
 
-def brief(value: Any) -> str:
+def brief(value: Any, width: int = WIDTH) -> str:
+    if isinstance(value, Mapping):  # The long fields of a record share the room.
+        texts = {name: x if isinstance(x, str) else f"{x:.15g}" for name, x in value.items()}
+        width = max(width // max(1, sum(len(x) > width // 2 for x in texts.values())), width // 3)
+        return " | ".join(f"{safe(name)}: {brief(text, width)}" for name, text in texts.items())
     if isinstance(value, tuple):
         return " | ".join(map(brief, value))
     if hasattr(value, "shape"):
         return f"[{', '.join(f'{x:.3g}' for x in value[:4])}{', ...' * (len(value) > 4)}]"
     text = safe(getattr(value, "name", value)[: 4 * WIDTH])
-    return text if len(text) <= WIDTH else text[: WIDTH - 3] + "..."
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def by_output(result: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Give each output's part of a result. A model's only output has no name, and all of it."""
+    return result.get("targets", {"": result})
+
+
+def output_prefix(output: str | None) -> str:
+    return f"{safe(output)}: " if output else ""
 
 
 def counted(count: int, noun: str) -> str:
@@ -69,6 +82,11 @@ def _answer(answer: "Prediction", value: Any, names: Mapping[str, str] = {}) -> 
     names = names or answer.names
     if answer.no_answer == "blank":
         return "no answer: the input is blank"
+    if answer.no_answer == "no labels":
+        return "no answer: it has no labels"
+    if answer.targets:
+        parts = answer.targets.items()
+        return "; ".join(output_prefix(name) + _answer(part, value) for name, part in parts)
     sure = "" if answer.score is None or answer.task == "entities" else f" ({answer.score:.2f})"
     if answer.no_answer and answer.answered_by:
         return f"unsure: {_target(answer.target, value, names)}{sure}"
@@ -102,7 +120,13 @@ def _evidence(items: Sequence["Evidence"], indent: str, names: Mapping[str, str]
 
 
 def prediction_text(value: Any, answer: "Prediction") -> str:
-    line = f"  {_answer(answer, value)}"
+    parts = {"": answer} if answer.no_answer == "blank" else answer.targets or {"": answer}
+    lines = (line for name, part in parts.items() for line in _answer_lines(value, part, name))
+    return "\n".join([brief(value), *lines])
+
+
+def _answer_lines(value: Any, answer: "Prediction", output: str) -> list[str]:
+    line = f"  {output_prefix(output)}{_answer(answer, value)}"
     if answer.rung == "words":
         line += "   from the words alone"
     elif answer.rung == "teacher":
@@ -111,7 +135,7 @@ def prediction_text(value: Any, answer: "Prediction") -> str:
         )
     elif answer.base and answer.adapted:
         line += f"   base: {_answer(answer.base, value, answer.names)}"
-    lines = [brief(value), line + f"   out of time after {answer.rung}" * answer.stopped_early]
+    lines = [line + f"   out of time after {answer.rung}" * answer.stopped_early]
     for entity in answer.entities:
         place = f"{entity.start}-{entity.end}"
         lines.append(
@@ -120,7 +144,7 @@ def prediction_text(value: Any, answer: "Prediction") -> str:
         lines += _evidence(entity.evidence, "    ")
     if not any(entity.evidence for entity in answer.entities):
         lines += _evidence(answer.evidence, "    ", answer.names)
-    return "\n".join(lines)
+    return lines
 
 
 def suspect_text(suspect: "Suspect") -> str:
@@ -133,12 +157,15 @@ def suspect_text(suspect: "Suspect") -> str:
     said = f"stored as {stored}; {source} {_answer(suspect.suggestion, value)}"
     said = (f"model-labelled by {safe(name)}; " if (name := teacher_of(example)) else "") + said
     evidence = _evidence(suspect.suggestion.evidence, "    ", suspect.suggestion.names)
-    return "\n".join([f"#{example.id}  {brief(value)}", f"  {said}", *evidence])
+    return "\n".join(
+        [f"#{example.id}  {brief(value)}", f"  {output_prefix(suspect.output)}{said}", *evidence]
+    )
 
 
 def pick_text(pick: "Pick") -> str:
     why = f"{pick.reason}; stands for {counted(pick.stands_for, 'input')}"
-    return f"{brief(pick.input)}\n  {why}; guess: {_answer(pick.guess, pick.input)}"
+    guess = "\n  " if pick.guess.targets else "; guess: "
+    return f"{brief(pick.input)}\n  {why}{guess}{_answer(pick.guess, pick.input)}"
 
 
 def teacher_line(figures: Mapping[str, Any]) -> str:
@@ -170,6 +197,12 @@ def settings_line(settings: Mapping[str, Any]) -> str:
     return f"Held-out accuracy: {accuracy:.1%} on {examples}."
 
 
+def outputs_text(info: Mapping[str, Any]) -> str:
+    """Say how each output did on held-out examples."""
+    parts = by_output(info).items()
+    return "\n".join(output_prefix(name) + settings_line(part["settings"]) for name, part in parts)
+
+
 def _share(row: Mapping[str, Any], name: str = "accuracy") -> str:
     low, high = row["interval"]
     return f"{row[name]:.1%} ({low:.1%} to {high:.1%}) of {row['answers']:,}"
@@ -198,16 +231,26 @@ def _live_rows(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "seems to have moved", f"{safe(move['from'])} -> {safe(move['to'])}, by {inputs}"
 
 
+def _settings_rows(part: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    if settings := part.get("settings"):
+        yield "settings", settings_line(settings)
+    if weights := settings and settings.get("fields"):
+        yield "field weights", ", ".join(f"{safe(name)} {w:.2f}" for name, w in weights.items())
+
+
 def info_text(info: Mapping[str, Any]) -> str:
     examples = f"{info['examples']:,}, of which the base has not seen {info['unseen_by_base']:,}"
+    task = counted(len(info["targets"]), "output") if "targets" in info else info["task"]
+    fields = [f"{safe(field['name'])} ({field['kind']})" for field in info.get("fields", ())]
     rows = [
-        ("task", f"{info['task']}, {info['input']} input"),
+        ("task", f"{task}, {info['input']} input"),
+        *[("fields", ", ".join(fields))] * bool(fields),
         ("encoder", safe(info["encoder"]) + ", frozen" * info["frozen"]),
         ("runs on", RUNTIMES[info["runtime"]]),
         ("format", str(info["format"])),
         ("state", f"model {info['identity']}, change {info['change']}"),
         ("examples", examples),
-        ("settings", settings_line(info["settings"])),
+        *_settings_rows(info),
     ]
     if "tenants" in info:
         rows.append(("customers", f"{len(info['tenants']):,}, by {safe(info['tenant_key'])}"))
@@ -217,15 +260,28 @@ def info_text(info: Mapping[str, Any]) -> str:
         rows.append(("backup", "`nearfit refit --roll-back` brings back the earlier base"))
     for name, figures in info.get("teachers", {}).items():
         rows.append(("teacher", f"{safe(name)}: {teacher_line(figures)}"))
-    rows += _live_rows(info["live"]) if "live" in info else ()
-    if not info["labels"]:
+    if "targets" not in info:
+        return _output_text(info, "", rows)
+    blocks = [table(rows)]
+    for name, part in info["targets"].items():
+        head = "output", f"{safe(name)}: {part['task']}, {counted(part['examples'], 'example')}"
+        blocks.append(_output_text(info, name, [head, *_settings_rows(part)]))
+    return "\n\n".join(blocks)
+
+
+def _output_text(info: Mapping[str, Any], output: str, rows: list[tuple[str, str]]) -> str:
+    from nearfit.core.records import full_label  # Slow to import.
+
+    part = by_output(info)[output]
+    rows += _live_rows(part["live"]) if "live" in part else ()
+    if not part["labels"]:
         return table(rows)
-    labels = sorted(info["labels"].items(), key=lambda entry: -entry[1])
+    labels = sorted(part["labels"].items(), key=lambda entry: -entry[1])
     shown = [
         (
             safe(_named(name, info.get("names", {}))),
             f"{count:,}",
-            brief(info["descriptions"].get(name, "")),
+            brief(info["descriptions"].get(full_label(output, name), "")),
         )
         for name, count in labels
     ]
@@ -243,11 +299,12 @@ def _gain(row: Mapping[str, Any]) -> str:
     return f"{gain} ({interval[0]:+.4f} to {interval[1]:+.4f})" if interval else gain
 
 
-def failure_line(result: Mapping[str, Any]) -> str:
+def failure_line(result: Mapping[str, Any], output: str) -> str:
     method, least = result["gate"]["method"], result["gate"]["fail_under"]
     score = result["methods"][method]["score"]
     shown = "undefined" if score is None else f"{score:.6g}"
-    return f"Failed: the {result['metric']} of {method} is {shown}, and must be {least:g} or more."
+    what = f"the {result['metric']} of {method}" + f" for {safe(output)}" * bool(output)
+    return f"Failed: {what} is {shown}, and must be {least:g} or more."
 
 
 def comparison_table(result: Mapping[str, Any], other: str) -> str:

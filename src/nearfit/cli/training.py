@@ -8,7 +8,7 @@ from typing import Any
 import nearfit
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
-from nearfit.cli.showing import settings_line
+from nearfit.cli.showing import outputs_text
 from nearfit.core.errors import InputError
 
 log = logging.getLogger("nearfit")
@@ -90,7 +90,8 @@ def _fit(arguments: argparse.Namespace) -> None:
     )
     check_output()  # Training takes long enough for one to appear.
     model.save(arguments.output, overwrite=True)
-    log.info("Saved %s. %s", arguments.output, settings_line(model.info()["settings"]))
+    gap = "\n" if "targets" in (info := model.info()) else " "
+    log.info("Saved %s.%s%s", arguments.output, gap, outputs_text(info))
 
 
 def _refit(arguments: argparse.Namespace) -> None:
@@ -112,4 +113,4 @@ def _tune(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(settings)
     else:
-        print(settings_line(settings))
+        print(outputs_text(model.info()))
