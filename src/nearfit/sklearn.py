@@ -91,11 +91,15 @@ class NearfitClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("Some classes differ only in spaces. Make them alike, or distinct.")
         labels = _names(targets.astype(classes.dtype))
         if first:
-            options = {"encoder": self.encoder, "frozen": self.frozen, "seed": self.seed}
+            options: dict[str, Any] = {
+                "encoder": self.encoder,
+                "frozen": self.frozen,
+                "seed": self.seed,
+            }
             options |= (
                 {"fields": dict.fromkeys(inputs.columns)} if hasattr(inputs, "columns") else {}
             )
-            self.model_ = fit(inputs, labels, task="class", **options)  # type: ignore[arg-type]
+            self.model_ = fit(inputs, labels, task="class", **options)
         else:
             self.model_.add(inputs, labels)
         self.classes_ = classes
