@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
 from nearfit.api.cautions import new_labels
 from nearfit.api.handle import ModelHandle
@@ -16,10 +17,12 @@ from nearfit.store.history import Author, Entry
 
 
 @contextmanager
-def _logged(store: Store, entry: Entry) -> Iterator[None]:
-    old = store.labels.rows()
+def _logged(store: Store, entry: Entry, only: str | None = None) -> Iterator[None]:
+    """Log the labels that a block changes. `only` names the one that it can."""
+    rows = store.labels.rows if only is None else partial(store.labels.rows_named, only)
+    old = rows()
     yield
-    for number, row in store.labels.rows().items():
+    for number, row in rows().items():
         if row != old.get(number):
             entry.label(number, old.get(number))
 
@@ -27,10 +30,11 @@ def _logged(store: Store, entry: Entry) -> Iterator[None]:
 def add_label(
     handle: ModelHandle, name: str, description: str | None, by: Author = NOBODY
 ) -> Reply:
-    with transaction(handle, "add label", by) as change, _logged(change.store, change.entry):
+    name = label_name(name, handle.schema)
+    with transaction(handle, "add label", by) as change, _logged(change.store, change.entry, name):
         known = change.store.labels.read().known
         describe(change.store, name, description)
-        change.entry.details["label"] = name = label_name(name, change.store.schema)
+        change.entry.details["label"] = name
         change.reply = new_labels([name], known)
     return change.reply
 

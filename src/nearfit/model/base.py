@@ -4,6 +4,7 @@ Each of several outputs has a base of its own, and they share the encoder.
 """
 
 import json
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -88,6 +89,7 @@ class Base:
     by_name: bool  # whether a label's name is an input like any other
     _remembered: dict[str, Blocks] = field(default_factory=dict, init=False, repr=False)
     _placed: list[tuple[Labels, NameVectors]] = field(default_factory=list, init=False, repr=False)
+    _placing: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @property
     def features(self) -> Features:
@@ -158,11 +160,16 @@ class Base:
         """Give each label's name its vector. The same labels are asked for after most changes."""
         if not (self.by_name and labels.ids):
             return None
-        for last, vectors in self._placed[:]:
-            if last is labels:
-                return vectors
-        self._placed[:] = [(labels, vectors := self.names(labels).placed(self.features.join))]
-        return vectors
+        with self._placing:
+            vectors = None
+            for last, held in self._placed:
+                if last is labels:
+                    return held
+                if (added := labels.beyond(last)) and added.ids:
+                    vectors = held.extended(self.names(added).placed(self.features.join))
+            vectors = vectors or self.names(labels).placed(self.features.join)
+            self._placed[:] = [(labels, vectors)]
+            return vectors
 
     def _encoded_names(self, texts: Sequence[str]) -> Blocks:
         encoded = {text: self._remembered.get(text, {}) for text in texts}

@@ -77,15 +77,13 @@ def install(store: Store, new: Taxonomy) -> Edition:
     """A dropped label that has examples stays, outside the taxonomy. Call it in a transaction."""
     edition, successors = compare(store, new)
     old, table = store.labels.read(), store.labels
-    for label in edition.dropped:
-        concept, stays = old.taxonomy[label], label in edition.left_behind
-        table.put(
-            old.known[label], Row(label, concept.description or concept.name) if stays else Row()
-        )
+    dropped = {old.known[label]: Row() for label in edition.dropped}
+    for label in edition.left_behind.keys() & old.taxonomy.keys():
+        concept = old.taxonomy[label]
+        dropped[old.known[label]] = Row(label, concept.description or concept.name)
+    table.put(dropped)
     store.rename({old.known[label]: now for label, now in successors.items() if label != now})
-    ids, rows = table.ensure(new), table.rows()
-    for label, concept in new.items():
-        row = Row(label, concept.description, None, concept_cell(concept, ids))
-        if row != rows[ids[label]]:
-            table.put(ids[label], row)
+    ids, before = table.ensure(new), table.rows()
+    rows = {ids[x]: Row(x, c.description, None, concept_cell(c, ids)) for x, c in new.items()}
+    table.put({number: row for number, row in rows.items() if row != before[number]})
     return edition

@@ -6,13 +6,15 @@ with no training. Its description is null unless it was added by name or by a ta
 several outputs, a label is stored as OUTPUT=LABEL.
 """
 
+import copy
 import difflib
 import json
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -29,6 +31,9 @@ _SHARED = f"EXISTS ({_USERS} AND tenant != ({_USERS} LIMIT 1))"
 _IN_THE_LOG = """SELECT -subject FROM versions WHERE subject < 0
     UNION SELECT ids.value FROM versions, json_each(notes, '$[2]') AS ids WHERE notes NOTNULL"""
 _CONCEPTS = "CREATE TABLE IF NOT EXISTS concepts (id INTEGER PRIMARY KEY, entry TEXT NOT NULL)"
+# The last few versions, each with the lowest id that the change to it touched.
+_EARLIER, MOST_EARLIER = "earlier labels", 32
+MOST_SELECTIONS = 4  # of one version's labels, which are kept
 
 
 def _used_by(tenant: str) -> str:
@@ -68,13 +73,22 @@ class Labels:
         """The labels that an example may have, with the ids of all."""
         return self.ids | self.inner if self.inner else self.ids
 
+    def beyond(self, earlier: "Labels") -> "Labels | None":
+        """Give the labels that follow the earlier ones, if those are all as they were."""
+        added = {label: self.ids[label] for label in self.names[len(earlier.ids) :]}
+        described = {x: self.descriptions[x] for x in added if x in self.descriptions}
+        same = (earlier.ids | added, earlier.descriptions | described, earlier.taxonomy)
+        unchanged = same == (self.ids, self.descriptions, self.taxonomy)
+        return replace(self, ids=added) if unchanged else None
+
 
 class _Parsed:
     """The table at one version. Parsing a large one takes longer than a change may."""
 
     def __init__(self, version: str, rows: dict[int, Row]) -> None:
-        self.version = version
-        entries = {n: json.loads(row.concept) for n, row in rows.items() if row.concept}
+        self.version, self.last = version, max(rows, default=0)
+        cells = {n: row.concept for n, row in rows.items() if row.concept}
+        entries = dict(zip(cells, json.loads(f"[{','.join(cells.values())}]"), strict=True))
         self._ids = {row.name: n for n, row in rows.items() if row.name is not None}
         self.merged = {n: row.merged_into for n, row in rows.items() if row.merged_into}
         self._taxonomy: dict[str, Concept] = {}
@@ -89,18 +103,33 @@ class _Parsed:
         texts = ((label, rows[number].description) for label, number in self._ids.items())
         self._descriptions = {label: text for label, text in texts if text is not None}
         # These are answers only while an example has them, or the base knows them.
-        self.optional = frozenset(
-            number
+        self.optional = {
+            number: label
             for label, number in self._ids.items()
             if label in self._inner or label not in self._descriptions
-        )
-        self.labels = lru_cache(4)(self._labels)
+        }
+        self._selections: dict[frozenset[int], Labels] = {}
 
-    def _labels(self, unused: frozenset[int]) -> Labels:
-        ids = {label: number for label, number in self._ids.items() if number not in unused}
-        current = set(ids.values())  # A label can go after it has taken in another.
-        merged = {old: new for old, new in self.merged.items() if new in current}
-        return Labels(ids, self._descriptions, merged, self._taxonomy, self._inner)
+    def extended(self, version: str, rows: dict[int, Row]) -> "_Parsed | None":
+        """Take in rows that come after the last, unless they bear on the earlier ones."""
+        if any(row.concept or row.merged_into for row in rows.values()):
+            return None
+        more, both = _Parsed(version, rows), copy.copy(self)
+        both.version, both.last, both._selections = version, max(self.last, more.last), {}
+        both._ids, both.optional = self._ids | more._ids, self.optional | more.optional
+        both._descriptions = self._descriptions | more._descriptions
+        return both
+
+    def without(self, unused: frozenset[int]) -> Labels:
+        if not (labels := self._selections.pop(unused, None)):
+            ids = self._ids.copy()
+            for number in unused:
+                del ids[self.optional[number]]
+            current = set(ids.values() if self.merged else ())  # One can go after a merge into it.
+            merged = {old: new for old, new in self.merged.items() if new in current}
+            labels = Labels(ids, self._descriptions, merged, self._taxonomy, self._inner)
+        self._selections = dict([*self._selections.items(), (unused, labels)][-MOST_SELECTIONS:])
+        return labels
 
 
 _parsed: "WeakKeyDictionary[Database, dict[str, _Parsed]]" = WeakKeyDictionary()  # by output
@@ -115,35 +144,43 @@ class LabelTable:
         """It is random, so that a change which is rolled back leaves none for another to take."""
         return self._db.get("labels", "")
 
-    def _change(self, statement: str, *values: object) -> int:
+    def _changed(self, lowest: int) -> None:
+        """Note a change to the label with this id, and perhaps to later ones."""
+        earlier = [*self._db.get(_EARLIER, []), (self.version, lowest)]
+        self._db.set(_EARLIER, earlier[-MOST_EARLIER:])
         self._db.set("labels", secrets.token_hex(8))
-        return self._db.run(statement, *values)
+
+    def _parsed(self) -> _Parsed:
+        by_output = _parsed.setdefault(self._db, {})
+        old, new, version = by_output.get(self._output), None, self.version
+        if old and old.version:  # An older release changes labels, and knows of no version.
+            if old.version == version:
+                return old
+            since = [*dropwhile(lambda pair: pair[0] != old.version, self._db.get(_EARLIER, []))]
+            if since and all(lowest > old.last for _, lowest in since):
+                new = old.extended(version, self._rows("WHERE id > ?", old.last))
+        by_output[self._output] = new = new or _Parsed(version, self.rows())
+        return new
 
     def read(self) -> Labels:
         """A customer has their own, those that came by name, and those that two customers use."""
         is_used = _USED if self._tenant is None else f"{_SHARED} OR {_used_by(self._tenant)}"
         with self._db.reading():
-            by_output, version = _parsed.setdefault(self._db, {}), self.version
-            parsed = by_output.get(self._output)
-            # An older release changes labels, and knows of no version.
-            if not (parsed and version and parsed.version == version):
-                by_output[self._output] = parsed = _Parsed(version, self.rows())
+            parsed, bases = self._parsed(), read_bases(self._db)[:1]
             query = f"SELECT id FROM labels WHERE id {AMONG} AND ({is_used})"
             used = {row[0] for row in self._db.rows(query, json.dumps([*parsed.optional]))}
-            bases = read_bases(self._db)[:1]
-        # A trained base knows every customer's labels.
-        bases = [base for base in bases if self._tenant is None or not base.trained]
-        known = {parsed.merged.get(number, number) for base in bases for number in base.labels}
-        return parsed.labels(parsed.optional - used - known)
+            # A trained base knows every customer's labels.
+            bases = [base for base in bases if self._tenant is None or not base.trained]
+            known = {parsed.merged.get(number, number) for base in bases for number in base.labels}
+            return parsed.without(frozenset(parsed.optional) - used - known)
 
     def _has_concepts(self) -> bool:
         return bool(self._db.value("SELECT 1 FROM sqlite_master WHERE name = 'concepts'"))
 
-    def rows(self, ids: Iterable[int] | None = None) -> dict[int, Row]:
+    def _rows(self, condition: str, *values: object) -> dict[int, Row]:
         source = "labels LEFT JOIN concepts USING (id)" if self._has_concepts() else "labels"
-        chosen = () if ids is None else (json.dumps([*ids]),)
-        query = f"SELECT * FROM {source} {f'WHERE id {AMONG}' * len(chosen)} ORDER BY id"
-        rows = {number: Row(*cells) for number, *cells in self._db.rows(query, *chosen)}
+        query = f"SELECT * FROM {source} {condition} ORDER BY id"
+        rows = {number: Row(*cells) for number, *cells in self._db.rows(query, *values)}
         if not self._output:
             return rows
         return {
@@ -151,14 +188,29 @@ class LabelTable:
             for number, row in rows.items()
         }
 
-    def put(self, number: int, row: Row) -> None:
-        self.rename(number, row.name)
-        self._db.run("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)", number, *row[:3])
-        if row.concept:
+    def rows(self, ids: Iterable[int] | None = None) -> dict[int, Row]:
+        return (
+            self._rows("") if ids is None else self._rows(f"WHERE id {AMONG}", json.dumps([*ids]))
+        )
+
+    def rows_named(self, name: str) -> dict[int, Row]:
+        return self._rows("WHERE name = ?", name)
+
+    def put(self, rows: Mapping[int, Row]) -> None:
+        """Each takes its name from any label that has it."""
+        if not rows:
+            return
+        self._changed(0)
+        if any(row.concept for row in rows.values()):
             self._db.run(_CONCEPTS)
-            self._db.run("INSERT OR REPLACE INTO concepts VALUES (?, ?)", number, row.concept)
-        elif self._has_concepts():
-            self._db.run("DELETE FROM concepts WHERE id = ?", number)
+        has_concepts = self._has_concepts()
+        for number, row in rows.items():
+            self._db.run("UPDATE labels SET name = NULL WHERE name = ? AND id != ?", row[0], number)
+            self._db.run("INSERT OR REPLACE INTO labels VALUES (?, ?, ?, ?)", number, *row[:3])
+            if row.concept:
+                self._db.run("INSERT OR REPLACE INTO concepts VALUES (?, ?)", number, row.concept)
+            elif has_concepts:
+                self._db.run("DELETE FROM concepts WHERE id = ?", number)
 
     def name_of(self, number: int) -> str | None:
         """Give the name that a label, or the one that took it in, has today; or None."""
@@ -186,13 +238,15 @@ class LabelTable:
 
     def ensure(self, names: Iterable[str]) -> dict[str, int]:
         """Give the ids of these labels, making those that are new."""
-        ids, grown = {}, False
+        ids, made = {}, []
         for name in dict.fromkeys(names):
             full = full_label(self._output, name)
-            number = self._db.value("SELECT id FROM labels WHERE name = ?", full)
-            grown |= number is None
-            ids[name] = number or self._change("INSERT INTO labels (name) VALUES (?)", full)
-        many = grown and max(ids.values()) > MAX_LABELS
+            if (number := self._db.value("SELECT id FROM labels WHERE name = ?", full)) is None:
+                made.append(number := self._db.run("INSERT INTO labels (name) VALUES (?)", full))
+            ids[name] = number
+        if made:
+            self._changed(made[0])
+        many = made and made[-1] > MAX_LABELS
         # Some names are only in the log.
         if many and (count := len(LabelTable(self._db).read().known | ids)) > MAX_LABELS:
             raise InputError(
@@ -202,21 +256,21 @@ class LabelTable:
         return ids
 
     def describe(self, name: str, description: str | None) -> None:
-        self._change(
-            "UPDATE labels SET description = coalesce(?, description, '') WHERE id = ?",
-            description,
-            self.ensure([name])[name],
-        )
+        self._changed(number := self.ensure([name])[name])
+        statement = "UPDATE labels SET description = coalesce(?, description, '') WHERE id = ?"
+        self._db.run(statement, description, number)
         self._db.tick()
 
     def rename(self, number: int, name: str | None) -> None:
         # Only the base that was replaced can still be holding on to the name.
         self._db.run("UPDATE labels SET name = NULL WHERE name = ?", name)
-        self._change("UPDATE labels SET name = ? WHERE id = ?", name, number)
+        self._db.run("UPDATE labels SET name = ? WHERE id = ?", name, number)
+        self._changed(0)
 
     def retire(self, number: int, into: int | None, keep: bool) -> None:
         """With `keep`, a label that takes it in stays, as if by name, even with no example."""
-        self._change(
+        self._changed(0)
+        self._db.run(
             "UPDATE labels SET name = NULL, description = NULL, merged_into = ?1 "
             "WHERE id = ?2 OR merged_into = ?2",
             into,
@@ -243,4 +297,5 @@ class LabelTable:
         unused = f"SELECT id FROM labels WHERE description IS NULL AND name NOTNULL AND NOT {_USED}"
         if numbers := {row[0] for row in self._db.rows(unused)} - known:
             for number in numbers - {row[0] for row in self._db.rows(_IN_THE_LOG)}:
-                self._change("DELETE FROM labels WHERE id = ?", number)
+                self._db.run("DELETE FROM labels WHERE id = ?", number)
+                self._changed(number)

@@ -114,9 +114,9 @@ def _revive_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
     for step in steps:
         old, now = befores[-step.subject], rows.get(-step.subject, Row()).name
         if not step.before:  # It was made by its name, and stays only as long as it is used.
-            store.labels.put(-step.subject, Row(store.labels.name_of(-step.subject)))
+            store.labels.put({-step.subject: Row(store.labels.name_of(-step.subject))})
         elif old.name is not None or now is None:
-            store.labels.put(-step.subject, old)
+            store.labels.put({-step.subject: old})
 
 
 def _retire_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
@@ -124,7 +124,7 @@ def _retire_labels(store: Store, change: Change, steps: Sequence[Step]) -> None:
         if step.before and step.before[0] is None:
             if users := store.labels.users(-step.subject):
                 raise _blocked(store, change, users[-1], "gave its label to")
-            store.labels.put(-step.subject, Row(*step.before))
+            store.labels.put({-step.subject: Row(*step.before)})
 
 
 def _in_todays_names(store: Store, change: Change, old: Replaced) -> Example:

@@ -77,7 +77,7 @@ def test_removed_rows_take_no_part():
 def test_a_name_is_one_more_example_of_its_label():
     names = ROWS[20:23]  # The stored rows all have the first label.
     results = fitted(
-        units_of(ROWS[:20]), names=NameVectors(names, np.arange(3), None).nearest(QUERIES, 3)
+        units_of(ROWS[:20]), names=NameVectors.of(names, np.arange(3), None).nearest(QUERIES, 3)
     )[1]
     expected = ridge().fit(ROWS[:23].astype(float), np.eye(3)[[0] * 21 + [1, 2]]).predict(QUERIES)
     np.testing.assert_allclose(results, expected, atol=1e-4)

@@ -64,7 +64,7 @@ class Knowledge:
         rows, of_examples = self._of_examples
         sums = of_examples[rows[columns]]
         if self.names:
-            sums += np.float32(NAME_WEIGHT) * self.names.centres[columns]
+            sums += np.float32(NAME_WEIGHT) * self.names.centres(columns)
         return sums
 
     @cached_property

@@ -5,13 +5,14 @@ A fit keeps them encoded, so that loading a model encodes none.
 
 import re
 import zlib
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from nearfit.core.arrays import Floats, Ints, normalize, runs
+from nearfit.core.arrays import Floats, Ints, normalize, room_for, runs
 from nearfit.core.progress import progress
 from nearfit.encoders.encoder import LAST, WORDS, Blocks
 from nearfit.encoders.ngrams import Bits, overlap, trigrams
@@ -21,6 +22,7 @@ from nearfit.model.memory.units import Units
 from nearfit.store.labels import Labels
 
 TEXTS_AT_ONCE = 2048
+SPARE_ROWS = 4096  # for the labels that are added later
 TRIGRAMS = "trigrams"  # a block, beside the encoder's
 
 
@@ -56,34 +58,37 @@ class Names:
         A label that was not added by name keeps its old one, unless `renamed` is set. So renaming
         it changes no answer before the next renewal.
         """
-        kept = {key: row for row, key in enumerate(zip(self.ids, self.checksums, strict=True))}
-        firsts = {} if renamed else dict(zip(self.ids[::-1], self.checksums[::-1], strict=True))
-        ids, checksums, rows, missing = [], [], [], list[str]()
+        first = bisect_left(self.ids, min(labels.ids.values(), default=0))
+        keys = list(zip(self.ids[first:], self.checksums[first:], strict=True))
+        kept = {key: row for row, key in enumerate(keys, first)}
+        firsts = {} if renamed else dict(keys[::-1])
+        ids, checksums, rows, missing = [], [], [], dict[int, str]()
         for label, number in labels.ids.items():
             for text in texts_of(labels, label):
                 checksum = zlib.crc32(text.encode())
                 checksum = (
                     checksum if label in labels.descriptions else firsts.get(number, checksum)
                 )
-                if (row := kept.get((number, checksum))) is None:
-                    row = len(self.ids) + len(missing)
-                    missing.append(text)
+                if (number, checksum) not in kept:
+                    missing[len(rows)] = text
                 ids.append(number)
                 checksums.append(checksum)
-                rows.append(row)
-        if rows == list(range(len(self.ids))):
+                rows.append(kept.get((number, checksum), 0))
+        if not missing and rows == list(range(len(self.ids))):
             return self
-        parts = [self.blocks] * bool(self.blocks)
+        blocks = {name: block[rows] for name, block in self.blocks.items() if len(block)}
+        places = list(missing)
         with progress("Encoding", len(missing), "names") as bar:
             for start in range(0, len(missing), TEXTS_AT_ONCE):
-                blocks = encode(texts := missing[start : start + TEXTS_AT_ONCE])
-                parts.append({name: blocks[name] for name in (LAST, WORDS) if name in blocks})
-                parts[-1][TRIGRAMS] = trigrams(texts)
+                part = places[start : start + TEXTS_AT_ONCE]
+                encoded = encode(texts := [missing[row] for row in part])
+                encoded = {name: encoded[name] for name in (LAST, WORDS) if name in encoded}
+                encoded[TRIGRAMS] = trigrams(texts)
+                blocks = blocks or {name: room_for(b, len(rows)) for name, b in encoded.items()}
+                for name, block in blocks.items():
+                    block[part] = encoded[name]
                 bar.update(len(texts))
-        wanted = parts[0] if parts else ()
-        return Names(
-            ids, checksums, {n: np.concatenate([p[n] for p in parts])[rows] for n in wanted}
-        )
+        return Names(ids, checksums, blocks)
 
     @cached_property
     def starts(self) -> Ints:
@@ -92,15 +97,15 @@ class Names:
 
     def placed(self, join: Callable[[Blocks], Floats]) -> "NameVectors":
         """`join` makes vectors of blocks."""
-        vectors = None
-        for start in range(0, len(self.ids), TEXTS_AT_ONCE):
+        count, room = len(self.ids), None
+        for start in range(0, count, TEXTS_AT_ONCE):
             part = join(
                 {n: block[start : start + TEXTS_AT_ONCE] for n, block in self.blocks.items()}
             )
-            vectors = np.empty((len(self.ids), part.shape[1]), "f4") if vectors is None else vectors
-            vectors[start : start + len(part)] = part
-        assert vectors is not None
-        return NameVectors(vectors, self.starts, self.blocks[TRIGRAMS])
+            room = room_for(part, count + SPARE_ROWS) if room is None else room
+            room[start : start + len(part)] = part
+        assert room is not None
+        return NameVectors.of(room[:count], self.starts, self.blocks[TRIGRAMS], room)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,19 +113,45 @@ class NameVectors:
     vectors: Floats  # [T, D]
     starts: Ints  # [C]: each column's first row
     trigrams: Bits
+    means: Floats  # the direction of each column's texts together, up to the last with several
+    room: Floats  # that begins with the vectors
+    copies: Copies = field(default_factory=Copies)
+
+    @classmethod
+    def of(
+        cls, vectors: Floats, starts: Ints, trigrams: Bits, room: Floats | None = None
+    ) -> "NameVectors":
+        ends = np.append(starts[1:], len(vectors))
+        count = np.flatnonzero(ends - starts > 1).max(initial=-1) + 1
+        means = np.empty((count, vectors.shape[1]), np.float32)
+        for column, (start, end) in enumerate(zip(starts[:count], ends, strict=False)):
+            vectors[start:end].sum(0, out=means[column])  # np.add.reduceat is far slower.
+        return cls(vectors, starts, trigrams, normalize(means), vectors if room is None else room)
 
     def moved(self, move: Callable[[Floats], Floats]) -> "NameVectors":
-        return replace(self, vectors=normalize(move(self.vectors)))
+        return self.of(normalize(move(self.vectors)), self.starts, self.trigrams)
+
+    def extended(self, more: "NameVectors") -> "NameVectors | None":
+        """Add columns that have one text each, in the spare room. It can be done only once."""
+        first, end = len(self.vectors), len(self.vectors) + len(more.vectors)
+        if end > len(self.room) or len(more.means):
+            return None
+        self.room[first:end] = more.vectors
+        starts = np.append(self.starts, first + more.starts)
+        bits = np.concatenate([self.trigrams, more.trigrams])
+        return replace(self, vectors=self.room[:end], starts=starts, trigrams=bits)
 
     @cached_property
     def columns(self) -> Ints:
         return np.arange(len(self.starts)).repeat(self._sizes)
 
-    @cached_property
-    def centres(self) -> Floats:
-        """The direction of each label's texts together: [C, D]."""
-        single = len(self.starts) == len(self.vectors)
-        return self.vectors if single else normalize(np.add.reduceat(self.vectors, self.starts))
+    def centres(self, columns: Ints) -> Floats:
+        """Give the direction of each of these columns' texts together."""
+        if len(self.means) == len(self.starts):
+            return self.means[columns]
+        centres, early = self.vectors[self.starts[columns]], columns < len(self.means)
+        centres[early] = self.means[columns[early]]
+        return centres
 
     @cached_property
     def _sizes(self) -> Ints:
@@ -135,7 +166,7 @@ class NameVectors:
 
     @cached_property
     def _units(self) -> Units:
-        rows, copy = np.arange(len(self.vectors)), partial(Copies().of, self.vectors)
+        rows, copy = np.arange(len(self.vectors)), partial(self.copies.of, self.vectors)
         return Units(rows, self.vectors, rows, rows, rows, rows[:0], quantized=copy)
 
     def nearest(self, queries: Floats, count: int) -> NearNames:

@@ -29,9 +29,13 @@ def coded(
 
 
 def all_codes(output: Output, labels: Labels) -> list[int]:
-    parts = range(output.per_label)
-    of_labels = [output.code(number, part) for number in labels.ids.values() for part in parts]
-    return [*range(output.leading), *of_labels]
+    codes: list[int] = _codes(output, labels).tolist()
+    return codes
+
+
+def _codes(output: Output, labels: Labels) -> Ints:
+    firsts = output.leading + output.per_label * np.fromiter(labels.ids.values(), np.int64)
+    return np.append(np.arange(output.leading), firsts[:, None] + np.arange(output.per_label))
 
 
 class Columns:
@@ -40,12 +44,12 @@ class Columns:
     ) -> None:
         """`head` and `fitted` are the codes of the base's columns, and of the global fit's."""
         self.output, self.labels = output, labels
-        codes = all_codes(output, labels)
+        codes = _codes(output, labels)
         self.count = len(codes)
         # A removed label's units go to a spare last column, or for words to "outside".
-        highest = max([0, *labels.ids.values(), *labels.merged])
-        self._table = np.full(output.code(highest + 1) + 1, 0 if output.by_word else self.count)
-        self._table[codes] = range(self.count)
+        end = max(codes.max(initial=0) + 1, output.code(max(labels.merged, default=0) + 1))
+        self._table = np.full(end + 1, 0 if output.by_word else self.count)
+        self._table[codes] = np.arange(self.count)
         for old, new in labels.merged.items():
             for part in range(output.per_label):
                 self._table[output.code(old, part)] = self._table[output.code(new, part)]
@@ -58,7 +62,7 @@ class Columns:
     @cached_property
     def named(self) -> Ints:
         """Say which labels came by name."""
-        return np.array([label in self.labels.descriptions for label in self.labels.ids])
+        return np.fromiter(map(self.labels.descriptions.__contains__, self.labels.ids), bool)
 
     def of(self, codes: Ints) -> Ints:
         # [..., W] -> [..., W]
