@@ -71,9 +71,11 @@ def summed_up(
     teaching: "Teaching", pairs: Iterable[tuple["InputRow", "Prediction"]]
 ) -> Iterator[tuple["InputRow", "Prediction"]]:
     """Pass the answers on, and then say who gave them."""
+    from nearfit.api.teaching.answering import is_unsure
+
     counts: Counter[str | None] = Counter()
     for row, answer in pairs:
-        counts[answer.no_answer or answer.answered_by] += 1
+        counts["unsure" if is_unsure(answer) else answer.no_answer or answer.answered_by] += 1
         yield row, answer
     name = showing.safe(teaching.teacher.name)
     said = {

@@ -3,18 +3,25 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from nearfit.api.handle import ModelHandle
-from nearfit.api.teaching.answering import AT_ONCE, is_plain, own_answer, teaching
+from nearfit.api.teaching.answering import (
+    AT_ONCE,
+    is_plain,
+    is_unsure,
+    max_errors_of,
+    own_answer,
+    teaching,
+)
 from nearfit.api.teaching.control import Control
 from nearfit.api.teaching.ledger import summary
 from nearfit.core.errors import InputError, StoreError
-from nearfit.core.plan import Plan
+from nearfit.core.plan import Plan, error_rates
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import Input
 from nearfit.server.guard import Caller
@@ -28,9 +35,14 @@ RECENT = 20  # questions to the teacher, which show whether it is failing now
 
 class TaughtService(ModelService):
     def __init__(
-        self, handle: ModelHandle, monitor: Monitor, max_error: float | None, **teacher: Any
+        self,
+        handle: ModelHandle,
+        monitor: Monitor,
+        max_error: float | Mapping[str, float] | None,
+        **teacher: Any,
     ) -> None:
-        if not (taught := teaching(handle, plan=Plan(max_error=max_error), period=DAY, **teacher)):
+        plan = Plan(**error_rates(max_error))
+        if not (taught := teaching(handle, plan=plan, period=DAY, **teacher)):
             raise InputError("Here, --max-error needs --teacher. A request can give its own.")
         super().__init__(handle, monitor)
         self._teaching = taught
@@ -42,7 +54,8 @@ class TaughtService(ModelService):
         self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, spend: bool
     ) -> Sequence[Prediction]:
         taught, alone, answers = self._teaching.of(self.handle), super()._found, []
-        plain = replace(plan, max_error=None) if plan.max_error == taught.max_error else plan
+        same = max_errors_of(self.schema, plan) == taught.max_errors
+        plain = replace(plan, max_error=None, max_errors=()) if same else plan
         if math.isfinite(budget) or not is_plain(plain):
             guesses = await alone(inputs, plan, budget, caller, spend)
             return [own_answer(answer, plan.evidence) for answer in guesses]
@@ -54,7 +67,7 @@ class TaughtService(ModelService):
             wider = taught.plan(plan.evidence, plan.top_labels)
             guesses = await alone(batch, wider, budget, caller, spend)
             answers += await self._in_thread(taught.taught, batch, guesses, plan.evidence)
-        asked = (a for a in answers if a.answered_by == "teacher" or a.no_answer == "unsure")
+        asked = (a for a in answers if a.answered_by == "teacher" or is_unsure(a))
         self._failed.extend([answer.answered_by != "teacher" for answer in asked])
         return answers
 
@@ -66,7 +79,8 @@ class TaughtService(ModelService):
     def teachers(self) -> dict[str, dict[str, Any]]:
         """The folder's figures may be a moment behind. It has none after a withdrawal."""
         stored, taught = super().teachers(), self._teaching
-        name, fresh = taught.teacher.name, summary(Control(taught.max_error))
+        name = taught.teacher.name
+        fresh = summary({output: Control(error) for output, error in taught.max_errors.items()})
         failed = self._failed.copy()
         recent = {"recent": {"questions": len(failed), "failed": sum(failed)}}
         return stored | {name: (taught.summary() if name in stored else fresh) | recent}

@@ -11,6 +11,20 @@ _ROW, _ASIDE = "teacher ", "teachers withdrawn by "
 _NAME = f"json_extract(meta, '$.{MODEL_LABELLED}')"
 
 
+def by_output(record: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Give each output's part of a teacher's record or figures. An only output has the whole."""
+    return record.get("targets", {"": record})
+
+
+def joined(parts: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Undo `by_output`."""
+    return parts.get("", {"targets": parts})
+
+
+def _counts(parts: dict[str, dict[str, Any]], output: str) -> Counter[str]:
+    return Counter(parts.get(output, {}).get("counts"))
+
+
 class TeacherTable:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -42,9 +56,13 @@ class TeacherTable:
             return self._set_aside([*records], change)
         for name, record in records.items():
             since = self.read(name)
-            counts = Counter(record.get("counts")) + Counter(since.get("counts"))
-            if record := record or since:
-                self.write(name, record | {"counts": counts, "restored": by})
+            earlier, later = by_output(record), by_output(since)
+            parts = {
+                output: part | {"counts": _counts(earlier, output) + _counts(later, output)}
+                for output, part in by_output(record or since).items()
+            }
+            if record or since:
+                self.write(name, joined(parts) | {"restored": by})
 
     def _set_aside(self, names: list[str], change: int) -> None:
         if names:

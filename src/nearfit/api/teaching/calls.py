@@ -5,21 +5,21 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from nearfit.api.teaching.failures import Failure, NoneOfThese, NotSent
-from nearfit.api.teaching.teacher import Question, Reply, Teacher
+from nearfit.api.teaching.teacher import Form, Question, Reply, Said, Teacher
 from nearfit.core.records import Target, labels_of
 from nearfit.store.examples import Store
 
 log = logging.getLogger("nearfit")
 
 BETWEEN_WARNINGS = 600  # seconds, for one cause
-Pending: TypeAlias = dict[bytes, Future[Target | Failure]]  # asked about, and not yet stored
+Pending: TypeAlias = dict[bytes, Future[Said]]  # asked about, and not yet stored
 
 
 def warn(warned: dict[str, float], cause: str, message: str) -> None:
@@ -32,7 +32,7 @@ def warn(warned: dict[str, float], cause: str, message: str) -> None:
 class Batch:
     """What the teacher said of some inputs, by their digests, and the calls and tokens spent."""
 
-    targets: dict[bytes, Target | Failure] = field(default_factory=dict)
+    said: dict[bytes, Said] = field(default_factory=dict)
     spent: Counter[str] = field(default_factory=Counter)
 
 
@@ -51,50 +51,55 @@ class Calls:
         try:
             yield batch
         finally:
-            for key in batch.targets:
+            for key in batch.said:
                 self._pending.pop(key, None)
 
     def ask(self, store: Store, questions: Mapping[bytes, Question], batch: Batch) -> None:
         """Note each reply as it comes, so that an interruption loses none that was paid for."""
+        form, said = Form.of(store), batch.said
         offered: Pending = {key: Future() for key in questions}
         futures = {key: self._pending.setdefault(key, future) for key, future in offered.items()}
-        new, targets = [key for key in questions if futures[key] is offered[key]], batch.targets
-        targets |= dict.fromkeys(new, Failure("the request that asked it was interrupted"))
+        new = [key for key in questions if futures[key] is offered[key]]
+        interrupted = Failure("the request that asked it was interrupted")
+        said |= dict.fromkeys(new, form.failed(interrupted))
         try:
-            replies = self._within_cap(store, [questions[key] for key in new])
+            replies = self._within_cap(form, [questions[key] for key in new])
             for key, reply in zip(new, replies, strict=True):
-                targets[key] = _still_valid(reply.target, store)
-                sent = not isinstance(reply.target, NotSent)
-                batch.spent.update(calls=int(sent), tokens=reply.tokens)
+                said[key] = {n: _still_valid(t, store.for_output(n)) for n, t in reply.said.items()}
+                batch.spent.update(calls=int(was_sent(reply.said)), tokens=reply.tokens)
         finally:
             for key in new:
-                offered[key].set_result(targets[key])
-        targets |= {key: future.result() for key, future in futures.items()}
+                offered[key].set_result(said[key])
+        said |= {key: future.result() for key, future in futures.items()}
 
-    def warn_of_failures(self, batch: Batch) -> None:
-        failures = (target for target in batch.targets.values() if isinstance(target, Failure))
+    def warn_of_failures(self, output: str, targets: Iterable[Target | Failure]) -> None:
+        failures = (target for target in targets if isinstance(target, Failure))
+        what = f"the {output!r} of inputs" if output else "inputs"
         for cause in {str(f) for f in failures if not isinstance(f, NoneOfThese)}:
             warn(
                 self._warned,
-                cause,
-                f"The teacher {self._teacher.name} left inputs unanswered: {cause}. They get "
+                output + cause,
+                f"The teacher {self._teacher.name} left {what} unanswered: {cause}. They get "
                 "nearfit's own guess, marked unsure, and are not stored.",
             )
 
-    def _within_cap(self, store: Store, questions: list[Question]) -> Iterator[Reply]:
+    def _within_cap(self, form: Form, questions: list[Question]) -> Iterator[Reply]:
         with self._lock:
             if time.monotonic() - self._began >= self._period:
                 self._made, self._began = 0, time.monotonic()
             allowed = questions[: self._most - self._made]
             self._made += len(allowed)
-        task, labels = store.schema.task, store.labels.read()
-        for reply in self._teacher.replies(allowed, task, labels) if allowed else ():
-            if isinstance(reply.target, NotSent):
+        for reply in self._teacher.replies(allowed, form) if allowed else ():
+            if not was_sent(reply.said):
                 with self._lock:
                     self._made = max(0, self._made - 1)
             yield reply
-        capped = Reply(NotSent(f"--max-calls {self._most} was reached"))
+        capped = Reply(form.failed(NotSent(f"--max-calls {self._most} was reached")))
         yield from [capped] * (len(questions) - len(allowed))
+
+
+def was_sent(said: Said) -> bool:
+    return not any(isinstance(target, NotSent) for target in said.values())
 
 
 def _still_valid(target: Target | Failure, store: Store) -> Target | Failure:

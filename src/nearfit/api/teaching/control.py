@@ -6,11 +6,14 @@ ones get wrong. The chance is always so high that the balance stays above zero. 
 guarantee, whatever the traffic. The estimate of the risk only decides how few calls it takes.
 
 With none, it allows as much disagreement as the teacher's own mistakes would explain.
+
+Each of several outputs has its own control. One call answers them all, so an input's chance is the
+highest that any output needs, and every account is charged by that chance.
 """
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -36,19 +39,10 @@ WORST_RISK = 0.6  # of one answer that is given alone
 # An early call also helps many later answers. So at first, only this share of that risk is taken.
 FIRST_SHARE, LEARNING = 0.25, 1800  # inputs
 FEWEST_AUDITS, MOST_AUDITS = 10, 60  # of people's examples that the teacher is asked about
+MOST_LEFT_OUT = 32  # replies in a row, after which the teacher is taken not to give an output
 
 # Whether the teacher disagreed, by an input's place in its batch. None is a failure.
 Outcomes: TypeAlias = Mapping[int, bool | None]
-
-
-@dataclass(frozen=True)
-class Decision:
-    """For a batch of inputs, by their places in it."""
-
-    alone: list[int]
-    wanted: list[int]  # that the teacher has yet to be asked about
-    counts: Counter[str]
-    change: float  # of the balance
 
 
 @dataclass
@@ -58,6 +52,11 @@ class Control:
     balance: float = ALLOWANCE
     counts: Counter[Any] = field(default_factory=Counter)
     audits: dict[str, bool | None] = field(default_factory=dict)  # outcomes, by example id
+    left_out: int = 0  # replies in a row that gave other outputs, and not this one
+
+    @property
+    def is_taught(self) -> bool:
+        return self.left_out < MOST_LEFT_OUT
 
     @property
     def audited_error(self) -> float | None:
@@ -101,53 +100,114 @@ class Control:
             checked = np.where(surest, often, LEAST_CHECKED / 2)
         return np.where(margins >= self.threshold(risk), checked, 1.0)
 
-    def decide(
-        self, margins: Floats, chances: Sequence[float], draws: Sequence[float], wrong: Outcomes
-    ) -> Decision:
-        """Go through the inputs in order, with the outcomes so far.
 
-        A disagreement raises the chances of the later inputs, and may raise the threshold for all.
-        So this is repeated until nothing is wanted.
-        """
-        error, balance = self.max_error or 0.0, self.balance
-        lent = min(error, max(0, LOAN - self.counts["lent"]) / max(len(margins), 1))
-        least, drawn = self._least_margin(margins, wrong), dict[int, float]()  # with their costs
-        alone, wanted, counts = list[int](), list[int](), Counter[Any]()
-        for place, (chance, draw) in enumerate(zip(chances, draws, strict=True)):
-            chance = max(chance, 1 / (1 + STAKE * balance)) if error else chance
-            cost = (1 - chance) / chance
-            if place not in wrong:
-                (alone if draw >= chance and margins[place] >= least else wanted).append(place)
-            elif draw < chance:
-                drawn[place] = cost
-                if wrong[place] is None:  # Unchecked answers must not earn anything, on average.
-                    balance -= cost * (error + lent)
-                elif cost:
-                    balance -= cost * bool(wrong[place] and error)
-                    counts.update(checked=1, disagreed=bool(wrong[place]))
-        for place in (place for place, cost in drawn.items() if cost and wrong[place]):
-            # It stands for no wrong answer if the others' outcomes would have held it back.
-            others = {other: wrong[other] for other in drawn if other != place}
-            if margins[place] >= self._least_margin(margins, others):
-                counts.update({"estimated_wrong": drawn[place]})
+@dataclass
+class Guesses:
+    """One output's in a batch, by the places of the inputs that it does not know already."""
+
+    margins: Mapping[int, float]
+    chances: Mapping[int, float]
+    wrong: dict[int, bool | None] = field(default_factory=dict)  # the outcomes so far
+    needed: set[int] = field(default_factory=set)  # asked about for this output's sake
+
+    @classmethod
+    def of(cls, control: Control, margins: Mapping[int, float]) -> "Guesses":
+        chances = control.chances(np.array([*margins.values()])).tolist()
+        return cls(margins, dict(zip(margins, chances, strict=True)))
+
+    def at(self, places: Collection[int]) -> Floats:
+        return np.array([self.margins[place] for place in places])
+
+
+class Account:
+    """What a batch does to one output's control, given the outcomes so far."""
+
+    def __init__(self, control: Control, guesses: Guesses) -> None:
+        self._control, self.guesses = control, guesses
+        self._error, self._balance = control.max_error or 0.0, control.balance
+        left = max(0, LOAN - control.counts["lent"])
+        self._lent = min(self._error, left / max(len(guesses.margins), 1))
+        self._least, self._counts = self._least_margin(guesses.wrong), Counter[Any]()
+        self._drawn: dict[int, float] = {}  # with their costs
+        self.alone: list[int] = []
+
+    def chance(self, place: int) -> float:
+        chance = self.guesses.chances[place]
+        return max(chance, 1 / (1 + STAKE * self._balance)) if self._error else chance
+
+    def needs(self, place: int, draw: float) -> bool:
+        return draw < self.chance(place) or self.guesses.margins[place] < self._least
+
+    def charge(self, place: int, chance: float) -> None:
+        """Take in the outcome of an input that was drawn with this chance."""
+        self._drawn[place] = cost = (1 - chance) / chance
+        if (wrong := self.guesses.wrong[place]) is None:
+            # Unchecked answers must not earn anything, on average.
+            self._balance -= cost * (self._error + self._lent)
+        elif cost:
+            self._balance -= cost * bool(wrong and self._error)
+            self._counts.update(checked=1, disagreed=bool(wrong))
+
+    def holds_back(self, place: int) -> bool:
+        """Say whether the other inputs' outcomes would have sent this one to the teacher."""
+        others = {other: self.guesses.wrong[other] for other in self._drawn if other != place}
+        margins = self.guesses.margins
+        return place in margins and margins[place] < self._least_margin(others)
+
+    def counts(self, accounts: Collection["Account"]) -> Counter[Any]:
+        """Give what the batch adds to the counts."""
+        wrong, counts = self.guesses.wrong, self._counts.copy()
+        for place, cost in self._drawn.items():
+            if cost and wrong[place] and not any(each.holds_back(place) for each in accounts):
+                counts.update({"estimated_wrong": cost})
         failed = sum(outcome is None for outcome in wrong.values())
-        counts.update(alone=len(alone), asked=len(wrong) - failed, failed=failed)
-        counts.update({"lent": lent * len(alone)})
-        balance = min(MOST_BALANCE, balance + (error + lent) * len(alone))
-        return Decision(alone, wanted, counts, balance - self.balance)
+        counts.update(alone=len(self.alone), asked=len(wrong) - failed, failed=failed)
+        counts.update({"lent": self._lent * len(self.alone)})
+        return counts
 
-    def learn(self, margins: Floats, wrong: Outcomes, decision: Decision) -> None:
-        self.risk = self._risk_after(margins, wrong)
-        self.balance += decision.change
-        self.counts.update(decision.counts)
-        if alone := decision.alone:
-            noise = self.risk.noise
-            mistakes = ((self.risk.at(margins[alone]) - noise) / (1 - noise)).clip(0).sum()
-            self.counts.update({"judged": len(alone), "mistakes": float(mistakes)})
+    def learn(self, counts: Counter[Any]) -> None:
+        control, alone = self._control, self.alone
+        control.risk = risk = self._risk_after(self.guesses.wrong)
+        earned = (self._error + self._lent) * len(alone)
+        control.balance = min(MOST_BALANCE, self._balance + earned)
+        control.counts.update(counts)
+        if alone:
+            risks, noise = risk.at(self.guesses.at(alone)), risk.noise
+            mistakes = ((risks - noise) / (1 - noise)).clip(0).sum()
+            control.counts.update({"judged": len(alone), "mistakes": float(mistakes)})
 
-    def _least_margin(self, margins: Floats, wrong: Outcomes) -> float:
-        return self.threshold(self._risk_after(margins, wrong)) if any(wrong.values()) else 0
+    def _least_margin(self, wrong: Outcomes) -> float:
+        return self._control.threshold(self._risk_after(wrong)) if any(wrong.values()) else 0
 
-    def _risk_after(self, margins: Floats, wrong: Outcomes) -> Risk:
+    def _risk_after(self, wrong: Outcomes) -> Risk:
         known = {place: outcome for place, outcome in wrong.items() if outcome is not None}
-        return self.risk.passing(margins).knowing(margins[[*known]], np.array([*known.values()]))
+        risk = self._control.risk.passing(self.guesses.at(self.guesses.margins))
+        return risk.knowing(self.guesses.at(known), np.array([*known.values()]))
+
+
+def decide(
+    controls: Mapping[str, Control], guesses: Mapping[str, Guesses], draws: Mapping[int, float]
+) -> list[int]:
+    """Go through a batch in order, and give the places that the teacher has yet to be asked about.
+
+    A disagreement raises the chances of the later inputs, and may raise the threshold for all.
+    So this is repeated with the new outcomes until it gives none. Then the controls have learnt.
+    """
+    accounts, wanted = [Account(controls[name], part) for name, part in guesses.items()], []
+    for place, draw in draws.items():
+        theirs = [account for account in accounts if place in account.guesses.margins]
+        chance = max(account.chance(place) for account in theirs)
+        if place in theirs[0].guesses.wrong:
+            for account in theirs if draw < chance else ():
+                account.charge(place, chance)
+        elif needing := [account for account in theirs if account.needs(place, draw)]:
+            wanted.append(place)
+            for account in needing:
+                account.guesses.needed.add(place)
+        else:
+            for account in theirs:
+                account.alone.append(place)
+    if not wanted:
+        for account, counts in [(account, account.counts(accounts)) for account in accounts]:
+            account.learn(counts)
+    return wanted

@@ -13,10 +13,9 @@ from weakref import WeakKeyDictionary
 from nearfit.api.teaching import completion, connection
 from nearfit.api.teaching.failures import Failure, NotSent
 from nearfit.api.teaching.prompt import FORMATS, Prompt
-from nearfit.api.teaching.teacher import Question, Reply, Teacher, as_target
+from nearfit.api.teaching.teacher import Form, Question, Reply, Teacher
 from nearfit.core.errors import InputError
-from nearfit.core.records import TARGET_FIELDS, Task
-from nearfit.store.labels import Labels
+from nearfit.core.records import TARGET_FIELDS
 
 AT_ONCE, IN_ALL = 4, 16  # calls for one batch of inputs, and for all of a server's requests
 RETRIES, RETRIES_IF_BUSY = 2, 8
@@ -69,22 +68,23 @@ class Endpoint(Teacher):
         self._model, self._patience, self._turn = model, patience, threading.Semaphore(IN_ALL)
         self._dialects = _dialects.setdefault(self._client, {})
 
-    def replies(self, questions: Sequence[Question], task: Task, labels: Labels) -> Iterator[Reply]:
+    def replies(self, questions: Sequence[Question], form: Form) -> Iterator[Reply]:
         pool, abandoned = ThreadPoolExecutor(AT_ONCE), threading.Event()
+        field = TARGET_FIELDS[form.schema.task]
 
         def reply(question: Question) -> Reply:
             with self._turn:
                 if refusal := self.breaker.refusal():
-                    return Reply(refusal)
-                prompt, tokens = Prompt(question, task, labels), 0
+                    return Reply(form.failed(refusal))
+                prompt, tokens = Prompt(question, form), 0
                 try:
                     body = self._complete(prompt, abandoned)
-                    answer, tokens = completion.read(body, TARGET_FIELDS[task], prompt.needed)
+                    answer, tokens = completion.read(body, field, prompt.needed)
                 except Failure as failure:
                     answer = failure
-                target = as_target(prompt.checked(answer), question.input, task, labels)
-                self.breaker.note(target)
-                return Reply(target, tokens)
+                said = form.read(prompt.checked(form.parts(answer)), question.input)
+                self.breaker.note(said.values())
+                return Reply(said, tokens)
 
         try:
             yield from pool.map(reply, questions)

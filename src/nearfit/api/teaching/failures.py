@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Collection
 
 MOST_STRIKES = 32  # with no usable answer between them, after which the teacher is left alone
 FIRST_PAUSE, LONGEST_PAUSE = 30, 600  # seconds
@@ -24,7 +25,7 @@ class NotSent(Failure):
 
 
 class Declined(Failure):
-    """A function gave None, as it may."""
+    """A function gave None, or a reply left out one of several outputs, as they may."""
 
     strikes = 0
 
@@ -50,12 +51,15 @@ class Breaker:
         paused = time.monotonic() < self._until
         return NotSent(f"it is left alone for a while, since {self._cause}") if paused else None
 
-    def note(self, outcome: object) -> None:
+    def note(self, outcomes: Collection[object]) -> None:
+        """Take in one reply, with an outcome for each output. Any usable one is a success."""
+        failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+        worst = max(failures, key=lambda failure: failure.strikes, default=None)
         with self._lock:
-            if not (isinstance(outcome, Failure) and outcome.strikes):
+            if not (worst and worst.strikes and len(failures) == len(outcomes)):
                 self._strikes, self._pause, self._until = 0, FIRST_PAUSE, 0.0
                 return
-            self._strikes += outcome.strikes
+            self._strikes += worst.strikes
             if self._strikes >= MOST_STRIKES and not self.refusal():
-                self._cause, self._until = str(outcome), time.monotonic() + self._pause
+                self._cause, self._until = str(worst), time.monotonic() + self._pause
                 self._pause = min(2 * self._pause, LONGEST_PAUSE)

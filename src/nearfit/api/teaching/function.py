@@ -9,10 +9,9 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from nearfit.api.teaching.failures import Declined, Failure
-from nearfit.api.teaching.teacher import Question, Reply, Teacher, as_target
-from nearfit.core.records import Task
+from nearfit.api.teaching.teacher import Form, Question, Reply, Teacher
+from nearfit.core.records import Input, Record, Schema
 from nearfit.formats.readers.table import is_blank
-from nearfit.store.labels import Labels
 
 Ask: TypeAlias = Callable[
     [list[Any]], Iterable[Any] | Awaitable[Iterable[Any]] | AsyncIterable[Any]
@@ -58,27 +57,35 @@ def _raised(error: Exception) -> Failure:
     return Failure(f"it raised {type(error).__name__}{place}")
 
 
+def _plain(value: Input, schema: Schema) -> Any:
+    """A record becomes a dictionary with every field, so that an empty one raises no KeyError."""
+    if not isinstance(value, Record):
+        return value
+    return {f.name: value.get(f.name, None if f.kind == "number" else "") for f in schema.fields}
+
+
 class FunctionTeacher(Teacher):
     def __init__(self, ask: Ask, name: str | None) -> None:
         super().__init__(name or getattr(ask, "__name__", type(ask).__name__))
         self._ask = ask
 
-    def replies(self, questions: Sequence[Question], task: Task, labels: Labels) -> list[Reply]:
+    def replies(self, questions: Sequence[Question], form: Form) -> list[Reply]:
         if refusal := self.breaker.refusal():
-            return [Reply(refusal)] * len(questions)
-        replies = []
-        for question, answer in zip(questions, self._answers(questions), strict=True):
+            return [Reply(form.failed(refusal))] * len(questions)
+        replies, inputs = [], [_plain(question.input, form.schema) for question in questions]
+        for question, answer in zip(questions, self._answers(inputs), strict=True):
             answer = Declined("its reply was empty") if is_blank(answer) else answer
-            self.breaker.note(target := as_target(answer, question.input, task, labels))
-            replies.append(Reply(target))
+            said = form.read(form.parts(answer), question.input)
+            self.breaker.note(said.values())
+            replies.append(Reply(said))
         return replies
 
-    def _answers(self, questions: Sequence[Question]) -> list[Any]:
+    def _answers(self, inputs: list[Any]) -> list[Any]:
         answers: list[Any] = []
         try:
-            _collect(self._ask([question.input for question in questions]), answers)
+            _collect(self._ask([*inputs]), answers)
         except Exception as error:
-            answers += [_raised(error)] * (len(questions) - len(answers))
-        if len(answers) == len(questions):
+            answers += [_raised(error)] * (len(inputs) - len(answers))
+        if len(answers) == len(inputs):
             return answers
-        return [Failure("it did not give a list with one answer for each input")] * len(questions)
+        return [Failure("it did not give a list with one answer for each input")] * len(inputs)

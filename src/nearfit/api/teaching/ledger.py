@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from nearfit.api.teaching.calls import Pending
@@ -11,6 +12,7 @@ from nearfit.api.teaching.control import ALLOWANCE, LOAN, MOST_BALANCE, Control
 from nearfit.api.teaching.risk import Risk
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
+from nearfit.store.teachers import by_output, joined
 
 OUTCOMES = "alone", "asked", "checked", "disagreed", "failed"
 BETWEEN_SAVES = 1.0  # seconds. What a crash can lose is only credit.
@@ -35,11 +37,11 @@ def _control(record: dict[str, Any], max_error: float | None) -> Control:
     if "weights" in risk:  # An older nearfit lent it all at once, and had other margins.
         counts["lent"], risk = int(LOAN), {}
     balance = record.get("balances", {}).get(str(max_error), ALLOWANCE)
-    return Control(max_error, Risk.from_json(risk), balance, counts, {**record.get("audits", {})})
+    audits, left_out = {**record.get("audits", {})}, record.get("left_out", 0)
+    return Control(max_error, Risk.from_json(risk), balance, counts, audits, left_out)
 
 
-def summary(control: Control) -> dict[str, Any]:
-    """Give a teacher's figures, since it was first asked."""
+def _figures(control: Control) -> dict[str, Any]:
     counts, error = control.counts, control.audited_error
     checked = control.max_error and counts["alone"] and counts["checked"]
     judged = counts["asked"] >= FEWEST_TO_JUDGE
@@ -58,22 +60,38 @@ def summary(control: Control) -> dict[str, Any]:
     }
 
 
+def summary(controls: Mapping[str, Control]) -> dict[str, Any]:
+    """Give a teacher's figures, since it was first asked. Each output counts every call."""
+    each = {name: _figures(control) for name, control in controls.items()}
+    spent = {key: max(part[key] for part in each.values()) for key in ("calls", "tokens")}
+    return each.get("") or spent | joined(each)
+
+
 def summaries(store: Store) -> dict[str, dict[str, Any]]:
     records = {name: store.teachers.read(name) for name in store.teachers.names()}
-    return {name: summary(_control(r, r["max_error"])) for name, r in records.items() if r}
+    return {
+        name: summary({n: _control(r, r["max_error"]) for n, r in by_output(record).items()})
+        for name, record in records.items()
+        if record
+    }
 
 
 class Ledger:
     """Hold `lock` to use it. Other processes' counts and charges are taken in at each save."""
 
-    def __init__(self, folder: Folder, name: str, max_error: float | None) -> None:
+    def __init__(self, folder: Folder, name: str, max_errors: Mapping[str, float | None]) -> None:
         self.lock, self.warned = threading.Lock(), dict[str, float]()
         self.pending: Pending = {}
         self._folder, self._name, self._saved_at = folder, name, -math.inf
-        self._take(folder.store().teachers.read(name), max_error)
+        self._max_errors = max_errors
+        self._take(folder.store().teachers.read(name))
 
-    def _take(self, record: dict[str, Any], max_error: float | None) -> None:
-        self.control, self._saved = _control(record, max_error), _control(record, max_error)
+    def _controls(self, record: dict[str, Any]) -> dict[str, Control]:
+        parts = by_output(record)
+        return {n: _control(parts.get(n, {}), error) for n, error in self._max_errors.items()}
+
+    def _take(self, record: dict[str, Any]) -> None:
+        self.controls, self._saved = self._controls(record), self._controls(record)
         self._record = record
 
     def _is_replaced(self, record: dict[str, Any]) -> bool:
@@ -87,27 +105,36 @@ class Ledger:
             self.save()
 
     def save_if_changed(self) -> None:
-        if self.control.counts != self._saved.counts:
+        if any(control.counts != self._saved[n].counts for n, control in self.controls.items()):
             self.save()
 
     def save(self) -> None:
-        control, error = self.control, self.control.max_error
         with self._folder.writing() as store:
             record = store.teachers.read(self._name)
-            stored = _control(record, error)
-            if control.counts != self._saved.counts and not self._is_replaced(record):
-                stored.counts.update(control.counts - self._saved.counts)
-                stored.balance += control.balance - self._saved.balance
-                stored.risk, stored.audits = control.risk, stored.audits | control.audits
-            # Two processes may both have staked it. At zero, nothing could ever be earned again.
-            balance = min(MOST_BALANCE, stored.balance) if stored.balance > 0 else 1.0
-            record |= {
-                "max_error": error,
-                "balances": record.get("balances", {}) | {str(error): balance},
-                "counts": stored.counts,
-                "audits": stored.audits,
-                "risk": stored.risk.to_json(),
-            }
+            parts, is_replaced = by_output(record), self._is_replaced(record)
+            record |= joined(
+                {name: self._merged(name, parts.get(name, {}), is_replaced) for name in self._saved}
+            )
             store.teachers.write(self._name, record)
-        self._take(record, error)
+        self._take(record)
         self._saved_at = time.monotonic()
+
+    def _merged(self, output: str, record: dict[str, Any], is_replaced: bool) -> dict[str, Any]:
+        """Add to an output's stored record what has happened here since the last save."""
+        control, saved = self.controls[output], self._saved[output]
+        stored = _control(record, error := control.max_error)
+        if control.counts != saved.counts and not is_replaced:
+            stored.counts.update(control.counts - saved.counts)
+            stored.balance += control.balance - saved.balance
+            stored.risk, stored.audits = control.risk, stored.audits | control.audits
+            stored.left_out = control.left_out
+        # Two processes may both have staked it. At zero, nothing could ever be earned again.
+        balance = min(MOST_BALANCE, stored.balance) if stored.balance > 0 else 1.0
+        return record | {
+            "max_error": error,
+            "balances": record.get("balances", {}) | {str(error): balance},
+            "counts": stored.counts,
+            "audits": stored.audits,
+            "risk": stored.risk.to_json(),
+            "left_out": stored.left_out,
+        }

@@ -4,27 +4,74 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from nearfit.api.teaching.failures import Breaker, Failure, UnknownLabel
-from nearfit.core.records import Example, Input, Target, Task
+from nearfit.api.teaching.failures import Breaker, Declined, Failure, UnknownLabel
+from nearfit.core.predictions import Prediction
+from nearfit.core.records import Example, Input, Schema, Target, Task
 from nearfit.formats.readers.cells import as_string
 from nearfit.formats.readers.spans import read_spans
 from nearfit.formats.readers.table import Fault, is_blank
+from nearfit.store.examples import Store
 from nearfit.store.history import LONGEST_NAME
 from nearfit.store.labels import Labels
+
+Said: TypeAlias = Mapping[str, Target | Failure]  # of one input, for each output that is asked for
+
+
+class Output(NamedTuple):
+    task: Task
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a teacher is asked for: every output but the scores."""
+
+    schema: Schema
+    outputs: Mapping[str, Output]
+
+    @classmethod
+    def of(cls, store: Store) -> "Form":
+        parts = {name: store.for_output(name) for name in teachable(store.schema)}
+        outputs = {name: Output(s.schema.task, s.labels.read()) for name, s in parts.items()}
+        return cls(store.schema, outputs)
+
+    def failed(self, failure: Failure) -> Said:
+        return dict.fromkeys(self.outputs, failure)
+
+    def parts(self, answer: Any) -> Mapping[str, Any]:
+        """Give each output's part of a teacher's answer."""
+        if isinstance(answer, Failure) or not self.schema.targets:
+            return dict.fromkeys(self.outputs, answer)
+        if not isinstance(answer, Mapping):
+            return self.failed(Failure("its reply was not a dictionary with a key for each output"))
+        left_out = Declined("its reply had nothing under that key")
+        return {n: left_out if is_blank(answer.get(n)) else answer[n] for n in self.outputs}
+
+    def read(self, parts: Mapping[str, Any], value: Input) -> Said:
+        """Give what each part of an answer for an input is stored as, or why it cannot be."""
+        return {name: _as_target(part, value, *self.outputs[name]) for name, part in parts.items()}
+
+
+def teachable(schema: Schema) -> list[str]:
+    return [name for name in schema.outputs if schema.of_output(name).task != "score"]
+
+
+def usable(said: Said) -> dict[str, Target]:
+    return {name: target for name, target in said.items() if not isinstance(target, Failure)}
 
 
 @dataclass(frozen=True)
 class Question:
     input: Input
     nearest: Sequence[Example]
-    scores: Mapping[str, float]  # nearfit's own, by label
+    guess: Prediction  # nearfit's own
 
 
 @dataclass(frozen=True)
 class Reply:
-    target: Target | Failure
+    said: Said
     tokens: int = 0  # that it cost, if the teacher says
 
 
@@ -36,12 +83,11 @@ class Teacher(ABC):
         self.breaker = Breaker()
 
     @abstractmethod
-    def replies(self, questions: Sequence[Question], task: Task, labels: Labels) -> Iterable[Reply]:
+    def replies(self, questions: Sequence[Question], form: Form) -> Iterable[Reply]:
         """Give one for each, in order."""
 
 
-def as_target(answer: Any, value: Input, task: Task, labels: Labels) -> Target | Failure:
-    """Give what a teacher's answer for an input is stored as, or why it cannot be."""
+def _as_target(answer: Any, value: Input, task: Task, labels: Labels) -> Target | Failure:
     try:
         return answer if isinstance(answer, Failure) else _target(answer, value, task, labels)
     except Failure as failure:
