@@ -18,7 +18,7 @@ def completion(content, finish_reason="stop", usage=None, **message):
 
 
 class StandIn(ThreadingHTTPServer):
-    """`rule` gives a reply's content for a text, or else a status and a body."""
+    """`rule` gives a reply's content for a text or a record's fields, or else a status and a body."""
 
     def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -51,7 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(body)
         self.server.keys.add(self.headers["Authorization"])
-        said = self.server.rule(json.loads(body["messages"][-1]["content"])["text"])
+        asked = json.loads(body["messages"][-1]["content"])
+        said = self.server.rule(asked.get("fields") or asked["text"])
         said = said if isinstance(said, tuple) else completion(said)
         data = json.dumps(said[1]).encode()
         self.send_response(said[0] if self.path == "/v1/chat/completions" else 404)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nearfit.api.teaching.control import ALLOWANCE, LOAN, Control
+from nearfit.api.teaching.control import ALLOWANCE, LOAN, Control, Guesses, decide
 
 ERROR = 0.05
 
@@ -25,20 +25,33 @@ def recovering(margins, share):
     return (hopeless if share < 0.3 else falling)(margins, share)
 
 
-def followed(risk, seed, count=6400, at_once=32, failing=0.0, error=ERROR):
-    """Give, for each input, whether it was answered alone, and whether the answer was wrong."""
-    random, control, alone, wrongs = np.random.default_rng(seed), Control(error), [], []
+def followed_together(outputs, seed, count, at_once=32, failing=0.0):
+    """`outputs` has each one's risk and allowed error.
+
+    Gives whether each input was answered alone, and by output the wrong answers and the control.
+    """
+    random, alone, wrongs = np.random.default_rng(seed), [], {name: [] for name in outputs}
+    controls = {name: Control(error) for name, (_, error) in outputs.items()}
     for start in range(0, count, at_once):
-        margins = random.beta(2, 1, at_once)
-        wrong = random.random(at_once) < risk(margins, start / count)
-        chances, draws, known = control.chances(margins), random.random(at_once), {}
-        while (decision := control.decide(margins, chances, draws, known)).wanted:
-            known |= {n: None if random.random() < failing else wrong[n] for n in decision.wanted}
-        control.learn(margins, known, decision)
-        assert control.balance > 0
-        alone += [n in decision.alone for n in range(at_once)]
-        wrongs += [*wrong]
-    return np.array(alone), np.array(wrongs), control
+        guesses, asked = {}, set()
+        for name, (risk, _) in outputs.items():
+            margins = random.beta(2, 1, at_once)
+            wrongs[name] += [*(random.random(at_once) < risk(margins, start / count))]
+            guesses[name] = Guesses.of(controls[name], dict(enumerate(margins)))
+        draws = dict(enumerate(random.random(at_once)))
+        while wanted := decide(controls, guesses, draws):
+            asked |= {*wanted}
+            for name, part in guesses.items():
+                wrong = wrongs[name][start:]
+                part.wrong |= {n: None if random.random() < failing else wrong[n] for n in wanted}
+        assert all(control.balance > 0 for control in controls.values())
+        alone += [n not in asked for n in range(at_once)]
+    return np.array(alone), {name: np.array(wrong) for name, wrong in wrongs.items()}, controls
+
+
+def followed(risk, seed, count=6400, at_once=32, failing=0.0, error=ERROR):
+    alone, wrongs, controls = followed_together({"": (risk, error)}, seed, count, at_once, failing)
+    return alone, wrongs[""], controls[""]
 
 
 def test_it_answers_most_of_what_the_error_allows():
@@ -85,6 +98,18 @@ def test_the_checks_estimate_the_wrong_answers_without_bias():
     runs = [followed(shifting, seed, 3200) for seed in range(20)]
     estimated = sum(control.counts["estimated_wrong"] for *_, control in runs)
     assert estimated == pytest.approx(sum((a & w).sum() for a, w, _ in runs), rel=0.25)
+
+
+def test_each_of_several_outputs_keeps_its_own_error_and_estimates_it():
+    outputs = {"strict": (falling, ERROR), "turning": (shifting, 0.15)}
+    runs = [followed_together(outputs, seed, 3200) for seed in range(12)]
+    alone = sum(alone.sum() for alone, *_ in runs)
+    assert alone > 0.2 * 3200 * len(runs)
+    for name, (_, error) in outputs.items():
+        wrong = sum((alone & wrongs[name]).sum() for alone, wrongs, _ in runs)
+        assert 0.5 * error < wrong / alone < 1.2 * error  # The guarantee allows twice as much.
+        estimated = sum(controls[name].counts["estimated_wrong"] for *_, controls in runs)
+        assert estimated == pytest.approx(wrong, rel=0.25)
 
 
 def test_it_answers_alone_again_once_it_can():

@@ -69,7 +69,7 @@ class _Choices:
 
     def shape(self, strict: bool) -> dict[str, Any]:
         shape: dict[str, Any] = {"type": "string"}
-        if strict and len(self._names) <= MOST_LABELS:
+        if strict and 0 < len(self._names) <= MOST_LABELS:
             shape["enum"] = self._names
         if self.task == "class":
             return shape
