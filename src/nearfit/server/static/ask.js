@@ -3,17 +3,19 @@
 import { answerPanel } from "./answer.js";
 import { nameOf, remember } from "./changes.js";
 import { button, empty, failure, field, fill, form, h, loading } from "./dom.js";
-import { contentOf, model, uploaded } from "./model.js";
+import { contentOf, model, own, uploaded } from "./model.js";
 import { newKey } from "./outbox.js";
 import { carried } from "./spans.js";
 
-function textBox(placeholder) {
+const BOXES = "textarea, input:not([type=file])";
+
+function textBox(placeholder, required = true) {
   function onkeydown(event) {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     event.target.form.requestSubmit();
   }
-  return h("textarea", { rows: 2, required: true, dir: "auto", placeholder, onkeydown });
+  return h("textarea", { rows: 2, required, dir: "auto", placeholder, onkeydown });
 }
 
 function vector(text) {
@@ -25,8 +27,27 @@ function vector(text) {
   throw new Error("A vector holds only numbers, parted by commas or spaces.");
 }
 
+/** Any of a record's boxes may stay empty. The server reads the numbers, as it does in a file. */
+function recordControls() {
+  const boxFor = (kind) =>
+    kind === "text"
+      ? textBox(null, false)
+      : h("input", { dir: "auto", inputmode: kind === "number" && "decimal" });
+  const boxes = model.fields.map(({ name, kind }) => [name, boxFor(kind)]);
+  const filled = () => boxes.map(([name, box]) => [name, box.value]).filter(([, v]) => v.trim());
+  const fields = boxes.map(([name, box]) => field(name, box));
+  return [h(".fields.grow", fields), () => ({ input: Object.fromEntries(filled()) })];
+}
+
+/** What the boxes hold for an input. */
+function typed(input) {
+  if (model.fields) return model.fields.map(({ name }) => own(input, name) ?? "");
+  return model.input === "vector" ? [input.join(", ")] : [input].flat();
+}
+
 /** The controls for an input, and a way to read it from them. */
 function controls() {
+  if (model.fields) return recordControls();
   if (model.input === "image") {
     const onchange = () => picker.files.length && picker.form.requestSubmit();
     const picker = h("input", { type: "file", accept: "image/*", required: true, onchange });
@@ -70,8 +91,8 @@ export function askView() {
     fill(unsaved, others.filter((item) => item.draft !== undefined).map(row));
   }
   function back(item) {
-    const texts = model.input === "vector" ? [item.input.join(", ")] : [item.input].flat();
-    asking.querySelectorAll("textarea").forEach((box, n) => (box.value = texts[n]));
+    const texts = typed(item.input);
+    asking.querySelectorAll(BOXES).forEach((box, n) => (box.value = texts[n]));
     return show(item);
   }
   function show(item) {
@@ -115,7 +136,7 @@ export function askView() {
     }
   }
   const asking = form(".card.ask", submit, fields, h("button.primary", "Answer"));
-  const box = asking.querySelector("textarea");
+  const box = asking.querySelector(BOXES);
   asking.addEventListener("input", withdraw);
   // A text that is being marked has keys of its own, and none of them may replace it.
   asking.addEventListener("submit", () =>

@@ -1,7 +1,16 @@
 // What a person can do to the memory.
 
 import { brief } from "./dom.js";
-import { TARGET_FIELDS, fieldsOf, isOfThisModel, model, targetText } from "./model.js";
+import {
+  TARGET_FIELDS,
+  fieldsOf,
+  isOfThisModel,
+  model,
+  partOf,
+  targetText,
+  textsOf,
+  withPart,
+} from "./model.js";
 import { outbox, submit } from "./outbox.js";
 import { mayUndo, tell } from "./seen.js";
 
@@ -13,11 +22,27 @@ const items = new Map(); // by subject, those that this tab has edited
 
 export const remember = (item) => items.set(item.subject, item);
 
+/** Give what an item holds for one output: its part of the `draft`, and its editor's state. */
+export function stateOf(item, output) {
+  if (!output.name) return item;
+  const fresh = {
+    get draft() {
+      return partOf(item.draft, output);
+    },
+    set draft(part) {
+      item.draft = withPart(item.draft, output, part);
+    },
+  };
+  item.states ??= new Map();
+  return item.states.get(output) ?? item.states.set(output, fresh).get(output);
+}
+
 /** A row that is listed again keeps its draft; and its old version, until that has been refused. */
 export function itemOf(example) {
   const [subject, { id, version }] = [`#${example.id}`, example];
   const [earlier, item] = [items.get(subject), { subject, example, id, version }];
   if (earlier?.draft === undefined) return item;
+  if (earlier.version === version) earlier.example = example; // This tab saved another output.
   if (!earlier.refused) return earlier;
   if (example.text === earlier.example.text) item.draft = earlier.draft;
   remember(item);
@@ -34,27 +59,40 @@ addEventListener("beforeunload", (event) => {
 });
 
 export function nameOf({ input, name, example }) {
+  const fields = model.fields && (example?.fields ?? input);
+  if (fields) {
+    const parts = new Set([...textsOf({ fields }), ...Object.values(fields)]); // The texts come first.
+    return `“${brief([...parts].filter((part) => part !== "").join(" · "))}”`;
+  }
   const text = example ? (example.text ?? example.image) : (name ?? [input].flat()[0]);
   return typeof text === "string" ? `“${brief(text)}”` : example ? `#${example.id}` : "a vector";
 }
 
-function ofItem(item, change) {
+function ofItem(item, { name: output }, change) {
   const { subject, id, version } = item;
   remember(item);
-  return submit({ ...change, subject, body: { ...change.body, id, version } });
+  return submit({ ...change, subject, output, body: { ...change.body, id, version } });
 }
 
-/** `made` are the labels that the person has chosen to make. What they have reviewed is whole. */
-export function store(item, target, made = [], confirms = false) {
-  const fields = { ...(item.example ? {} : fieldsOf(item)), [TARGET_FIELDS[model.task]]: target };
+/**
+ * Store the target of one output, and of no other. `made` are the labels that the person has chosen
+ * to make. What they have reviewed is whole.
+ */
+export function store(item, output, target, made = [], confirms = false) {
+  const fields = item.example ? {} : fieldsOf(item);
+  fields[TARGET_FIELDS[model.task]] = withPart({}, output, target);
   if (model.task === "entities") fields.partial = false;
-  const body = { fields, new_labels: made, confirms, random: item.reason === "random" };
-  const says = `${nameOf(item)} as ${targetText(target)}`;
-  return ofItem(item, { address: "page/corrections", body, says });
+  const new_labels = made.map((label) => (output.name ? `${output.name}=${label}` : label));
+  const body = { fields, new_labels, confirms, random: item.reason === "random" };
+  const says = `${nameOf(item)} as ${targetText(target, output)}`;
+  return ofItem(item, output, { address: "page/corrections", body, says });
 }
 
-export const leave = (item) =>
-  ofItem(item, { address: "page/confirmations", says: `${nameOf(item)} as checked` });
+export function leave(item, output) {
+  const says = `${nameOf(item)} as checked${output.name && ` for ${output.name}`}`;
+  const body = { output: output.name };
+  return ofItem(item, output, { address: "page/confirmations", body, says });
+}
 
 export function erase({ subject, id, version }) {
   const body = { version, copies: true };
@@ -105,7 +143,8 @@ export function steps() {
 
 /** The way is "undo" or "redo". Unsaved steps in an editor come before saved changes. */
 export function step(way) {
-  const focused = document.activeElement.closest(".drawer")?.querySelector(".editor");
+  const within = document.activeElement.closest(".drawer") ?? document;
+  const focused = within.querySelector(".editor.current:not([inert] *)");
   const editors = [focused, ...document.querySelectorAll(".editor:not([inert] *)")];
   const taken = (editor) => editor?.dispatchEvent(new Event(way, { cancelable: true })) === false;
   if (editors.some(taken)) return;
@@ -115,5 +154,5 @@ export function step(way) {
   }
   if (!next) return tell(`There is nothing of yours to ${way} here. History lists every change.`);
   const says = `${way === "undo" ? "Undid" : "Redid"} ${next.called ?? next.says}`;
-  submit({ undoes: next.key, subject: next.subject, says, way });
+  submit({ undoes: next.key, subject: next.subject, output: next.output, says, way });
 }

@@ -1,38 +1,40 @@
 // A way to give a target, for each task. An editor is an element, and what it does on a key.
 // A class is saved as it is chosen. Anything else is a draft on its item until it is confirmed.
 
-import { remember } from "./changes.js";
+import { remember, stateOf } from "./changes.js";
 import { button, fill, form, h, isShortcut } from "./dom.js";
-import { labelNames, labels as allLabels, model, number, same } from "./model.js";
+import { model, number, same } from "./model.js";
 import { isSaving } from "./outbox.js";
 import { KEYS, picker } from "./picker.js";
 import { tell } from "./seen.js";
 import { selector } from "./spans.js";
 
 const LIKELY = 5;
+const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
 let entityNames = []; // in the order of their keys, which is the same for every text
 
-/** A few labels keep their places from one input to the next. Of many, the likely are shown. */
-function offered(scores, most = LIKELY) {
-  if (allLabels.size <= KEYS) return labelNames();
-  const names = Object.keys(scores).filter((name) => allLabels.has(name));
+/** A few labels keep their places, oldest first, for every input. Of many, the likely are shown. */
+function offered({ labels }, scores, most = LIKELY) {
+  if (labels.size <= KEYS) return [...labels.keys()];
+  const names = Object.keys(scores).filter((name) => labels.has(name));
   return names.toSorted((a, b) => scores[b] - scores[a]).slice(0, most);
 }
 
-function classEditor({ item, draft, confirm, likely, ...options }) {
-  const names = (item.names ??= offered(likely));
+function classEditor({ state, draft, confirm, likely, ...options }) {
+  const names = (state.names ??= offered(options.output, likely));
   const labels = picker({ ...options, names, pick: confirm });
   return { ...labels, show: () => labels.mark([draft() ?? []].flat()) };
 }
 
-function labelSetEditor({ item, draft, change, likely, ...options }) {
+function labelSetEditor({ state, draft, change, likely, ...options }) {
+  const chosen = () => draft() ?? [];
   function pick(name, typed) {
-    const others = draft().filter((other) => other !== name);
-    change(typed || others.length === draft().length ? [...others, name].sort() : others);
+    const others = chosen().filter((other) => other !== name);
+    change(typed || others.length === chosen().length ? [...others, name].sort() : others);
   }
-  const names = (item.names ??= offered(likely));
+  const names = (state.names ??= offered(options.output, likely));
   const labels = picker({ ...options, names, pick, several: true });
-  return { ...labels, show: () => labels.mark(draft()) };
+  return { ...labels, show: () => labels.mark(chosen()) };
 }
 
 /** Give a value and null, or else what is wrong with it. */
@@ -43,10 +45,10 @@ function parsed(text) {
   return valid ? [Number(plain.replace(",", ".")), null] : [null, "Give a number, such as 3.5."];
 }
 
-function scoreEditor({ draft, change, confirm }) {
+function scoreEditor({ output, draft, change, confirm }) {
   const box = h("input", { inputmode: "decimal", "aria-label": "The right value" });
   const doubt = h(".line.wrap.doubt", { role: "alert" });
-  const reset = () => (box.value = `${draft()}`);
+  const reset = () => (box.value = `${draft() ?? ""}`);
   reset();
   box.addEventListener("input", () => {
     fill(doubt);
@@ -55,7 +57,7 @@ function scoreEditor({ draft, change, confirm }) {
   function ready() {
     const [value, wrong] = parsed(box.value);
     if (wrong) return !fill(doubt, h("strong.bad", wrong));
-    const [low, high] = model.range;
+    const [low, high] = output.range;
     const slack = (high - low || Math.abs(high) || 1) / 2;
     if (low === null || (value >= low - slack && value <= high + slack)) return true;
     const anyway = button("", () => confirm(value), `Save ${number(value)} anyway`);
@@ -75,7 +77,7 @@ function scoreEditor({ draft, change, confirm }) {
   return { element: h(".stack", form(".line", submit, box), doubt), key, ready, reset, show() {} };
 }
 
-function entityEditor({ item, draft, change, made, isLabel }) {
+function entityEditor({ item, output, draft, change, made, isLabel }) {
   const text = selector(item.example?.text ?? item.input, draft, item);
   function give(label, typed) {
     const span = text.span();
@@ -86,10 +88,10 @@ function entityEditor({ item, draft, change, made, isLabel }) {
     change([...others, ...marks].sort((a, b) => a.start - b.start));
   }
   const more = button(".choice", () => give(null), h("kbd", "0"), "No entity");
-  const ordered = new Set([...entityNames, ...offered(model.labels, 2 * KEYS), ...made]);
+  const ordered = new Set([...entityNames, ...offered(output, model.labels, 2 * KEYS), ...made]);
   const names = [...ordered].filter(isLabel);
   if (!entityNames.length) entityNames = names;
-  const labels = picker({ names, pick: give, made, keys: true, more });
+  const labels = picker({ output, names, pick: give, made, keys: true, more });
   function key(event) {
     if (text.key(event)) return true;
     if (event.key !== "0") return labels.key(event);
@@ -119,31 +121,27 @@ const EDITORS = {
  * `stored` says that `target` needs no saving. `likely` has the scores by which labels are offered,
  * and `scores` those that are shown. With `keys`, Enter confirms.
  */
-export function editor({ item, target, scores, likely, save, stored, keys }) {
+export function editor({ item, output, target, scores, likely, save, stored, keys }) {
   // A guess is stored as it is shown.
   if (typeof target === "number" && !stored) target = Number(number(target).replaceAll(",", ""));
-  const made = (item.made = (item.made ?? []).filter((name) => !allLabels.has(name)));
-  const isLabel = (part) => allLabels.has(part.label ?? part) || made.includes(part.label ?? part);
-  if (Array.isArray(item.draft)) item.draft = item.draft.filter(isLabel);
-  if (Number.isNaN(item.draft) || item.draft === null) item.draft = undefined;
-  if (item.names?.some((name) => !isLabel(name))) delete item.names;
+  const state = stateOf(item, output);
+  const isNew = (name) => !output.labels.has(name);
+  const made = (state.made = (state.made ?? []).filter(isNew));
+  const isLabel = (part) => !isNew(part.label ?? part) || made.includes(part.label ?? part);
+  if (Array.isArray(state.draft)) state.draft = state.draft.filter(isLabel);
+  if (Number.isNaN(state.draft) || state.draft === null) state.draft = undefined;
+  if (state.names?.some((name) => !isLabel(name))) delete state.names;
   // The drafts that undo and redo lead to.
-  if (item.draft === undefined || !item.steps) item.steps = { undo: [], redo: [] };
-  const draft = () => item.draft ?? target;
+  if (state.draft === undefined || !state.steps) state.steps = { undo: [], redo: [] };
+  const draft = () => state.draft ?? target;
   const accept = button(".primary.confirm", confirmDraft);
-  const state = h("span.quiet.state-of-draft");
+  const note = h("span.quiet.state-of-draft");
 
   function confirm(next) {
-    if (stored && same(next, target) && !keys && !isSaving(item))
+    if (stored && same(next, target) && !keys && !isSaving(item, output))
       return !tell("That is what is stored.");
-    if (
-      !save(
-        next,
-        made.filter((name) => !allLabels.has(name)),
-      )
-    )
-      return false;
-    Object.assign(item, { made: [], steps: { undo: [], redo: [] } });
+    if (!save(next, made.filter(isNew))) return false;
+    Object.assign(state, { made: [], steps: { undo: [], redo: [] } });
     [target, stored] = [next, true];
     show();
     return true;
@@ -151,23 +149,24 @@ export function editor({ item, target, scores, likely, save, stored, keys }) {
   function confirmDraft() {
     if (controls.unused?.())
       return tell(`“${controls.unused()}” is typed but not chosen. Use it or clear it.`);
+    if (draft() == null) return tell("There is no answer to confirm. Give one first.");
     if (controls.ready?.() ?? true) confirm(draft());
   }
   /** What is `typed` is one step, however many keys it takes. */
   function change(next, typed) {
-    if (!typed && !same(next, draft())) item.steps.undo.push(draft());
-    item.steps.redo = [];
+    if (!typed && !same(next, draft())) state.steps.undo.push(draft());
+    state.steps.redo = [];
     setDraft(next);
   }
   function setDraft(next) {
-    item.draft = same(next, target) ? undefined : next;
+    state.draft = same(next, target) ? undefined : next;
     remember(item);
     show();
   }
   function step(event) {
-    const [way, { undo, redo }] = [event.type, item.steps];
+    const [way, { undo, redo }] = [event.type, state.steps];
     const [from, to] = way === "undo" ? [undo, redo] : [redo, undo];
-    if (!from.length && (way === "redo" || item.draft === undefined)) return;
+    if (!from.length && (way === "redo" || state.draft === undefined)) return;
     event.preventDefault();
     to.push(draft());
     setDraft(from.pop() ?? target);
@@ -175,24 +174,15 @@ export function editor({ item, target, scores, likely, save, stored, keys }) {
     tell(way === "undo" ? "Dropped the last step that was not saved." : "Brought that step back.");
   }
   function show() {
-    const changed = item.draft !== undefined;
-    fill(accept, changed ? "Save " : "It is right ", keys && h("kbd", "Enter"));
-    accept.disabled = !!stored && !changed && !keys;
-    fill(state, changed && "Not saved yet");
+    const [changed, lacking] = [state.draft !== undefined, target === undefined];
+    fill(accept, changed || lacking ? "Save " : "It is right ", keys && h("kbd", "Enter"));
+    accept.disabled = !changed && (lacking || (!!stored && !keys));
+    fill(note, changed && "Not saved yet");
     dispatchEvent(new Event("draft"));
     controls.show();
   }
-  const controls = EDITORS[model.task]({
-    item,
-    draft,
-    change,
-    confirm,
-    made,
-    isLabel,
-    scores,
-    likely,
-    keys,
-  });
+  const means = { draft, change, confirm, made, isLabel };
+  const controls = EDITORS[output.task]({ item, output, state, scores, likely, keys, ...means });
   show();
 
   function key(event) {
@@ -201,16 +191,40 @@ export function editor({ item, target, scores, likely, save, stored, keys }) {
     confirmDraft();
     return true;
   }
-  const head = h(".line", h("h2.grow", "Correct it"), state, accept);
+  const head = h(".line", h("h2.grow", "Correct it"), note, accept);
   const element = h(".stack.editor", head, controls.element);
   for (const way of ["undo", "redo"]) element.addEventListener(way, step);
   const isInUse = () =>
-    item.draft !== undefined ||
+    state.draft !== undefined ||
     controls.unused?.() ||
     controls.span?.() ||
     element.querySelector("input:focus");
   const names = [...(controls.names ?? [])];
   /** What Enter and the other keys stand for. */
   const face = () => [draft(), names];
-  return { element, key, isInUse, face };
+  return { output, element, key, isInUse, face };
+}
+
+/** Keys go to one of an item's editors at a time. The item keeps that one's `output`. */
+export function inTurns(item, editors) {
+  const current = () => editors.find(({ output }) => output === item.output) ?? editors[0];
+  function turnTo(output) {
+    item.output = output;
+    for (const { element } of editors)
+      element.classList.toggle("current", element === current().element);
+  }
+  function moveTo(output) {
+    turnTo(output);
+    current().element.scrollIntoView({ block: "nearest" });
+  }
+  function key(event) {
+    const by = editors.length > 1 && isShortcut(event) && ARROWS[event.key];
+    if (!by) return current().key(event);
+    moveTo(editors.at((editors.indexOf(current()) + by) % editors.length).output);
+    return true;
+  }
+  for (const { element, output } of editors)
+    element.onpointerdown = element.oninput = () => turnTo(output);
+  turnTo(item.output);
+  return { current, moveTo, key };
 }

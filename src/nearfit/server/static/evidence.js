@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { fill, h } from "./dom.js";
-import { model, targetOf, textsOf } from "./model.js";
+import { fieldsOf, model, targetOf, textsOf } from "./model.js";
 import { bar, chip, storedView, targetView } from "./show.js";
 
 const LEAST_SIMILARITY = 0.5; // Two words can be each other's best match and still be unlike.
@@ -47,13 +47,13 @@ async function showMatches(texts, example, place) {
   );
 }
 
-function row(example, texts) {
+function row(example, output, texts) {
   const place = h("div", storedView(example));
   // The evidence is whole without its matches, so their failure is not shown.
-  if (texts && example.text != null) showMatches(texts, example, place).catch(() => {});
+  if (texts && textsOf(example).some(Boolean)) showMatches(texts, example, place).catch(() => {});
   const weight = example.weight.toFixed(2).replace("-", "−");
   const mention = "start" in example;
-  const label = mention ? chip(example.label) : targetView(targetOf(example));
+  const label = mention ? chip(example.label) : targetView(targetOf(example, output), output);
   return h(
     "li",
     h("div", label, " ", h("span.quiet", example.id ? `#${example.id}` : "in the taxonomy"), place),
@@ -65,26 +65,28 @@ function row(example, texts) {
   );
 }
 
-export const evidenceList = (evidence, texts) =>
+export const evidenceList = (evidence, output, texts) =>
   h(
     "ol.rows.evidence",
-    evidence.map((example) => row(example, texts)),
+    evidence.map((example) => row(example, output, texts)),
   );
 
-export function evidencePanel(input, answer) {
-  const texts = ["text", "pair"].includes(model.input) && !model.read_only && [input].flat();
+export function evidencePanel(item, answer, output) {
+  const given = model.read_only ? [] : textsOf(fieldsOf(item));
+  const texts = given.some(Boolean) && given;
   const entities = answer.rung === "memory" ? [] : (answer.entities ?? []);
   const groups = entities.map((entity, place) => {
     const list = h("div");
     // A long text has many entities, so each one's words are matched only when it is opened.
-    const ontoggle = () => list.hasChildNodes() || fill(list, evidenceList(entity.evidence, texts));
+    const ontoggle = () =>
+      list.hasChildNodes() || fill(list, evidenceList(entity.evidence, output, texts));
     const summary = h("summary", h("bdi", entity.text), " ", chip(entity.label));
     return h("details", { open: place === 0, ontoggle }, summary, list);
   });
   return h(
     "section.card",
     h(".line", h("h2.grow", "Evidence"), h("span.quiet", "weight in the answer")),
-    groups.length ? groups : evidenceList(answer.evidence, texts),
+    groups.length ? groups : evidenceList(answer.evidence, output, texts),
     answer.evidence.length || groups.length
       ? texts && h("p.hint", h("u", "Underlined"), " words match the input's, by BERTScore.")
       : h("p.quiet", "No stored example had a say in this answer."),

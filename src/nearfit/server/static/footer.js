@@ -4,7 +4,7 @@ import { read } from "./api.js";
 import { step, steps } from "./changes.js";
 import { button, fill, h } from "./dom.js";
 import { changeText } from "./history.js";
-import { refitState, status, targetText } from "./model.js";
+import { outputNamed, refitState, status, targetText } from "./model.js";
 import { announce, outbox } from "./outbox.js";
 import { about } from "./seen.js";
 import { bar, count } from "./show.js";
@@ -53,11 +53,11 @@ function showUnsaved() {
   }
 }
 
-function effectText({ asked, flips, said }) {
+function effectText({ asked, flips, said }, output) {
   if (asked === undefined) return "";
   const flipped = Object.values(flips).reduce((sum, n) => sum + n, 0);
   const ways = flipped ? `: ${flips.fixed ?? 0} fixed, ${flips.broken ?? 0} broken` : "";
-  const against = said.length ? `Its neighbours say “${targetText(said[0])}”. ` : "";
+  const against = said.length ? `Its neighbours say “${targetText(said[0], output)}”. ` : "";
   return `${against}${flipped || "None"} of ${count(asked, "nearby answer")} flipped${ways}.`;
 }
 
@@ -73,7 +73,8 @@ async function showOutcome(entry, reply) {
   fill(message, h("span.saved", text), notes);
   if (entry.address !== "page/corrections" || !reply.change) return;
   const effect = await read(`page/effects/${reply.change}`).catch(() => ({}));
-  if (told === entry) message.append(h("span.quiet.effect", ` ${effectText(effect)}`));
+  const outcome = effectText(effect, outputNamed(entry.output));
+  if (told === entry) message.append(h("span.quiet.effect", ` ${outcome}`));
 }
 
 function showNews() {

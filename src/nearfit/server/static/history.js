@@ -3,9 +3,9 @@
 import { query, read } from "./api.js";
 import { undoNumber } from "./changes.js";
 import { address, button, empty, h, slot } from "./dom.js";
-import { model, same, targetOf, textsOf } from "./model.js";
+import { model, outputs, partOf, same, targetOf, textsOf } from "./model.js";
 import { about } from "./seen.js";
-import { count, marked, targetView } from "./show.js";
+import { count, marked, named, recordView, targetView } from "./show.js";
 
 const PAGE = 25;
 const EXAMPLES_SHOWN = 3;
@@ -32,6 +32,7 @@ export function changeText(change) {
 }
 
 function versionView(example) {
+  if (example.fields) return recordView(example.fields);
   const texts = textsOf(example).map((text) => marked(text, example.entities));
   return texts.length ? texts : h("p.quiet", example.image ?? example.key ?? "A vector");
 }
@@ -41,11 +42,15 @@ function stepView({ id, before, after }) {
   const link = h("a.quiet", { href: `#history?id=${id}` }, `#${id}`);
   if (!shown) return h(".step", h(".line", link, h("span.quiet", "erased")));
   const differ = (part) => before && after && !same(part(before), part(after));
-  const reworded = differ(textsOf) || (model.task === "entities" && differ(targetOf));
-  const targets = [
-    differ(targetOf) && [targetView(targetOf(before)), "→"],
-    targetView(targetOf(shown)),
-  ];
+  const marks = model.task === "entities" && differ(targetOf);
+  const reworded = differ((example) => example.fields ?? textsOf(example)) || marks;
+  const targets = outputs.map((output) => {
+    const part = (example) => partOf(targetOf(example), output);
+    const view = (example) =>
+      part(example) === undefined ? h("span.quiet", "not given") : targetView(part(example), output);
+    if (differ(part)) return named(output, view(before), "→", view(after));
+    return part(shown) !== undefined && named(output, view(shown));
+  });
   const words = h(".words", reworded && h("del", versionView(before)), versionView(shown));
   return h(after ? ".step" : ".step.gone", h(".line.wrap", link, targets), words);
 }

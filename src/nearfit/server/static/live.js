@@ -35,13 +35,13 @@ function plot(points) {
   );
 }
 
-function details({ labels, max_errors }) {
+function details({ labels, max_errors }, output) {
   const weakest = Object.entries(labels)
     .filter(([, row]) => row.accuracy < 1)
     .sort(([, a], [, b]) => a.interval[1] - b.interval[1])
     .slice(0, MOST_LABELS);
   const ofLabel = ([name, row]) => [
-    chip(name),
+    chip(name, output),
     bar(row.accuracy),
     h("span", `${share(row.accuracy)} of ${number(row.answers)} (${range(row)})`),
   ];
@@ -56,27 +56,28 @@ function details({ labels, max_errors }) {
   ];
 }
 
-function sampleCard(name, figures) {
+function sampleCard(name, figures, output) {
   const [title, note] = SAMPLES[name];
   const basis = `${range(figures)}, on the last ${count(figures.answers, "answer")}. ${note}`;
   return h(
     `section.card.stack.${name}`,
     h(".figure", h("h2", title), h("strong", share(figures.accuracy)), h("p.hint", basis)),
     plot(figures.over_time),
-    details({ ...figures, max_errors: name === "random_sample" ? figures.max_errors : [] }),
+    details({ ...figures, max_errors: name === "random_sample" ? figures.max_errors : [] }, output),
   );
 }
 
-const moveCard = ({ from, to, inputs, since }) =>
+const moveCard = ({ from, to, inputs, since }, output) =>
   h(
     "p.card.moved",
     h("strong.bad", "A label seems to have moved. "),
-    [`Since ${time(since)}, ${count(inputs, "input")} answered as `, chip(from)],
-    [" were labelled ", chip(to), ". Suspects lists older examples that may need to follow."],
+    [`Since ${time(since)}, ${count(inputs, "input")} answered as `, chip(from, output)],
+    [" were labelled ", chip(to, output)],
+    ". Suspects lists older examples that may need to follow.",
   );
 
-export const liveCards = (live) =>
+export const liveCards = (live, output) =>
   live && [
-    live.moved.map(moveCard),
-    Object.keys(SAMPLES).map((name) => live[name] && sampleCard(name, live[name])),
+    live.moved.map((move) => moveCard(move, output)),
+    Object.keys(SAMPLES).map((name) => live[name] && sampleCard(name, live[name], output)),
   ];

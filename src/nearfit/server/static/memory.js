@@ -3,7 +3,7 @@
 import { query, read } from "./api.js";
 import { itemOf, refit } from "./changes.js";
 import { address, button, empty, field, fill, form, h, slot } from "./dom.js";
-import { model, number, refitState, titleOf } from "./model.js";
+import { model, number, outputs, refitState, titleOf } from "./model.js";
 import { bar, count } from "./show.js";
 import { isBeingEdited, storedRow } from "./stored.js";
 
@@ -113,7 +113,8 @@ export function memoryView() {
     if (!isBeingEdited(list.element)) list.update("Searching", work);
   }
   list.element.addEventListener("cancel", changed);
-  const filters = [field("Search", search), model.task !== "score" && field("Label", label)];
+  const byLabel = outputs.some(({ task }) => task !== "score");
+  const filters = [field("Search", search), byLabel && field("Label", label)];
   const element = h(".stack", model.owner && refitBar(), form(".card.ask", find, filters), list.element);
   return { element, open, changed };
 }

@@ -10,6 +10,7 @@ export const TARGET_FIELDS = {
   multilabel: "labels",
   score: "value",
   entities: "entities",
+  several: "targets",
 };
 
 /** The last replies of /info and of /page/status. */
@@ -21,7 +22,24 @@ let catalogue = { labels: [] }; // of a taxonomy: each label with its name and s
 /** By label, oldest first: its `place`, its `name`, and the `words` that it is searched by. */
 export let labels = new Map();
 
+/** Each has a `name`, a `task`, `labels` and any `range`. An only output has the empty name. */
+export let outputs = [];
+
 export const bare = (name) => name.toLowerCase().replace(/[\s_-]+/g, "");
+
+const labelsIn = (rows) =>
+  new Map(rows.map((row, place) => [row[0], { place, name: row[1], words: row.map(bare) }]));
+const rowsOf = (counts) => Object.keys(counts ?? {}).map((label) => [label]);
+
+/** An output stays the same object, so that an editor that is in use sees its new labels. */
+const refreshed = ([name, { task, range, labels: counts }]) =>
+  Object.assign(outputNamed(name) ?? { name }, {
+    task,
+    range,
+    labels: name ? labelsIn(rowsOf(counts)) : labels,
+  });
+
+export const outputNamed = (name) => outputs.find((output) => output.name === (name ?? ""));
 
 export async function refresh() {
   const info = await readInfo();
@@ -30,11 +48,8 @@ export async function refresh() {
   const listed = version && isNew ? await read("page/labels") : catalogue;
   if (info.change < model.change) return; // It was overtaken.
   catalogue = version ? listed : { labels: [] };
-  if (isNew || !version) {
-    const rows = version ? listed.labels : Object.keys(info.labels ?? {}).map((label) => [label]);
-    const entry = (row, place) => [row[0], { place, name: row[1], words: row.map(bare) }];
-    labels = new Map(rows.map(entry));
-  }
+  if (isNew || !version) labels = labelsIn(version ? listed.labels : rowsOf(info.labels));
+  outputs = Object.entries(info.targets ?? { "": info }).map(refreshed);
   Object.assign(model, { taxonomy: undefined }, info);
   dispatchEvent(new Event("model"));
 }
@@ -92,24 +107,40 @@ export async function follow() {
   setTimeout(follow, BETWEEN_LOOKS);
 }
 
-/** Oldest first, so that a new label moves no other. */
-export const labelNames = () => [...labels.keys()];
-
-export function targetOf(holder) {
-  const target = holder[TARGET_FIELDS[model.task]];
-  if (model.task !== "entities") return target;
+/** Give an example's whole target; or with an output, the target in that one's answer or evidence. */
+export function targetOf(holder, { task } = model) {
+  const target = holder[TARGET_FIELDS[task]];
+  if (task !== "entities") return target;
   return target.map(({ start, end, label }) => ({ start, end, label }));
+}
+
+/** Give an output's part of an answer, or of the traffic. */
+export const ofOutput = (holder, { name }) => (name ? holder.targets[name] : holder);
+
+/** Give an output's part of a whole target. That is undefined if the target lacks it. */
+export const partOf = (target, { name }) => (name ? own(target, name) : target);
+
+/** Give a whole target with one output's part replaced. With no part left, it is undefined. */
+export function withPart(target, { name }, part) {
+  if (!name) return part;
+  const parts = Object.entries({ ...target, [name]: part }).filter(([, p]) => p !== undefined);
+  return parts.length ? Object.fromEntries(parts) : undefined;
 }
 
 const DIGITS = { maximumFractionDigits: 2, maximumSignificantDigits: 4 };
 export const number = (value) =>
   value.toLocaleString("en", { ...DIGITS, roundingPriority: "morePrecision" });
 
-export const targetText = (target) =>
-  [target ?? []]
+export function targetText(target, { name }) {
+  const parts = [target ?? []]
     .flat()
-    .map((part) => (typeof part === "number" ? number(part) : titleOf(part.label ?? part)))
-    .join(", ") || "none";
+    .map((part) => (typeof part === "number" ? number(part) : titleOf(part.label ?? part)));
+  return `${name && `${name}: `}${parts.join(", ") || "none"}`;
+}
+
+/** Score an output's labels for a stored example, as if it were not stored. */
+export const likelyFor = async ({ id }, { name }) =>
+  (await read(`page/likely/${id}?${query({ output: name })}`)).scores;
 
 /** The name of the model that labelled an example, if no person did. */
 export const teacherOf = ({ meta }) =>
@@ -119,10 +150,19 @@ export const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 export function fieldsOf({ input, name }) {
   if (model.input === "pair") return { text: input[0], text_pair: input[1] };
-  return { [model.input]: input, name };
+  return model.fields ? { fields: input } : { [model.input]: input, name };
 }
 
-export const textsOf = (example) => [example.text, example.text_pair].filter((t) => t != null);
+/** Give what an object holds under a user's name for something, which may be "constructor". */
+export const own = (object, name) => (Object.hasOwn(object ?? {}, name) ? object[name] : undefined);
+
+export const textFields = () => model.fields.filter(({ kind }) => kind === "text");
+
+/** A record has a text for each of its text fields, so that those of two records pair up. */
+export const textsOf = ({ text, text_pair, fields }) =>
+  fields
+    ? textFields().map(({ name }) => own(fields, name) ?? "")
+    : [text, text_pair].filter((part) => part != null);
 
 /** What tells one input from another. */
 export const contentOf = ({ input, digest }) => digest ?? JSON.stringify(input);

@@ -23,6 +23,7 @@ export function announce(detail = {}) {
  * A change is { says, address, body }, and may have:
  * - `method`, if that is not POST;
  * - `subject`, which changes of one example share, so that each builds on the last;
+ * - `output`, the name of the one that it is about;
  * - `undoes`, in place of an address: the key of an earlier change, which may still be waiting.
  * Gives its reply, or null if it was refused.
  */
@@ -53,11 +54,11 @@ async function request({ method, address, body, key, model, tries, undoes }) {
 const isFinal = ({ status }) =>
   status >= 400 && status < 500 && ![401, 403, 408, 429].includes(status);
 
-const aimOf = ({ subject, address }) => subject ?? address;
+const aimOf = ({ subject, output = "", address }) => `${subject ?? address} ${output}`;
 
 function settle(entry, reply) {
   outbox.waiting.shift();
-  const { key, says, called, undoes, subject, final, body } = entry;
+  const { key, says, called, undoes, way, subject, output, final, body } = entry;
   if (body.fields?.image) ofBrowser.delete(key);
   const undone = outbox.done.find((done) => done.key === undoes);
   // Where its example stood before it, and where it stands now.
@@ -67,7 +68,7 @@ function settle(entry, reply) {
   if (reply || !undoes) {
     const effect = { change: reply?.change, final: !!reply && final, was, now };
     const model = reply ? revision : entry.model;
-    outbox.done.push({ key, says, called, undoes, subject, model, ...effect });
+    outbox.done.push({ key, says, called, undoes, way, subject, output, model, ...effect });
     outbox.done.splice(0, outbox.done.length - MOST_DONE);
   } else if (undone) undone.blocked = true;
   const counted = !!reply && !(undoes && !reply.change);
@@ -106,4 +107,10 @@ export async function drain() {
   sending = false;
 }
 
-export const isSaving = (item) => outbox.waiting.some((entry) => entry.subject === item.subject);
+/** Give the last change of an item that is on its way, or that of one of its outputs. */
+export const lastWaiting = ({ subject }, output) =>
+  outbox.waiting.findLast(
+    (entry) => entry.subject === subject && (!output?.name || entry.output === output.name),
+  );
+
+export const isSaving = (item, output) => !!lastWaiting(item, output);

@@ -1,7 +1,7 @@
 // Buttons for some labels, and a box that completes any other. Making a label is a step of its own.
 
 import { button, fill, form, h } from "./dom.js";
-import { bare, labels, model } from "./model.js";
+import { bare, model } from "./model.js";
 import { bar, chip, percent } from "./show.js";
 
 export const KEYS = 9;
@@ -11,7 +11,7 @@ const MATCHES_SHOWN = 6;
  * `pick` gets a name, and whether it was typed. New names are added to `made`.
  * With `several`, commas part names. With `keys`, the buttons show theirs.
  */
-export function picker({ names, pick, made, scores, several, keys, more }) {
+export function picker({ output, names, pick, made, scores, several, keys, more }) {
   const hint = "Another label";
   const box = h("input.grow", { placeholder: hint, "aria-label": hint, autocomplete: "off" });
   const offers = h(".choices.across.offers");
@@ -19,15 +19,15 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
 
   /** Give the labels of which a code, name or synonym passes a test. Codes and names come first. */
   function search(test) {
-    const [first, later] = [made.filter((name) => !labels.has(name) && test(bare(name))), []];
-    for (const [name, { words }] of labels) {
+    const [first, later] = [made.filter((name) => !output.labels.has(name) && test(bare(name))), []];
+    for (const [name, { words }] of output.labels) {
       const place = words.findIndex((word) => word && test(word));
       if (place >= 0) (place < 2 ? first : later).push(name);
     }
     return [...first, ...later];
   }
   function exact(text) {
-    if (labels.has(text) || made.includes(text)) return text;
+    if (output.labels.has(text) || made.includes(text)) return text;
     const wanted = bare(text);
     const alike = search((word) => word === wanted);
     return alike.length === 1 ? alike[0] : null;
@@ -55,7 +55,7 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
   }
   function offer() {
     const text = unknown() ?? (model.taxonomy && typed().at(-1));
-    const match = (name) => button(".choice", () => take(name), chip(name));
+    const match = (name) => button(".choice", () => take(name), chip(name, output));
     const make = () => made.push(text) && take(text);
     const last = text && !model.taxonomy && button(".make", make, `Make the new label “${text}”`);
     fill(offers, text && matches(text).slice(0, MATCHES_SHOWN).map(match), last);
@@ -77,7 +77,7 @@ export function picker({ names, pick, made, scores, several, keys, more }) {
       "button.choice",
       { type: "button", "data-name": name, onclick: () => pick(name) },
       keys && place < KEYS && h("kbd", `${place + 1}`),
-      h("span.grow", chip(name)),
+      h("span.grow", chip(name, output)),
       scores && [bar(scores[name] ?? 0), h("span.share", percent(scores[name] ?? 0))],
     );
   fill(choices, names.map(choice), more);

@@ -2,18 +2,39 @@
 
 import { answerPanel } from "./answer.js";
 import { sleep } from "./api.js";
+import { stateOf } from "./changes.js";
 import { button, empty, failure, field, fill, h, isShortcut, loading } from "./dom.js";
 import { ofBrowser, ofTab } from "./kept.js";
 import { notStored, ranked, readFiles } from "./loader.js";
-import { contentOf, isOfThisModel, model, number } from "./model.js";
-import { isSaving, newKey, outbox } from "./outbox.js";
+import { contentOf, isOfThisModel, model, number, outputNamed, outputs } from "./model.js";
+import { isSaving, lastWaiting, newKey, outbox } from "./outbox.js";
 import { deliver } from "./seen.js";
 import { bar, count } from "./show.js";
 
 const SAVE_WAITED_FOR = 250; // ms, so that an answer usually counts for the very next input
 const REASONS = { unsure: "Unsure", unfamiliar: "Unlike anything stored", typical: "Typical" };
 const KEPT = ["subject", "input", "digest", "name", "preview", "reason", "stands_for"];
+const STATE = ["done", "given", "draft", "id", "version"];
 const STEPS = { j: 1, k: -1 };
+
+const only = (item, parts) => Object.fromEntries(parts.map((part) => [part, item[part]]));
+const isOpen = (item) => !item.done && !isSaving(item);
+
+/** Give the outputs whose answers the person has neither confirmed nor corrected. */
+const outputsLeft = (item) =>
+  outputs.filter((output) => {
+    const waiting = lastWaiting(item, output);
+    return waiting ? waiting.way === "undo" : !item.given?.includes(output.name);
+  });
+
+const isBegun = (item) => ![0, outputs.length].includes(outputsLeft(item).length);
+
+/** An item is `done` once the server has an answer for it. `given` names the outputs of those. */
+function noteChange(item, { output = "", way }) {
+  const others = (item.given ?? []).filter((name) => name !== output);
+  item.given = way === "undo" ? others : [...others, output];
+  item.done = item.given.length > 0;
+}
 
 export function queueView() {
   const element = h(".stack");
@@ -28,30 +49,33 @@ export function queueView() {
   );
   const otherTabs = new BroadcastChannel("nearfit queues");
   const leftOut = h(".stack");
-  let items = []; // An item is `done` once the server has its answer.
+  let items = [];
   let name; // under which the browser keeps this queue
   let at = 0;
   let turn = 0;
 
-  const isOpen = (item) => !item.done && !isSaving(item);
   const panel = answerPanel({
     items: () => items,
     echo: true,
-    async settled() {
-      const asked = ++turn;
-      panel.clear();
-      const began = performance.now();
-      while (outbox.waiting.length && performance.now() - began < SAVE_WAITED_FOR) {
-        await sleep(10);
-      }
-      const ahead = items.findIndex((item, place) => place > at && isOpen(item));
-      if (asked === turn) go(ahead < 0 ? items.findIndex(isOpen) : ahead);
+    settled(item, output) {
+      const left = outputsLeft(item);
+      const later = left.find((other) => outputs.indexOf(other) > outputs.indexOf(output));
+      return left.length ? panel.moveTo(later ?? left[0]) : moveOn();
     },
   });
 
+  async function moveOn() {
+    const asked = ++turn;
+    panel.clear();
+    const began = performance.now();
+    while (outbox.waiting.length && performance.now() - began < SAVE_WAITED_FOR) await sleep(10);
+    const ahead = items.findIndex((item, place) => place > at && isOpen(item));
+    if (asked === turn) go(ahead < 0 ? items.findIndex(isOpen) : ahead);
+  }
+
   function keep() {
     const touched = items.filter((item) => item.done || item.draft !== undefined);
-    const kept = ({ subject, done, draft, id, version }) => [subject, { done, draft, id, version }];
+    const kept = (item) => [item.subject, only(item, STATE)];
     const states = Object.fromEntries(touched.map(kept));
     ofBrowser.set(`place ${name}`, { at, states, model: model.identity });
   }
@@ -62,7 +86,7 @@ export function queueView() {
       const { reason, stands_for } = items[at];
       const why = () =>
         reason === "random"
-          ? "Drawn at random, to measure accuracy"
+          ? `Drawn at random, to measure accuracy${model.targets ? "; review every answer" : ""}`
           : `${REASONS[reason]}; stands for ${count(stands_for, "input")}`;
       return fill(
         progress,
@@ -79,7 +103,7 @@ export function queueView() {
   async function finish() {
     const [asked, missing] = [++turn, await notStored(items)];
     if (asked !== turn) return;
-    for (const item of missing) item.done = false;
+    for (const item of missing) Object.assign(item, { done: false, given: [] });
     if (missing.length) return go(items.indexOf(missing[0]));
     const text = `The memory now holds the labels of ${count(items.length, "input")}.`;
     fill(element, empty("All done", text, button(".primary", close, "Load another file")));
@@ -92,10 +116,14 @@ export function queueView() {
     if (!items[at]) return panel.clear();
     if (!head.parentNode) fill(element, leftOut, head, panel.element);
     element.closest("main")?.scrollTo(0, 0);
+    if (!known) items[at].output = outputsLeft(items[at])[0];
     return panel.show(items[at], { known });
   }
 
-  const step = (by) => go((at + by + items.length) % items.length);
+  const step = (by) =>
+    by > 0 && items[at] && isBegun(items[at])
+      ? moveOn()
+      : go((at + by + items.length) % items.length);
 
   async function rank(all) {
     const [open, done] = [all.filter(isOpen), all.filter((item) => !isOpen(item))];
@@ -117,7 +145,7 @@ export function queueView() {
 
   function keepAs(newName) {
     ofTab.set("queue", (name = newName));
-    const kept = items.map((item) => Object.fromEntries(KEPT.map((part) => [part, item[part]])));
+    const kept = items.map((item) => only(item, KEPT));
     keep();
     return Promise.all([ofBrowser.set(`queue ${name}`, kept), ofBrowser.set("last queue", name)]);
   }
@@ -182,25 +210,29 @@ export function queueView() {
     ofTab.set("queue", name);
     otherTabs.postMessage(name);
     items = kept.map((item) => ({ ...item, ...place?.states[item.subject], queued: true }));
-    for (const { subject, now, change } of outbox.done) {
-      const item = change && items.find((item) => item.subject === subject);
-      if (item) item.done = !!now.id;
+    for (const entry of outbox.done) {
+      const item = entry.change && items.find(({ subject }) => subject === entry.subject);
+      if (item) noteChange(item, entry);
     }
-    const open = (item, n) => n >= (place?.at ?? 0) && isOpen(item);
+    const open = (item, n) =>
+      (n === place?.at && isBegun(item)) || (n >= (place?.at ?? 0) && isOpen(item));
     go(items.some(open) ? items.findIndex(open) : items.findIndex(isOpen));
   }
 
   // An item comes back as its undo is asked for. One that is refused comes back in its turn.
-  addEventListener("outbox", ({ detail: { submitted, entry, now } }) => {
+  addEventListener("outbox", ({ detail: { submitted, entry, reply, now } }) => {
     const place = items.findIndex(({ subject }) => subject === (submitted ?? entry)?.subject);
     if (place < 0 || (submitted && !submitted.way)) return;
+    const item = items[place];
     if (submitted) {
-      delete items[place].sent;
+      item.output = outputNamed(submitted.output);
+      delete stateOf(item, item.output).sent;
       return go(place, true);
     }
-    if (now) items[place].done = entry.way !== "undo";
+    if (now) noteChange(item, entry);
+    else if (!reply && !entry.way && !item.given?.includes(entry.output)) item.done = false;
     keep();
-    if (!items[at] && !items[place].done) go(place);
+    if (!items[at] && !item.done) go(place);
     else showHead();
   });
 
@@ -210,8 +242,9 @@ export function queueView() {
     if (!isShortcut(event) || !(head.parentNode || element.querySelector(".loading"))) return false;
     const by = STEPS[event.key.toLowerCase()];
     const use = by ? () => head.parentNode && step(by) : panel.key;
-    const single = model.task === "class" ? /^(\d|Enter)$/ : /^Enter$/;
-    return deliver(event, panel.shown(), use, { single, travels: /^[jk]$/i });
+    const single = (panel.output() ?? outputs[0]).task === "class" ? /^(\d|Enter)$/ : /^Enter$/;
+    const travels = model.targets ? /^([jk]|Arrow.+)$/i : /^[jk]$/i;
+    return deliver(event, panel.shown(), use, { single, travels });
   }
   resume();
   return { element, key, open: panel.again, changed: panel.changed };

@@ -8,7 +8,7 @@ const FRESH_START = 2500; // ms without a key, after which typing is a new entry
 const NEAR = 20; // px
 
 const marks = new WeakMap();
-let last = {}; // the last press, and the subject of the last one that counted
+let last = {}; // the last press, and the subject and output of the last one that counted
 let aim; // where the pointer came to rest, and what was there
 let hold = {}; // after an undo: until when the keys are meant for its subject alone
 let broken = false; // Some of an entry's keys were left out.
@@ -19,9 +19,10 @@ export const tell = (message) => dispatchEvent(new CustomEvent("hint", { detail:
 /**
  * Say what an element's controls act on. With `since`, it is one of a series that come up in the
  * same place, and has been shown since then. With none, it is a row, which should stay put.
+ * A subject with several outputs has an element for each `output`.
  */
-export function about(element, subject, since) {
-  marks.set(element, { subject, since });
+export function about(element, subject, since, output) {
+  marks.set(element, { subject, since, output });
   return element;
 }
 
@@ -30,12 +31,14 @@ const subjectAt = ({ x, y }) => markOf(document.elementFromPoint(x, y))?.subject
 const isFar = (a, b) => Math.hypot(a.x - b.x, a.y - b.y) > NEAR;
 
 /** Give what is wrong with a press on one of a series, if anything is. */
-function tooQuick(press, { subject, since }) {
+function tooQuick(press, { subject, since, output }) {
   const alike = press.key === last.key && !isFar(press, last);
-  const doubled = alike && press.time - last.time < DOUBLE_PRESS && subject !== last.subject;
+  const elsewhere = subject !== last.subject || output !== last.output;
+  const doubled = alike && press.time - last.time < DOUBLE_PRESS && elsewhere;
   const held = since > 0 && press.time < hold.until && subject !== hold.subject;
   const refused = doubled || held || press.time - since < SLIP;
-  last = { ...press, subject: refused ? last.subject : subject };
+  const counted = refused ? last : { subject, output };
+  last = { ...press, subject: counted.subject, output: counted.output };
   if (!refused) hold = {};
   if (!doubled && since > 0) missed = refused;
   return refused && "That came too quickly, so it was left out. Repeat it if you meant it.";

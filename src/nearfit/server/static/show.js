@@ -2,18 +2,25 @@
 
 import { read } from "./api.js";
 import { fill, h } from "./dom.js";
-import { labels, model, number, textsOf, titleOf } from "./model.js";
+import { model, number, outputs, own, textFields, textsOf, titleOf } from "./model.js";
 
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const share = (value) => (value === null ? "–" : `${(100 * value).toFixed(1)}%`);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 // A colour only helps the eye: wherever a label is shown, so is its name.
-const hue = (name) => (250 + 137.5 * (labels.get(name)?.place ?? -1)) % 360;
+const hue = (name, { labels } = outputs[0]) => (250 + 137.5 * (labels.get(name)?.place ?? -1)) % 360;
 
 const breakable = (name) => name.split(/(?<=[_/])/).map((part) => [part, h("wbr")]);
 
-export const chip = (name) => h("bdi.chip", { "--hue": hue(name) }, breakable(titleOf(name)));
+export const chip = (name, output) =>
+  h("bdi.chip", { "--hue": hue(name, output) }, breakable(titleOf(name)));
+
+export const outputTitle = ({ name }) => name && h("h3.output", h("bdi", name));
+
+/** What a row shows of an output. Among several, it goes by the output's name. */
+export const named = ({ name }, ...shown) =>
+  name ? h("span.named", h("bdi.quiet", name), shown) : shown;
 
 export const bar = (share) => h("span.bar", { "--share": Math.min(1, Math.abs(share)) });
 
@@ -41,14 +48,26 @@ export function marked(text, entities = [], stressed = []) {
   return h("p.text", { dir: "auto" }, layer(entities, 0, letters.length, entity, words));
 }
 
-export function targetView(target) {
+export function targetView(target, output) {
   if (typeof target === "number") return h("strong.value", number(target));
   const names = [target ?? []].flat().map((part) => part.label ?? part);
-  return h("span.chips", names.length ? [...new Set(names)].map(chip) : h("span.quiet", "none"));
+  const chips = [...new Set(names)].map((name) => chip(name, output));
+  return h("span.chips", chips.length ? chips : h("span.quiet", "none"));
+}
+
+/** Each text has a line, and the other fields share one. `stressed` is as in `storedView`. */
+export function recordView(fields, stressed = []) {
+  const has = ({ name }) => own(fields, name) !== undefined;
+  const text = (field, side) =>
+    has(field) && [h("bdi.quiet", field.name), marked(fields[field.name], [], stressed[side])];
+  const others = model.fields.filter((field) => field.kind !== "text" && has(field));
+  const rest = others.map((field) => named(field, h("bdi", `${fields[field.name]}`)));
+  return h(".record", textFields().map(text), rest.length > 0 && h(".line.wrap", rest));
 }
 
 export function inputView({ input, name, preview }) {
   if (preview) return [h("img.picture", { src: preview, alt: name }), h("p.hint", name)];
+  if (model.fields) return recordView(input);
   if (model.input === "vector") return h("p.text.vector", input.map(number).join(", "));
   return [input].flat().map((text) => marked(text));
 }
@@ -65,6 +84,7 @@ function storedPicture({ id, image }) {
 /** `stressed` holds a list of stretches for each of the example's texts. */
 export function storedView(example, stressed = []) {
   if (model.read_only) return h("p.quiet", "The read-only token hides this example.");
+  if (model.fields) return recordView(example.fields, stressed);
   if (model.input === "image") return storedPicture(example);
   if (model.input === "vector") return h("p.quiet", example.key ?? `Vector ${example.id}`);
   const entities = example.entities ?? ("start" in example ? [example] : []);

@@ -4,9 +4,9 @@ import { read } from "./api.js";
 import { withdraw } from "./changes.js";
 import { button, empty, h, slot } from "./dom.js";
 import { liveCards } from "./live.js";
-import { model, number } from "./model.js";
+import { model, number, ofOutput, outputs } from "./model.js";
 import { about } from "./seen.js";
-import { bar, chip, count, share } from "./show.js";
+import { bar, chip, count, outputTitle, share } from "./show.js";
 
 const figure = (name, value, note) =>
   h(".figure", h("h2", name), h("strong", share(value)), h("p.hint", note));
@@ -61,9 +61,13 @@ function teacherCard([name, figures]) {
   return about(card, name);
 }
 
-function answersCard({ answers, alone, unfamiliar, labels }) {
+function answersCard({ answers, alone, unfamiliar, labels }, output) {
   if (!answers) return empty("No answers yet", "Calls to /predict are summed up here.");
-  const row = ([name, part]) => [chip(name), bar(part / labels[0][1]), h("span", share(part))];
+  const row = ([name, part]) => [
+    chip(name, output),
+    bar(part / labels[0][1]),
+    h("span", share(part)),
+  ];
   return h(
     "section.card.stack",
     h("h2", `The last ${count(answers, "answer")}`),
@@ -76,6 +80,11 @@ function answersCard({ answers, alone, unfamiliar, labels }) {
   );
 }
 
+function outputCards(traffic, output) {
+  const figures = ofOutput(traffic, output);
+  return [outputTitle(output), answersCard(figures, output), liveCards(figures.live, output)];
+}
+
 export function trafficView() {
   const place = slot();
   async function page() {
@@ -83,8 +92,7 @@ export function trafficView() {
     const now = h(
       ".stack",
       Object.entries(traffic.teachers).map(teacherCard),
-      answersCard(traffic),
-      liveCards(traffic.live),
+      outputs.map((output) => outputCards(traffic, output)),
     );
     return () => (now.isEqualNode(place.element.firstChild) ? place.element.firstChild : now);
   }
