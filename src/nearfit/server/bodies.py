@@ -43,26 +43,36 @@ class Span(BaseModel):
 
 
 Label = _either(str, int, (str, int), "a string or a whole number")
+# The document needs no token, so it has none of a model's names for its fields and outputs.
 _INPUTS: dict[Kind, Any] = {
     "text": str,
     "pair": listed(str, 2, min_length=2),
     "image": Annotated[str, Field(description="A data URL: data:image/png;base64,DATA")],
     "vector": listed(float, None),
+    "record": Annotated[
+        dict[str, Any], Field(description="By field: a text or a number. Any may be left out.")
+    ],
 }
 TARGETS: dict[Task, Any] = {
     "class": Label,
     "multilabel": listed(Label),
     "score": float,
     "entities": listed(_either(Span, tuple[int, int, str], (dict, list), "an entity"), None),
+    "several": Annotated[
+        dict[str, Any],
+        Field(description="By output: a label, labels or a number. Those left out stay as they are."),
+    ],
 }
 _SAMPLES: dict[str, Any] = {
     "text": "Oslo is cold",
     "pair": ["Oslo is cold", "Bring a coat"],
     "image": "data:image/gif;base64,R0lGODdhAQABAIAAAAAAAAAAACwAAAAAAQABAAAIBAABBAQAOw==",
+    "record": {"subject": "Oslo is cold"},
     "class": "weather",
     "multilabel": ["weather", "travel"],
     "score": 3,
     "entities": [{"start": 0, "end": 4, "label": "LOC"}],
+    "several": {"topic": "weather"},
 }
 
 
@@ -118,7 +128,12 @@ def _sample(schema: Schema) -> Any:
 
 def predict_request(schema: Schema) -> type[PredictOptions]:
     inputs = listed(_INPUTS[schema.kind], examples=[[_sample(schema)]])
-    return create_model("PredictRequest", __base__=PredictOptions, inputs=(inputs, ...))
+    fields: dict[str, Any] = {"inputs": (inputs, ...)}
+    if schema.task == "several":
+        rates = _either(float, dict[str, float], (int, float, dict), "a share, or one by output")
+        described = f"{PredictOptions.model_fields['max_error'].description} Or one by output."
+        fields["max_error"] = rates | None, Field(None, description=described)
+    return create_model("PredictRequest", __base__=PredictOptions, **fields)
 
 
 def _example_fields(schema: Schema, absent: Any) -> dict[str, Any]:

@@ -15,17 +15,19 @@ from nearfit.api.live import live_accuracy
 from nearfit.api.teaching.ledger import summaries
 from nearfit.api.transactions import AlreadyDone, Reply
 from nearfit.core.errors import InputError, StoreError
-from nearfit.core.plan import Plan, scope, seconds
+from nearfit.core.plan import Plan, error_rates, scope, seconds
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import (
     TARGET_FIELDS,
     Example,
     Input,
     Picture,
+    Schema,
     as_a_persons,
     example_json,
     input_json,
     target_json,
+    texts_in,
 )
 from nearfit.formats.readers import as_inputs, read_examples
 from nearfit.server.batching import CHARACTERS_AT_ONCE, Job
@@ -48,19 +50,22 @@ SHOWN_TO_READERS = {"id", "label", "labels", "value", "similarity", "weight"}
 
 
 def _characters(value: Input) -> int:
-    if isinstance(value, Picture):
-        return IMAGE_CHARACTERS
-    if isinstance(value, tuple):
-        return sum(map(len, value))
-    return len(value) if isinstance(value, str) else 0
+    return IMAGE_CHARACTERS if isinstance(value, Picture) else sum(map(len, texts_in(value)))
+
+
+def _served(schema: Schema) -> Hashable:
+    """Give what a server holds fixed, of all that a model takes and gives."""
+    outputs = tuple((column.name, column.task) for column in schema.targets)
+    return schema.kind, schema.task, schema.width, schema.fields, outputs
 
 
 def _hide_texts(answer: dict[str, Any]) -> None:
-    for part in (answer, *answer.get("entities", ()), *answer["base"].get("entities", ())):
-        part["evidence"] = [
-            {name: value for name, value in item.items() if name in SHOWN_TO_READERS}
-            for item in part["evidence"]
-        ]
+    for own in answer.get("targets", {"": answer}).values():
+        for part in (own, *own.get("entities", ()), *own["base"].get("entities", ())):
+            part["evidence"] = [
+                {name: value for name, value in item.items() if name in SHOWN_TO_READERS}
+                for item in part["evidence"]
+            ]
 
 
 class ModelService(Answering):
@@ -68,10 +73,11 @@ class ModelService(Answering):
         super().__init__(monitor)
         self.effects: dict[int, Any] = {}  # of the page's last corrections, by their changes
         self.handle, self.schema = handle, handle.schema
-        self.refitter, self.traffic, self.pools = Refitter(handle), Traffic(), Pools()
+        self.refitter, self.pools = Refitter(handle), Pools()
+        self.traffic = {name: Traffic() for name in self.schema.outputs}
         self.writer, self.reader, self.slow = map(Worker, ("writer", "reader", "slow"))
         self._checker, self._renewer = Worker("checker"), Worker("renewer")
-        self._familiarity = Familiarity()
+        self._familiarity = {name: Familiarity() for name in self.schema.outputs}
         handle.background = self._renewer
         self._whole, self._parts = self, lru_cache(MOST_TENANTS)(self._part)
         self.slow.submit(self._warm_up).result()  # The main thread, which lasts, runs no torch.
@@ -79,7 +85,7 @@ class ModelService(Answering):
     def _part(self, tenant: str) -> "ModelService":
         part = copy.copy(self)
         part.handle, part.effects = self.handle.for_tenant(tenant), {}
-        part.traffic, part.pools = Traffic(), Pools()
+        part.traffic, part.pools = {name: Traffic() for name in self.traffic}, Pools()
         return part
 
     def for_tenant(self, tenant: str | None) -> "ModelService":
@@ -89,19 +95,22 @@ class ModelService(Answering):
     def _warm_up(self) -> None:
         """Load the model and its memory now, so that the first request does not."""
         self.handle.ready("single")
-        self._familiarity.follow(self.handle.shared_snapshot())
+        self._follow()
         _, newest = self.handle.store().search(None, None, 0, 1)
         if newest and _characters(newest[0].input) <= CHARACTERS_AT_ONCE:
             self.handle.predict_for(newest, Plan())
 
+    def _follow(self) -> None:
+        for name, familiarity in self._familiarity.items():
+            familiarity.follow(self.handle.for_output(name).shared_snapshot())
+
     def _check_unreplaced(self) -> None:
-        now, old = self.handle.schema, self.schema
-        if (now.kind, now.task, now.width) != (old.kind, old.task, old.width):
+        if _served(self.handle.schema) != _served(self.schema):
             raise StoreError("The model was replaced by one for another task. Restart the server.")
 
     def check(self) -> None:
         self._check_unreplaced()
-        self.handle.shared_snapshot()
+        self.handle.snapshots(shared=True)
 
     def _answer(
         self, inputs: list[Input], options: tuple[str | None, Plan], deadline: float
@@ -109,8 +118,8 @@ class ModelService(Answering):
         self._check_unreplaced()
         tenant, plan = options
         answers = self.handle.for_tenant(tenant).predict(inputs, replace(plan, deadline=deadline))
-        self._familiarity.follow(self.handle.shared_snapshot())
-        for answer in answers:
+        self._follow()
+        for answer in (whole.of_output(name) for whole in answers for name in self.schema.outputs):
             self.monitor.rungs.labels(answer.rung).inc()
             if answer.stopped_early:
                 self.monitor.stopped.inc()
@@ -121,11 +130,8 @@ class ModelService(Answering):
 
     async def predict(self, body: Any, caller: Caller) -> dict[str, Any]:
         budget = seconds(body.budget)
-        how = {
-            "evidence": body.evidence,
-            "max_error": body.max_error,
-            "top_labels": body.top_labels,
-        }
+        how = {"evidence": body.evidence, "top_labels": body.top_labels}
+        how |= error_rates(body.max_error)
         plan = Plan(body.method, body.k, **how, **scope(body.where, body.labels))
         if self.schema.kind == "image":  # Decoding takes long enough to hold up other requests.
             inputs = await self.reader(self.inputs_from, body.inputs)
@@ -141,9 +147,9 @@ class ModelService(Answering):
         self, inputs: Sequence[Input], plan: Plan, budget: float, caller: Caller, dry_run: bool
     ) -> list[dict[str, Any]]:
         answered = await self._found(inputs, plan, budget, caller, spend=not dry_run)
-        if not dry_run:
-            for traffic in {self.traffic, self._whole.traffic}:
-                traffic.record(answered, self._familiarity)
+        for name in () if dry_run else self.traffic:
+            for traffic in {self.traffic[name], self._whole.traffic[name]}:
+                traffic.record((a.of_output(name) for a in answered), self._familiarity[name])
         answers = [answer.to_dict() for answer in answered]
         for answer in answers if caller.read_only else ():
             _hide_texts(answer)
@@ -165,8 +171,12 @@ class ModelService(Answering):
 
     async def figures(self) -> dict[str, dict[str, Any]]:
         def work() -> dict[str, Any]:
-            live = live_accuracy(self.handle.store())
-            return self.traffic.summary() | {"teachers": self.teachers(), "live": live}
+            store = self.handle.store()
+            each = {
+                name: traffic.summary() | {"live": live_accuracy(store.for_output(name))}
+                for name, traffic in self.traffic.items()
+            }
+            return each.get("", {"targets": each}) | {"teachers": self.teachers()}
 
         return {"": await self.reader(work)}
 
@@ -200,6 +210,13 @@ class ModelService(Answering):
         row |= target_json(self.schema.task, old.target) | {"meta": dict(old.meta)}
         if self.schema.task == "entities" and "text" in fields and "entities" not in fields:
             raise InputError("The entities' offsets belong to the text. Give both.")
+        if lacking := [name for name, part in fields.get("targets", {}).items() if part is None]:
+            raise InputError(
+                f"An edit cannot take the output {lacking[0]!r} away. Leave it out to keep it, or "
+                "erase the example and add it again."
+            )
+        if "fields" in fields:
+            fields = fields | {"fields": row["fields"] | fields["fields"]}
         new = replace(self.examples_from([row | fields])[0], id=old.id, key=old.key)
         return as_a_persons(new) if TARGET_FIELDS[self.schema.task] in fields else new
 
@@ -284,9 +301,9 @@ class ModelService(Answering):
         page = (await self._checker(lambda: suspects(self.handle, offset + limit)))[offset:]
 
         def read(store: Store) -> Reply:
-            pairs = ((suspect, store.find(suspect.example.id)) for suspect in page)
+            pairs = ((s, store.for_output(s.output).find(s.example.id)) for s in page)
             listed = [
-                suspect.to_dict() | self.versioned(store, now)
+                suspect.to_dict() | self.versioned(store, store.by_id(now.id))
                 for suspect, now in pairs
                 if now and now.target == suspect.example.target
             ]

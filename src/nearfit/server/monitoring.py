@@ -1,6 +1,6 @@
 """The figures that `/metrics` gives to Prometheus. They hold labels, but no input."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from prometheus_client import (
@@ -97,15 +97,28 @@ def _live_samples(live: Mapping[str, Any]) -> Iterator[Sample]:
         yield "label_moved_inputs", {"from": move["from"], "to": move["to"]}, move["inputs"]
 
 
+def _output_samples(traffic: Mapping[str, Any]) -> Iterator[Sample]:
+    yield "alone_ratio", {}, traffic["alone"]
+    yield "unfamiliar_ratio", {}, traffic["unfamiliar"]
+    yield from (("label_ratio", {"label": name}, share) for name, share in traffic["labels"])
+    yield from _live_samples(traffic["live"]) if traffic["live"] else ()
+
+
+def _by_output(
+    figures: Mapping[str, Any], samples: Callable[[Mapping[str, Any]], Iterator[Sample]]
+) -> Iterator[Sample]:
+    """Several outputs have their figures under `targets`, and their samples name them."""
+    for output, theirs in figures.get("targets", {"": figures}).items():
+        for name, labels, value in samples(theirs):
+            yield name, labels | ({"output": output} if output else {}), value
+
+
 class _Traffic(Collector):
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
 
     def _samples(self, traffic: Mapping[str, Any]) -> Iterator[Sample]:
-        yield "alone_ratio", {}, traffic["alone"]
-        yield "unfamiliar_ratio", {}, traffic["unfamiliar"]
-        yield from (("label_ratio", {"label": name}, share) for name, share in traffic["labels"])
-        yield from _live_samples(traffic["live"]) if traffic["live"] else ()
+        yield from _by_output(traffic, _output_samples)
         for name, counts in traffic["teachers"].items():
             yield "checked_error_ratio", {"teacher": name}, counts["checked_error"]
             yield "out_of_reach", {"teacher": name}, counts["out_of_reach"]

@@ -1,5 +1,7 @@
 """The shapes of replies, for the OpenAPI document. More keys may be added to any of them."""
 
+from functools import reduce
+from operator import or_
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, create_model
@@ -13,7 +15,9 @@ _TARGETS: dict[Task, Any] = {
     "multilabel": list[str],
     "score": float | None,
     "entities": list[Span],
+    "several": dict[str, str | list[str] | float],
 }
+_OF_SEVERAL: tuple[Task, ...] = ("class", "multilabel", "score")
 
 
 class Refusal(BaseModel):
@@ -111,11 +115,15 @@ class Refit(BaseModel):
 
 
 class Info(BaseModel):
-    task: Literal["class", "multilabel", "score", "entities", "map", "models"]
+    task: Literal["class", "multilabel", "score", "entities", "several", "map", "models"]
     identity: str | None = Field(None, description="It is new with every fit or save.")
     name: str | None = Field(None, description="The model's, in a folder of models.")
     format: int | None = None
     labels: dict[str, int] | int | None = Field(None, description="Each one's uses; a map's count.")
+    fields: list[dict[str, str]] | None = Field(None, description="Each `name` and `kind`.")
+    targets: dict[str, dict[str, Any]] | None = Field(
+        None, description="Of several outputs, each one's `task`, `labels`, `settings` and `live`."
+    )
     change: int | None = Field(None, description="The last one in the log.")
     examples: int | None = None
     encoder: str | None = None
@@ -165,22 +173,33 @@ def _shape(name: str, /, *parts: dict[str, Any], **more: Any) -> Any:
     return create_model(name, **fields)
 
 
-def for_model(schema: Schema) -> dict[str, Any]:
-    """Give the shapes that depend on a model's task, by the name of their list."""
-    target = {TARGET_FIELDS[schema.task]: _TARGETS[schema.task]}
+def _stored(schema: Schema) -> dict[str, Any]:
+    """Give the fields of a stored example, but for its target."""
     shown = () if schema.kind == "vector" else INPUT_FIELDS[schema.kind]
-    texts = {name: _optional(str, "Hidden from the read-only token.") for name in (*shown, "key")}
+    kinds = dict.fromkeys(shown, dict[str, str | float] if schema.kind == "record" else str)
+    hidden = "Hidden from the read-only token."
+    texts = {name: _optional(kind, hidden) for name, kind in (kinds | {"key": str}).items()}
     stored = {"id": int, **texts, "meta": _optional(dict[str, Any])}
     if schema.task == "entities":
         stored["partial"] = _optional(bool, "Unmarked words teach nothing.")
+    return stored
+
+
+def _target(task: Task) -> dict[str, Any]:
+    return {TARGET_FIELDS[task]: _TARGETS[task]}
+
+
+def _answers(schema: Schema, task: Task, state: dict[str, Any]) -> tuple[Any, Any]:
+    """Give the shapes of one output's answer: a bare one, and one with its evidence."""
+    prefix = task.title() if schema.task == "several" else ""
     mention = {
         name: _optional(field.annotation, field.description)
         for name, field in Span.model_fields.items()
     }
     evidence = _shape(
-        "Evidence",
-        stored,
-        mention if schema.task == "entities" else target,
+        f"{prefix}Evidence",
+        _stored(schema),
+        mention if task == "entities" else _target(task),
         id=(
             int | None,
             Field(description="Null for a name, synonym or description in the taxonomy."),
@@ -188,37 +207,55 @@ def for_model(schema: Schema) -> dict[str, Any]:
         similarity=float,
         weight=(float, Field(description="The example's share in the local fit.")),
     )
-    if schema.task == "entities":
+    answer = _target(task)
+    if task == "entities":
         fields = {"text": str, "score": float, "evidence": list[evidence]}  # type: ignore[valid-type]
         entity = create_model("Entity", __base__=Span, **fields)  # type: ignore[call-overload]
-        answer: dict[str, Any] = {"entities": list[entity]}  # type: ignore[valid-type]
-    else:
-        answer = dict(target)
+        answer = {"entities": list[entity]}  # type: ignore[valid-type]
     answer |= {"score": (float | None, Field(description="How sure, from 0 to 1."))}
-    base = _shape("Answer", answer)
-    prediction = _shape(
-        "Prediction",
+    base = _shape(f"{prefix}Answer", answer)
+    return base, _shape(
+        f"{prefix}Prediction",
         answer,
-        {"scores": dict[str, float]} if schema.task in ("class", "multilabel") else {},
+        {"scores": dict[str, float]} if task in ("class", "multilabel") else {},
+        state,
         base=base,
         name=_optional(str, "With a taxonomy: the name of the class."),
         names=_optional(dict[str, str], "With a taxonomy: those of all the labels in this answer."),
         evidence=list[evidence],  # type: ignore[valid-type]
-        model=(str, Field(description="The identity of the model that gave it.")),
-        change=(int, Field(description="The last change in its log that counted, or 0.")),
         adapted=bool,
         rung=(str, Field(description="The last step that shaped the answer.")),
         stopped_early=_optional(bool, "The budget ran out before the next rung."),
-        no_answer=_optional(Literal["blank", "unsure"]),
         guess=_optional(str, "The class that was likeliest, if it is not the answer given."),
-        answered_by=_optional(Literal["nearfit", "teacher", "memory"], "If there is a teacher."),
     )
-    reason = Literal["neighbours", "contradiction", "superseded"]
-    stored["version"] = int, Field(description="The change that wrote it, or 0. An edit names it.")
+
+
+def for_model(schema: Schema) -> dict[str, Any]:
+    """Give the shapes that depend on a model's task, by the name of their list."""
+    notes = {
+        "no_answer": _optional(Literal["blank", "unsure", "no labels"]),
+        "answered_by": _optional(Literal["nearfit", "teacher", "memory"], "If there is a teacher."),
+    }
+    state = {
+        "model": (str, Field(description="The identity of the model that gave it.")),
+        "change": (int, Field(description="The last change in its log that counted, or 0.")),
+    }
+    doubt: dict[str, Any] = {"doubt": float}
+    doubt["reason"] = Literal["neighbours", "contradiction", "superseded"]
+    if schema.task == "several":
+        shapes = zip(*(_answers(schema, task, notes) for task in _OF_SEVERAL), strict=True)
+        base, any_task = (reduce(or_, members) for members in shapes)
+        targets = dict[str, any_task], Field(description="Each output's own answer.")  # type: ignore[valid-type]
+        prediction = _shape("Prediction", {"targets": targets}, state, notes)
+        doubt["output"] = str, Field(description="The one that is in doubt.")
+    else:
+        base, prediction = _answers(schema, schema.task, state | notes)
+    version = int, Field(description="The change that wrote it, or 0. An edit names it.")
+    stored = _stored(schema) | {"version": version} | _target(schema.task)
     items = {
         "predictions": prediction,
-        "examples": _shape("Example", stored, target),
-        "suspects": _shape("Suspect", stored, target, doubt=float, reason=reason, suggestion=base),
+        "examples": _shape("Example", stored),
+        "suspects": _shape("Suspect", stored, doubt, suggestion=base),
     }
     return {"example": items["examples"]} | {
         name: _shape(

@@ -1,4 +1,4 @@
-"""What a model's last answers were like."""
+"""What the last answers of one of a model's outputs were like."""
 
 from collections import Counter, deque
 from collections.abc import Iterable
