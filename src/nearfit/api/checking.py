@@ -105,11 +105,15 @@ def _agree(first: Any, second: Any) -> bool:
     return first == second or any(isinstance(a, Partial) and {*a} <= {*b} for a, b in pairs)
 
 
+def _is_confirmed(snapshot: Snapshot, example: int) -> bool:
+    return snapshot.store.history.is_confirmed(example, snapshot.store.output)
+
+
 def _contradictions(snapshot: Snapshot) -> Iterator[Suspect]:
     examples, view = list(snapshot.store.repeated().values()), snapshot.view
     for number, newest in snapshot.store.identical_to(examples).items():
         old = examples[number]
-        if not (_agree(newest.target, old.target) or snapshot.store.history.is_confirmed(old.id)):
+        if not (_agree(newest.target, old.target) or _is_confirmed(snapshot, old.id)):
             answer = snapshot.base.output.certain(
                 newest.target, newest.input, view.columns.labels.ids
             )
@@ -165,7 +169,7 @@ def _outvoted(snapshot: Snapshot, taught: Container[int], of_teachers: bool) -> 
         if (int(serials[place]) in taught) != of_teachers:
             continue
         for serial, example in snapshot.store.by_serial([int(serials[place])]).items():
-            if snapshot.store.history.is_confirmed(example.id):
+            if _is_confirmed(snapshot, example.id):
                 continue
             units = units_of(view.units.keys, [serial])
             near, estimates, moved = _from_the_others(known, units)

@@ -60,7 +60,9 @@ TARGETS: dict[Task, Any] = {
     "entities": listed(_either(Span, tuple[int, int, str], (dict, list), "an entity"), None),
     "several": Annotated[
         dict[str, Any],
-        Field(description="By output: a label, labels or a number. Those left out stay as they are."),
+        Field(
+            description="By output: a label, labels or a number. Those left out stay as they are."
+        ),
     ],
 }
 _SAMPLES: dict[str, Any] = {

@@ -26,10 +26,11 @@ from nearfit.core.records import (
     as_a_persons,
     example_json,
     input_json,
+    parts_of,
     target_json,
     texts_in,
 )
-from nearfit.formats.readers import as_inputs, read_examples
+from nearfit.formats.readers import as_inputs, read_examples, table
 from nearfit.server.batching import CHARACTERS_AT_ONCE, Job
 from nearfit.server.guard import Caller
 from nearfit.server.monitoring import Monitor
@@ -125,7 +126,23 @@ class ModelService(Answering):
                 self.monitor.stopped.inc()
         return answers
 
+    def _record(self, given: Any) -> dict[str, Any]:
+        """A file may have columns that are no fields. In a request, one is a mistake."""
+        names = self.schema.input_columns
+        if not isinstance(given, dict):
+            raise InputError(
+                f"An input is {table.brief(given)}. Give an object with {table.listing(names)}."
+            )
+        wrapped = [*given] == ["fields"] and isinstance(given["fields"], dict)
+        fields = given["fields"] if wrapped else given
+        for name in (name for name in fields if name not in names):
+            raise InputError(
+                f"The model has no field {table.brief(name)}. It has {table.listing(names, 40)}."
+            )
+        return {"fields": fields}
+
     def inputs_from(self, values: list[Any]) -> list[Input]:
+        values = [*map(self._record, values)] if self.schema.fields else values
         return as_inputs(values, self.schema, paths=False)
 
     async def predict(self, body: Any, caller: Caller) -> dict[str, Any]:
@@ -203,6 +220,8 @@ class ModelService(Answering):
         for row in rows:
             if name := row.pop("name", None):
                 row["image"] = {"path": name, "bytes": row.get("image")}
+            if self.schema.fields:
+                row |= self._record(row.get("fields"))
         return read_examples(rows, schema=self.handle.schema, paths=False)[1]
 
     def edited(self, old: Example, fields: dict[str, Any]) -> Example:
@@ -210,14 +229,15 @@ class ModelService(Answering):
         row |= target_json(self.schema.task, old.target) | {"meta": dict(old.meta)}
         if self.schema.task == "entities" and "text" in fields and "entities" not in fields:
             raise InputError("The entities' offsets belong to the text. Give both.")
-        if lacking := [name for name, part in fields.get("targets", {}).items() if part is None]:
-            raise InputError(
-                f"An edit cannot take the output {lacking[0]!r} away. Leave it out to keep it, or "
-                "erase the example and add it again."
-            )
-        if "fields" in fields:
+        if self.schema.fields and isinstance(fields.get("fields"), dict):
             fields = fields | {"fields": row["fields"] | fields["fields"]}
         new = replace(self.examples_from([row | fields])[0], id=old.id, key=old.key)
+        given = fields.get("targets", ()) if self.schema.targets else ()
+        for name in (name for name in given if name not in parts_of(new.target)):
+            raise InputError(
+                f"The edit gives no answer for {name!r}. Leave that output out to keep it. To take "
+                "it away, erase the example and add it again."
+            )
         return as_a_persons(new) if TARGET_FIELDS[self.schema.task] in fields else new
 
     async def change(self, by: Author, work: Callable[..., Reply], *arguments: Any) -> Reply:

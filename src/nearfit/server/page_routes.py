@@ -33,6 +33,7 @@ class Seen(bodies.Signed):
 
     id: bodies.Whole | None = None
     version: bodies.Whole = 0
+    output: str = ""  # of several, the one that they were looking at
 
 
 class Correction(Seen):
@@ -65,8 +66,8 @@ async def stored(body: Inputs, model: Model) -> Response:
 
 
 @page.get("/likely/{id}")
-async def likely(id: Id, model: Model) -> Response:
-    return reply({"scores": await model.slow(reviewing.scores_without, model, id)})
+async def likely(id: Id, model: Model, output: str = "") -> Response:
+    return reply({"scores": await model.slow(reviewing.scores_without, model, id, output)})
 
 
 @page.post("/ranking")
@@ -102,14 +103,15 @@ async def status(model: Model) -> Response:
 
 @page.post("/corrections")
 async def correct(body: Correction, model: Model, once: Once) -> Response:
-    by = Author(body.by, replace(once, confirms=body.confirms))
+    by = Author(body.by, replace(once, confirms=body.confirms and (body.output or True)))
     return reply(await model.change(by, reviewing.correct, model, body))
 
 
 @page.post("/confirmations")
 async def confirm(body: Seen, model: Model, once: Once) -> Response:
-    by = Author(body.by, replace(once, confirms=True))
-    return reply(await model.change(by, reviewing.confirm, model, body.id or 0, body.version))
+    by = Author(body.by, replace(once, confirms=body.output or True))
+    seen = body.id or 0, body.version, body.output
+    return reply(await model.change(by, reviewing.confirm, model, *seen))
 
 
 @page.get("/effects/{change}")

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nearfit.api import changes
@@ -14,11 +15,15 @@ from nearfit.core.records import (
     Example,
     Input,
     Picture,
+    Targets,
     as_a_persons,
+    includes,
     labels_of,
+    parts_of,
     teacher_of,
 )
 from nearfit.encoders.matching import matched_words
+from nearfit.encoders.records import RecordEncoder
 from nearfit.encoders.text import TextEncoder
 from nearfit.model.predict import predict
 from nearfit.model.snapshot import Snapshot
@@ -35,19 +40,32 @@ EFFECTS_KEPT, EFFECTS_WAITING = 100, 20
 
 
 async def answer(service: ModelService, value: Any, caller: Caller) -> dict[str, Any]:
-    """Give an input's answer, and the example that a correction of it would edit."""
+    """Give an input's answer, each output's stored `twins`, and the one that a correction edits."""
     (given,) = await service.reader(service.inputs_from, [value])
     while True:
-        twin = await service.reader(_twin, service, given)
+        stored = await service.reader(_stored, service, given)
         (prediction,) = await service.answers([given], Plan(), math.inf, caller, dry_run=True)
-        if twin == await service.reader(_twin, service, given):  # Both are of one moment.
-            return {"answer": prediction, "twin": None if caller.read_only else twin}
+        if stored == await service.reader(_stored, service, given):  # Both are of one moment.
+            hidden: dict[str, Any] = {"twin": None, "twins": {}}
+            return {"answer": prediction} | (hidden if caller.read_only else stored)
 
 
-def _twin(service: ModelService, value: Input) -> dict[str, Any] | None:
+def _twins(store: Store, value: Input, outputs: Iterable[str]) -> dict[str, Example]:
+    """Give the example that answers for this very input, for each output that has one."""
+    found = {name: store.for_output(name).identical([value], store.clock) for name in outputs}
+    return {name: store.by_id(twins[0].id) for name, twins in found.items() if twins}
+
+
+def _stored(service: ModelService, value: Input) -> dict[str, Any]:
+    """A person's answer is stored beside a teacher's example, if that has other outputs to keep."""
     with (store := service.handle.store()).reading():
-        twin = store.identical([value], store.clock).get(0)
-        return service.versioned(store, twin) if twin else None
+        twins = _twins(store, value, store.schema.outputs)
+        free = (e for e in twins.values() if not teacher_of(e) or not store.schema.targets)
+        newest = max(free, key=lambda example: store.serials_of([example]), default=None)
+        return {
+            "twin": newest and service.versioned(store, newest),
+            "twins": {name: service.versioned(store, twin) for name, twin in twins.items()},
+        }
 
 
 def are_stored(service: ModelService, values: list[Any]) -> list[bool]:
@@ -56,10 +74,16 @@ def are_stored(service: ModelService, values: list[Any]) -> list[bool]:
     return [place in twins for place in range(len(values))]
 
 
-def scores_without(service: ModelService, number: int) -> dict[str, float]:
-    """Score the labels for a stored example, as if it were not stored."""
-    snapshot = service.handle.snapshot()
-    example = snapshot.store.by_id(number)
+def _known(service: ModelService, output: str) -> str:
+    if output not in service.schema.outputs:
+        raise InputError(f"The model has no output {output!r}. /info lists them.")
+    return output
+
+
+def scores_without(service: ModelService, number: int, output: str) -> dict[str, float]:
+    """Score an output's labels for a stored example, as if it were not stored."""
+    snapshot = service.handle.for_output(_known(service, output)).snapshot()
+    example = service.handle.store().by_id(number)
     others = snapshot.without(snapshot.store.serials_of([example]))
     answers = predict(others, [example.input], Plan("local", evidence=0))
     return presented(snapshot.view.columns.labels, answers)[0].top_scores()
@@ -75,7 +99,8 @@ def labels(service: ModelService) -> dict[str, Any]:
 
 def matches(service: ModelService, pairs: Sequence[Sequence[str]]) -> list[list[dict[str, Any]]]:
     """For each pair of texts, give the words that are each other's best match."""
-    encoder = service.handle.snapshot().base.encoder
+    whole = next(iter(service.handle.snapshots().values())).base.encoder
+    encoder = whole.text if isinstance(whole, RecordEncoder) else whole
     if not isinstance(encoder, TextEncoder):
         raise InputError("Words are matched in texts, and this model reads no words.")
     cut = ([text[:MATCHED_CHARACTERS] for text in pair] for pair in pairs)
@@ -101,13 +126,17 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
         known = store.labels.read().known
         for name in {x for x in labels_of(example.target) if x not in known} - {*body.new_labels}:
             raise Conflict(f"The model has no label {name!r} now. It was renamed or removed.")
-        twin = store.identical([example.input], store.clock).get(0)
-        twin = None if twin and teacher_of(twin) else twin  # A person's answer outranks it.
-        if twin and twin.target == example.target and (not old or old.id == twin.id):
-            return twin
+        given = parts_of(example.target)
+        found = _twins(store, example.input, given).items()
+        twins = {name: e for name, e in found if not teacher_of(e)}  # A person outranks a teacher.
+        for twin in twins.values():
+            alone = [e.id for e in twins.values()] == [(old or twin).id] * len(given)
+            if alone and includes(twin.target, example.target):
+                return twin
         if old:
             changes.check_version(store, old.id, body.version)
-        elif twin:
+            return None
+        for twin in (e for name, e in twins.items() if parts_of(e.target)[name] != given[name]):
             last = store.history.latest(twin.id)[0]
             since = f", by {store.history.change(last)}" if last else ""
             raise Conflict(
@@ -122,12 +151,22 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
     return reply
 
 
-def confirm(service: ModelService, number: int, version: int, by: Author) -> dict[str, Any]:
-    """Settle a suspect as it is. If a newer copy overrules it, it becomes the newest again."""
+def confirm(
+    service: ModelService, number: int, version: int, output: str, by: Author
+) -> dict[str, Any]:
+    """Settle a suspect as it is. If a newer copy overrules it, it becomes the newest again.
+
+    Of a teacher's several answers, only the one that was confirmed becomes a person's.
+    """
     store = service.handle.store()
     example = store.by_id(number)
-    if store.identical_to([example]).get(0, example).id != number:
-        return changes.edit(service.handle, as_a_persons(example), version, by)
+    if _known(service, output) not in (given := parts_of(example.target)):
+        raise Conflict(f"Example {number} has no answer for {output!r} now. Nothing was changed.")
+    newest = store.for_output(output).identical_to([example]).get(0, example)
+    if newest.id != number or (teacher_of(example) and len(given) > 1):
+        target = Targets({output: given[output]}) if output else example.target
+        confirmed = replace(as_a_persons(example), target=target)
+        return changes.edit(service.handle, confirmed, version, by)
     return changes.confirm(service.handle, number, version, by)
 
 

@@ -28,6 +28,7 @@ ROWS_SHOWN, COLUMNS_SHOWN, CHARACTERS_SHOWN = 3, 50, 80
 _UNCLEAR = re.compile("--(header|text|vector)")  # The page asks, where the command names a flag.
 _ABOUT_A_FLAG = re.compile(r"(?<=\. )(?:(?!\. ).)*\s--[a-z].*")
 _INSTEAD = "Save the inputs alone in a file, one on each line, and load that."
+_FOR_RECORDS = "Give the file a header that names the model's fields, and load it again."
 ENCODINGS = {
     "utf-16": "Unicode (UTF-16)",
     "cp1252": "Western European (Windows)",
@@ -59,13 +60,13 @@ def picture(name: str, data: bytes) -> dict[str, Any]:
 
 
 @contextmanager
-def _as_file(name: str, suffix: str, data: bytes) -> Iterator[Path]:
+def _as_file(name: str, suffix: str, data: bytes, instead: str) -> Iterator[Path]:
     with Scratch() as folder:
         (path := Path(folder, f"inputs.{suffix}")).write_bytes(data)
         try:
             yield path
         except InputError as error:
-            message = _ABOUT_A_FLAG.sub(_INSTEAD, str(error))
+            message = _ABOUT_A_FLAG.sub(instead, str(error))
             raise InputError(message.replace(str(path), name)) from None
 
 
@@ -108,6 +109,7 @@ def inputs(
     """Read a file as `nearfit predict` would.
 
     For a text that is not UTF-8, give its `readings`; for an unclear table, its first `rows`.
+    `lacking` names the fields that no record has.
     """
     kind, suffix = schema.kind, format_of(Path(name)) or "txt"
     if kind == "image":
@@ -119,16 +121,18 @@ def inputs(
         return {"readings": readings}
     how: dict[str, Any] = {"vector" if kind == "vector" else "text": columns, "header": header}
     how["encoding"] = encoding
-    with _as_file(name, suffix, data) as path:
+    with _as_file(name, suffix, data, _FOR_RECORDS if schema.fields else _INSTEAD) as path:
         try:
             rows = list(islice(read_inputs(path, schema, ReadOptions(**how)), MAX_FILE_INPUTS + 1))
         except InputError as error:
             with suppress(InputError):
-                unclear = header is None and _UNCLEAR.search(str(error))
+                unclear = header is None and not schema.fields and _UNCLEAR.search(str(error))
                 if unclear and (first := _first_rows(path, encoding)):
                     return {"rows": first, "may_have_header": suffix in TABLES}
             raise
     if len(rows) > MAX_FILE_INPUTS:
         raise InputError(f"{name} has more than the limit of {MAX_FILE_INPUTS:,} inputs. Split it.")
-    values = [input_json(row.input)["vector"] if kind == "vector" else row.input for row in rows]
-    return {"inputs": values}
+    key = {"vector": "vector", "record": "fields"}.get(kind)
+    values: list[Any] = [input_json(row.input)[key] if key else row.input for row in rows]
+    lacking = [f.name for f in schema.fields if not any(f.name in value for value in values)]
+    return {"inputs": values} | ({"lacking": lacking} if lacking else {})

@@ -48,7 +48,7 @@ class Terms:
     digests: tuple[bytes, bytes] | None = None  # of an idempotency key, and of its request
     model: str | None = None  # the identity or a revision of the model that it is meant for
     example: tuple[int, int] | None = None  # an id, and the version that it must still have
-    confirms: bool = False  # The person has seen why the example is in doubt.
+    confirms: bool | str = False  # The person saw why the example, or this output, is in doubt.
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Entry:
     def close(self, by: Author) -> int | None:
         if not self.touched:
             return None
-        self.details |= {"confirms": True} if by.terms.confirms else {}
+        self.details |= {"confirms": by.terms.confirms} if by.terms.confirms else {}
         db, details = self.history.db, json.dumps(self.details | self.counts, ensure_ascii=False)
         cells = self.number, _time(), by.name, self.kind, db.get("clock"), details
         return db.run("INSERT INTO changes VALUES (?, ?, ?, ?, ?, NULL, ?)", *cells)
@@ -360,15 +360,24 @@ class History:
         query = f"SELECT subject FROM versions WHERE subject IN ({touched}) AND serial <= ?2"
         return {row[0] for row in self._rows(f"{query} AND until > ?2", change, clock)}
 
-    def is_confirmed(self, example: int) -> bool:
+    def is_confirmed(self, example: int, output: str) -> bool:
         """Say whether a person has settled this version, or a later copy of its input."""
         copies = (
             "SELECT later.id FROM examples AS this JOIN examples AS later USING (digest) "
             "WHERE this.id = ? AND later.serial >= this.serial"
         )
-        versions = (self.version(number) for (number,) in self._rows(copies, example))
-        changes = (self.change(version) for version in versions if version)
-        return any(change.kind == "confirm" or "confirms" in change.details for change in changes)
+        return any(self._confirms(number, output) for (number,) in self._rows(copies, example))
+
+    def _confirms(self, example: int, output: str) -> bool:
+        """Settling another output neither settles this one nor brings its doubt back."""
+        version = self.version(example)
+        while version:
+            change = self.change(version)
+            settled = change.details.get("confirms", change.kind == "confirm")
+            if isinstance(settled, bool) or settled == output:
+                return bool(settled)
+            version = next((step.was for step in self.steps(version, subject=example)), 0)
+        return False
 
     def _request(self, by: Author) -> tuple[bytes, bytes] | None:
         """Idempotency keys are each customer's own."""

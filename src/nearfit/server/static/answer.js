@@ -13,7 +13,6 @@ import {
   model,
   ofOutput,
   outputs,
-  partOf,
   refresh,
   same,
   targetOf,
@@ -50,8 +49,8 @@ function verdicts(output, { answer, twin }) {
 }
 
 /**
- * Give the stored `twin` with this very input, and the `parts` for the outputs. Each has its
- * `answer`, the `twin` if that has this output, and the `likely` labels' scores.
+ * Give the stored `twin` that a correction edits, and the `parts` for the outputs. Each has its
+ * `answer`, its own `twin` with this very input, and the `likely` labels' scores.
  */
 async function answered(input) {
   const reply = await read("page/predict", { input });
@@ -59,7 +58,7 @@ async function answered(input) {
   await caughtUp;
   async function part(output) {
     const answer = ofOutput(reply.answer, output);
-    const twin = reply.twin && partOf(targetOf(reply.twin), output) !== undefined && reply.twin;
+    const twin = reply.twins[output.name];
     const scored = Object.keys(answer.scores ?? {});
     if (scored.some((name) => !output.labels.has(name))) await refresh();
     const likely = twin && scored.length > KEYS ? await likelyFor(twin, output) : answer.scores;

@@ -71,7 +71,7 @@ export function nameOf({ input, name, example }) {
 function ofItem(item, { name: output }, change) {
   const { subject, id, version } = item;
   remember(item);
-  return submit({ ...change, subject, output, body: { ...change.body, id, version } });
+  return submit({ ...change, subject, output, body: { ...change.body, id, version, output } });
 }
 
 /**
@@ -90,8 +90,7 @@ export function store(item, output, target, made = [], confirms = false) {
 
 export function leave(item, output) {
   const says = `${nameOf(item)} as checked${output.name && ` for ${output.name}`}`;
-  const body = { output: output.name };
-  return ofItem(item, output, { address: "page/confirmations", body, says });
+  return ofItem(item, output, { address: "page/confirmations", says });
 }
 
 export function erase({ subject, id, version }) {

@@ -4,6 +4,8 @@
 import { call, keepToken, query, readInfo, send, token } from "./api.js";
 import { field, fill, form, h, showName, slot } from "./dom.js";
 
+const SAMPLES = { text: "Oslo is cold", category: "other", number: 3 };
+
 let schemas;
 let undoBox; // It is filled only with the change that this page has just made.
 let real = {}; // values of the served model, which samples take in place of made-up ones
@@ -44,16 +46,28 @@ function outline(schema) {
 function sample(schema) {
   const given = Object.entries(resolved(schema).properties).filter(([, part]) => part.examples);
   const made = Object.fromEntries(given.map(([name, part]) => [name, part.examples[0]]));
-  return JSON.stringify(made, (name, value) => real[name] ?? value, 2);
+  function replaced(name, value) {
+    return Object.values(real).includes(this) ? value : (real[name] ?? value); // A field may be "id".
+  }
+  return JSON.stringify(made, replaced, 2);
+}
+
+function sampleAnswer({ task, labels, range }) {
+  const [label] = Object.keys(labels);
+  return { class: label, multilabel: label && [label], score: range?.[0] }[task];
 }
 
 async function realValues() {
-  const { labels, name, task } = await readInfo();
+  const { labels, name, task, fields, targets } = await readInfo();
   showName(name);
   if (["map", "models"].includes(task)) return {};
   const [label] = Object.keys(labels);
   const [{ id, version } = {}] = (await call("GET", "examples?limit=1")).examples;
-  return { label, name: label, labels: label && [label], id, version };
+  const values = { label, name: label, labels: label && [label], id, version };
+  const record = fields && Object.fromEntries(fields.map((own) => [own.name, SAMPLES[own.kind]]));
+  const answers = Object.entries(targets ?? {}).map(([name, own]) => [name, sampleAnswer(own)]);
+  const parts = { fields: record, inputs: record && [record] };
+  return { ...values, ...parts, targets: Object.fromEntries(answers) };
 }
 
 const writes = (method, path) => method !== "GET" && path !== "/predict";

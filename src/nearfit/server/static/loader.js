@@ -122,5 +122,6 @@ export async function readFiles(files, show) {
     asked.set("header", header);
     reply = await call("POST", `page/inputs?${asked}`, files[0]);
   }
+  for (const name of reply.lacking ?? []) skipped.push(`The file has nothing for “${name}”.`);
   return [reply.inputs.map((input) => ({ input })), skipped];
 }
