@@ -65,12 +65,33 @@ def small_map():
     return (sources, source), (targets, target), pairs
 
 
+def tickets():
+    """Give rows with four fields and three outputs. Every fourth has no `hours`."""
+    for n, (text, sky) in enumerate(zip(*samples.weather(), strict=True)):
+        record = {
+            "subject": "a report" * (n % 2),
+            "body": text,
+            "plan": ("free", "paid")[n % 3 > 0],
+        }
+        answers = {"sky": sky, "tags": ["coast"] if "sea" in text else [record["plan"]]}
+        hours = {"hours": 1.5 + (sky == "rain") * 6} if n % 4 else {}
+        yield record | {"amount": n * 1.25} | answers | hours
+
+
+AS_TICKETS = {
+    "fields": ["subject:text", "body:text", "plan:category", "amount:number"],
+    "targets": ["sky:class", "tags:multilabel", "hours:score"],
+}
+
+
 def fitted(name, encoder, folders):
     if name not in _fitted:
         path = folders.mktemp(name) / "model"
         if name == "map":
             source, target, pairs = small_map()
             nearfit.Map.fit(source, target, pairs[:100], method="ridge").save(path)
+        elif name == "tickets":
+            nearfit.fit([*tickets()], **AS_TICKETS, encoder=encoder).save(path)
         else:
             kind = KINDS[name]
             how = {} if name in ("score", "image") else {"encoder": encoder}

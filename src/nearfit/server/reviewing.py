@@ -17,7 +17,6 @@ from nearfit.core.records import (
     Picture,
     Targets,
     as_a_persons,
-    includes,
     labels_of,
     parts_of,
     teacher_of,
@@ -129,14 +128,12 @@ def correct(service: ModelService, body: Any, by: Author) -> dict[str, Any]:
         given = parts_of(example.target)
         found = _twins(store, example.input, given).items()
         twins = {name: e for name, e in found if not teacher_of(e)}  # A person outranks a teacher.
-        for twin in twins.values():
-            alone = [e.id for e in twins.values()] == [(old or twin).id] * len(given)
-            if alone and includes(twin.target, example.target):
-                return twin
+        alike = {name: e for name, e in twins.items() if parts_of(e.target)[name] == given[name]}
+        if len(alike) == len(given) and (not old or {e.id for e in alike.values()} == {old.id}):
+            return next(iter(alike.values()))
         if old:
             changes.check_version(store, old.id, body.version)
-            return None
-        for twin in (e for name, e in twins.items() if parts_of(e.target)[name] != given[name]):
+        elif twin := next((e for name, e in twins.items() if name not in alike), None):
             last = store.history.latest(twin.id)[0]
             since = f", by {store.history.change(last)}" if last else ""
             raise Conflict(
