@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -11,7 +12,8 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from benchmarks import provenance
-from nearfit.encoders.encoder import Blocks, Item
+from nearfit.core.arrays import normalize
+from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
 from nearfit.encoders.text import TextEncoder
 
 # If the encoder now gives something else for these, what was kept is dropped.
@@ -53,6 +55,12 @@ def cached() -> Iterator[None]:
     def remembered(encoder: TextEncoder, items: Sequence[Item], *_: Any, **__: Any) -> Blocks:
         if not items:
             return encode(encoder, items)
+        if encoder.with_length:  # It needs no layer, and the rest is the same as without it.
+            plain, words = (
+                remembered(replace(encoder, with_length=False), items),
+                encoder.words(items),
+            )
+            return plain | words | {LAST: np.hstack([words[WORDS][:, :1], normalize(plain[LAST])])}
         keys = [_key(encoder, item) for item in items]
         with closing(sqlite3.connect(file, timeout=600)) as db, db:
             if (kind := (encoder.backbone.digest, encoder.unit)) not in tables:

@@ -10,7 +10,7 @@ from nearfit.api.loading import open_memory
 from nearfit.core import devices
 from nearfit.core.errors import InputError, StoreError, check_choice, check_count, require_torch
 from nearfit.core.records import Example, Schema, Taxonomy, for_output, labels_of
-from nearfit.encoders.encoder import LAST, Encoder
+from nearfit.encoders.encoder import LAST, Encoder, Item
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
 from nearfit.model.base import Base, has_names
@@ -218,6 +218,7 @@ def _train(
         chunks = list(chunks)
     dev = usable_dev([e for part in parts.values() for e in part.stored.values()], how.dev)
     fitted, settings, known, encoded = dict[str, Fitted](), {}, list[int](), dict[int, Arrays]()
+    items: dict[int, Item] = {}  # by serial
     # The output with the most examples sets the encoder's scale, and the others take its blocks.
     for name, part in sorted(parts.items(), key=lambda entry: -len(entry[1].usable)):
         output = OUTPUTS[part.schema.task]
@@ -225,7 +226,9 @@ def _train(
         head, labels = kept_head or (_new_head(kind, encoder, codes, how.seed), part.ids.values())
         examples, columns = [*part.stored.values()], Columns(output, part.labels, head.codes)
         theirs, by_name = dev_for(name, dev), has_names(part.schema)
-        fitting = Fitting(encoder, head, columns, examples, theirs, how.seed, by_name)
+        ready = [items.get(serial) for serial in part.stored]
+        fitting = Fitting(encoder, head, columns, examples, theirs, how.seed, by_name, ready)
+        items |= zip(part.stored, fitting.corpus.items, strict=False)
         blocks = cached.as_chunks(encoded) if fitted and chunks is None else chunks
         fitted[name] = done = fitting.run([*part.stored], part.usable, frozen, how.epochs, blocks)
         settings[name] = asdict(replace(done.settings, repeats=part.repeats))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearfit.core.records import Input
+from nearfit.core.records import Input, Record
 from nearfit.model.estimator.local import Neighbours
 from nearfit.model.estimator.neighbourhood import SEARCHED
 from nearfit.model.snapshot import Snapshot
@@ -27,19 +27,26 @@ def _pieces(text: str) -> list[str]:
     ]
 
 
+def _text(snapshot: Snapshot, value: Input) -> str:
+    """Give an input's text. Of a record's, only the one that weighs most is looked at."""
+    text = value.get(snapshot.base.features.fields.main) if isinstance(value, Record) else value
+    return text if isinstance(text, str) else ""
+
+
 def messages(
     snapshot: Snapshot, inputs: Sequence[Input], near: Neighbours | None
-) -> dict[int, str]:
+) -> dict[int, Input]:
     """Give the inputs that have boilerplate, without it, by their places."""
-    if not near or snapshot.store.schema.kind != "text" or snapshot.base.output.by_word:
+    if not near or snapshot.base.output.by_word:
         return {}
-    long = {n: _pieces(t) for n, t in enumerate(inputs) if isinstance(t, str) and len(t) > SHORTEST}
+    texts = (_text(snapshot, value) for value in inputs)
+    long = {number: _pieces(text) for number, text in enumerate(texts) if len(text) > SHORTEST}
     if not (long := {number: pieces for number, pieces in long.items() if pieces[1:]}):
         return {}
     serials = snapshot.view.units.serials(near.units[list(long), :LOOKED_AT]).tolist()
     stored = snapshot.store.by_serial({serial for row in serials for serial in row})
-    theirs = {serial: _pieces(str(example.input)) for serial, example in stored.items()}
-    stripped = {}
+    theirs = {serial: _pieces(_text(snapshot, example.input)) for serial, example in stored.items()}
+    stripped, main = dict[int, Input](), snapshot.base.features.fields.main
     for (number, pieces), row in zip(long.items(), serials, strict=True):
         others = [theirs.get(serial, []) for serial in row]
         other = max(others, key=lambda other: sum(map(len, {*other} & {*pieces})))
@@ -52,7 +59,10 @@ def messages(
             and sum(map(len, common)) >= SHORTEST
             and _is_boilerplate(snapshot, common, [message, rest])
         ):
-            stripped[number] = message
+            value = inputs[number]
+            stripped[number] = (
+                Record({**value, main: message}) if isinstance(value, Record) else message
+            )
     return stripped
 
 
@@ -67,7 +77,8 @@ def _is_boilerplate(snapshot: Snapshot, shared: Sequence[str], messages: Sequenc
         for chosen in (nearest[0], visible[:: len(visible) // SEARCHED + 1])
     ]
     examples = snapshot.store.by_serial({*serials[0], *serials[1]})
-    holders = {s: e.target for s, e in examples.items() if mark in " ".join(str(e.input).split())}
+    texts = {serial: " ".join(_text(snapshot, e.input).split()) for serial, e in examples.items()}
+    holders = {serial: e.target for serial, e in examples.items() if mark in texts[serial]}
     if 2 * sum(serial in holders for serial in serials[1]) > len(serials[1]):
         return False  # Most examples have it, and so the fits have learnt to pass over it.
     agreeing = max(Counter(holders.values()).values(), default=0)

@@ -78,6 +78,11 @@ class Fields:
         return [self.of_texts.get(f.name, 0) + self.of_values.get(f.name, 0) for f in self.fields]
 
     @cached_property
+    def main(self) -> str:
+        """Name the text field that weighs most, if there is one."""
+        return max(self.of_texts, key=self.of_texts.__getitem__, default="")
+
+    @cached_property
     def width(self) -> int:
         """Count the coordinates of the categories and numbers, which come last."""
         return sum(code.shape[1] for code in self.codes(np.zeros((0, len(self.fields)))))

@@ -48,21 +48,27 @@ class Fitting:
         dev: Sequence[Example],
         seed: int,
         by_name: bool,
+        ready: Sequence[Item | None],
     ) -> None:
-        """`by_name` says that a label's name is an input like any other."""
+        """`by_name` says that a label's name is an input like any other.
+
+        `ready` has each example's item, if another output has had it made.
+        """
         self._by_name = by_name
         self.encoder, self.head, self.output = encoder, head, columns.output
         self.kept = bool(head.layers)  # A head that comes with its layers stays as it is.
         made = in_sentences(examples, seed) if self.output.by_word and not self.kept else []
         self._dev = list(range(len(examples), len(examples) + len(dev)))
-        examples, items = [*examples, *dev, *made], list[Item]()
+        examples = [*examples, *dev, *made]
         self._made = list(range(len(examples) - len(made), len(examples)))
-        with progress("Preparing", len(examples), "examples") as bar:
-            for start in range(0, len(examples), INPUTS_AT_ONCE):
-                part = examples[start : start + INPUTS_AT_ONCE]
-                items += encoder.items([example.input for example in part])
+        items = {number: item for number, item in enumerate(ready) if item is not None}
+        missing = [number for number in range(len(examples)) if number not in items]
+        with progress("Preparing", len(missing), "examples") as bar:
+            for start in range(0, len(missing), INPUTS_AT_ONCE):
+                part = missing[start : start + INPUTS_AT_ONCE]
+                items |= zip(part, encoder.items([examples[n].input for n in part]), strict=True)
                 bar.update(len(part))
-        self.corpus = Corpus(examples, items, columns, seed)
+        self.corpus = Corpus(examples, [items[n] for n in range(len(examples))], columns, seed)
 
     def run(
         self,

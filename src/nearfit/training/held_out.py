@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nearfit.core.records import Example, Input, Partial, Target, is_name
+from nearfit.core.records import Example, Input, Partial, Record, Target, is_name
 from nearfit.store.codec import digest
 
 FOLDS, MOST = 5, 1000  # A fold is a fifth of the examples, up to this many; half as many for words.
@@ -22,6 +22,8 @@ def likeness(value: Input) -> Hashable:
     if isinstance(value, str | tuple):
         text = value if isinstance(value, str) else " ".join(value)
         return re.sub(r"\W+", "", text.casefold()) or text
+    if isinstance(value, Record):
+        return tuple((k, likeness(v) if isinstance(v, str) else v) for k, v in value.items())
     return digest(value)
 
 

@@ -18,7 +18,7 @@ def completion(content, finish_reason="stop", usage=None, **message):
 
 
 class StandIn(ThreadingHTTPServer):
-    """`rule` gives a reply's content for a text or a record's fields, or else a status and a body."""
+    """`rule` gives a reply's content for a text or a record, or else a status and a body."""
 
     def __init__(self, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
