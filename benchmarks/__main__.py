@@ -10,6 +10,7 @@ from benchmarks import jobs, sets, tables
 
 USUAL = ("laws", "accuracy", "labels", "runtime", "footprint", "history")
 PARTS = (*USUAL, "baselines", "kinds", "paper", "teacher", "picking", "taxonomy", "watching")
+PARTS += ("pool", "records")
 
 
 def main() -> int:

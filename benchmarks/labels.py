@@ -23,7 +23,7 @@ CORRECTIONS = 20
 IN_SCOPE_COST = 0.005  # of the threshold, on the validation set
 
 
-def _first(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
+def each_label(examples: Sequence[Example], count: int, seed: int) -> list[Example]:
     """Draw this many examples of each label."""
     by_label: dict[Any, list[Example]] = {}
     for example in sets.shuffled(list(examples), seed):
@@ -40,7 +40,7 @@ def withheld(data: Path) -> dict[str, Any]:
     names = sorted({str(example.target) for example in found.train})
     new = np.random.default_rng(0).permutation(names)[: len(names) // 5].tolist()
     unseen = np.array([example.target in new for example in found.test])
-    old = _first([example for example in found.train if example.target not in new], COMMON, 0)
+    old = each_label([example for example in found.train if example.target not in new], COMMON, 0)
     handle, scores = common.fit(found.schema, old, frozen=True), {}
 
     def record(title: str) -> None:
@@ -48,7 +48,7 @@ def withheld(data: Path) -> dict[str, Any]:
         scores[title] = right[~unseen].mean(), right[unseen].mean()
 
     record("Nothing")
-    few = _first([example for example in found.train if example.target in new], RARE, 0)
+    few = each_label([example for example in found.train if example.target in new], RARE, 0)
     ids = changes.add(handle, few)["ids"]
     record(f"{RARE} examples, added")
     reverting.remove(handle, ids)

@@ -9,13 +9,14 @@ from nearfit.api.handle import ModelHandle
 from nearfit.api.loading import open_memory
 from nearfit.core import devices
 from nearfit.core.errors import InputError, StoreError, check_choice, check_count, require_torch
-from nearfit.core.records import Example, Schema, Taxonomy, for_output, labels_of
+from nearfit.core.records import Example, Input, Schema, Taxonomy, for_output, labels_of
 from nearfit.encoders.encoder import LAST, Encoder, Item
 from nearfit.encoders.function import Embed
 from nearfit.encoders.modules import POOLINGS
 from nearfit.model.base import Base, has_names
 from nearfit.model.estimator.head import Head
 from nearfit.model.memory.blocks import stored_blocks
+from nearfit.model.pool import Pool
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns, all_codes
 from nearfit.store.bases import BaseRecord, joined_settings
@@ -46,6 +47,7 @@ class Training:
     head: str | None = None
     prompt: str | None = None
     pooling: str | None = None
+    pool: Mapping[int, Input] | None = None  # by id
     by: Author | None = None  # for the log; a first fit is not in it
 
     def __post_init__(self) -> None:
@@ -67,6 +69,7 @@ class Trained:
     encoded: dict[int, Arrays]  # by serial
     store: Store
     change: int  # the last one in the log when its examples were read
+    new_pool: Mapping[int, Input] | None
 
 
 def fit(
@@ -112,7 +115,8 @@ def fit_again(handle: ModelHandle) -> None:
         Start(old.encoder, base.encoder),
         Training(frozen=True),
         None if old.trained else (base.head, old.labels),
-        None if store.schema.kind == "vector" else chunks,  # Their scale is learnt, and quick.
+        # The scale of vectors is learnt, and they are quick to encode.
+        None if store.schema.kind == "vector" else (chunks, base.estimators.pool),
     )
     record = replace(
         trained.record, frozen=old.frozen, epochs=old.epochs, first_name=old.logged_name
@@ -132,6 +136,7 @@ def trained_like(
     )
     origin = Start(record.encoder, _before_training(handle, record).encoder)
     how = Training(None, record.frozen, record.epochs, seed, dev, record.head)
+    how = replace(how, pool=handle.store().pool.read())
     _install(other, _train(other, origin, how), backups=slice(0))
     return other
 
@@ -186,12 +191,13 @@ def _train(
     origin: Start,
     how: Training,
     kept_head: tuple[Head, list[int]] | None = None,
-    chunks: Iterable[tuple[int, Arrays]] | None = None,
+    encoded_already: tuple[Iterable[tuple[int, Arrays]], Pool] | None = None,
 ) -> Trained:
     """`kept_head` is a checkpoint's head that the last base had kept, and the ids of its labels.
 
-    `chunks` has the examples' blocks, if the encoder is to stay just as it is.
+    `encoded_already` has the examples' blocks and the pool, if the encoder is to stay as it is.
     """
+    chunks, pool = encoded_already or (None, Pool())
     kind, kept, schema = how.head or "linear", origin.kept, handle.schema
     if kind != "linear":
         if schema.task != "entities":
@@ -201,7 +207,10 @@ def _train(
         raise InputError(
             "With several fields or outputs, the encoder is not fine-tuned. Leave out --epochs."
         )
+    if how.pool and schema.task == "entities":
+        raise InputError("A pool serves answers for whole inputs, not entities. Leave out --pool.")
     with handle.writing() as store:
+        unlabelled = store.pool.read() if how.pool is None else how.pool
         clock, change, count = store.clock, store.history.last, store.count()
         parts = {
             name: _Taught.read(store.for_output(name), kept.names if kept else (), bool(kept_head))
@@ -230,7 +239,10 @@ def _train(
         fitting = Fitting(encoder, head, columns, examples, theirs, how.seed, by_name, ready)
         items |= zip(part.stored, fitting.corpus.items, strict=False)
         blocks = cached.as_chunks(encoded) if fitted and chunks is None else chunks
-        fitted[name] = done = fitting.run([*part.stored], part.usable, frozen, how.epochs, blocks)
+        done = fitting.run(
+            [*part.stored], part.usable, frozen, how.epochs, unlabelled, blocks, pool
+        )
+        fitted[name], pool = done, done.base.estimators.pool
         settings[name] = asdict(replace(done.settings, repeats=part.repeats))
         encoder, known, encoded = done.base.encoder, [*known, *labels], done.encoded | encoded
     record = BaseRecord(
@@ -244,8 +256,9 @@ def _train(
         labels=known,
         settings=joined_settings(settings),
         runtime=encoder.runtime,
+        pool=len(unlabelled),
     )
-    return Trained(record, {name: fitted[name] for name in parts}, encoded, store, change)
+    return Trained(record, {name: fitted[name] for name in parts}, encoded, store, change, how.pool)
 
 
 def _install(
@@ -270,6 +283,11 @@ def _install(
             if replacing and old[0].name != replacing:
                 return
             since = store.history.after(trained.change, *staleness.TAKING_AWAY)
+            if trained.new_pool and any(change.kind == "remove" for change in since):
+                raise StoreError(
+                    "Something was erased during the refit, and the new pool may hold it. "
+                    "Nothing was changed. Look the pool over, and try again."
+                )
             with folder.new_fit(store, "base") as files:
                 for place, done in enumerate(fitted.values()):
                     done.base.write(files, done.pretrained, place)
@@ -280,7 +298,7 @@ def _install(
                     theirs, ready = store.for_output(name), trained.encoded
                     coming = open_memory(theirs, record, done.base, cache, record.clock, ready)
                     loaders[name].coming = coming
-                folder.put_in_use(store, [record, *old[backups]], "refit", by)
+                folder.put_in_use(store, [record, *old[backups]], "refit", by, trained.new_pool)
         if function := getattr(done.base.encoder, "function", None):
             handle.use_function(function)
         handle.snapshots(shared=True)

@@ -32,6 +32,8 @@ def _of_an_output(store: Store, base: BaseRecord, brief: bool) -> dict[str, Any]
         "held_out": settings.held_out,
         "held_out_accuracy": 1 - wrong / judged if judged else None,
     }
+    if settings.pool:
+        part["settings"]["pool"] = settings.pool
     if schema.fields:
         part["settings"]["fields"] = dict(zip(schema.input_columns, settings.fields, strict=True))
     part |= {"range": store.extremes()} if schema.task == "score" else {}
@@ -54,6 +56,7 @@ def describe(handle: ModelHandle, brief: bool = False) -> dict[str, Any]:
         more["change"] = store.history.last_at(store.clock)
         more |= {"fields": [*map(asdict, schema.fields)]} if schema.fields else {}
         more |= {"targets": outputs} if schema.targets else outputs[""]
+        more |= {"pool": size} if store.tenant is None and (size := store.pool.count()) else {}
         if taxonomy := labels.taxonomy:
             sizes = {"labels": len(taxonomy), "leaves": len(taxonomy) - len(labels.inner)}
             more["taxonomy"] = sizes | {"version": store.labels.version}

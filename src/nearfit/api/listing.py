@@ -9,7 +9,7 @@ from nearfit.store.examples import Store
 from nearfit.store.history import Change, Step, Unknown
 
 DEFAULT_LIMIT, EXAMPLES_SHOWN = 100, 10
-_SHOWN = ("added", "updated", "removed", "label", "to", "undoes")
+_SHOWN = ("added", "updated", "removed", "label", "to", "undoes", "pool")
 
 
 def examples_json(store: Store, steps: Sequence[Step]) -> list[dict[str, Any]]:

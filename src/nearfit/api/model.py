@@ -44,9 +44,11 @@ from nearfit.formats.readers import (
 from nearfit.formats.readers.plausibility import whole_numbers_alike
 from nearfit.formats.writers import write_examples, write_taxonomy
 from nearfit.model.base import FUNCTION, has_names, no_function
+from nearfit.model.predict import is_blank
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
 from nearfit.store.history import Author
+from nearfit.store.pool import sample_of
 from nearfit.store.splitting import check_tenants
 
 log = logging.getLogger("nearfit")
@@ -62,6 +64,7 @@ def fit(
     *,
     names: Iterable[str] | Mapping[str, str | None] = (),
     taxonomy: Any = None,
+    pool: Any = None,
     encoder: PathLike | Embed | None = None,
     prompt: str | None = None,
     pooling: str | None = None,
@@ -76,7 +79,8 @@ def fit(
 
     `names` are labels that need no example, or a dictionary of them and their descriptions.
     `taxonomy` is a file or a table of labels, with their names, synonyms and parents. Either is
-    enough to start from. `fields` are the columns that make up an input, and `targets` those that
+    enough to start from. `pool` has inputs with no labels, which help while examples are few.
+    `fields` are the columns that make up an input, and `targets` those that
     each get an answer. `encoder` is a name on the Hugging Face hub, a folder, or
     a function that gives a row of numbers for each text in a list. The model is temporary until
     it is saved.
@@ -99,6 +103,7 @@ def fit(
         )
     held = _dev(dev, replace(options, time=None, tenant=None), schema)
     how = bases.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
+    how = replace(how, pool=_pool(pool, options, schema))
     return Model(bases.fit(schema, examples, named, how, concepts))
 
 
@@ -151,6 +156,20 @@ def _dev(dev: Any, options: ReadOptions, schema: Schema) -> list[Example]:
         return []
     data, labels = dev if isinstance(dev, tuple) and len(dev) == 2 else (dev, None)
     return read_examples(data, labels, replace(options, partial=False), schema)[1]
+
+
+def _pool(pool: Any, options: ReadOptions, schema: Schema) -> dict[int, Input] | None:
+    if pool is None:
+        return None
+    # The model knows its own columns by their names, and does without them in a file of lines.
+    columns = ("text", "image", "vector", "fields") * (options.inputs != schema.input_columns)
+    names = ("header", "encoding", "delimiter", "quoting", *columns)
+    theirs = ReadOptions(**{name: getattr(options, name) for name in names})
+    rows = read_inputs(pool, schema, theirs)
+    inputs = sample_of(row.input for row in rows if not is_blank(row.input))
+    if not inputs and isinstance(pool, str | os.PathLike):
+        raise InputError(f"{pool} has no inputs. Give another file, or leave out --pool.")
+    return inputs
 
 
 def _for_a_test(reading: Mapping[str, Any]) -> dict[str, Any]:
@@ -466,6 +485,7 @@ class Model:
         prompt: str | None = None,
         pooling: str | None = None,
         frozen: bool | None = None,
+        pool: Any = None,
         dev: Any = None,
         epochs: int | None = None,
         head: str | None = None,
@@ -477,13 +497,14 @@ class Model:
         """Train a new base on the memory. With `backup`, `roll_back` can bring back the old one.
 
         `tenant` is the key in the examples' metadata that names their customer. From then on, the
-        model keeps its customers apart.
+        model keeps its customers apart. `pool` replaces the unlabelled inputs; `()` erases them.
         """
         tenant, split = reading.pop("tenant", None), self._handle.schema.tenant_column
         if split and tenant not in (None, split):
             raise InputError(f"This model's customers are named by {split!r}. Leave out --tenant.")
         held = _dev(dev, ReadOptions(**reading), self._handle.schema)
         how = bases.Training(_source(encoder), frozen, epochs, seed, held, head, prompt, pooling)
+        how = replace(how, pool=_pool(pool, ReadOptions(**reading), self._handle.schema))
         if key := tenant is not None and not split and str(tenant):
             check_tenants(self._handle.store(), key)
         bases.refit(self._handle, replace(how, by=Author.local(by)), backup)

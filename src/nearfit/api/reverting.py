@@ -30,14 +30,17 @@ def remove(
 ) -> Reply:
     """Erase examples: from the log, the cache and whatever is quick to fit again.
 
-    `texts` names every example that has one. `copies` takes all with the same input along.
+    `texts` names every example that has one, and every input of the pool.
+    `copies` takes all with the same input along.
     """
     with transaction(handle, "remove", by) as change:
         store, history = change.store, change.store.history
         ids = [*ids, *store.ids_of(keys)]
+        reaches_pool = store.tenant is None  # A customer does only through their own examples.
+        unlabelled = store.pool.having(texts) if reaches_pool else set()
         for text in texts:
             now, earlier = store.holders([], [text])
-            if not now:
+            if not (now or text in unlabelled):
                 logged = f" The log of {_listed(earlier)} has it; give that id." if earlier else ""
                 raise Unknown(
                     f"No example has the text {text[:60]!r}. Nothing was removed.{logged}"
@@ -45,6 +48,8 @@ def remove(
             ids += now
         ids += store.twins_of(ids) if copies else []
         holders = [number for part in store.holders(ids, texts) for number in part]
+        if pooled := store.pool.erase(ids, texts):
+            change.entry.details["pool"], change.entry.touched = pooled, True
         change.gone = store.remove(ids, change.entry)
         left = sorted({*holders} - {step.subject for step in history.steps(change.entry.number)})
         in_use, *backups = store.bases()
@@ -52,10 +57,11 @@ def remove(
         traces = {n for b in lasting for n in history.gone_but_seen(change.entry.number, b.clock)}
         change.reply = {"erased": sorted({*ids}), "still_held_by": left, "in_base": len(traces)}
         warnings = [f"The same input is still in {_listed(left)}."] if left else []
-        if traces:
+        change.reply |= {"pool": pooled} if pooled and reaches_pool else {}
+        if count := max(len(traces), pooled * any(base.pool for base in lasting)):
             which = "The fine-tuned base" if in_use in lasting else "The base kept for --roll-back"
             warnings.append(
-                f"{which} was trained on {len(traces):,} of the removed examples, so they still "
+                f"{which} was trained on {count:,} of the removed examples, so they still "
                 "live in its weights. `nearfit refit --no-backup` ends that."
             )
         change.reply |= {"warnings": warnings} if warnings else {}

@@ -43,7 +43,7 @@ def _has_learnt(store: Store, fit: Renewal, change: Change) -> bool:
     """Say whether a fit has learnt what a change took away."""
     if change.kind == "undo":
         return not fit.tuned and owes_much(fit, store.history.change(change.details["undoes"]))
-    return bool(store.history.gone_but_seen(change.number, fit.clock))
+    return "pool" in change.details or bool(store.history.gone_but_seen(change.number, fit.clock))
 
 
 def _is_outdated(store: Store, renewal: Renewal) -> bool:

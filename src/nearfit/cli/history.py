@@ -89,7 +89,8 @@ def _summary(change: Mapping[str, Any]) -> str:
     kind = change["kind"]
     if kind in ("remove", "confirm"):
         verb = "erased" if kind == "remove" else "confirmed"
-        return f"{counted(_size(change), 'example')} {verb}"
+        pool = f" and {counted(change['pool'], 'input')} of the pool" if "pool" in change else ""
+        return f"{counted(_size(change), 'example')}{pool} {verb}"
     if kind in ("teacher", "withdraw"):
         verb = "added" if kind == "teacher" else "taken out"
         return f"{counted(_size(change), 'model-labelled example')} {verb}"

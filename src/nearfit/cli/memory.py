@@ -111,6 +111,7 @@ def _remove(arguments: argparse.Namespace) -> None:
     options = {"text": arguments.text, "by": arguments.by, "where": arguments.where}
     done = open_model(arguments).remove(arguments.ids, keys=arguments.key, **options)
     count = showing.counted(len(done["erased"]), "example")
+    count += f" and {showing.counted(done['pool'], 'input')} of the pool" if "pool" in done else ""
     if done["still_held_by"]:
         log.info("Removed %s. To erase the input itself, remove those too.", count)
     else:

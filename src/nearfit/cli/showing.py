@@ -9,6 +9,11 @@ if TYPE_CHECKING:
 
 WIDTH = 72  # of a quoted text
 MOST_LABELS, WEAKEST = 30, 3
+POOLS = {
+    "used": " The pool is used.",
+    "hurts": " The pool is not used, since held-out examples did better without it.",
+    "small": " The pool is not used, since it is too small for these labels and examples.",
+}
 RUNTIMES = {
     "onnxruntime": "ONNX Runtime",
     "torch": "torch, since the encoder has no ONNX graph",
@@ -189,6 +194,10 @@ def teacher_line(figures: Mapping[str, Any]) -> str:
 
 
 def settings_line(settings: Mapping[str, Any]) -> str:
+    return _held_out_line(settings) + POOLS.get(settings.get("pool", ""), "")
+
+
+def _held_out_line(settings: Mapping[str, Any]) -> str:
     if not settings["held_out"]:
         return "No examples were held out, so the scores rest on default weights."
     examples = counted(settings["held_out"], "example")
@@ -250,6 +259,7 @@ def info_text(info: Mapping[str, Any]) -> str:
         ("format", str(info["format"])),
         ("state", f"model {info['identity']}, change {info['change']}"),
         ("examples", examples),
+        *[("pool", counted(info.get("pool", 0), "unlabelled input"))] * ("pool" in info),
         *_settings_rows(info),
     ]
     if "tenants" in info:

@@ -42,6 +42,12 @@ def register(commands: Commands) -> None:
         by=True,
     )
     for parser in (fit, refit):
+        pools = parser.add_mutually_exclusive_group()
+        pools.add_argument("--pool", metavar="FILE", help="unlabelled inputs, which teach too")
+        if parser is refit:
+            pools.add_argument(
+                "--no-pool", dest="pool", action="store_const", const=(), help="erase the pool"
+            )
         parser.add_argument("--encoder", metavar="NAME_OR_FOLDER", help="a Hugging Face model")
         parser.add_argument(
             "--prompt", metavar="TEXT", help="put before each text (default: the encoder's own)"
@@ -70,7 +76,7 @@ def register(commands: Commands) -> None:
 
 
 def _keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("encoder", "prompt", "pooling", "frozen", "epochs", "head", "dev", "seed")
+    names = ("encoder", "prompt", "pooling", "frozen", "epochs", "head", "pool", "dev", "seed")
     return {name: getattr(arguments, name) for name in names} | reading_options(arguments)
 
 
@@ -102,7 +108,7 @@ def _refit(arguments: argparse.Namespace) -> None:
         return
     model.refit(backup=not arguments.no_backup, by=arguments.by, **_keywords(arguments))
     undo = "" if arguments.no_backup else " `nearfit refit --roll-back` brings back the old one."
-    log.info("The new base is in use.%s", undo)
+    log.info("The new base is in use.%s\n%s", undo, outputs_text(model.info()))
 
 
 def _tune(arguments: argparse.Namespace) -> None:

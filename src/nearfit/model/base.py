@@ -5,7 +5,7 @@ Each of several outputs has a base of its own, and they share the encoder.
 
 import json
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 
 from nearfit.core.arrays import Floats, Weights, prefixed, room_for, under
 from nearfit.core.errors import InputError, require_torch
-from nearfit.core.records import Schema
+from nearfit.core.records import Input, Schema
 from nearfit.encoders.backbone import write_weights
 from nearfit.encoders.encoder import Blocks, Encoder, Item, compact
 from nearfit.encoders.function import Embed, FunctionEncoder
@@ -30,6 +30,7 @@ from nearfit.model.estimator.label_map import LabelMap
 from nearfit.model.estimator.names import Names, NameVectors
 from nearfit.model.features import Features
 from nearfit.model.fields import Fields
+from nearfit.model.pool import Pool, Smoothing
 from nearfit.model.tasks import OUTPUTS
 from nearfit.model.tasks.columns import Columns
 from nearfit.model.tasks.output import Output
@@ -52,17 +53,20 @@ class Estimators:
     label_map: LabelMap | None = None
     global_fit: GlobalFit | None = None
     names: Names = field(default_factory=Names)
+    pool: Pool = field(default_factory=Pool)
 
     @classmethod
     def read(cls, config: dict[str, Any], weights: Weights) -> "Estimators":
         fields = Fields.read(config.get("fields"), under("fields", weights))
+        smoothing = Smoothing(**under("smoothing", weights)) if "smoothing" in config else None
         return cls(
-            Features(under("features", weights), config["features"], fields),
+            Features(under("features", weights), config["features"], fields, smoothing),
             LabelMap(weights["map.matrix"]) if "map" in config else None,
             GlobalFit(**config["global"], weights=under("global", weights))
             if "global" in config
             else None,
             Names(**config.get("names", {}), blocks=under("names", weights)),
+            Pool(**under("pool", weights)),
         )
 
     def parts(self) -> dict[str, tuple[Any, Weights]]:
@@ -73,6 +77,10 @@ class Estimators:
             "fields": self.features.fields.write(),
             "names": ({"ids": names.ids, "checksums": names.checksums}, names.blocks),
         }
+        if len(self.pool.ids):
+            parts["pool"] = {}, dict(vars(self.pool))
+        if smoothing := self.features.smoothing:
+            parts["smoothing"] = {}, dict(vars(smoothing))
         if self.label_map:
             parts["map"] = {}, {"matrix": self.label_map.matrix}
         if fit := self.global_fit:
@@ -145,6 +153,9 @@ class Base:
             units = slice(start, start := start + len(item))
             spans = item.spans.astype(np.int32)
             yield {name: block[units] for name, block in kept.items()} | {"spans": spans}
+
+    def pool(self, inputs: Mapping[int, Input]) -> Pool:
+        return self.estimators.pool.of(inputs, lambda x: self.encoder.encode(self.encoder.items(x)))
 
     def vectors(self, cached: Arrays) -> Floats:
         return self.features.join(cached)

@@ -1,7 +1,7 @@
 """The space in which neighbours are found: an encoder's blocks, each whitened, and joined."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from nearfit.core.arrays import Floats, Ints, Weights, normalize
 from nearfit.encoders.encoder import LAST, Blocks
 from nearfit.model.fields import Fields
+from nearfit.model.pool import Pool, Smoothing
 
 FEWEST_UNITS = 6
 MOST_MEAN = 0.5  # the squared length of the vectors' mean, as a share of their variance
@@ -42,6 +43,7 @@ class Features:
     maps: Weights  # by block
     shares: dict[str, float]  # of each block in a cosine, in the order in which they are joined
     fields: Fields = field(default_factory=Fields)  # A record's values are not whitened.
+    smoothing: Smoothing | None = None  # of the last layer, by a pool
 
     @classmethod
     def fitted(
@@ -52,6 +54,10 @@ class Features:
         maps = {name: whitening(blocks[name][:, :end], groups, shrink) for name in shares}
         shares = {name: share / sum(shares.values()) for name, share in shares.items()}
         return cls(maps, shares, fields)
+
+    def with_pool(self, pool: Pool, labels: int) -> "Features":
+        points = self.only(LAST).join({LAST: pool.block})
+        return replace(self, smoothing=Smoothing.fitted(points, labels))
 
     def tail(self, name: str) -> tuple[int, float]:
         """Give the first coordinate and the share of the block that is joined last."""
@@ -65,16 +71,18 @@ class Features:
         return int(self.maps[name].shape[1]) + self.fields.width
 
     def only(self, name: str) -> "Features":
-        return Features({name: self.maps[name]}, {name: 1.0}, self.fields)
+        return Features({name: self.maps[name]}, {name: 1.0}, self.fields, self.smoothing)
 
     def join(self, blocks: Blocks) -> Floats:
         """Give a vector of unit length for each unit."""
         blocks = self.fields.weighed({name: blocks[name] for name in self.shares})
-        parts = (_mapped(blocks[n], self.maps[n]) * math.sqrt(s) for n, s in self.shares.items())
-        return np.concatenate(list(parts), 1)
+        parts = {name: _mapped(blocks[name], self.maps[name]) for name in self.shares}
+        if self.smoothing and LAST in parts:
+            parts[LAST] = self.smoothing(parts[LAST])
+        return np.concatenate([parts[n] * math.sqrt(share) for n, share in self.shares.items()], 1)
 
     def last_layer(self, vectors: Floats) -> Floats:
-        """Get back the direction that each unit had in the encoder's output."""
+        """Get back each unit's direction in the encoder's output. A pool's pull stays."""
         return self.only(LAST).unwhitened(vectors)
 
     @cached_property

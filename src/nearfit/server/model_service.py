@@ -270,7 +270,7 @@ class ModelService(Answering):
         done = await self.change(
             by, partial(reverting.remove, copies=copies), self.handle, [number], ()
         )
-        in_base = bool(done.pop("in_base"))
+        in_base, _ = bool(done.pop("in_base")), done.pop("pool", None)
         return done | {"removed": number, "still_in_base": in_base}
 
     async def add_label(self, name: str, description: str | None, by: Author) -> Reply:

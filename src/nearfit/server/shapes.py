@@ -80,6 +80,7 @@ class Change(BaseModel):
     added: int | None = None
     updated: int | None = None
     removed: int | None = None
+    pool: int | None = Field(None, description="Unlabelled inputs that were erased.")
     undoes: int | None = None
     undone_by: int | None
     examples: list[Step] = Field(description="The first ten; all of them with `change`.")
@@ -126,6 +127,7 @@ class Info(BaseModel):
     )
     change: int | None = Field(None, description="The last one in the log.")
     examples: int | None = None
+    pool: int | None = Field(None, description="The unlabelled inputs that are kept.")
     encoder: str | None = None
     runtime: str | None = Field(None, description="What runs the encoder on a CPU.")
     refit: Refit | None = None

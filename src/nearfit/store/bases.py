@@ -52,6 +52,7 @@ class BaseRecord:
     renewals: list[Renewal] = field(default_factory=list)  # the one in use, and the one before it
     on_dev: bool = False  # as in a `Renewal`
     stale_from: int = 0  # the last change that took away examples which it had learnt from
+    pool: int = 0  # the unlabelled inputs that it was fitted with
     first_name: str = ""  # by which the log knows it, if it has been fitted again without those
 
     @property
@@ -80,7 +81,7 @@ class BaseRecord:
     @property
     def holds_traces(self) -> bool:
         """Whether its head, or what was fitted with it, has learnt from its examples."""
-        return self.trained or self.examples > 0
+        return self.trained or self.examples + self.pool > 0
 
 
 def read_bases(db: Database) -> list[BaseRecord]:

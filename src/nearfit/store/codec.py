@@ -100,18 +100,20 @@ def alike(first: Example, second: Example) -> bool:
     return input_cells(first.input) == input_cells(second.input) and first.target == second.target
 
 
-def example_from(schema: Schema, row: Any) -> Example:
-    number, key, target, meta, text, pair, data = row
-    value: Input
+def input_from(schema: Schema, text: Any, pair: Any, data: Any) -> Input:
     if schema.kind == "vector":
-        value = np.frombuffer(data, dtype="<f4").astype(np.float32)
-    elif schema.kind == "image":
-        value = Picture(text, data)
-    elif schema.kind == "record":
+        return np.frombuffer(data, dtype="<f4").astype(np.float32)
+    if schema.kind == "image":
+        return Picture(text, data)
+    if schema.kind == "record":
         fields = json.loads(data)
-        value = Record((f.name, fields[f.name]) for f in schema.fields if f.name in fields)
-    else:
-        value = text if schema.kind == "text" else (text, pair)
+        return Record((f.name, fields[f.name]) for f in schema.fields if f.name in fields)
+    return text if schema.kind == "text" else (text, pair)
+
+
+def example_from(schema: Schema, row: Any) -> Example:
+    number, key, target, meta, *cells = row
+    value = input_from(schema, *cells)
     key = key[KEY_PREFIX:] if key and schema.tenant_column else key
     if isinstance(target := target_from(target), Targets) and schema.targets:
         target = Targets((name, target[name]) for name in schema.outputs if name in target)

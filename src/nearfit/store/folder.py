@@ -7,7 +7,7 @@ import secrets
 import shutil
 import weakref
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from nearfit.core.errors import StoreError
 from nearfit.core.files import flush, flush_tree
-from nearfit.core.records import Schema
+from nearfit.core.records import Input, Schema
 from nearfit.store.bases import BaseRecord, Renewal, read_bases
 from nearfit.store.cache import Cache
 from nearfit.store.database import Database
@@ -270,12 +270,19 @@ class Folder:
         return replace(fit, name=files.name, checksums=sums)
 
     def put_in_use(
-        self, store: Store, bases: list[BaseRecord], kind: str, by: Author | None
+        self,
+        store: Store,
+        bases: list[BaseRecord],
+        kind: str,
+        by: Author | None,
+        pool: Mapping[int, Input] | None = None,
     ) -> None:
         """Record the bases, inside `new_fit`. With an author, it is logged as this `kind`."""
         with self._transaction(store):
             old = store.bases()
             store.set_bases(bases)
+            if pool is not None:
+                store.pool.replace(pool)
             if by:
                 record_swap(entry := store.history.begin(kind), old[0], bases[0])
                 entry.close(by)

@@ -194,6 +194,7 @@ class History:
         (everyone, _), (theirs, replaced) = (
             self.db.rows(counting.format(join), change.number)[0] for join in ("", self._theirs)
         )
+        change = replace(change, details={k: v for k, v in change.details.items() if k != "pool"})
         if theirs == everyone:
             return change
         replaced = theirs if change.kind == "remove" else replaced

@@ -28,6 +28,7 @@ from nearfit.store.bases import BaseRecord, read_bases
 from nearfit.store.database import AMONG, Database
 from nearfit.store.history import History, Unknown
 from nearfit.store.labels import LabelTable
+from nearfit.store.pool import PoolTable
 from nearfit.store.teachers import TeacherTable
 from nearfit.store.tenants import only_of
 from nearfit.store.timeline import STORED_AT, WHEN, Timeline
@@ -81,6 +82,7 @@ class Queries:
         self.schema = self.whole.of_output(output)
         self.labels, self.history = LabelTable(db, tenant, output), History(db, self.whole, tenant)
         self.teachers, self.trials = TeacherTable(db), TrialTable(db, self.labels, tenant, output)
+        self.pool = PoolTable(db, self.whole)
         self._target, self._gives = _part(output), f"JOIN (SELECT 1) ON {_part(output)} NOTNULL"
         self._gives *= bool(output)
         self._theirs = f"{only_of(tenant, 'examples.id')} {self._gives}"

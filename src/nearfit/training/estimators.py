@@ -24,6 +24,7 @@ from nearfit.model.fields import Fields
 from nearfit.model.memory.keys import keys_of
 from nearfit.model.memory.totals import Totals
 from nearfit.model.memory.units import Units
+from nearfit.model.pool import Pool
 from nearfit.model.tasks.columns import PADDING, Columns
 from nearfit.training.corpus import Corpus, groups
 from nearfit.training.fields import weigh
@@ -48,6 +49,7 @@ class Trial:
     signals: Signals  # of the units that were searched for
     of_words: Signals | None  # the same from the words alone, for `fast`
     screened: tuple[Floats, Floats] | None  # for a tagger: its prior, and each word's share
+    with_pool: Signals | None
 
 
 class Learner:
@@ -58,6 +60,7 @@ class Learner:
     ) -> None:
         """`made` are examples that teach, but are not in the memory."""
         self.corpus, self.names, self._made = corpus, Names(), list(made)
+        self.pool = Pool()
         self._with_global, self._trials = with_global, list[Trial]()
         self._trainer: Trainer | None = None
         self._taught: list[int] = []
@@ -76,7 +79,8 @@ class Learner:
         if not len(corpus.marked(learn)) or not len(units := corpus.units(held)):
             return
         global_fit, blocks = self._trained(learn, held), corpus.of(units)
-        features, known = self._placed(corpus.sample(learn), global_fit, head)
+        features = self._features([*(sample := corpus.sample(learn)), *self._made])
+        known = self._placed(features, sample, global_fit, head)
         items, columns = [corpus.items[n] for n in held], known.columns
         inputs = self._fields.wording([corpus.examples[n].input for n in held])
         weighed = self._fields.weighed(blocks)
@@ -96,12 +100,25 @@ class Learner:
             first, share = features.tail(WORDS)
             words = known.narrowed(first, share)
             of_words = _measured(words, normalize(queries[:, first:]), Priors())
-        self._trials.append(Trial(held, _measured(known, queries, priors), of_words, screened))
+        signals, with_pool = _measured(known, queries, priors), None
+        if self._pool_can_teach:
+            features = features.with_pool(self.pool, columns.count)
+            known = self._placed(features, sample, global_fit, head)
+            with_pool = _measured(known, features.join(blocks), priors)
+        self._trials.append(Trial(held, signals, of_words, screened, with_pool))
+
+    @property
+    def _pool_can_teach(self) -> bool:
+        return self.pool.can_teach(self.corpus.columns.count, len(self.corpus.examples))
 
     def settled(self, start: Settings) -> Settings:
         """Give the settings that the trials support. With none, they stay as they are."""
         units = len(self.corpus.marked(range(len(self.corpus.examples) - len(self._made))))
         default = Settings.default(self.corpus.output, start.origin, units)
+        if not self._pool_can_teach:
+            start = replace(start, pool="small" if len(self.pool.ids) else "")
+        elif not start.held_out or start.pool == "":
+            start = replace(start, pool="used")
         if not (trials := self._trials):
             untried = not start.held_out and self.corpus.output.by_word
             return (
@@ -112,6 +129,13 @@ class Learner:
         if parts := [trial.screened for trial in trials if trial.screened]:
             screened = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
         single, estimates = held.ranked(signals, default.single, SIGNALS, screened)
+        if parts_with_pool := [trial.with_pool for trial in trials if trial.with_pool]:
+            pooled = held.ranked(with_pool := _joined(parts_with_pool), default.single, SIGNALS)
+            helps = held.is_better(pooled[1], estimates)
+            start = replace(start, pool="used" if helps else "hurts")
+            signals, (single, estimates) = (
+                (with_pool, pooled) if helps else (signals, (single, estimates))
+            )
         others = [name for name in SIGNALS if name not in OF_NEIGHBOURS]
         shared = held.ranked(signals, default.shared, others, screened)[0]
         settings = replace(start, single=single, shared=shared, held_out=len(held.examples))
@@ -126,7 +150,7 @@ class Learner:
         """Drop the global fit that was tried, since the blocks have changed."""
         self._trainer = None
 
-    def fitted(self, numbers: Sequence[int], late: Sequence[int] = ()) -> Estimators:
+    def fitted(self, numbers: Sequence[int], late: Sequence[int], settings: Settings) -> Estimators:
         """`late` are those of these examples that the last trial was fitted without."""
         # What is taught last is learnt less well. So if that is much, and training is quick, it
         # starts again.
@@ -136,8 +160,11 @@ class Learner:
             self._trainer.finish(late, self._taught)
         global_fit = self._trainer.fitted() if self._trainer else self._trained(numbers)
         self._trainer = None
-        features, known = self._placed(self.corpus.sample(numbers), None, None)
-        return Estimators(features, known.label_map, global_fit, self.names)
+        features = self._features([*(sample := self.corpus.sample(numbers)), *self._made])
+        if settings.pool == "used":
+            features = features.with_pool(self.pool, self.corpus.columns.count)
+        known = self._placed(features, sample, None, None)
+        return Estimators(features, known.label_map, global_fit, self.names, self.pool)
 
     def _trained(self, numbers: Sequence[int], later: Sequence[int] = ()) -> GlobalFit | None:
         corpus, fields, self._trainer = self.corpus, self.weighed(numbers), None
@@ -152,11 +179,14 @@ class Learner:
         return self._trainer.fitted()
 
     def _placed(
-        self, numbers: Sequence[int], global_fit: GlobalFit | None, head: Head | None
-    ) -> tuple[Features, Knowledge]:
-        """Whiten these examples, make a memory of them, and fit the map to it."""
-        corpus, labels = self.corpus, self.corpus.columns.labels
-        features, units = self._features([*numbers, *self._made]), corpus.units(numbers)
+        self,
+        features: Features,
+        numbers: Sequence[int],
+        global_fit: GlobalFit | None,
+        head: Head | None,
+    ) -> Knowledge:
+        """Make a memory of these examples, and fit the map to it."""
+        corpus, labels, units = self.corpus, self.corpus.columns.labels, self.corpus.units(numbers)
         vectors = np.empty((len(units), features.width), np.float32)
         for part in np.array_split(np.arange(len(units)), len(units) // 4096 + 1):
             vectors[part] = features.join(corpus.of(units[part], features.shares))
@@ -180,13 +210,13 @@ class Learner:
         owners = columns.of(stored.codes)
         members, places = np.nonzero((owners < columns.count) & marked[:, None])
         if not corpus.output.per_label or len(members) < FEWEST_UNITS:
-            return features, known
+            return known
         width = features.width_of(LAST)
         sums = known.sums(np.arange(columns.count))[:, :width]
         label_map = LabelMap.fitted(
             vectors[members, :width], owners[members, places], sums, corpus.random
         )
-        return features, replace(known, label_map=label_map)
+        return replace(known, label_map=label_map)
 
     def _features(self, numbers: Sequence[int]) -> Features:
         corpus, by_word = self.corpus, self.corpus.output.by_word

@@ -1,13 +1,13 @@
 """Make a base from the stored examples: train it, choose its settings, and encode the memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 from nearfit.core.arrays import Floats, Weights
 from nearfit.core.errors import require_torch
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, Partial
+from nearfit.core.records import Example, Input, Partial
 from nearfit.encoders.encoder import LAST, Blocks, Encoder, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.model.base import INPUTS_AT_ONCE, Base
@@ -15,6 +15,7 @@ from nearfit.model.estimator.head import Head
 from nearfit.model.estimator.names import Names
 from nearfit.model.estimator.settings import Settings, origin_of
 from nearfit.model.fields import Fields
+from nearfit.model.pool import Pool
 from nearfit.model.tasks.columns import Columns
 from nearfit.store.cache import Arrays
 from nearfit.training import cached, held_out
@@ -76,13 +77,16 @@ class Fitting:
         usable: Sequence[int],
         frozen: bool,
         epochs: int | None,
-        chunks: Iterable[tuple[int, Arrays]] | None = None,
+        unlabelled: Mapping[int, Input],
+        chunks: Iterable[tuple[int, Arrays]] | None,
+        pool: Pool,
     ) -> Fitted:
         """Fit on the `usable` ones among the first examples, which are stored under `serials`.
 
-        `chunks` has their blocks, if the encoder is to stay just as it is.
+        `chunks` has their blocks, if the encoder is to stay just as it is. `pool` then has those
+        of some `unlabelled` inputs.
         """
-        corpus = self.corpus
+        corpus, self._unlabelled, self._pool = self.corpus, unlabelled, pool
         usable = [number for number in usable if len(corpus.items[number])]
         if usable and chunks is None:
             self.encoder = self.encoder.scaled_to([corpus.items[n] for n in corpus.sample(usable)])
@@ -111,12 +115,12 @@ class Fitting:
         if tuning:
             pretrained = self._train(learner, *(splits or [(usable, [])])[0], late, epochs)
             corpus.encode([*range(len(serials)), *self._made], self.encoder.encode)
-            learner.names = self._names(self.encoder.encode)
+            self._encode_the_rest(learner, self.encoder.encode)
         else:
             filled = {*cached.fill(corpus, serials, chunks or ())}
             rest = [number for number in range(len(corpus.items)) if number not in filled]
             corpus.encode(rest, self.encoder.encode)
-            learner.names = self._names(self.encoder.encode)
+            self._encode_the_rest(learner, self.encoder.encode)
             for number, (learn, held) in enumerate(splits):
                 if not number or origin == "trained":
                     sample = corpus.sample([*learn, *self._made])
@@ -126,7 +130,7 @@ class Fitting:
             if late or not splits:
                 sample = corpus.sample([*usable, *self._made])
                 self._fit_head(sample, self.output.head_penalty, learner.weighed(usable))
-        settings, estimators = learner.settled(self._settings), learner.fitted(usable, late)
+        estimators = learner.fitted(usable, late, settings := learner.settled(self._settings))
         settings = replace(settings, fields=estimators.features.fields.weights)
         if not (self.kept or self.output.per_label):  # A user's own model keeps its own scores.
             units = corpus.units(usable)
@@ -137,13 +141,16 @@ class Fitting:
         encoded = base.cached(corpus.blocks, corpus.items[: len(serials)])
         return Fitted(base, settings, pretrained, dict(zip(serials, encoded, strict=True)))
 
-    def _names(self, encode: Callable[[Sequence[Item]], Blocks]) -> Names:
-        labels = self.corpus.columns.labels
-        return (
-            Names().of(labels, lambda t: encode(self.encoder.items(t)))
-            if self._by_name
-            else Names()
-        )
+    def _encode_the_rest(
+        self, learner: Learner, encode: Callable[[Sequence[Item]], Blocks]
+    ) -> None:
+        """Give the learner the labels' names and the pool."""
+
+        def blocks(inputs: Sequence[Input]) -> Blocks:
+            return encode(self.encoder.items(inputs))
+
+        learner.names = Names().of(self.corpus.columns.labels, blocks) if self._by_name else Names()
+        learner.pool = self._pool.of(self._unlabelled, blocks)
 
     def _base_estimates(self, numbers: Sequence[int]) -> Floats:
         corpus = self.corpus
@@ -185,7 +192,7 @@ class Fitting:
             tuning.pull_back(loss)
             corpus.encode([*(sample := corpus.sample(learn)), *judges, *self._made], tuning.encode)
             self._score_the_base(judges)
-            learner.names = self._names(tuning.encode)
+            self._encode_the_rest(learner, tuning.encode)
             learner.attempt(self.head, sample, judges)
             learner.forget()
         if late:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from nearfit.core.plan import Plan
-from nearfit.core.records import Example
+from nearfit.core.records import Example, Input
 from nearfit.encoders.encoder import Item
 from nearfit.model.base import Base
 from nearfit.model.estimator.settings import Settings
@@ -33,6 +33,7 @@ class TrainingSet:
     unseen: list[int]  # those of them that the base was not trained on
     dev: list[int]
     made: list[int]
+    unlabelled: dict[int, Input]
     repeats: float  # as in `Settings`
     record: Renewal  # of the moment at which it was read, as yet with no settings
 
@@ -60,7 +61,7 @@ def read_training_set(
         clock, columns = store.clock, base.columns(store.labels.read())
         stored, restored = store.visible(clock), store.seen_before(record.clock)
         moment = Renewal(clock, store.for_output("").count(), store.history.last, clock, {})
-        repeats = agreement_of(store)
+        repeats, unlabelled = agreement_of(store), store.pool.read()
     serials, examples = list(stored), list(stored.values())
     made = in_sentences(examples, seed) if base.output.by_word and record.trained else []
     more = [*dev, *made]
@@ -70,7 +71,7 @@ def read_training_set(
     corpus.encode(others := list(range(len(examples), len(items))), base.encoder.encode)
     unseen = [n for n in usable if serials[n] > record.clock and serials[n] not in restored]
     parts = others[: len(dev)], others[len(dev) :]
-    return TrainingSet(corpus, serials, usable, unseen, *parts, repeats, moment)
+    return TrainingSet(corpus, serials, usable, unseen, *parts, unlabelled, repeats, moment)
 
 
 def _units(base: Base, examples: Sequence[Example]) -> list[Item]:
@@ -127,10 +128,11 @@ def refitted(
     """Fit the estimators on all examples. With no `splits`, the settings stay as they are."""
     learner = Learner(data.corpus, data.made, with_global=True, fields=base.encoder.fields)
     learner.names = base.names(data.corpus.columns.labels, renamed=True)
+    learner.pool = base.pool(data.unlabelled)
     for learn, held in splits:
         learner.attempt(None if settings.origin == "unused" else base.head, learn, held)
     late = sorted(set(data.usable) - set(splits[-1][0])) if splits else []
     settings = replace(learner.settled(settings), repeats=data.repeats)
-    base = replace(base, estimators=learner.fitted(data.usable, late))
+    base = replace(base, estimators=learner.fitted(data.usable, late, settings))
     settings = replace(settings, fields=base.features.fields.weights)
     return base, replace(data.record, settings=asdict(settings))

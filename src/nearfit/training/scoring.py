@@ -83,6 +83,12 @@ class HeldOut:
         logits = output.logits(estimates, output.calibrate(estimates, self.targets))
         return float(output.losses(logits, self.targets)[0].mean())
 
+    def is_better(self, estimates: Floats, others: Floats) -> bool:
+        """Compare by the squared error, which is far less noisy than accuracy."""
+        return bool(
+            np.square(estimates - self.targets).sum() < np.square(others - self.targets).sum()
+        )
+
     def ranked(
         self,
         signals: Signals,

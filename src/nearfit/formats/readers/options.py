@@ -88,7 +88,7 @@ class ReadOptions:
             TargetColumn(
                 str(c), task or "class", self.label_separator if task == "multilabel" else None
             )
-            for c, task in dict(options.targets).items()
+            for c, task in options.parts("targets").items()
         )
         if any("=" in column.name for column in targets):
             raise InputError("An output's name cannot have an = in it. Give it another.")

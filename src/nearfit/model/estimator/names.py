@@ -62,7 +62,7 @@ class Names:
         keys = list(zip(self.ids[first:], self.checksums[first:], strict=True))
         kept = {key: row for row, key in enumerate(keys, first)}
         firsts = {} if renamed else dict(keys[::-1])
-        ids, checksums, rows, missing = [], [], [], dict[int, str]()
+        ids, checksums, rows, missing = [], [], list[int](), dict[int, str]()
         for label, number in labels.ids.items():
             for text in texts_of(labels, label):
                 checksum = zlib.crc32(text.encode())

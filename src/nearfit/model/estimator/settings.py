@@ -57,6 +57,7 @@ class Settings:
     held_out: int = 0  # examples that all this was judged on
     repeats: float = 1.0  # the chance that an input which is stored has the stored answer
     fields: Sequence[float] = ()  # the weights of a record's fields, for `info`
+    pool: str = ""  # what became of one: "used", "hurts" or "small"
 
     @classmethod
     def default(cls, output: Output, origin: Origin, units: int = 0) -> "Settings":

@@ -20,7 +20,8 @@ export const touches = (change, id) =>
 
 export function changeText(change) {
   const { kind, label, to, undoes } = change;
-  if (kind === "remove") return `${count(sizeOf(change), "example")} erased`;
+  const pool = change.pool ? ` and ${count(change.pool, "input")} of the pool` : "";
+  if (kind === "remove") return `${count(sizeOf(change), "example")}${pool} erased`;
   if (kind === "confirm") return `${count(sizeOf(change), "example")} checked`;
   const taught = { teacher: "added", withdraw: "taken out" }[kind];
   if (taught) return `${count(sizeOf(change), "model-labelled example")} ${taught}`;
