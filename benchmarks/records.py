@@ -1,15 +1,22 @@
 """Records and several outputs: Banking77 as tickets, and ASAP's eight prompts in one model."""
 
 import re
+import tempfile
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmarks import sets
+import nearfit
+from benchmarks import common, features, runtime, sets
+from benchmarks.jobs import Job
 from benchmarks.sets import DataSet
-from nearfit.core.records import Example, Field, Record, Schema, TargetColumn, Targets
+from benchmarks.tables import UNMEASURED, gain, table
+from nearfit.api.handle import ModelHandle
+from nearfit.core import metrics
+from nearfit.core.records import Example, Field, Record, Schema, TargetColumn, Targets, for_output
 
 FIELDS = {"subject": "text", "body": "text", "plan": "category", "country": "category"}
 OUTPUTS = {"queue": "class", "priority": "class", "tags": "multilabel"}
@@ -68,3 +75,79 @@ def _essays(data: Path) -> DataSet:
         for part in ("train", "test")
     )
     return DataSet(_schema({"essay": "text", "essay_set": "category"}, "score"), train, test)
+
+
+def _fit(schema: Schema, examples: list[Example]) -> ModelHandle:
+    return common.fit(schema, examples, frozen=True, encoder=common.ENCODER)
+
+
+def _only(output: str, examples: list[Example]) -> list[Example]:
+    return [*for_output(output, examples).values()]
+
+
+def _right(handle: ModelHandle, test: list[Example]) -> Any:
+    answers = common.targets(handle, test)
+    return np.array([answer == e.target for answer, e in zip(answers, test, strict=True)], float)
+
+
+def _bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def routed(data: Path) -> dict[str, Any]:
+    found, bodies = tickets(data), sets.load(data, "banking77")
+    three = _fit(found.schema, found.train)
+    one = _fit(_schema(FIELDS, "class"), _only("queue", found.train))
+    right = {x: _right(three.for_output(x), _only(x, found.test)) for x in OUTPUTS}
+    with features.cached():
+        of_body = _right(_fit(bodies.schema, bodies.train), bodies.test)
+    leads = right["queue"] - of_body
+    margin = 1.96 * leads.std(ddof=1) / len(leads) ** 0.5
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, name) for name in ("three", "one")]
+        for handle, path in zip((three, one), paths, strict=True):
+            nearfit.Model(handle).save(path)
+        asked = [dict(example.input) for example in found.test[::7]]
+        seconds = runtime.each_alone(asked, *(nearfit.load(x).predict for x in paths)).mean(1)
+        sizes = [*map(_bytes, paths)]
+    return {name: values.mean() for name, values in right.items()} | {
+        "body": of_body.mean(),
+        "interval": [leads.mean() - margin, leads.mean() + margin],
+        "time": seconds[0] / seconds[1],
+        "size": sizes[0] / sizes[1],
+    }
+
+
+def essays(data: Path) -> dict[str, Any]:
+    """Answers are rounded, and kept to the range of the prompt's training scores."""
+    found, kappas = _essays(data), {"one": [], "eight": []}
+    with features.cached():
+        together = _fit(found.schema, found.train)
+        for prompt in PROMPTS:
+            own = sets.load(data, f"asap{prompt}")
+            scores, gold = ([example.target for example in part] for part in (own.train, own.test))
+            records = [e for e in found.test if e.input["essay_set"] == prompt]
+            runs = {"one": (together, records), "eight": (_fit(own.schema, own.train), own.test)}
+            for name, (handle, test) in runs.items():
+                answers = np.round(common.targets(handle, test)).clip(min(scores), max(scores))
+                kappas[name].append(metrics.score("qwk", gold, answers.tolist()))
+    return kappas
+
+
+JOBS = [Job(routed), Job(essays)]
+
+
+def tables() -> dict[str, str]:
+    if not ((run := Job(routed).result()) and (kappas := Job(essays).result())):
+        return {"records": UNMEASURED}
+    lead = gain(run["queue"] - run["body"], run["interval"])
+    one, eight = (f"{np.mean(kappas[name]):.3f}" for name in ("one", "eight"))
+    rows = [
+        ["The queue", f"{run['queue']:.1%}; over a model of the body alone, {lead} points"],
+        ["The priority", f"{run['priority']:.1%}"],
+        ["The tags, all right", f"{run['tags']:.1%}"],
+        ["Three outputs over one: time for an answer", f"{run['time']:.2f}×"],
+        ["Three outputs over one: size of the folder", f"{run['size']:.2f}×"],
+        ["ASAP, mean QWK: one model with `essay_set` as a field; eight models", f"{one}; {eight}"],
+    ]
+    return {"records": table(["", "Result"], rows)}

@@ -166,3 +166,15 @@ def test_a_mistake_is_explained(flags, told, vector_path, tmp_path, monkeypatch,
     assert code == 2
     assert told in capsys.readouterr().err
     assert not output.exists()
+
+
+def test_a_worker_answers_with_several_outputs(nodes):
+    vectors, groups = samples.clusters()
+    labels = [{"kind": f"k{group}", "size": float(group)} for group in groups]
+    model = nearfit.fit(vectors, labels, targets={"kind": "class", "size": "score"})
+    asked = samples.clusters(6, seed=1)[0].astype(np.float32)
+    rows = [InputRow(vector, {}) for vector in asked]
+    answers = cluster.answered(model._handle, rows, Plan(), float("inf"), nodes.address)
+    for (_, theirs), ours in zip(answers, model.predict(asked), strict=True):
+        assert dict(theirs.target) == pytest.approx(dict(ours.target))
+        assert theirs.change == ours.change

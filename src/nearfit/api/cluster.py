@@ -57,14 +57,15 @@ class Unpacked(ModelHandle):
                     stream.write(ray.get(part))
             super().__init__(Folder(Path(path), durable=False))
             self.tenant = files.tenant
-            self._fixed = super().shared_snapshot()
+            self._whole = super().schema
+            self._fixed = {name: h.loader.latest().snapshot for name, h in self.outputs().items()}
 
     @property
     def schema(self) -> Schema:
-        return self._fixed.store.schema
+        return self._whole.of_output(self.output)
 
     def shared_snapshot(self) -> Snapshot:
-        return self._fixed
+        return self._fixed[self.output]
 
 
 _unpacked: dict[str, Unpacked] = {}  # Ray keeps a worker's process from one batch to the next.

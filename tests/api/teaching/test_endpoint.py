@@ -221,15 +221,15 @@ def test_each_pause_is_longer_until_an_answer_comes(monkeypatch):
     monkeypatch.setattr(failures, "time", clock)
     for _ in range(4):
         assert not breaker.refusal()
-        breaker.note(failures.Outage("it is down"))
+        breaker.note([failures.Outage("it is down")])
     for pause in (30, 60):
         clock.now += pause - 1
         assert "it is down" in str(breaker.refusal())
         clock.now += 1
         assert not breaker.refusal()
-        breaker.note(failures.Failure("it is down"))
-    breaker.note("sun")
-    breaker.note(failures.Outage("it is down"))
+        breaker.note([failures.Failure("it is down")])
+    breaker.note(["sun"])
+    breaker.note([failures.Outage("it is down")])
     assert not breaker.refusal()
 
 
