@@ -34,8 +34,9 @@ def test_the_readmes_commands_print_what_it_shows(capsys):
         assert roughly(capsys.readouterr().out) == roughly(shown)
 
 
-def test_the_readmes_python_prints_what_it_says(capsys):
-    (code,) = blocks("README.md", "python")
+@pytest.mark.parametrize("page", ["README.md", "docs/records.md"])
+def test_a_pages_python_prints_what_it_says(page, capsys):
+    (code,) = blocks(page, "python")
     exec(code, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
@@ -45,13 +46,14 @@ def test_the_readmes_python_prints_what_it_says(capsys):
     [
         ("quickstart", ["delivery", "returns", "jobs"]),
         ("taxonomies", ["22 Pans", "13 Lawn mowers"]),
+        ("records", ["queue: billing", "priority: high"]),
     ],
 )
 def test_a_guides_commands_give_the_answers_that_it_names(page, expected, capsys):
     lines = "".join(blocks(f"docs/{page}.md", "sh")).splitlines()
     for line in (line for line in lines if line.startswith("nearfit ")):
         assert main(shlex.split(line)[1:]) == 0
-    answers = re.findall(r"^  (\w[\w ]*) \(\d", capsys.readouterr().out, re.M)
+    answers = re.findall(r"^  (\w[\w :]*) \(\d", capsys.readouterr().out, re.M)
     assert answers == expected
 
 

@@ -62,11 +62,11 @@ def test_it_is_dropped_if_held_out_examples_do_better_without():
         return vectors, [str(value > 0) for value in vectors[:, 0] - vectors[:, 0].mean()]
 
     elsewhere = noisy(900, 3)[0]
-    elsewhere[:, 0] = np.random.default_rng(4).choice([-3, 3], 900) * (elsewhere[:, 1] > 9)
+    elsewhere[:, 0] = 0  # These say nothing of what matters, and draw the inputs away from it.
     model = nearfit.fit(*by_one_coordinate(90, 1), pool=elsewhere)
     assert (model.info()["pool"], model.info()["settings"]["pool"]) == (900, "hurts")
-    test = by_one_coordinate(300, 2)
-    assert right(model, *test) >= right(nearfit.fit(*by_one_coordinate(90, 1)), *test) - 0.01
+    asked, without = noisy(20, 2)[0], nearfit.fit(*by_one_coordinate(90, 1))
+    assert [a.scores for a in model.predict(asked)] == [a.scores for a in without.predict(asked)]
 
 
 def test_a_pool_that_is_too_small_changes_nothing():

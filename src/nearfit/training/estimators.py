@@ -1,6 +1,7 @@
 """Fit what lies between the encoder and an answer: whitening, map, global fit and weights."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,7 +81,7 @@ class Learner:
             return
         global_fit, blocks = self._trained(learn, held), corpus.of(units)
         features = self._features([*(sample := corpus.sample(learn)), *self._made])
-        known = self._placed(features, sample, global_fit, head)
+        known = self._placed(features, sample, corpus.random, global_fit, head)
         items, columns = [corpus.items[n] for n in held], known.columns
         inputs = self._fields.wording([corpus.examples[n].input for n in held])
         weighed = self._fields.weighed(blocks)
@@ -103,7 +104,8 @@ class Learner:
         signals, with_pool = _measured(known, queries, priors), None
         if self._pool_can_teach:
             features = features.with_pool(self.pool, columns.count)
-            known = self._placed(features, sample, global_fit, head)
+            # It takes no random numbers from the rest, so a pool that is dropped changes nothing.
+            known = self._placed(features, sample, deepcopy(corpus.random), global_fit, head)
             with_pool = _measured(known, features.join(blocks), priors)
         self._trials.append(Trial(held, signals, of_words, screened, with_pool))
 
@@ -163,7 +165,7 @@ class Learner:
         features = self._features([*(sample := self.corpus.sample(numbers)), *self._made])
         if settings.pool == "used":
             features = features.with_pool(self.pool, self.corpus.columns.count)
-        known = self._placed(features, sample, None, None)
+        known = self._placed(features, sample, self.corpus.random)
         return Estimators(features, known.label_map, global_fit, self.names, self.pool)
 
     def _trained(self, numbers: Sequence[int], later: Sequence[int] = ()) -> GlobalFit | None:
@@ -182,8 +184,9 @@ class Learner:
         self,
         features: Features,
         numbers: Sequence[int],
-        global_fit: GlobalFit | None,
-        head: Head | None,
+        random: np.random.Generator,
+        global_fit: GlobalFit | None = None,
+        head: Head | None = None,
     ) -> Knowledge:
         """Make a memory of these examples, and fit the map to it."""
         corpus, labels, units = self.corpus, self.corpus.columns.labels, self.corpus.units(numbers)
@@ -213,9 +216,7 @@ class Learner:
             return known
         width = features.width_of(LAST)
         sums = known.sums(np.arange(columns.count))[:, :width]
-        label_map = LabelMap.fitted(
-            vectors[members, :width], owners[members, places], sums, corpus.random
-        )
+        label_map = LabelMap.fitted(vectors[members, :width], owners[members, places], sums, random)
         return replace(known, label_map=label_map)
 
     def _features(self, numbers: Sequence[int]) -> Features:
