@@ -77,8 +77,9 @@ def saved(request, encoder, tmp_path_factory):
     case = CASES[request.param]
     case.path = tmp_path_factory.mktemp(request.param) / "model"
     options = {"encoder": encoder, "epochs": 3} if case.text else {}
-    nearfit.fit(case.inputs, case.targets, task=case.task, **options).save(case.path)
-    return case
+    model = nearfit.fit(case.inputs, case.targets, task=case.task, **options)
+    model.save(case.path)
+    yield case  # While the model lives, its copies share its encoder, and load far sooner.
 
 
 @pytest.fixture
@@ -89,8 +90,9 @@ def model(saved, copy_of):
 @pytest.fixture(scope="session")
 def weather_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("weather") / "model"
-    nearfit.fit(*samples.weather(), frozen=True).save(path)
-    return path
+    (model := nearfit.fit(*samples.weather(), frozen=True)).save(path)
+    yield path
+    del model
 
 
 @pytest.fixture

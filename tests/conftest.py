@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+import nearfit
 from tests.api.teaching.standin import StandIn
 from tests.samples import MINILM
 
@@ -17,7 +18,10 @@ def encoder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoder")
     transformers.AutoModel.from_pretrained(MINILM, num_hidden_layers=3).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained(folder)
-    return str(folder)
+    # While a model has it, the others share it, and start far sooner.
+    model = nearfit.fit(names=["rain", "sun"], encoder=folder)
+    yield str(folder)
+    del model
 
 
 @pytest.fixture

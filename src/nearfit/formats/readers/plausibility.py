@@ -14,7 +14,8 @@ from nearfit.formats.readers.names import fold
 from nearfit.formats.readers.spans import COUNTING, cuts_word
 from nearfit.formats.readers.table import Layout, Table, brief, grouped, is_list, listing, log
 
-MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
+_UNSEEN, _WHOLE = re.compile(r"[\s\u00ad\u200b\ufeff]+"), re.compile(r"([^=]+=)?-?\d+\.0")
+MOST_COMPARISONS = 50_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
 _IN_NAMES = "/+ "
 _SEPARATORS = "\n\t,;|#" + _IN_NAMES
@@ -54,19 +55,24 @@ def joined_labels(table: Table, column: str) -> None:
 
 
 def _bare(label: str) -> str:
-    return re.sub(r"[\s\u00ad\u200b\ufeff]+", "", unicodedata.normalize("NFKC", label)).casefold()
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", label)).casefold()
 
 
 def _whole(label: str) -> str:
-    return match[1] if (match := re.fullmatch(r"((?:[^=]+=)?-?\d+)\.0", label)) else label
+    return label[:-2] if label.endswith(".0") and _WHOLE.fullmatch(label) else label
 
 
 def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[str]]:
     """Give each new label the known ones that it may be a slip for."""
-    spelt = grouped(known if new else (), lambda name: _whole(_bare(name)))
+    keys = {name: _whole(_bare(name)) for name in new}
+    wanted = {*keys.values()} if len(new) * len(known) > MOST_COMPARISONS else None
+    spelt: dict[str, list[str]] = {}
+    for label in known if new else ():
+        if (key := _whole(_bare(label))) in (wanted or (key,)):
+            spelt.setdefault(key, []).append(label)
 
     def alike(name: str) -> list[str]:
-        if name in spelt or len(new) * len(known) > MOST_COMPARISONS:
+        if name in spelt or wanted:
             return spelt.get(name, [])
         output = name[: name.find("=") + 1]  # which all the labels of one output begin with
         own, others = name[len(output) :], [o[len(output) :] for o in spelt if o.startswith(output)]
@@ -77,7 +83,7 @@ def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[s
         digits = re.findall(r"\d+", name)
         return [label for c in close if re.findall(r"\d+", c) == digits for label in spelt[c]]
 
-    return {name: alike(_whole(_bare(name))) for name in new}
+    return {name: alike(key) for name, key in keys.items()}
 
 
 def of_new_labels(new: Mapping[str, Sequence[str]]) -> list[str]:
