@@ -25,10 +25,10 @@ demo: .venv/.core
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh demo/run.sh
 
 # The tests make and drop many large arrays. With these settings, glibc reuses their memory.
-MALLOC := glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=500000000
+MALLOC := glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=500000000
 
 test: .venv/.dev
-	GLIBC_TUNABLES=$(MALLOC) OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+	GLIBC_TUNABLES=$(MALLOC) OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -20,6 +20,7 @@ class Case:
     task: str
     text: bool = True
     path: Any = None
+    fitted: Any = None  # While it lives, its copies share its encoder, and load far sooner.
 
     def paraphrase(self, number):
         """Give the first query, put a little differently."""
@@ -75,11 +76,13 @@ CASES = _cases()
 @pytest.fixture(scope="session", params=CASES)
 def saved(request, encoder, tmp_path_factory):
     case = CASES[request.param]
-    case.path = tmp_path_factory.mktemp(request.param) / "model"
-    options = {"encoder": encoder, "epochs": 3} if case.text else {}
-    model = nearfit.fit(case.inputs, case.targets, task=case.task, **options)
-    model.save(case.path)
-    yield case  # While the model lives, its copies share its encoder, and load far sooner.
+    if not case.path:  # pytest asks again for each file.
+        path = tmp_path_factory.mktemp(request.param) / "model"
+        options = {"encoder": encoder, "epochs": 3} if case.text else {}
+        case.fitted = nearfit.fit(case.inputs, case.targets, task=case.task, **options)
+        case.fitted.save(path)
+        case.path = path
+    return case
 
 
 @pytest.fixture
