@@ -180,6 +180,16 @@ def test_a_record_that_would_be_misread_is_refused(schema, values, message):
         as_inputs(values, schema)
 
 
+@pytest.mark.parametrize("form", ["{:,.2f}", "${:.2f}", "{:.0f} €", "{:_.1f}"])
+def test_amounts_are_not_taken_for_texts(form):
+    cells = [form.format(1000 * n + 0.5).replace("_", " ") for n in range(1, 30)]
+    rows = [{"body": "Hi", "amount": cell, "label": "a"} for cell in cells]
+    with pytest.raises(InputError, match="item 1"):
+        read_examples(rows, None, ReadOptions(fields=["body", "amount"]))
+    stated = read_examples(rows, None, ReadOptions(fields=["body", "amount:category"]))[1]
+    assert [example.input["amount"] for example in stated] == cells
+
+
 def test_a_correction_says_nothing_of_the_other_outputs(schema, read):
     assert read("fix.csv", "body,queue\nHi,cards\n", schema)[0][1] == {"queue": "cards"}
     assert read("fix.csv", "body,queue,tags\nHi,cards,\n", schema)[0][1] == {"queue": "cards"}

@@ -14,6 +14,7 @@ from nearfit.formats.readers.table import Cells, Fault, Part, Request, Table, br
 
 FEW_VALUES, CATEGORY_WORDS, CATEGORY_CHARACTERS = 20, 3, 30
 _NO_NUMBER = {"na", "n/a", "nan", "null"}  # as R, NumPy and databases write a gap
+_AMOUNT = re.compile(r"[-+$€£¥₹\s]*\d[\d.,'’\s]*[$€£¥₹%]?")
 
 
 def with_kinds(table: Table, request: Request, parts: Mapping[str, Part]) -> dict[str, Part]:
@@ -44,6 +45,9 @@ def _infer_kind(values: Sequence[object]) -> FieldKind:
         whole = all(number.lstrip("-").isdecimal() for number in numbers)
         codes = any(re.match(r"0\d", number) for number in numbers)
         return "category" if whole and (codes or (few and repeated)) else "number"
+    # As texts, "1,200" and "$5" would lose their order. As numbers, they are refused by their line.
+    if not repeated and 2 * sum(bool(_AMOUNT.fullmatch(word)) for word in words) > len(words):
+        return "number"
     length = mean(len(word.split()) for word in different)
     short = length <= CATEGORY_WORDS and mean(map(len, different)) <= CATEGORY_CHARACTERS
     return "category" if short and (repeated or (few and length == 1)) else "text"
