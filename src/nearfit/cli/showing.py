@@ -138,7 +138,7 @@ def _answer_lines(value: Any, answer: "Prediction", output: str) -> list[str]:
         line += "   from the teacher" + (
             f"; nearfit's guess: {safe(answer.guess)}" if answer.guess else ""
         )
-    elif answer.base and answer.adapted:
+    elif answer.base and answer.adapted and not _prefers_none(answer.base):
         line += f"   base: {_answer(answer.base, value, answer.names)}"
     lines = [line + f"   out of time after {answer.rung}" * answer.stopped_early]
     for entity in answer.entities:
@@ -150,6 +150,12 @@ def _answer_lines(value: Any, answer: "Prediction", output: str) -> list[str]:
     if not any(entity.evidence for entity in answer.entities):
         lines += _evidence(answer.evidence, "    ", answer.names)
     return lines
+
+
+def _prefers_none(answer: "Prediction") -> bool:
+    """A base that has seen no example gives every class the same score."""
+    count = len(answer.packed_scores.labels) if answer.label else 0
+    return count > 1 and (answer.score or 0) * count < 1.001
 
 
 def suspect_text(suspect: "Suspect") -> str:
