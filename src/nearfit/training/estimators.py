@@ -117,10 +117,7 @@ class Learner:
         """Give the settings that the trials support. With none, they stay as they are."""
         units = len(self.corpus.marked(range(len(self.corpus.examples) - len(self._made))))
         default = Settings.default(self.corpus.output, start.origin, units)
-        if not self._pool_can_teach:
-            start = replace(start, pool="small" if len(self.pool.ids) else "")
-        elif not start.held_out or start.pool == "":
-            start = replace(start, pool="used")
+        start = replace(start, pool=self._pool_untried(start))
         if not (trials := self._trials):
             untried = not start.held_out and self.corpus.output.by_word
             return (
@@ -132,12 +129,12 @@ class Learner:
             screened = np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
         single, estimates = held.ranked(signals, default.single, SIGNALS, screened)
         if parts_with_pool := [trial.with_pool for trial in trials if trial.with_pool]:
-            pooled = held.ranked(with_pool := _joined(parts_with_pool), default.single, SIGNALS)
-            helps = held.is_better(pooled[1], estimates)
-            start = replace(start, pool="used" if helps else "hurts")
-            signals, (single, estimates) = (
-                (with_pool, pooled) if helps else (signals, (single, estimates))
-            )
+            with_pool = _joined(parts_with_pool)
+            scorer, its_estimates = held.ranked(with_pool, default.single, SIGNALS)
+            if held.is_better(its_estimates, estimates):
+                signals, single, estimates = with_pool, scorer, its_estimates
+            else:
+                start = replace(start, pool="hurts")
         others = [name for name in SIGNALS if name not in OF_NEIGHBOURS]
         shared = held.ranked(signals, default.shared, others, screened)[0]
         settings = replace(start, single=single, shared=shared, held_out=len(held.examples))
@@ -147,6 +144,12 @@ class Learner:
         words, quick = held.ranked(_joined(of_words), frozen, SIGNALS)
         least = least_for_words(held, held.answers(quick, words.calibration), estimates, single)
         return replace(settings, words=words, words_from=least)
+
+    def _pool_untried(self, start: Settings) -> str:
+        """Say what becomes of the pool, unless the trials speak against it."""
+        if start.held_out and not self._trials and self.pool.can_teach(0, 0):
+            return start.pool  # The weights stay, and were fitted with that choice.
+        return "used" if self._pool_can_teach else "small" if len(self.pool.ids) else ""
 
     def forget(self) -> None:
         """Drop the global fit that was tried, since the blocks have changed."""
