@@ -120,17 +120,30 @@ def routed(data: Path) -> dict[str, Any]:
 
 def essays(data: Path) -> dict[str, Any]:
     """Answers are rounded, and kept to the range of the prompt's training scores."""
-    found, kappas = _essays(data), {"one": [], "eight": []}
+    found, kappas = _essays(data), {"one": [], "scaled": [], "eight": []}
+    prompts = {prompt: sets.load(data, f"asap{prompt}") for prompt in PROMPTS}
+    scores = {x: np.array([e.target for e in own.train]) for x, own in prompts.items()}
+    scales = {prompt: (own.mean(), own.std()) for prompt, own in scores.items()}
+
+    def standardised(example: Example) -> Example:
+        mean, spread = scales[example.input["essay_set"]]
+        return replace(example, target=float((example.target - mean) / spread))
+
     with features.cached():
-        together = _fit(found.schema, found.train)
-        for prompt in PROMPTS:
-            own = sets.load(data, f"asap{prompt}")
-            scores, gold = ([example.target for example in part] for part in (own.train, own.test))
+        one = _fit(found.schema, found.train)
+        scaled = _fit(found.schema, [*map(standardised, found.train)])
+        for prompt, own in prompts.items():
             records = [e for e in found.test if e.input["essay_set"] == prompt]
-            runs = {"one": (together, records), "eight": (_fit(own.schema, own.train), own.test)}
-            for name, (handle, test) in runs.items():
-                answers = np.round(common.targets(handle, test)).clip(min(scores), max(scores))
-                kappas[name].append(metrics.score("qwk", gold, answers.tolist()))
+            mean, spread = scales[prompt]
+            answers = {
+                "one": common.targets(one, records),
+                "scaled": mean + spread * np.array(common.targets(scaled, records)),
+                "eight": common.targets(_fit(own.schema, own.train), own.test),
+            }
+            for name, values in answers.items():
+                values = np.round(values).clip(scores[prompt].min(), scores[prompt].max())
+                gold = [example.target for example in own.test]
+                kappas[name].append(metrics.score("qwk", gold, values.tolist()))
     return kappas
 
 
@@ -141,13 +154,15 @@ def tables() -> dict[str, str]:
     if not ((run := Job(routed).result()) and (kappas := Job(essays).result())):
         return {"records": UNMEASURED}
     lead = gain(run["queue"] - run["body"], run["interval"])
-    one, eight = (f"{np.mean(kappas[name]):.3f}" for name in ("one", "eight"))
+    one, scaled, eight = (f"{np.mean(kappas[name]):.3f}" for name in ("one", "scaled", "eight"))
     rows = [
         ["The queue", f"{run['queue']:.1%}; over a model of the body alone, {lead} points"],
         ["The priority", f"{run['priority']:.1%}"],
         ["The tags, all right", f"{run['tags']:.1%}"],
         ["Three outputs over one: time for an answer", f"{run['time']:.2f}×"],
         ["Three outputs over one: size of the folder", f"{run['size']:.2f}×"],
-        ["ASAP, mean QWK: one model with `essay_set` as a field; eight models", f"{one}; {eight}"],
+        ["ASAP, mean QWK: a model for each prompt", eight],
+        ["One model, with `essay_set` as a field", one],
+        ["The same, with each prompt's scores standardised first", scaled],
     ]
     return {"records": table(["", "Result"], rows)}
