@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,12 @@ def work(data):
 
 JOB = Job(work)
 """
+TABLES = """
+import importlib, json
+from benchmarks.__main__ import PARTS
+parts = (importlib.import_module(f"benchmarks.{name}") for name in PARTS)
+print(json.dumps({name: text for part in parts for name, text in part.tables().items()}))
+"""
 RUN = """
 from benchmarks import common, jobs, part
 print(common.CACHE)
@@ -26,6 +33,19 @@ if MEASURE:
 part.JOB.result()
 print(jobs.origins())
 """
+
+
+def test_the_manuals_tables_are_those_of_the_published_results(tmp_path):
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCH_")}
+    environment["BENCH_CACHE"] = str(tmp_path)
+    command = [sys.executable, "-c", TABLES]
+    tables = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    manual = "".join(page.read_text("utf-8") for page in pages)
+    shown = re.findall(r"<!-- (?!end)([^\n]*) -->\n(.*?)<!-- end -->", manual, re.S)
+    assert len(shown) > 30
+    for name, text in shown:
+        assert text.strip() == tables[name] != "Not measured yet.", name
 
 
 def test_a_result_is_kept_until_its_code_changes(tmp_path):
