@@ -12,7 +12,15 @@ from nearfit.api.transactions import NOBODY, Reply, transaction
 from nearfit.core.errors import InputError, StoreError
 from nearfit.core.predictions import Suspect
 from nearfit.core.progress import progress
-from nearfit.core.records import Example, Targets, as_a_persons, for_output, labels_of, teacher_of
+from nearfit.core.records import (
+    Example,
+    Targets,
+    as_a_persons,
+    for_output,
+    full_label,
+    labels_of,
+    teacher_of,
+)
 from nearfit.store import codec
 from nearfit.store.examples import Store
 from nearfit.store.history import Author, Conflict
@@ -37,7 +45,7 @@ def add(
     `check` runs in the transaction. It may refuse, or give a stored example that makes the change
     needless. With it, the reply has the first example's `version`.
     The kind "edit" goes by the examples' ids, and not by their keys. The kind TAUGHT leaves out
-    the inputs that have been stored meanwhile, and the labels that have gone.
+    the answers that are stored already, and the labels that have gone.
     The model is tested on the examples, unless `tests` is off. `random` says that they were drawn
     at random.
     """
@@ -114,12 +122,16 @@ def _news(store: Store, examples: Sequence[Example], stored: Collection[int]) ->
 def _not_outranked(
     store: Store, examples: Sequence[Example], known: Collection[str]
 ) -> list[Example]:
-    twins = store.identical_to(examples)
-    return [
-        example
-        for number, example in enumerate(examples)
-        if number not in twins and all(name in known for name in labels_of(example.target))
-    ]
+    """Keep of each example the outputs that its input has no answer for, if their labels stay."""
+    parts: list[dict[str, Any]] = [{} for _ in examples]
+    for output in store.schema.outputs:
+        twins = store.for_output(output).identical_to(examples)
+        for number, example in for_output(output, examples).items():
+            labels = (full_label(output, name) for name in labels_of(example.target))
+            if number not in twins and all(label in known for label in labels):
+                parts[number][output] = example.target
+    kept = ((example, own) for example, own in zip(examples, parts, strict=True) if own)
+    return [replace(example, target=own.get("", Targets(own))) for example, own in kept]
 
 
 def _claimed(store: Store, examples: Sequence[Example]) -> list[Example]:
