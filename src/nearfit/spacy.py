@@ -13,6 +13,7 @@ from spacy.util import filter_spans, minibatch
 import nearfit
 from nearfit.api.handle import ModelHandle
 from nearfit.core.errors import InputError
+from nearfit.core.outputs import by_output
 from nearfit.core.records import full_label
 from nearfit.store.packing import pack, unpack
 
@@ -38,7 +39,7 @@ class Component:
 
     def _use(self, model: "nearfit.Model") -> None:
         info = model.info()
-        tasks = {part["task"] for part in info.get("targets", {"": info}).values()}
+        tasks = {part["task"] for part in by_output(info).values()}
         if info["input"] != "text" or tasks == {"score"}:
             raise InputError(
                 "The spaCy component is for a model that gives single texts classes, label sets "

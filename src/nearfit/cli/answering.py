@@ -19,6 +19,7 @@ from nearfit.cli.options import (
 from nearfit.cli.reading import add_reading_flags, reading_options
 from nearfit.cli.teaching import add_teacher_flags, summed_up, teacher_options
 from nearfit.core.errors import InputError
+from nearfit.core.outputs import by_output
 from nearfit.core.plan import METHODS, Plan, error_rates, scope, seconds
 
 if TYPE_CHECKING:
@@ -224,20 +225,20 @@ def _eval(arguments: argparse.Namespace) -> None:
         fail_under=arguments.fail_under,
         **reading_options(arguments),
     )
-    for output, part in showing.by_output(result).items():
+    for output, part in by_output(result).items():
         if not part.get("passed", True):
             arguments.status = 1
             log.info("%s", showing.failure_line(part, output))
     if arguments.json:
         print_json(result)
         return
-    for place, (output, part) in enumerate(showing.by_output(result).items()):
+    for place, (output, part) in enumerate(by_output(result).items()):
         print("\n" * bool(place) + showing.output_prefix(output), end="")
         _show_evaluation(part, arguments)
 
 
 def _gives_only_scores(info: Mapping[str, Any]) -> bool:
-    return all(part["task"] == "score" for part in showing.by_output(info).values())
+    return all(part["task"] == "score" for part in by_output(info).values())
 
 
 def _show_evaluation(result: Mapping[str, Any], arguments: argparse.Namespace) -> None:

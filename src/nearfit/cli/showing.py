@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+from nearfit.core.outputs import by_output
+
 if TYPE_CHECKING:
     from nearfit.core.predictions import Evidence, Pick, Prediction, Suspect
 
@@ -38,11 +40,6 @@ def brief(value: Any, width: int = WIDTH) -> str:
         return f"[{', '.join(f'{x:.3g}' for x in value[:4])}{', ...' * (len(value) > 4)}]"
     text = safe(getattr(value, "name", value)[: 4 * WIDTH])
     return text if len(text) <= width else text[: width - 3] + "..."
-
-
-def by_output(result: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Give each output's part of a result. A model's only output has no name, and all of it."""
-    return result.get("targets", {"": result})
 
 
 def output_prefix(output: str | None) -> str:

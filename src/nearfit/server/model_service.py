@@ -15,6 +15,7 @@ from nearfit.api.live import live_accuracy
 from nearfit.api.teaching.ledger import summaries
 from nearfit.api.transactions import AlreadyDone, Reply
 from nearfit.core.errors import InputError, StoreError
+from nearfit.core.outputs import by_output, joined
 from nearfit.core.plan import Plan, error_rates, scope, seconds
 from nearfit.core.predictions import Prediction
 from nearfit.core.records import (
@@ -61,7 +62,7 @@ def _served(schema: Schema) -> Hashable:
 
 
 def _hide_texts(answer: dict[str, Any]) -> None:
-    for own in answer.get("targets", {"": answer}).values():
+    for own in by_output(answer).values():
         for part in (own, *own.get("entities", ()), *own["base"].get("entities", ())):
             part["evidence"] = [
                 {name: value for name, value in item.items() if name in SHOWN_TO_READERS}
@@ -193,7 +194,7 @@ class ModelService(Answering):
                 name: traffic.summary() | {"live": live_accuracy(store.for_output(name))}
                 for name, traffic in self.traffic.items()
             }
-            return each.get("", {"targets": each}) | {"teachers": self.teachers()}
+            return joined(each) | {"teachers": self.teachers()}
 
         return {"": await self.reader(work)}
 
@@ -270,7 +271,8 @@ class ModelService(Answering):
         done = await self.change(
             by, partial(reverting.remove, copies=copies), self.handle, [number], ()
         )
-        in_base, _ = bool(done.pop("in_base")), done.pop("pool", None)
+        done.pop("pool", None)
+        in_base = bool(done.pop("in_base"))
         return done | {"removed": number, "still_in_base": in_base}
 
     async def add_label(self, name: str, description: str | None, by: Author) -> Reply:

@@ -15,6 +15,7 @@ from prometheus_client import (
 from prometheus_client.registry import Collector
 
 from nearfit.api.teaching.ledger import OUTCOMES
+from nearfit.core.outputs import by_output
 from nearfit.server.traffic import MOST_LABELS
 
 SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -108,7 +109,7 @@ def _by_output(
     figures: Mapping[str, Any], samples: Callable[[Mapping[str, Any]], Iterator[Sample]]
 ) -> Iterator[Sample]:
     """Several outputs have their figures under `targets`, and their samples name them."""
-    for output, theirs in figures.get("targets", {"": figures}).items():
+    for output, theirs in by_output(figures).items():
         for name, labels, value in samples(theirs):
             yield name, labels | ({"output": output} if output else {}), value
 

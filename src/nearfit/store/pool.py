@@ -15,14 +15,18 @@ def _id(value: Input) -> int:
     return int.from_bytes(codec.digest(value)[:8], signed=True)
 
 
+def _lowest(inputs: Mapping[int, Input]) -> dict[int, Input]:
+    return {number: inputs[number] for number in sorted(inputs)[:MOST_INPUTS]}
+
+
 def sample_of(inputs: Iterable[Input]) -> dict[int, Input]:
     """Give distinct inputs by their ids. Those are hashes, so the lowest are a random sample."""
     kept: dict[int, Input] = {}
     for value in inputs:
         kept[_id(value)] = value
         if len(kept) > 2 * MOST_INPUTS:
-            kept = sample_of(kept[number] for number in sorted(kept)[:MOST_INPUTS])
-    return {number: kept[number] for number in sorted(kept)[:MOST_INPUTS]}
+            kept = _lowest(kept)
+    return _lowest(kept)
 
 
 class PoolTable:

@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
+from nearfit.core.outputs import by_output, joined
 from nearfit.core.records import MODEL_LABELLED
 from nearfit.store.database import AMONG, Database
 
@@ -11,17 +13,7 @@ _ROW, _ASIDE = "teacher ", "teachers withdrawn by "
 _NAME = f"json_extract(meta, '$.{MODEL_LABELLED}')"
 
 
-def by_output(record: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Give each output's part of a teacher's record or figures. An only output has the whole."""
-    return record.get("targets", {"": record})
-
-
-def joined(parts: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """Undo `by_output`."""
-    return parts.get("", {"targets": parts})
-
-
-def _counts(parts: dict[str, dict[str, Any]], output: str) -> Counter[str]:
+def _counts(parts: Mapping[str, Any], output: str) -> Counter[str]:
     return Counter(parts.get(output, {}).get("counts"))
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from nearfit.api.teaching.calls import Pending
 from nearfit.api.teaching.control import ALLOWANCE, LOAN, MOST_BALANCE, Control
 from nearfit.api.teaching.risk import Risk
+from nearfit.core.outputs import by_output, joined
 from nearfit.store.examples import Store
 from nearfit.store.folder import Folder
-from nearfit.store.teachers import by_output, joined
 
 OUTCOMES = "alone", "asked", "checked", "disagreed", "failed"
 BETWEEN_SAVES = 1.0  # seconds. What a crash can lose is only credit.

@@ -15,7 +15,7 @@ from nearfit.formats.readers.spans import COUNTING, cuts_word
 from nearfit.formats.readers.table import Layout, Table, brief, grouped, is_list, listing, log
 
 _UNSEEN, _WHOLE = re.compile(r"[\s\u00ad\u200b\ufeff]+"), re.compile(r"([^=]+=)?-?\d+\.0")
-MOST_COMPARISONS = 50_000  # of new labels with known ones, letter by letter
+MOST_COMPARISONS = 100_000  # of new labels with known ones, letter by letter
 _FAILED_FORMULAS = {"#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"}
 _IN_NAMES = "/+ "
 _SEPARATORS = "\n\t,;|#" + _IN_NAMES
@@ -64,15 +64,16 @@ def _whole(label: str) -> str:
 
 def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[str]]:
     """Give each new label the known ones that it may be a slip for."""
-    keys = {name: _whole(_bare(name)) for name in new}
-    wanted = {*keys.values()} if len(new) * len(known) > MOST_COMPARISONS else None
-    spelt: dict[str, list[str]] = {}
-    for label in known if new else ():
-        if (key := _whole(_bare(label))) in (wanted or (key,)):
-            spelt.setdefault(key, []).append(label)
+
+    def plain(label: str) -> str:
+        return _whole(_bare(label))
+
+    too_many, wanted = len(new) * len(known) > MOST_COMPARISONS, {*map(plain, new)}
+    compared = (label for label in known if not too_many or plain(label) in wanted)
+    spelt = grouped(compared if new else (), plain)
 
     def alike(name: str) -> list[str]:
-        if name in spelt or wanted:
+        if name in spelt or too_many:
             return spelt.get(name, [])
         output = name[: name.find("=") + 1]  # which all the labels of one output begin with
         own, others = name[len(output) :], [o[len(output) :] for o in spelt if o.startswith(output)]
@@ -83,7 +84,7 @@ def resemblances(new: Sequence[str], known: Collection[str]) -> dict[str, list[s
         digits = re.findall(r"\d+", name)
         return [label for c in close if re.findall(r"\d+", c) == digits for label in spelt[c]]
 
-    return {name: alike(key) for name, key in keys.items()}
+    return {name: alike(plain(name)) for name in new}
 
 
 def of_new_labels(new: Mapping[str, Sequence[str]]) -> list[str]:
