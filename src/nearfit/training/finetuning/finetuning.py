@@ -36,7 +36,7 @@ class FineTuning:
         start = Network(columns.output, encoder, head)
         table = start.body and start.body.table
         self._network = start.copy(weight for weight in start.parameters() if weight is not table)
-        self._network.mixed_precision = True
+        self._network.use_mixed_precision()
         self._encoder, self._columns, self._random = encoder, columns, random
         self._items, self._targets = examples
         named = self._network.body.named_weights() if self._network.body else {}

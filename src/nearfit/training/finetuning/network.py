@@ -14,7 +14,7 @@ from nearfit.core.arrays import Floats, like, to_numpy
 from nearfit.encoders.encoder import LAST, Item
 from nearfit.encoders.text import TextEncoder
 from nearfit.encoders.tokens import Tokens, by_length, place
-from nearfit.encoders.torch_model import TorchModel
+from nearfit.encoders.torch_model import TorchModel, quiet
 from nearfit.model.estimator.head import Head
 from nearfit.model.tasks.output import Output
 
@@ -61,7 +61,7 @@ class Network(nn.Module):
         self.head: Any = getattr(head, "module", None) or TorchHead(head)
         self.body = TorchModel.of(backbone.config or {}, backbone.weights) if head.layers else None
         self.tokens_at_once = self.body.tokens_at_once if self.body else 1024
-        self.mixed_precision = False  # quicker, and only for what is neither stored nor answered
+        self._bfloat16 = False
         self.to(devices.gpu() or "cpu").eval().requires_grad_(False)
 
     def copy(self, trained: Iterable[Tensor]) -> "Network":
@@ -72,12 +72,19 @@ class Network(nn.Module):
         shared |= {id(weight): nn.Parameter(weight.detach().clone()) for weight in trained}
         return copy.deepcopy(self, shared | {id(self.encoder): self.encoder})
 
+    def use_mixed_precision(self) -> None:
+        """It is quicker, and only for what is neither stored nor answered."""
+        self._bfloat16 = QUICK_BFLOAT16
+        if self.body and self.body.table.is_cpu and QUICK_BFLOAT16:
+            with quiet():  # In bfloat16, the fused kernel's gradient takes a third of a step.
+                self.body.model.set_attn_implementation("eager")
+
     def trained_weights(self) -> list[nn.Parameter]:
         return [weights for weights in self.parameters() if weights.requires_grad]
 
     def states(self, tokens: Tokens, depths: Sequence[int]) -> Tensor:
         assert self.body
-        with torch.autocast("cpu", torch.bfloat16, self.mixed_precision and QUICK_BFLOAT16):
+        with torch.autocast("cpu", torch.bfloat16, self._bfloat16):
             return self.body.states(tokens, depths)
 
     def blocks(self, items: Sequence[Item], groups: Iterable[Tokens]) -> dict[str, Tensor]:
