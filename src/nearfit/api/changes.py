@@ -19,6 +19,7 @@ from nearfit.core.records import (
     for_output,
     full_label,
     labels_of,
+    parts_of,
     teacher_of,
 )
 from nearfit.store import codec
@@ -136,16 +137,23 @@ def _not_outranked(
 
 def _claimed(store: Store, examples: Sequence[Example]) -> list[Example]:
     """A teacher's example may come back in an export. Whoever has corrected it makes it theirs."""
-    marked = [number for number, example in enumerate(examples) if teacher_of(example)]
-    twins, examples = store.identical_to([examples[n] for n in marked]), [*examples]
-    overruled = 0
-    for place, twin in twins.items():
-        example = examples[number := marked[place]]
-        if not teacher_of(twin):
-            examples[number] = replace(as_a_persons(example), target=twin.target)
-            overruled += twin.target != example.target
-        elif twin.target != example.target:
-            examples[number] = as_a_persons(example)
+    marked = {number: example for number, example in enumerate(examples) if teacher_of(example)}
+    twins = {
+        output: store.for_output(output).identical_to([*marked.values()])
+        for output in store.schema.outputs
+    }
+    examples, overruled = [*examples], 0
+    for place, (number, example) in enumerate(marked.items()):
+        given = parts_of(example.target)
+        stored = {output: twin for output in given if (twin := twins[output].get(place))}
+        theirs = {output: twin.target for output, twin in stored.items() if not teacher_of(twin)}
+        changed = {output for output, twin in stored.items() if twin.target != given[output]}
+        overruled += bool(changed & theirs.keys())
+        if changed - theirs.keys() or len(theirs) == len(given):
+            example, parts = as_a_persons(example), {x: given[x] for x in changed} | theirs
+        else:
+            parts = {output: target for output, target in given.items() if output not in theirs}
+        examples[number] = replace(example, target=parts.get("", Targets(parts)))
     if overruled:
         log.warning("%d model-labelled rows took the answer that a person has stored.", overruled)
     return examples

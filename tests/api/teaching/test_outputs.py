@@ -35,3 +35,23 @@ def test_one_call_teaches_every_output_and_a_person_outranks_it(endpoint, at_a_u
     assert model.predict(records[:1])[0].targets["topic"].label == "fog"
     (figures,) = model.info()["teachers"].values()
     assert [*figures["targets"]] == ["topic", "tier"]
+
+
+def test_an_export_that_comes_back_is_a_persons_only_where_it_was_corrected(tmp_path):
+    fields = {"body": "text", "plan": "category"}
+    model = nearfit.fit(names=NAMES, fields=fields, targets=["topic", "tier"], encoder=embed)
+    record = {"body": "wet storm", "plan": "paid"}
+    for answer in ({"topic": "rain"}, truth(record)):  # two examples, of one output each
+        model.predict([record], teacher=lambda _, a=answer: [a], teacher_model="t", max_error=0.01)
+    model.export(path := tmp_path / "all.jsonl")
+
+    def by_people():
+        rows = model.examples()
+        return [row["targets"] for row in rows if "model_labelled" not in row.get("meta", ())]
+
+    assert len([*model.examples()]) == 2
+    model.add(path)
+    assert by_people() == []
+    path.write_text(path.read_text().replace('"tier": "high"', '"tier": "low"'))
+    model.add(path)
+    assert by_people() == [{"tier": "low"}]
