@@ -182,3 +182,11 @@ def test_a_fine_tuned_base_takes_one(encoder):
     model = nearfit.fit(*samples.weather(), pool=bodies(150, 1), encoder=encoder, epochs=1)
     assert model.info()["settings"]["pool"] in ("used", "hurts")
     assert model.predict(["heavy rain is falling outside"])[0].label == "rain"
+
+
+def test_vote_finds_a_stored_input_as_its_own_nearest():
+    inputs, labels = noisy(6, 1)
+    model = nearfit.fit(inputs, labels, pool=noisy(600, 2)[0])
+    assert model.info()["settings"]["pool"] == "used"
+    similarities = [a.evidence[0].similarity for a in model.predict(inputs, method="vote")]
+    np.testing.assert_allclose(similarities, 1, atol=1e-3)

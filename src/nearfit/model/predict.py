@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nearfit.core import threads
-from nearfit.core.arrays import Floats, normalize
+from nearfit.core.arrays import Floats
 from nearfit.core.errors import InputError
 from nearfit.core.plan import Pace, Plan
 from nearfit.core.predictions import Prediction
@@ -210,8 +210,8 @@ def estimate(
     base, fields = view.columns.from_head(model.head.logits(blocks, items)), model.features.fields
     estimates = Estimates(base, ["base"] * count, [False] * count)
     if plan.method == "vote" and len(view.units):
-        stored = snapshot.in_last_layer()
-        near = local.vote(stored, normalize(fields.weighed(blocks)[LAST]), plan.k or local.VOTERS)
+        stored, last = snapshot.in_last_layer(), model.features.only(LAST)
+        near = local.vote(stored, last.unwhitened(last.join(blocks)), plan.k or local.VOTERS)
         votes = local.weighted_targets(stored, view.columns, near.units, near.weights)
         return base, Estimates(votes, ["vote"] * count, estimates.late, near)
     if plan.method in ("base", "vote", "paper", "full"):
