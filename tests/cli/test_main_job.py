@@ -3,8 +3,11 @@
 import csv
 import io
 import json
+import re
+import shlex
 import sys
 
+import numpy as np
 import pytest
 
 from tests import samples
@@ -22,6 +25,22 @@ def test_fit_trains_a_model_and_keeps_its_remarks_off_standard_output(run, train
     assert result.out == ""
     assert "Saved model" in result.err
     assert label_of(run, RAINY, "--method", "base") == "rain"
+
+
+def test_fit_says_how_good_the_model_is_and_a_command_that_works(run, train, encoder):
+    said = run("fit", train, "-o", "my model", "--encoder", encoder, "--frozen").err
+    assert re.search(r"^Held-out accuracy: 100.0% on \d+ examples.$", said, re.M)
+    command = re.search("^Next: nearfit (.*)", said, re.M)[1].replace("TEXT", repr(RAINY))
+    assert "  rain (" in run(*shlex.split(command)).out
+
+
+def test_fit_says_how_far_off_a_score_is(run, tmp_path):
+    random = np.random.default_rng(0)
+    rows = (f"{x},1,{10 * x + random.normal()}" for x in random.uniform(-1, 1, 600))
+    (path := tmp_path / "noisy.csv").write_text("\n".join(["x,y,score", *rows]))
+    said = run("fit", path, "-o", "model", "--vector", "x", "--vector", "y").err
+    noise = (2 / np.pi) ** 0.5  # the mean size of a standard normal number
+    assert float(re.search(r"off by (\S+) on average", said)[1]) == pytest.approx(noise, abs=0.15)
 
 
 def test_predict_prints_an_object_for_each_input_in_order(run, model, table):

@@ -32,6 +32,8 @@ def _of_an_output(store: Store, base: BaseRecord, brief: bool) -> dict[str, Any]
         "held_out": settings.held_out,
         "held_out_accuracy": 1 - wrong / judged if judged else None,
     }
+    if schema.task == "score":
+        part["settings"]["held_out_error"] = settings.single.mean_error
     if settings.pool:
         part["settings"]["pool"] = settings.pool
     if schema.fields:

@@ -38,7 +38,7 @@ def register(commands: Commands) -> None:
     add_teacher_flags(serve, "in a day")
     serve.epilog = (
         "A host that is not loopback needs a token in NEARFIT_TOKEN. A second one, in "
-        "NEARFIT_READ_TOKEN, can predict but neither see nor change the memory."
+        "NEARFIT_READ_TOKEN, can predict but neither see nor change the examples."
     )
 
     report = model_command(commands, "report", _report, "write an HTML report on a model or a map")

@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,10 @@ POOLS = {
     "used": " The pool is used.",
     "hurts": " The pool is not used, since held-out examples did better without it.",
     "small": " The pool is not used, since it is too small for these labels and examples.",
+}
+AS_A_WHOLE = {
+    "multilabel": ", with all of an input's labels right",
+    "entities": ", with all of a text's entities right",
 }
 RUNTIMES = {
     "onnxruntime": "ONNX Runtime",
@@ -137,7 +142,7 @@ def _answer_lines(value: Any, answer: "Prediction", output: str) -> list[str]:
         )
     elif answer.base and answer.adapted and not _prefers_none(answer.base):
         line += f"   base: {_answer(answer.base, value, answer.names)}"
-    lines = [line + f"   out of time after {answer.rung}" * answer.stopped_early]
+    lines = [line + "   stopped early to keep to --budget" * answer.stopped_early]
     for entity in answer.entities:
         place = f"{entity.start}-{entity.end}"
         lines.append(
@@ -196,23 +201,28 @@ def teacher_line(figures: Mapping[str, Any]) -> str:
     )
 
 
-def settings_line(settings: Mapping[str, Any]) -> str:
-    return _held_out_line(settings) + POOLS.get(settings.get("pool", ""), "")
-
-
-def _held_out_line(settings: Mapping[str, Any]) -> str:
-    if not settings["held_out"]:
-        return "No examples were held out, so the scores rest on default weights."
+def _held_out_text(part: Mapping[str, Any]) -> str:
+    settings = part["settings"]
     examples = counted(settings["held_out"], "example")
-    if (accuracy := settings["held_out_accuracy"]) is None:
-        return f"The weights were fitted to {examples} that were held out."
-    return f"Held-out accuracy: {accuracy:.1%} on {examples}."
+    if (error := settings.get("held_out_error")) is not None:
+        text = f"On {examples} that were held out, answers are off by {error:.3g} on average."
+    elif (accuracy := settings["held_out_accuracy"]) is not None:
+        text = f"Held-out accuracy: {accuracy:.1%} on {examples}{AS_A_WHOLE.get(part['task'], '')}."
+    else:
+        text = "The accuracy is unknown, since there are too few examples to hold some out."
+    return text + POOLS.get(settings.get("pool", ""), "")
 
 
 def outputs_text(info: Mapping[str, Any]) -> str:
     """Say how each output did on held-out examples."""
     parts = by_output(info).items()
-    return "\n".join(output_prefix(name) + settings_line(part["settings"]) for name, part in parts)
+    return "\n".join(output_prefix(name) + _held_out_text(part) for name, part in parts)
+
+
+def next_step(folder: str, info: Mapping[str, Any]) -> str:
+    inputs = {"text": "--input TEXT", "image": "--input IMAGE"}.get(info["input"], "FILE")
+    where = ["--where", f"{info['tenant_key']}=NAME"] if "tenant_key" in info else []
+    return safe(f"Next: nearfit predict {shlex.join([folder, *where])} {inputs}")
 
 
 def _share(row: Mapping[str, Any], name: str = "accuracy") -> str:
@@ -245,13 +255,15 @@ def _live_rows(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _settings_rows(part: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if settings := part.get("settings"):
-        yield "settings", settings_line(settings)
+        yield "quality", _held_out_text(part)
     if weights := settings and settings.get("fields"):
         yield "field weights", ", ".join(f"{safe(name)} {w:.2f}" for name, w in weights.items())
 
 
 def info_text(info: Mapping[str, Any]) -> str:
-    examples = f"{info['examples']:,}, of which the base has not seen {info['unseen_by_base']:,}"
+    examples = (
+        f"{info['examples']:,}, of which the base model has not seen {info['unseen_by_base']:,}"
+    )
     task = counted(len(info["targets"]), "output") if "targets" in info else info["task"]
     fields = [f"{safe(field['name'])} ({field['kind']})" for field in info.get("fields", ())]
     rows = [
@@ -268,9 +280,11 @@ def info_text(info: Mapping[str, Any]) -> str:
     if "tenants" in info:
         rows.append(("customers", f"{len(info['tenants']):,}, by {safe(info['tenant_key'])}"))
     if gone := info["removed_but_in_base"]:
-        rows.append(("removed", f"{gone:,} removed or changed, but still in the base's weights"))
+        rows.append(
+            ("removed", f"{gone:,} removed or changed, but still in the base model's weights")
+        )
     if info["can_roll_back"]:
-        rows.append(("backup", "`nearfit refit --roll-back` brings back the earlier base"))
+        rows.append(("backup", "`nearfit refit --roll-back` brings back the earlier base model"))
     for name, figures in info.get("teachers", {}).items():
         rows.append(("teacher", f"{safe(name)}: {teacher_line(figures)}"))
     if "targets" not in info:

@@ -8,7 +8,7 @@ from typing import Any
 import nearfit
 from nearfit.cli.options import Commands, model_command, open_model, print_json
 from nearfit.cli.reading import add_reading_flags, reading_options
-from nearfit.cli.showing import outputs_text
+from nearfit.cli.showing import next_step, outputs_text
 from nearfit.core.errors import InputError
 
 log = logging.getLogger("nearfit")
@@ -30,14 +30,16 @@ def register(commands: Commands) -> None:
         "--taxonomy", metavar="FILE", help="the labels: a table, a list of paths, or SKOS"
     )
     fit.set_defaults(run=_fit)
-    refit = model_command(commands, "refit", _refit, "train a new base on the memory", by=True)
-    refit.add_argument("--no-backup", action="store_true", help="erase the old base")
-    refit.add_argument("--roll-back", action="store_true", help="go back to the old base instead")
+    refit = model_command(
+        commands, "refit", _refit, "retrain the base model on the stored examples", by=True
+    )
+    refit.add_argument("--no-backup", action="store_true", help="erase the old base model")
+    refit.add_argument("--roll-back", action="store_true", help="go back to the old one instead")
     tune = model_command(
         commands,
         "tune",
         _tune,
-        "renew now, and fit the scores to held-out examples",
+        "fit the scores again, on held-out examples",
         json=True,
         by=True,
     )
@@ -96,19 +98,19 @@ def _fit(arguments: argparse.Namespace) -> None:
     )
     check_output()  # Training takes long enough for one to appear.
     model.save(arguments.output, overwrite=True)
-    gap = "\n" if "targets" in (info := model.info()) else " "
-    log.info("Saved %s.%s%s", arguments.output, gap, outputs_text(info))
+    info, folder = model.info(), arguments.output
+    log.info("Saved %s.\n%s\n%s", folder, outputs_text(info), next_step(folder, info))
 
 
 def _refit(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
     if arguments.roll_back:
         model.roll_back(by=arguments.by)
-        log.info("The earlier base is in use again. The same command undoes this.")
+        log.info("The earlier base model is in use again. The same command undoes this.")
         return
     model.refit(backup=not arguments.no_backup, by=arguments.by, **_keywords(arguments))
     undo = "" if arguments.no_backup else " `nearfit refit --roll-back` brings back the old one."
-    log.info("The new base is in use.%s\n%s", undo, outputs_text(model.info()))
+    log.info("The new base model is in use.%s\n%s", undo, outputs_text(model.info()))
 
 
 def _tune(arguments: argparse.Namespace) -> None:

@@ -43,7 +43,7 @@ class Refitter:
             log.error("The refit failed: %s", error, exc_info=not foreseen)
             self.status = {"state": "failed", "error": str(error)}
         else:
-            log.info("The new base is in use.")
+            log.info("The new base model is in use.")
             self.status = {"state": "done"}
 
     def close(self) -> None:

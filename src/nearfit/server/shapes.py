@@ -227,7 +227,7 @@ def _answers(schema: Schema, task: Task, state: dict[str, Any]) -> tuple[Any, An
         evidence=list[evidence],  # type: ignore[valid-type]
         adapted=bool,
         rung=(str, Field(description="The last step that shaped the answer.")),
-        stopped_early=_optional(bool, "The budget ran out before the next rung."),
+        stopped_early=_optional(bool, "The budget ran out before the next step."),
         guess=_optional(str, "The class that was likeliest, if it is not the answer given."),
     )
 

@@ -112,9 +112,9 @@ class HeldOut:
             terms = confidence_terms(scores, np.array([*map(len, self.items)]))
             prior = np.array(start.calibration.confidence or (1.0, 0.0, 0.0))  # the score itself
             calibration = replace(calibration, confidence=_logistic(terms, right, prior))
-        return Scorer(
-            weights, calibration, self._errors(estimates, calibration), familiar
-        ), estimates
+        errors = self._errors(estimates, calibration)
+        mean_error = None if output.per_label else self._mean_error(estimates, calibration)
+        return Scorer(weights, calibration, errors, familiar, mean_error), estimates
 
     def of_the_base(self, estimates: Floats, calibrate: bool) -> Scorer:
         calibration = Calibration()
@@ -132,6 +132,10 @@ class HeldOut:
         answers = self.answers(estimates, calibration)
         right = [a.target == e.target for a, e in zip(answers, self.examples, strict=True)]
         return np.array([answer.score for answer in answers]), np.array(right)
+
+    def _mean_error(self, estimates: Floats, calibration: Calibration) -> float:
+        values = np.array([answer.value for answer in self.answers(estimates, calibration)])
+        return float(np.abs(values - [example.target for example in self.examples]).mean())
 
     def _errors(self, estimates: Floats, calibration: Calibration) -> Sequence[Sequence[float]]:
         if not self.columns.output.per_label:

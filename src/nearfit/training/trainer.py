@@ -113,7 +113,7 @@ class Trainer:
         table_rate = TABLE_RATE_FOR_WORDS if self._output.by_word else TABLE_RATE
         optimisers: dict[str, Adam] = {}
         squares = np.full(len(weights["table"]), (0.01 / self._size) ** 2, np.float32)
-        with progress("Fitting the memory", len(steps), "steps") as bar:
+        with progress("Learning from the examples", len(steps), "steps") as bar:
             for done, part in enumerate(steps):
                 gradients, rows, table = self._gradients(
                     np.concatenate([sentences[n] for n in part])

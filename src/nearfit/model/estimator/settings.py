@@ -27,6 +27,7 @@ class Scorer:
     # Falling scores, each with the number of held-out answers at or above it, and of wrong ones.
     errors: Sequence[Sequence[float]] = ()
     familiar: float = 0.0  # for classes: the nearness that all but the rarest of those inputs had
+    mean_error: float | None = None  # for numbers: how far the held-out answers were off
 
     def least_score(self, max_error: float) -> float:
         """Give the score from which at most this share of the answers is wrong.
