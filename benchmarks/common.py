@@ -1,6 +1,5 @@
 """What the benchmarks share: models that are fitted once, and results that are kept."""
 
-import json
 import multiprocessing
 import os
 import shutil
@@ -9,14 +8,14 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
 import nearfit
-from benchmarks import provenance, sets
-from benchmarks.memory import peak
+from benchmarks import features, provenance, sets
 from benchmarks.provenance import hardware as hardware
 from nearfit.api import bases, changes, evaluation
 from nearfit.api.handle import ModelHandle
@@ -33,7 +32,6 @@ BASES: dict[str, dict[str, Any]] = {
     "frozen": {"frozen": True},
     "roberta": {"frozen": True, "encoder": "FacebookAI/roberta-base"},
 }
-COST = "cost.json"
 
 
 def fit(schema: Schema, examples: Sequence[Example], **how: Any) -> ModelHandle:
@@ -72,15 +70,11 @@ def tenth(train: list[Example], seed: int = 0) -> tuple[list[Example], list[Exam
     return examples[: len(examples) // 10], examples[len(examples) // 10 :]
 
 
-def whole(data: Path, name: str) -> ModelHandle:
+def whole(data: Path, name: str, **how: Any) -> ModelHandle:
     found = sets.load(data, name)
     examples = sets.shuffled(found.train, 0)
-    return opened(kept_model(f"{name}-whole", lambda: fit(found.schema, examples)))
-
-
-def _added(path: Path, examples: Sequence[Example]) -> dict[str, float]:
-    (handle := opened(path)).predict([examples[0].input], Plan())
-    return {"seconds": timed(lambda: changes.add(handle, examples))[1], "peak": peak()}
+    key = "-".join([name, "whole", *(Path(str(value)).name for value in how.values())])
+    return opened(kept_model(key, lambda: fit(found.schema, examples, **how)))
 
 
 def in_a_process(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -88,17 +82,17 @@ def in_a_process(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def stale_model(data: Path, name: str, base: str = "fine-tuned", seed: int = 0) -> Path:
-    """Fit on a tenth of the training set and add the rest. What that cost is kept in the folder."""
-    path = _kept(f"{name}-{base}-{seed}")
-    with FileLock(f"{path}.lock"):
-        if not (path / COST).exists():
-            found = sets.load(Path(data), name)
-            first, rest = tenth(found.train, seed)
-            handle = fit(found.schema, first, seed=seed, **BASES[base])
-            nearfit.Model(handle).save(path, overwrite=True)
-            (path / COST).write_text(json.dumps(in_a_process(_added, path, rest)))
-    return path
+def grown_model(data: Path, name: str, base: str = "fine-tuned", seed: int = 0) -> Path:
+    """Fit on a tenth of the training set, and add the rest."""
+
+    def grow() -> ModelHandle:
+        data_set = sets.load(Path(data), name)
+        first, rest = tenth(data_set.train, seed)
+        with features.cached() if base == "frozen" else nullcontext():
+            changes.add(handle := fit(data_set.schema, first, seed=seed, **BASES[base]), rest)
+        return handle
+
+    return kept_model(f"{name}-{base}-{seed}", grow)
 
 
 def scores(handle: ModelHandle, test: Sequence[Example], *methods: str) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def _serving_peak(command: list[Any], texts: list[str]) -> float:
 
 
 def light(data: Path) -> dict[str, Any]:
-    handle = common.scratch_copy(common.stale_model(data, "banking77"))
+    handle = common.scratch_copy(common.grown_model(data, "banking77"))
     with tempfile.TemporaryDirectory() as scratch:
         venv.create(folder := Path(scratch), with_pip=True)
         pip = [folder / "bin/pip", "install", "--quiet"]
@@ -81,7 +81,7 @@ def light(data: Path) -> dict[str, Any]:
 
 
 def beside_earlier(data: Path) -> dict[str, Any]:
-    """Both are run from the shell, on a stale model of their own making."""
+    """Both are run from the shell, on a grown model of their own making."""
     found, seconds = sets.load(data, "banking77"), {}
     with tempfile.TemporaryDirectory() as scratch:
         archive = subprocess.check_output(["git", "archive", EARLIER, "src"], cwd=ROOT)

@@ -62,7 +62,7 @@ def withheld(data: Path) -> dict[str, Any]:
 
 def corrected(data: Path) -> dict[str, Any]:
     """Add one wrongly answered test input, see what changes, and remove it again."""
-    handle = common.scratch_copy(common.stale_model(data, "banking77"))
+    handle = common.scratch_copy(common.grown_model(data, "banking77"))
     test, snapshot = sets.load(data, "banking77").test, handle.snapshot()
     names, gold = np.array(snapshot.view.columns.labels.names), np.array([e.target for e in test])
     items = snapshot.base.encoder.items(inputs := [example.input for example in test])
@@ -88,7 +88,7 @@ def corrected(data: Path) -> dict[str, Any]:
 
 def out_of_scope(data: Path) -> dict[str, Any]:
     """Teach the 100 out-of-scope examples as a label, and count unsure answers as that label."""
-    handle = common.scratch_copy(common.stale_model(data, "clinc150", "frozen"))
+    handle = common.scratch_copy(common.grown_model(data, "clinc150", "frozen"))
     changes.add(handle, sets.clinc(data, "oos_train")[1])
 
     def answered(split: str) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import nearfit
-from benchmarks import common, encodings, sets
+from benchmarks import common, features, sets
 from benchmarks.jobs import Job, results
 from benchmarks.tables import UNMEASURED, table
 from nearfit.api import bases, changes
@@ -37,7 +37,7 @@ def labels_needed(data: Path, way: str, seed: int) -> dict[str, Any]:
     found, scores = sets.load(data, "banking77"), [0.0]
     pool, names = sets.shuffled(found.train, seed), sorted({str(e.target) for e in found.train})
     how = bases.Training(encoder=common.ENCODER, frozen=True)
-    with encodings.remembered():
+    with features.cached():
         handle = bases.fit(found.schema, [], dict.fromkeys(names), how)
         while scores[-1] < GOAL:
             rows = _picked(handle, pool, way if scores[1:] else "random", ROUND)
@@ -57,7 +57,7 @@ def missing(data: Path, draw: int) -> dict[str, Any]:
     known = [example for example in examples if example.target not in lacking]
     new = [example for example in examples if example.target in lacking][: POOL // 20]
     pool = sets.shuffled(known[STORED : STORED + POOL - len(new)] + new, draw)
-    with encodings.remembered():
+    with features.cached():
         handle = common.fit(found.schema, known[:STORED], frozen=True)
         rows = {way: _picked(handle, pool, way, PICKS) for way in WAYS}
     return {way: len({pool[row].target for row in own} & lacking) for way, own in rows.items()}

@@ -52,11 +52,9 @@ def _output(*command: str) -> str:
 
 
 def _commit() -> str:
-    # A run writes to the manual and the results, which cannot change what is measured.
-    changed = _output(
-        "git", "status", "--porcelain", "--", "..", ":!../docs", ":!results", ":!../data"
-    )
-    commit = _output("git", "rev-parse", "--short", "HEAD")
+    """Give the last commit that changed the library."""
+    changed = _output("git", "status", "--porcelain", "--", "../src", ".", ":!results")
+    commit = _output("git", "log", "-1", "--format=%h", "--", "../src")
     return commit + "-dirty" * bool(changed) if commit else "unknown"
 
 

@@ -1,6 +1,5 @@
 """What an answer costs beside ONNX Runtime merely encoding, and beside other quick classifiers."""
 
-import json
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,13 +14,15 @@ from benchmarks.common import timed
 from benchmarks.jobs import Job
 from benchmarks.memory import peak
 from benchmarks.tables import TITLES, UNMEASURED, gain, percent, table
+from nearfit.api import changes
 from nearfit.core import metrics
+from nearfit.core.plan import Plan
 
 EXPORTED = "Xenova/all-MiniLM-L6-v2"  # the default encoder, as an ONNX file in float32
 BATCH, ALONE, TURN, ROUNDS = 32, 600, 20, 3
 SAMPLE = 2000  # texts, from which the time to encode a training set is scaled up
 WITH_FAST = ("banking77", "clinc150", "trec", "sst2")
-ADDED = (*WITH_FAST, "conll2003", "wnut17")
+ADDED = ("banking77", "wnut17")
 
 
 class Encoding:
@@ -79,7 +80,7 @@ def _asked(data: Path, name: str) -> list[str]:
 
 
 def answering(data: Path) -> dict[str, Any]:
-    model, encode = nearfit.load(common.stale_model(data, "banking77")), Encoding()
+    model, encode = nearfit.load(common.grown_model(data, "banking77")), Encoding()
     texts, fast = _asked(data, "banking77")[:SAMPLE], partial(model.predict, method="fast")
     plain, single, quick = each_alone(texts[:ALONE], encode, model.predict, fast)
     sorted_first = partial(encode.in_batches, by_length=True)
@@ -112,23 +113,31 @@ def _peak_in_tagging(path: Path, texts: list[str]) -> float:
 
 
 def tagging(data: Path) -> dict[str, Any]:
-    path, texts = common.stale_model(data, "conll2003"), _asked(data, "conll2003")[:ALONE]
+    path, texts = common.grown_model(data, "conll2003"), _asked(data, "conll2003")[:ALONE]
     plain, single = each_alone(texts, Encoding(), nearfit.load(path).predict)
     rows = [["`single`, one CoNLL-2003 sentence", single.mean(), plain.mean()]]
     return {"rows": rows, "peak": common.in_a_process(_peak_in_tagging, path, texts)}
 
 
+def _added(path: Path, examples: Sequence[Any]) -> dict[str, float]:
+    (handle := common.opened(path)).predict([examples[0].input], Plan())
+    return {"seconds": timed(lambda: changes.add(handle, examples))[1], "peak": peak()}
+
+
 def adding(data: Path, name: str) -> dict[str, Any]:
-    """A frozen base costs as much to add to as another. Its model is made now, unless it was."""
-    cost = json.loads((common.stale_model(data, name, "frozen") / common.COST).read_bytes())
-    rest, encode = rivals.texts(common.tenth(sets.load(data, name).train)[1]), Encoding()
-    some = rest[:SAMPLE]
+    """A frozen base costs as much to add to as another."""
+    data_set, encode = sets.load(data, name), Encoding()
+    first, rest = common.tenth(data_set.train)
+    with tempfile.TemporaryDirectory() as folder:
+        nearfit.Model(common.fit(data_set.schema, first, frozen=True)).save(folder)
+        cost = common.in_a_process(_added, Path(folder), rest)
+    some = rivals.texts(rest[:SAMPLE])
     seconds = timed(lambda: encode.in_batches(some, by_length=True))[1]
     return cost | {"examples": len(rest), "encoding": seconds * len(rest) / len(some)}
 
 
 def from_the_words(data: Path, name: str) -> dict[str, Any]:
-    model, test = nearfit.load(common.stale_model(data, name)), sets.load(data, name).test
+    model, test = nearfit.load(common.grown_model(data, name)), sets.load(data, name).test
     single, fast = (model.predict(rivals.texts(test), method=m) for m in ("single", "fast"))
     gold, given = rivals.labels(test), [[a.label for a in answers] for answers in (single, fast)]
     return {
@@ -160,8 +169,8 @@ def _fastembed(train: list[Any]) -> Callable[[list[str]], Any]:
 def peers(data: Path) -> dict[str, Any]:
     """The peers, and nearfit on model2vec's table, are fitted on all the examples."""
     data_set = sets.load(data, "banking77")
-    stale, static = (
-        nearfit.load(common.stale_model(data, "banking77")),
+    grown, static = (
+        nearfit.load(common.grown_model(data, "banking77")),
         rivals.Model2vec(data_set.schema),
     )
     static.learn(data_set.train, data_set.train)
@@ -173,8 +182,8 @@ def peers(data: Path) -> dict[str, Any]:
         return lambda texts: [a.label for a in model.predict(texts, method=method, evidence=0)]
 
     systems = {
-        "nearfit, single": labels(stale, "single"),
-        "nearfit, fast": labels(stale, "fast"),
+        "nearfit, single": labels(grown, "single"),
+        "nearfit, fast": labels(grown, "fast"),
         "nearfit on model2vec's table": labels(on_table, "single"),
         "fastembed and logistic regression": _fastembed(data_set.train),
         "model2vec's classifier": lambda texts: static.model.predict(texts).tolist(),

@@ -190,7 +190,7 @@ def many_vectors(_: Path) -> None:
 
 
 def many_words(data: Path) -> None:
-    path = apart(common.stale_model, data, "conll2003")
+    path = apart(common.grown_model, data, "conll2003")
     test = sets.shuffled(sets.load(data, "conll2003").test, 0)[:1000]
     alone = compare({"CoNLL-2003": path}, test)["one input, ms"]
     plain = apart(forward_pass, [example.input for example in test[: TIMED + 20]])

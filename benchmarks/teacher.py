@@ -25,7 +25,7 @@ from nearfit.core.records import Example, Schema, labels_of
 from nearfit.encoders.encoder import LAST
 
 Flags = NDArray[np.bool_]
-ORDERS, ERRORS = 5, (0.05, 0.02)
+ERRORS = (0.05, 0.02)
 LAST_INPUTS, STEP = 1000, 250
 NOISE, PEOPLE = 0.1, 200
 REFIT_AFTER = (
@@ -181,19 +181,20 @@ def _jobs(work: Any, orders: int, *arguments: Any) -> list[Job]:
 
 
 ROWS = {
-    **{("Banking77", e): _jobs(stream, ORDERS, "banking77", "plain", e) for e in ERRORS},
+    ("Banking77", 0.05): _jobs(stream, 3, "banking77", "plain", 0.05),
+    ("Banking77", 0.02): _jobs(stream, 1, "banking77", "plain", 0.02),
     **{("Banking77, by TRACER", e): _jobs(by_tracer, 1, e) for e in ERRORS},
     **{
-        (title, error): _jobs(stream, ORDERS, name, case, error)
-        for title, name, case, error in (
-            ("800 inputs of Banking77 that turn to like intents", "banking77", "turn", 0.02),
-            ("Banking77; a fifth of the labels come halfway", "banking77", "late", 0.05),
-            *((TITLES[name], name, "plain", 0.05) for name in ("clinc150", "trec", "rte")),
-            (TITLES["conll2003"], "conll2003", "plain", 0.1),
-            ("GPT-4", "banking77", "gpt4", None),
-            (f"GPT-4, with {PEOPLE} of people's examples", "banking77", "people", None),
-            ("Wrong at random, one time in ten", "banking77", "noisy", None),
-            ("Never wrong", "banking77", "plain", None),
+        (title, error): _jobs(stream, orders, name, case, error)
+        for title, orders, name, case, error in (
+            ("800 inputs of Banking77 that turn to like intents", 5, "banking77", "turn", 0.02),
+            ("Banking77; a fifth of the labels come halfway", 1, "banking77", "late", 0.05),
+            *((TITLES[name], 1, name, "plain", 0.05) for name in ("clinc150", "trec", "rte")),
+            (TITLES["conll2003"], 1, "conll2003", "plain", 0.1),
+            ("GPT-4", 3, "banking77", "gpt4", None),
+            (f"GPT-4, with {PEOPLE} of people's examples", 3, "banking77", "people", None),
+            ("Wrong at random, one time in ten", 1, "banking77", "noisy", None),
+            ("Never wrong", 1, "banking77", "plain", None),
         )
     },
 }

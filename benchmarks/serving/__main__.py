@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import provenance, sets
-from benchmarks.common import fit, kept_model, stale_model
+from benchmarks.common import fit, kept_model, grown_model
 from benchmarks.serving import soak, speed
 from benchmarks.serving.client import HOST, Client, serving
 
@@ -55,7 +55,7 @@ def main() -> int:
     parser.add_argument("part", choices=("speed", "soak", "fuzz"))
     parser.add_argument("--minutes", type=float, default=10, help="of the soak")
     arguments = parser.parse_args()
-    with serving(stale_model(arguments.data, "banking77")) as (path, port):
+    with serving(grown_model(arguments.data, "banking77")) as (path, port):
         if arguments.part == "fuzz":
             return fuzz(arguments.data, port)
         found = asyncio.run(load(arguments, path, port))
