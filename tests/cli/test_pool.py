@@ -12,7 +12,7 @@ def test_a_pool_is_given_shown_and_erased(run, encoder, tmp_path):
     assert f"{len(texts)} unlabelled inputs" in run("info", "m").out
     answer = run("predict", "m", "--input", "heavy rain is falling outside").out
     assert "  rain (" in answer
-    assert "base:" not in answer  # It has seen no example.
+    assert "base model" not in answer  # It has seen no example.
     assert "1 input of the pool" in run("remove", "m", "--text", texts[0]).err
     run("refit", "m", "--no-pool")
     assert "pool" not in run("info", "m").out

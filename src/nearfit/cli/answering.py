@@ -3,7 +3,8 @@
 import argparse
 import logging
 import sys
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from nearfit.core.outputs import by_output
 from nearfit.core.plan import METHODS, Plan, error_rates, scope, seconds
 
 if TYPE_CHECKING:
+    from nearfit.core.predictions import Prediction
     from nearfit.core.records import Schema
     from nearfit.formats.readers import InputRow
 
@@ -156,6 +158,16 @@ def _records(given: Iterable[str], schema: "Schema") -> list[dict[str, Any]]:
     return records
 
 
+def _counting(
+    pairs: Iterable[tuple["InputRow", "Prediction"]], unsure: Counter[bool]
+) -> Iterator[tuple["InputRow", "Prediction"]]:
+    from nearfit.api.teaching.answering import is_unsure
+
+    for row, answer in pairs:
+        unsure[is_unsure(answer)] += 1
+        yield row, answer
+
+
 def _predict(arguments: argparse.Namespace) -> None:
     from nearfit.api import bulk
     from nearfit.api.handle import ModelHandle
@@ -195,11 +207,12 @@ def _predict(arguments: argparse.Namespace) -> None:
 
         pairs = cluster.answered(*job, arguments.ray or cluster.LOCAL)
     if arguments.output:
-        write_answers(
-            arguments.output,
-            handle.schema,
-            pairs,
-            plan.extra_columns(bool(taught), bool(handle.store().labels.read().taxonomy)),
+        extra = plan.extra_columns(bool(taught), bool(handle.store().labels.read().taxonomy))
+        unsure: Counter[bool] = Counter()
+        write_answers(arguments.output, handle.schema, _counting(pairs, unsure), extra)
+        marked = f", {unsure[True]:,} of them marked unsure" * bool(unsure[True])
+        log.info(
+            "Wrote %s to %s%s.", showing.counted(unsure.total(), "row"), arguments.output, marked
         )
         return
     for row, answer in pairs:

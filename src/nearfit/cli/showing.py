@@ -21,6 +21,11 @@ AS_A_WHOLE = {
     "multilabel": ", with all of an input's labels right",
     "entities": ", with all of a text's entities right",
 }
+METHODS = {
+    "base": "the base model alone",
+    "vote": "nearest neighbours",
+    "single": "nearfit's default",
+}
 RUNTIMES = {
     "onnxruntime": "ONNX Runtime",
     "torch": "torch, since the encoder has no ONNX graph",
@@ -140,8 +145,8 @@ def _answer_lines(value: Any, answer: "Prediction", output: str) -> list[str]:
         line += "   from the teacher" + (
             f"; nearfit's guess: {safe(answer.guess)}" if answer.guess else ""
         )
-    elif answer.base and answer.adapted and not _prefers_none(answer.base):
-        line += f"   base: {_answer(answer.base, value, answer.names)}"
+    elif (base := answer.base) and _differs(answer, base) and not _prefers_none(base):
+        line += f"   base model alone: {_answer(base, value, answer.names)}"
     lines = [line + "   stopped early to keep to --budget" * answer.stopped_early]
     for entity in answer.entities:
         place = f"{entity.start}-{entity.end}"
@@ -152,6 +157,10 @@ def _answer_lines(value: Any, answer: "Prediction", output: str) -> list[str]:
     if not any(entity.evidence for entity in answer.entities):
         lines += _evidence(answer.evidence, "    ", answer.names)
     return lines
+
+
+def _differs(answer: "Prediction", base: "Prediction") -> bool:
+    return answer.adapted and not answer.no_answer and base.target != answer.target
 
 
 def _prefers_none(answer: "Prediction") -> bool:
@@ -261,9 +270,7 @@ def _settings_rows(part: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def info_text(info: Mapping[str, Any]) -> str:
-    examples = (
-        f"{info['examples']:,}, of which the base model has not seen {info['unseen_by_base']:,}"
-    )
+    examples = f"{info['examples']:,}, of which {info['unseen_by_base']:,} came after the last fit"
     task = counted(len(info["targets"]), "output") if "targets" in info else info["task"]
     fields = [f"{safe(field['name'])} ({field['kind']})" for field in info.get("fields", ())]
     rows = [
@@ -359,6 +366,8 @@ def evaluation_text(result: Mapping[str, Any], by_label: bool) -> str:
         counted(result["inputs"], "input") + (f"; {result['rule']}" if "rule" in result else ""),
         table(rows),
     ]
+    if len(explained := [f"{name}: {METHODS[name]}" for name in methods if name in METHODS]) > 1:
+        parts.append(f"({'; '.join(explained)})")
     name, last = [*methods.items()][-1]
     if (unseen := last.get("unseen")) and unseen["inputs"] < result["inputs"]:
         parts.append(

@@ -309,7 +309,7 @@ class Suspect:
     example: Example
     suggestion: Prediction
     doubt: float  # from 0 to 1
-    reason: str  # "contradiction", "superseded" or "neighbours"; see docs/reference.md
+    reason: str  # "contradiction", "superseded" or "neighbours"; see docs/results.md
     output: str = ""  # of several, the one in doubt; `example` has only its target
 
     def to_dict(self) -> dict[str, Any]:
