@@ -1,16 +1,14 @@
 """Measure models of texts and images, and write the tables of docs/benchmarks.md."""
 
 import argparse
-import importlib
 import re
 import sys
 from pathlib import Path
 
-from benchmarks import jobs, sets, tables
+from benchmarks import jobs, manual, sets
 
-USUAL = ("laws", "accuracy", "labels", "runtime", "footprint", "history")
-PARTS = (*USUAL, "baselines", "kinds", "paper", "teacher", "picking", "taxonomy", "watching")
-PARTS += ("pool", "records")
+# Their tables are printed, and are not in the manual. Those of `baselines` are part of `accuracy`.
+PARTS = (*manual.PARTS, "baselines", "earlier", "history", "kinds")
 
 
 def main() -> int:
@@ -25,19 +23,17 @@ def main() -> int:
         parser.error(f"There is no part {unknown.pop()}.")
     if args.write and sets.DEV:
         parser.error("The manual takes figures from test sets only. Unset BENCH_DEV.")
-    parts = [importlib.import_module(f"benchmarks.{name}") for name in args.parts or USUAL]
+    parts = [*map(manual.part, args.parts or manual.PARTS)]
     chosen = [job for part in parts for job in part.JOBS if re.search(args.only, job.name)]
     well = jobs.run(chosen, args.data, args.workers)
-    if args.write:
-        jobs.publish([job for part in parts for job in part.JOBS])
     for part in parts:
         for name, text in part.tables().items():
             print(f"\n{name}\n\n{text}")
-            if args.write:
-                tables.publish(name, text)
-        if args.write and hasattr(part, "plot"):
-            part.plot(tables.DOCS / "img")
-        print(f"\n{jobs.origins()}")
+        used = jobs.used()
+        if old := [job.name for job in part.JOBS if job.name in used and not job.file.exists()]:
+            print(f"\nOther code measured: {', '.join(old)}")
+    if args.write:
+        manual.write()
     return 0 if well else 1
 
 

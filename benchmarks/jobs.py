@@ -4,10 +4,9 @@ import gc
 import json
 import multiprocessing
 import os
-import shutil
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from benchmarks import common, provenance, sets
 
 RESULTS = common.CACHE / f"results-{Path(common.ENCODER).name}{'-dev' * sets.DEV}"
 PUBLISHED = Path(__file__).with_name("results") / RESULTS.name.removeprefix("results-")
-_quoted: dict[str, str] = {}  # the origin of each result that was read
+_read: dict[str, dict[str, Any]] = {}  # the results that tables have used, by job
 
 
 @dataclass(frozen=True)
@@ -45,19 +44,15 @@ class Job:
         files = (file for file in (self.file, PUBLISHED / self.file.name) if file.exists())
         found = next((json.loads(file.read_bytes()) for file in files), {})
         if found:
-            verdict = "This code" if found.get("code") == self.code else "OTHER CODE"
-            commit = found.get("commit", "not recorded")
-            _quoted[self.name] = f"{verdict} (commit {commit}; {found['hardware']})"
+            _read[self.name] = found
         return found
 
 
-def origins() -> str:
-    """Say where the results that were read since the last call come from."""
-    names: dict[str, list[str]] = {}
-    for name, origin in _quoted.items():
-        names.setdefault(origin, []).append(name)
-    _quoted.clear()
-    return "\n".join(f"{origin} measured: {', '.join(own)}" for origin, own in names.items())
+def used() -> dict[str, dict[str, Any]]:
+    """Give the results that were read since the last call, by job."""
+    read = dict(_read)
+    _read.clear()
+    return read
 
 
 def results(work: Callable[..., dict[str, Any]], *arguments: Any) -> list[dict[str, Any]]:
@@ -65,12 +60,14 @@ def results(work: Callable[..., dict[str, Any]], *arguments: Any) -> list[dict[s
     return [found for seed in common.SEEDS if (found := Job(work, (*arguments, seed)).result())]
 
 
-def publish(jobs: Sequence[Job]) -> None:
-    """Keep the results behind the manual, so that running one job again loses no other's row."""
+def publish(used: Mapping[str, dict[str, Any]]) -> None:
+    """Keep the results behind the manual, and no others."""
     PUBLISHED.mkdir(parents=True, exist_ok=True)
-    for job in jobs:
-        if job.file.exists():
-            shutil.copy(job.file, PUBLISHED)
+    for file in PUBLISHED.glob("*.json"):
+        if file.stem not in used:
+            file.unlink()
+    for name, result in used.items():
+        (PUBLISHED / f"{name}.json").write_text(json.dumps(result), encoding="utf-8")
 
 
 def _run(job: Job, data: Path) -> bool:

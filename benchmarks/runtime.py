@@ -243,20 +243,3 @@ def tables() -> dict[str, str]:
         "fast": table(["Set", "From the words", "`single`", "`fast` − `single`"], shares),
         "peers": table(["", "Accuracy", "Inputs a second"], rates),
     }
-
-
-def plot(folder: Path) -> None:
-    from matplotlib.figure import Figure
-
-    if not (points := Job(peers).result().get("points")):
-        return
-    axes = (figure := Figure((7, 3.6), layout="constrained")).add_subplot()
-    for name, (rate, score) in points.items():
-        axes.plot(rate, 100 * score, "o", color="#d1370f" if "nearfit" in name else "#0072b2")
-        axes.annotate(name, (rate, 100 * score), (7, -3), textcoords="offset points")
-    axes.set(xscale="log", xlabel="inputs a second, in bulk", ylabel="accuracy on Banking77")
-    axes.margins(0.08, 0.15)
-    axes.set_xlim(right=6 * max(rate for rate, _ in points.values()))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    figure.savefig(folder / "speed.png", dpi=110)

@@ -19,19 +19,19 @@ def work(data):
 JOB = Job(work)
 """
 TABLES = """
-import importlib, json
-from benchmarks.__main__ import PARTS
-parts = (importlib.import_module(f"benchmarks.{name}") for name in PARTS)
-print(json.dumps({name: text for part in parts for name, text in part.tables().items()}))
+import json
+from benchmarks import manual
+tables, used = manual.contents()
+print(json.dumps([tables, [*used]]))
 """
 RUN = """
 from benchmarks import common, jobs, part
 print(common.CACHE)
 if MEASURE:
     jobs.run([part.JOB], None, 1)
-    jobs.publish([part.JOB])
-part.JOB.result()
-print(jobs.origins())
+result = part.JOB.result()
+jobs.publish(jobs.used())
+print(result["commit"], result["code"] == part.JOB.code)
 """
 
 
@@ -39,11 +39,12 @@ def test_the_manuals_tables_are_those_of_the_published_results(tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("BENCH_")}
     environment["BENCH_CACHE"] = str(tmp_path)
     command = [sys.executable, "-c", TABLES]
-    tables = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
+    tables, used = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
     pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
     manual = "".join(page.read_text("utf-8") for page in pages)
     shown = re.findall(r"<!-- (?!end)([^\n]*) -->\n(.*?)<!-- end -->", manual, re.S)
-    assert len(shown) > 30
+    assert {name for name, _ in shown} == tables.keys()
+    assert {file.stem for file in ROOT.glob("benchmarks/results/*/*")} == {*used}
     for name, text in shown:
         assert text.strip() == tables[name] != "Not measured yet.", name
 
@@ -73,7 +74,7 @@ def test_a_result_is_kept_until_its_code_changes(tmp_path):
     call("git", "-c", "user.name=a", "-c", "user.email=a@example.org", "commit", "-qm", "a")
     commit = call("git", "rev-parse", "--short", "HEAD")
     models, told = run(True)
-    assert "measuring" in told
+    assert told == f"measuring\n{commit} True"
 
     edit("README.md")
     edit("benchmarks/kills.py")
@@ -82,7 +83,7 @@ def test_a_result_is_kept_until_its_code_changes(tmp_path):
     edit("benchmarks/part.py")
     same, told = run(False)
     assert same == models
-    assert told.startswith(f"OTHER CODE (commit {commit}; ")
+    assert told == f"{commit} False"
 
     call("git", "checkout", "-q", "benchmarks/part.py")
     edit("src/nearfit/core/limits.py")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import provenance, sets
-from benchmarks.common import fit, kept_model, grown_model
+from benchmarks.common import fit, grown_model, kept_model
 from benchmarks.serving import soak, speed
 from benchmarks.serving.client import HOST, Client, serving
 
