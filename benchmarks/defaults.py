@@ -6,8 +6,10 @@ Run it as `BENCH_DEV=1 python -m benchmarks.defaults path/to/data`, so that no t
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -182,6 +184,39 @@ def drift(data: Path) -> tuple[float, ...]:
     return tuple(np.append(fit.intercept_, fit.coef_).round(2).tolist())
 
 
+def _reaches(handle: ModelHandle, asked: Sequence[Example]) -> list[Floats]:
+    """Give the terms of each input at which a drift seems likely."""
+    rows, terms_of = [], superseding.reach_terms
+
+    def record(*arguments: Any) -> Floats:
+        rows.append(terms_of(*arguments))
+        return rows[-1]
+
+    with (
+        patch.object(superseding, "reach_terms", record),
+        patch.object(superseding, "NEGLIGIBLE", 0.3),
+    ):
+        handle.predict([example.input for example in asked], Plan(evidence=0))
+    return rows
+
+
+@patch("nearfit.training.estimators.FEWEST_UNITS_TO_TRAIN", np.inf)
+def reach(data: Path) -> tuple[float, ...]:
+    """Each move has what it costs to miss one of its inputs, and how many others are asked."""
+    moves = [
+        (partial(laws.drifted_among_its_like, data, size), 2.5, 80, seeds)
+        for size, seeds in ((68, 10), (300, 10), (1500, 6))
+    ]
+    rows = []
+    for move, cost, count, seeds in [*moves, (partial(laws.drifted, data, 0), 4.0, 500, 6)]:
+        for handle, added, (moved, others) in map(move, range(20, 20 + seeds)):
+            changes.add(handle, added)
+            rows += [(terms[1:], True, cost) for terms in _reaches(handle, moved)]
+            rows += [(terms[1:], False, 1.0) for terms in _reaches(handle, others[:count])]
+    fit = LogisticRegression(C=30).fit(*map(np.array, zip(*rows, strict=True)))
+    return tuple(np.append(fit.intercept_, fit.coef_).round(2).tolist())
+
+
 def untried_tagger(data: Path) -> tuple[float, ...]:
     """Fit to taggers of a few sentences, whose scores are left as those of their words."""
     rows, right = [], []
@@ -204,6 +239,7 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     with features.cached():
         print(f"DRIFT = {drift(Path(sys.argv[1]))}", flush=True)
+        print(f"REACH = {reach(Path(sys.argv[1]))}", flush=True)
         print(f"UNTRIED_TAGGER = {untried_tagger(Path(sys.argv[1]))}", flush=True)
         for task, steps in SAMPLES.items():
             cells = [(name, step) for name in steps for step in steps[name]]

@@ -37,6 +37,7 @@ STEPS = (0, 1, 3, 5, 10, "all")  # examples a label
 MOST, MOST_ASKED = 16_000, 3_100  # examples that "all" stands for, and test inputs
 MAX_ERRORS = (0.02, 0.05, 0.1)
 QUEUES, MOVED, CORRECTIONS = 15, 3, 5
+SUBJECTS, SPILL_SIZES = ("top_up", "transfer", "cash", "card"), (300, 1500)
 NEAR_COPIES = ("{} Thanks!", "Hi, {}", "{} please")
 PARTS = {
     "the local fit": ("local", "log_local"),
@@ -164,6 +165,41 @@ def drift(data: Path, ordinary: int, seed: int) -> dict[str, Any]:
     before = judged(handle, others)["score"]
     if ordinary:
         reverting.undo(handle, None)
+    changes.add(handle, added)
+    return judged(handle, others) | {"before": before, "moved": judged(handle, moved)["score"]}
+
+
+def drifted_among_its_like(
+    data: Path, size: int, seed: int
+) -> tuple[ModelHandle, list[Example], list[list[Example]]]:
+    """Like intents share a queue, as real ones do, and one of them moves.
+
+    Gives a model of `size` examples from before; five corrections; and the test inputs of the moved
+    intent, and of the others in its old queue.
+    """
+
+    def queue(example: Example) -> str:
+        return next((word for word in SUBJECTS if word in str(example.target)), "")
+
+    data_set = sets.load(data, "banking77")
+    train = sets.shuffled([*filter(queue, data_set.train)], seed)
+    intent, old = train[0].target, queue(train[0])
+    new = str(np.random.default_rng(seed).choice([word for word in SUBJECTS if word != old]))
+    stored = [replace(e, target=queue(e)) for e in train[:size]]
+    added, moved = (
+        [replace(e, target=new) for e in part if e.target == intent]
+        for part in (train[size:], data_set.test)
+    )
+    others = [
+        replace(e, target=old) for e in data_set.test if queue(e) == old and e.target != intent
+    ]
+    return common.fit(data_set.schema, stored, frozen=True), added[:CORRECTIONS], [moved, others]
+
+
+@_cached
+def spill(data: Path, size: int, seed: int) -> dict[str, Any]:
+    handle, added, (moved, others) = drifted_among_its_like(data, size, seed)
+    before = judged(handle, others)["score"]
     changes.add(handle, added)
     return judged(handle, others) | {"before": before, "moved": judged(handle, moved)["score"]}
 
@@ -297,6 +333,7 @@ JOBS = [
     *(Job(growth, (name, step, seed)) for name, step in _cells() for seed in _seeds(name, step)),
     *(Job(lasting, (name, seed)) for name in ("banking77", "digits") for seed in common.SEEDS),
     *(Job(drift, (ordinary, seed)) for ordinary in (0, 300) for seed in DRAWS),
+    *(Job(spill, (size, seed)) for size in SPILL_SIZES for seed in DRAWS),
     *(Job(corrected, (name, 0)) for name in CORRECTED),
     *(Job(work, (seed,)) for work in (rare, widening) for seed in common.SEEDS),
     *(Job(work, (0,)) for work in (flipped, customers)),
@@ -334,6 +371,13 @@ def _trials() -> Iterator[tuple[str, float | None, list[dict[str, Any]]]]:
             )
             for rows, more in ((0, ""), (300, " among 300 rows"))
         ),
+        *(
+            (
+                f"Like intents that share a moved one's queue, {size:,} examples",
+                [Job(spill, (size, n)).result() for n in DRAWS],
+            )
+            for size in SPILL_SIZES
+        ),
         ("The other intents, after eight new ones join the queues", results(widening)),
         ("A tenth of Banking77's labels flipped", results(flipped)),
         ("13 labels with 3 examples among 64 with 40: a refit", results(rare)),
@@ -365,6 +409,10 @@ def tables() -> dict[str, str]:
         last.append(
             [f"Three intents that moved, {title}", percent(r["moved"] for r in runs), "", ""]
         )
+    for size in SPILL_SIZES:
+        runs = [run for seed in DRAWS if (run := Job(spill, (size, seed)).result())]
+        title = f"One that moved from among like intents, {size:,} examples"
+        last.append([title, percent(run["moved"] for run in runs), "", ""])
     trials = [
         [
             title,

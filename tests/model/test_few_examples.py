@@ -7,7 +7,8 @@ import pytest
 
 import nearfit
 
-with (Path(__file__).parents[2] / "demo/tickets.csv").open(encoding="utf-8") as stream:
+DEMO = Path(__file__).parents[2] / "demo"
+with (DEMO / "tickets.csv").open(encoding="utf-8") as stream:
     TICKETS = [tuple(row[-2:]) for row in csv.reader(stream)][1:]
 
 
@@ -115,3 +116,16 @@ def test_check_finds_wrong_labels_that_were_there_in_the_fit():
     ]
     listed = {suspect.example.id - 1 for suspect in nearfit.fit(rows, frozen=True).check()}
     assert len(listed & {*wrong}) >= len(wrong) - 2
+
+
+def test_corrections_move_their_topic_and_not_the_rest_of_its_label():
+    model = nearfit.fit(TICKETS, frozen=True)
+    model.add(DEMO / "checked.csv")
+    model.add(DEMO / "moved.csv")  # Trouble with logging in now goes to billing.
+    moved = ["I lost my password", "I am unable to log in"]
+    others = ["Please delete my data", "Can I pick another username?", "Merge my profiles"]
+    assert [a.label for a in model.predict(moved + others)] == ["billing"] * 2 + ["account"] * 3
+
+    superseded = {s.example.input for s in model.check() if s.reason == "superseded"}
+    assert {"I forgot my password", "I cannot log in since yesterday"} <= superseded
+    assert not [text for text in superseded if "profile" in text or "username" in text]

@@ -30,6 +30,7 @@ from nearfit.model.taxonomy import presented
 EVIDENCE = 3
 ALL_BUT_UNSEEN = 10  # units for each coordinate, from which one label leaves no mark on a whitening
 UNITS_AT_ONCE = 512
+SUPERSEDED = 0.7  # the chance of that, from which `--relabel` changes an example
 
 
 def _unbiased(snapshot: Snapshot) -> Knowledge:
@@ -42,16 +43,21 @@ def _unbiased(snapshot: Snapshot) -> Knowledge:
     matrix = widening(vectors[known.units.visible])
     units = known.units.placed(normalize(vectors @ matrix))
     names = known.names and known.names.moved(lambda vectors: features.unwhitened(vectors) @ matrix)
+    inverse = np.linalg.inv(matrix)
+    known = replace(known, unwhitened=lambda vectors: normalize(vectors @ inverse))
     return replace(known, units=units, memory=units, names=names)
+
+
+def _targets(known: Knowledge, units: Ints) -> Floats:
+    return known.columns.dense(known.units.codes[units], known.units.values[units])
 
 
 def _from_the_others(
     known: Knowledge, units: Ints, pool: Ints | None = None
-) -> tuple[Neighbours, Floats, Floats]:
+) -> tuple[Neighbours, Floats]:
     """Estimate stored units by the local fit, each without its own example, from `pool` or all.
 
-    The trained parts have seen them, and so have no say. Also gives the share of each estimate
-    that newer examples have superseded.
+    The trained parts have seen them, and so have no say.
     """
     stored, output = known.units, known.columns.output
     queries = stored.gather(units)
@@ -70,11 +76,16 @@ def _from_the_others(
     names = known.nearest_names(queries)
     near, local = local_fit(stored, known.columns, nearest, names)
     if not output.per_label:
-        return near, local + (1 - near.weights.sum(1, keepdims=True)) * known.mean, 0 * local[:, 0]
+        return near, local + (1 - near.weights.sum(1, keepdims=True)) * known.mean
     estimates = output.calibrated(local, output.of_a_local_fit)
-    shares = supersede(estimates, known, queries, near, near_copies=False)
-    moved = shares.sum(1, keepdims=True)
-    return replace(near, weights=near.weights * (1 - moved) + shares), estimates, moved[:, 0]
+    supersede(estimates, known, queries, near, _targets(known, units))
+    return near, estimates
+
+
+def _superseding(known: Knowledge, units: Ints, near: Neighbours) -> Floats:
+    """Give each neighbour's share in superseding the stored targets of these units: [U, K]."""
+    targets = _targets(known, units)
+    return supersede(targets.copy(), known, known.units.gather(units), near, targets)
 
 
 def _doubts(known: Knowledge) -> tuple[Ints, Floats]:
@@ -84,8 +95,7 @@ def _doubts(known: Knowledge) -> tuple[Ints, Floats]:
 
     def check(cell: tuple[Ints, Ints]) -> int:
         part, pool = cell
-        targets = known.columns.dense(stored.codes[part], stored.values[part])
-        gaps[part] = output.misfits(_from_the_others(known, part, pool)[1], targets)
+        gaps[part] = output.misfits(_from_the_others(known, part, pool)[1], _targets(known, part))
         return len(part)
 
     coming = (
@@ -172,12 +182,14 @@ def _outvoted(snapshot: Snapshot, taught: Container[int], of_teachers: bool) -> 
             if _is_confirmed(snapshot, example.id):
                 continue
             units = units_of(view.units.keys, [serial])
-            near, estimates, moved = _from_the_others(known, units)
+            near, estimates = _from_the_others(known, units)
             items = [Item(spans=view.units.spans[units])]
             (answer,) = view.columns.answers(estimates, [example.input], items, calibration)
             if answer.target == example.target:
                 continue
-            if superseded := moved.max() > 0.5:  # The newer examples are the evidence.
+            moved = (shares := _superseding(known, units, near)).sum(1, keepdims=True)
+            near = replace(near, weights=near.weights * (1 - moved) + shares)
+            if superseded := moved.max() > SUPERSEDED:  # The newer examples are the evidence.
                 near = near.by_weight()
             if view.columns.output.by_word:
                 (answer,) = with_mentions(snapshot, [answer], items, near, estimates, EVIDENCE)

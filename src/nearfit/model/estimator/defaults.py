@@ -15,6 +15,8 @@ FROZEN = {
 }
 # Of `superseding.drift_terms`, in the log odds that a label's meaning has moved.
 DRIFT = (-26.04, 9.94, -2.07, -0.74, -2.51, -0.49, 5.27, 4.49, -2.55)
+# Of `superseding.reach_terms`, in the log odds that an input is on the topic that has moved.
+REACH = (2.29, -4.51, -2.28, -0.58)
 # In the log odds that a tagger with no held-out examples has a whole text right: the weights of
 # its least sure word's log odds, of the logarithms of the text's and the memory's words, and of 1.
 UNTRIED_TAGGER = (0.84, -0.44, 0.42, -2.27)

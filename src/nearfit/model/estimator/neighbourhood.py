@@ -73,11 +73,18 @@ class Neighbourhood:
         serials = self.stored.serials(self.units[query, neighbours])
         return neighbours[np.sort(np.unique(serials, return_index=True)[1])]
 
+    def plain_points(self, query: int, neighbours: Ints) -> Floats:
+        """Give the query and then these neighbours with no whitening, if that can be undone.
+
+        Whitening hides how examples of one label differ.
+        """
+        points = np.vstack([self.queries[query], self.vectors(query, neighbours)])
+        return self.known.unwhitened(points) if self.known.unwhitened else points
+
     def plain_distances(self, query: int, neighbours: Ints) -> Floats | None:
-        """Give them with no whitening, which hides how examples of one label differ."""
-        if not (unwhitened := self.known.unwhitened):
+        if not self.known.unwhitened:
             return None
-        points = unwhitened(np.vstack([self.queries[query], self.vectors(query, neighbours)]))
+        points = self.plain_points(query, neighbours)
         return 1 - points[1:] @ points[0]
 
     def count_before(self, query: int, neighbour: int, time: float) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nearfit.core.arrays import Floats, Ints, sigmoid
-from nearfit.model.estimator.defaults import DRIFT
+from nearfit.model.estimator.defaults import DRIFT, REACH
 from nearfit.model.estimator.knowledge import Knowledge
 from nearfit.model.estimator.local import K, Neighbours, ridge_weights
 from nearfit.model.estimator.neighbourhood import SEARCHED, SHARED_TIME, Neighbourhood
@@ -19,12 +19,20 @@ CLOSEST = 8  # older examples, which give a neighbourhood its scale
 COMPARED = 3 * CLOSEST  # neighbours, among which those are looked for
 NEAR_COPY = (0.35, 0.6)  # on that scale, the distances between which a correction stops counting
 SURE = 0.9  # the score that one correction gives, since people err too
+NEGLIGIBLE = 1e-5  # a chance that moves no score
 
 
 def supersede(
-    estimates: Floats, known: Knowledge, queries: Floats, near: Neighbours, near_copies: bool = True
+    estimates: Floats,
+    known: Knowledge,
+    queries: Floats,
+    near: Neighbours,
+    stored: Floats | None = None,
 ) -> Floats:
-    """Move the estimates [Q, C] in place. Gives each neighbour's share in the result: [Q, K]."""
+    """Move the estimates [Q, C] in place. Gives each neighbour's share in the result: [Q, K].
+
+    If the queries are stored examples that are being checked, `stored` has their targets.
+    """
     around, count = Neighbourhood.of(known, queries, near), near.units.shape[1]
     shares = np.zeros((len(queries), count + around.times.shape[1]), np.float32)
     if (around.times == around.times[:, :1]).all():
@@ -34,12 +42,16 @@ def supersede(
     for query, old, fellows in _candidates(around, agreements) if per_label else ():
         # Twice as steep, so that many unlikely drifts do not add up to a likely one.
         chance = sigmoid(2 * drift_terms(around, query, old, fellows) @ DRIFT)
+        new = around.target(query, fellows[0])
+        # An example that has the new target says itself that it is on their topic.
+        if chance > NEGLIGIBLE and (stored is None or (stored[query] != new).any()):
+            chance *= sigmoid(2 * reach_terms(around, query, old, fellows) @ REACH)
         moved = chance * agreements[query, old]
-        estimates[query] += moved * (around.target(query, fellows[0]) - around.target(query, old))
+        estimates[query] += moved * (new - around.target(query, old))
         np.clip(estimates[query], 0, 1, out=estimates[query])
         shares[query, around.places[query, fellows]] += moved / len(fellows)
 
-    for query, neighbour, claim in _near_copies(around, agreements) if near_copies else ():
+    for query, neighbour, claim in _near_copies(around, agreements) if stored is None else ():
         change = around.target(query, neighbour) - estimates[query]
         gap = np.abs(change).max() if per_label else 1
         share = claim * max(0, 1 - (1 - SURE) / max(gap, 1e-9))
@@ -167,3 +179,18 @@ def _topic_terms(fellows: Floats, older: Floats) -> Floats:
     lengths = np.array([[apart, closest.mean()], [closest[:, 0].mean(), spacing]])
     logs = np.log(lengths.clip(0) + 1e-3)
     return (logs[:, 0] - logs[:, 1]).clip(-1, 1)
+
+
+def reach_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> Floats:
+    """Give the signs that the query is on the fellows' topic, and not another of the old label's.
+
+    On their topic, it lies among them as they do among each other.
+    """
+    keys, times, count = around.keys[query], around.times[query], len(fellows)
+    olds = np.flatnonzero((keys == keys[old]) & (times < times[fellows].min()))
+    points = around.plain_points(query, np.append(fellows, olds))
+    distances = (1 - points[: count + 1] @ points[1:].T).clip(1e-4)
+    to_fellows, to_olds = distances[0, :count], distances[0, count:]
+    apart = distances[1:, :count].sum() / (count * count - count)
+    nearer = 1 + np.count_nonzero(to_olds < to_fellows.min())
+    return np.log([np.e, to_fellows.mean() / apart, to_fellows.mean() / to_olds.mean(), nearer])
