@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -120,6 +121,11 @@ def _rows(arguments: argparse.Namespace, schema: "Schema") -> Iterable["InputRow
 
     values = arguments.input
     if not values:
+        for file in arguments.files:
+            if " " in file and not os.path.exists(file):  # noqa: PTH110  It takes any length.
+                raise InputError(
+                    f"There is no file {showing.brief(file)!r}. Give a text with --input."
+                )
         options = ReadOptions(**reading_options(arguments))
         return (
             row for file in arguments.files or ["-"] for row in read_inputs(file, schema, options)

@@ -249,7 +249,7 @@ def _live_rows(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         weakest = sorted(drawn["labels"].items(), key=lambda entry: entry[1]["interval"][1])
         for label, row in weakest[:WEAKEST]:
             if row["accuracy"] < drawn["accuracy"]:
-                yield "  weak label", f"{_share(row)}: {safe(label)}"
+                yield "  weak label", f"{safe(label)}: {_share(row)}"
         for row in drawn["max_errors"]:
             wrong = f"{_share(row, 'error')} are wrong" + ", which is too many" * row["exceeded"]
             yield f"  --max-error {row['max_error']}", f"answers {row['answered']:.0%}; {wrong}"
@@ -264,7 +264,7 @@ def _live_rows(live: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _settings_rows(part: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if settings := part.get("settings"):
-        yield "quality", _held_out_text(part)
+        yield "tested", _held_out_text(part)
     if weights := settings and settings.get("fields"):
         yield "field weights", ", ".join(f"{safe(name)} {w:.2f}" for name, w in weights.items())
 

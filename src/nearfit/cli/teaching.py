@@ -107,6 +107,7 @@ def _next(arguments: argparse.Namespace) -> None:
     if arguments.output:
         pairs = [(rows[pick.row], pick) for pick in picked]
         write_picks(arguments.output, handle.schema, pairs, Path(arguments.pool))
+        log.info("Wrote %s to %s.", showing.counted(len(pairs), "row"), arguments.output)
     for pick in () if arguments.output else picked:
         if arguments.json:
             print_json(pick.to_dict())

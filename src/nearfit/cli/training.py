@@ -45,7 +45,9 @@ def register(commands: Commands) -> None:
     )
     for parser in (fit, refit):
         pools = parser.add_mutually_exclusive_group()
-        pools.add_argument("--pool", metavar="FILE", help="unlabelled inputs, which teach too")
+        pools.add_argument(
+            "--pool", metavar="FILE", help="unlabelled inputs, which help few examples"
+        )
         if parser is refit:
             pools.add_argument(
                 "--no-pool", dest="pool", action="store_const", const=(), help="erase the pool"

@@ -169,7 +169,7 @@ class Fitting:
         late: Sequence[int],
         epochs: int | None,
     ) -> Weights:
-        require_torch("Fine-tuning the encoder, which --frozen leaves out,")
+        require_torch("Give --frozen to skip fine-tuning. Fine-tuning")
         from nearfit.training.finetuning.finetuning import FineTuning
 
         corpus, taught = self.corpus, [*learn, *self._made]

@@ -22,6 +22,10 @@ from nearfit.formats.readers.table import Fault, Request, brief, is_blank, is_li
 LONGEST_NAME, USUAL_NAME = 10, 3  # words
 
 
+def _is_span(part: Any) -> bool:
+    return isinstance(part, Mapping | Span) or is_list(part)
+
+
 def infer_task(cells: Sequence[object], column: str, texts: list[Any], decimal_comma: bool) -> Task:
     values = [_unwrap(cell) for cell in cells if not is_blank(cell)]
     tagged = map(_tags, values[:200])
@@ -57,7 +61,7 @@ def as_words(cells: Sequence[object], known: Container[str]) -> list[object]:
 
 def _task_of_lists(lists: list[Any], column: str, tokens: list[Any]) -> Task:
     parts = [part for value in lists for part in value]
-    spans = any(isinstance(part, Mapping | Span) or is_list(part) for part in parts)
+    spans = any(map(_is_span, parts))
     aligned = [len(as_items(sentence)) for sentence in tokens] == [*map(len, lists)]
     numbered = aligned and (column == "tags" or all(map(is_number, parts)))
     tags = numbered or column == "nertags" or all(TAG.fullmatch(str(part)) for part in parts)
@@ -133,6 +137,10 @@ class TargetReader:
 
     def _class(self, cell: Any) -> str:
         cell = as_list(cell) if self.listed else cell
+        if is_list(cell) and any(map(_is_span, cell)):
+            raise Fault(
+                "these are entities, but the model gives classes. Fit with --task entities."
+            )
         if is_list(cell) and len(cell) > 1:
             cause = f"there are {len(cell)} labels ({listing(cell)}), but a class model takes one"
             raise Fault(f"{cause}. Keep one, or fit with --task multilabel.")
