@@ -1,7 +1,6 @@
 """The manual's commands run as written and print what it shows, and its links lead somewhere."""
 
 import contextlib
-import doctest
 import io
 import os
 import re
@@ -23,7 +22,7 @@ from nearfit.maps.metrics import Evaluation
 ROOT = Path(__file__).parent.parent
 GUIDES = [ROOT / "README.md", *sorted(ROOT.glob("docs/guides/*.md"))]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
-SET_UP_HERE = ("pip ", "cd ", "export ")
+SET_UP_HERE = ("pip ", "cp -r demo ", "export ")
 QUESTIONS = "text,category\r\nWhere is my card?,card_arrival\r\nI forgot my PIN,pin_blocked\r\n"
 TWEETS = "off\tO\nto\tO\nNew\tB-location\nYork\tI-location\n\t\n#tired\tO\ntoday\tO\n"
 DOWNLOADS = {  # small files in the layout of the public ones
@@ -71,10 +70,14 @@ def shell(tmp_path, monkeypatch, endpoint, capfd):
 
 
 def is_shown(shown, printed):
-    """Decimals vary with the machine, and `...` stands for anything."""
-    shown, printed = (re.sub(r"\d+\.\d+", "N", text).strip() for text in (shown, printed))
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    return doctest.OutputChecker().check_output(shown, printed, flags)
+    """`...` stands for anything, and decimals vary a little with the machine."""
+    pattern = re.escape(" ".join(shown.split())).replace(re.escape("..."), ".*?")
+    pattern = re.sub(r"\d+\\\.\d+", lambda _: r"(\d+\.\d+)", pattern).replace("\\ ", " ?")
+    match, figures = (
+        re.fullmatch(pattern, " ".join(printed.split())),
+        re.findall(r"\d+\.\d+", shown),
+    )
+    return match and [*map(float, match.groups())] == pytest.approx([*map(float, figures)], 0.1)
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
