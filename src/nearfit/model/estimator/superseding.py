@@ -192,5 +192,5 @@ def reach_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> F
     distances = (1 - points[: count + 1] @ points[1:].T).clip(1e-4)
     to_fellows, to_olds = distances[0, :count], distances[0, count:]
     apart = distances[1:, :count].sum() / (count * count - count)
-    nearer = 1 + np.count_nonzero(to_olds < to_fellows.min())
+    nearer = 1 + int(np.count_nonzero(to_olds < to_fellows.min()))
     return np.log([np.e, to_fellows.mean() / apart, to_fellows.mean() / to_olds.mean(), nearer])
