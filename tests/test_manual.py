@@ -70,14 +70,12 @@ def shell(tmp_path, monkeypatch, endpoint, capfd):
 
 
 def is_shown(shown, printed):
-    """`...` stands for anything, and decimals vary a little with the machine."""
-    pattern = re.escape(" ".join(shown.split())).replace(re.escape("..."), ".*?")
-    pattern = re.sub(r"\d+\\\.\d+", lambda _: r"(\d+\.\d+)", pattern).replace("\\ ", " ?")
-    match, figures = (
-        re.fullmatch(pattern, " ".join(printed.split())),
-        re.findall(r"\d+\.\d+", shown),
-    )
-    return match and [*map(float, match.groups())] == pytest.approx([*map(float, figures)], 0.1)
+    """`...` stands for anything, and decimals within a line vary a little with the machine."""
+    parts = re.split(r"(?<=[ (])(\d+\.\d+)", shown)
+    texts = (" ?".join(map(re.escape, text.split())) for text in parts[::2])
+    pattern = r" ?(\d+\.\d+) ?".join(texts).replace(re.escape("..."), ".*?")
+    match, figures = re.fullmatch(pattern, " ".join(printed.split())), [*map(float, parts[1::2])]
+    return match and [*map(float, match.groups())] == pytest.approx(figures, 0.1)
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.stem)
