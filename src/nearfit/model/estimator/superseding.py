@@ -45,7 +45,8 @@ def supersede(
         new = around.target(query, fellows[0])
         # An example that has the new target says itself that it is on their topic.
         if chance > NEGLIGIBLE and (stored is None or (stored[query] != new).any()):
-            chance *= sigmoid(2 * reach_terms(around, query, old, fellows) @ REACH)
+            elsewhere = sigmoid(-2 * reach_terms(around, query, old, fellows) @ REACH)
+            chance *= 1 - _filled(around, K) * elsewhere
         moved = chance * agreements[query, old]
         estimates[query] += moved * (new - around.target(query, old))
         np.clip(estimates[query], 0, 1, out=estimates[query])
@@ -160,9 +161,13 @@ def drift_terms(around: Neighbourhood, query: int, old: int, fellows: Ints) -> F
         np.log(ranks[-1] + ranks[others] @ surprises),  # whether contradictions are common
         np.log1p(2 * CLOSEST * min(1, now / max(was, 1))),  # A new label takes no other's place.
     )
-    # A memory that does not fill one neighbourhood shows little of where its topics end.
-    filled = min(1, len(times) / SEARCHED)
-    return np.append(signs, filled * _topic_terms(newer[: len(fellows)], points))
+    topic = _filled(around, SEARCHED) * _topic_terms(newer[: len(fellows)], points)
+    return np.append(signs, topic)
+
+
+def _filled(around: Neighbourhood, size: int) -> float:
+    """A memory that does not fill one neighbourhood shows little of where its topics end."""
+    return min(1, around.times.shape[1] / size)
 
 
 def _topic_terms(fellows: Floats, older: Floats) -> Floats:
