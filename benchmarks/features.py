@@ -4,7 +4,6 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
@@ -12,8 +11,7 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from benchmarks import provenance
-from nearfit.core.arrays import normalize
-from nearfit.encoders.encoder import LAST, WORDS, Blocks, Item
+from nearfit.encoders.encoder import Blocks, Item
 from nearfit.encoders.text import TextEncoder
 
 # If the encoder now gives something else for these, what was kept is dropped.
@@ -24,15 +22,19 @@ PROBES = (
 )
 
 
+def _kind(encoder: TextEncoder) -> str:
+    return f"{encoder.backbone.digest} {encoder.unit} {encoder.with_length} {encoder.dropped}"
+
+
 def _key(encoder: TextEncoder, item: Item) -> bytes:
-    parts = encoder.backbone.digest, encoder.unit, item.unknown, len(item)
+    parts = _kind(encoder), item.unknown, len(item)
     tokens = b"".join(window.tokens.tobytes() for window in item.windows)
     return hashlib.blake2b(repr(parts).encode() + tokens, digest_size=16).digest()
 
 
 def _table(db: sqlite3.Connection, encoder: TextEncoder, probed: Blocks) -> str:
     """Give the name of this encoder's table, which is emptied if its probes have changed."""
-    table = f'"{encoder.backbone.digest} {encoder.unit}"'
+    table = f'"{_kind(encoder)}"'
     db.execute(f"CREATE TABLE IF NOT EXISTS {table} (key BLOB PRIMARY KEY, content BLOB)")
     row = db.execute(f"SELECT content FROM {table} WHERE key = 'probes'").fetchone()
     kept = load(row[0]) if row else {}
@@ -50,20 +52,14 @@ def cached() -> Iterator[None]:
     """Inside, texts are encoded once for good. It is not for timing, nor for fine-tuning."""
     encode, file = TextEncoder.encode, provenance.CACHES / "features.sqlite"
     file.parent.mkdir(parents=True, exist_ok=True)
-    tables: dict[tuple[str, str], str] = {}
+    tables: dict[str, str] = {}
 
     def remembered(encoder: TextEncoder, items: Sequence[Item], *_: Any, **__: Any) -> Blocks:
         if not items:
             return encode(encoder, items)
-        if encoder.with_length:  # It needs no layer, and the rest is the same as without it.
-            plain, words = (
-                remembered(replace(encoder, with_length=False), items),
-                encoder.words(items),
-            )
-            return plain | words | {LAST: np.hstack([words[WORDS][:, :1], normalize(plain[LAST])])}
         keys = [_key(encoder, item) for item in items]
         with closing(sqlite3.connect(file, timeout=600)) as db, db:
-            if (kind := (encoder.backbone.digest, encoder.unit)) not in tables:
+            if (kind := _kind(encoder)) not in tables:
                 tables[kind] = _table(db, encoder, encode(encoder, encoder.items(PROBES)))
             query = f"SELECT content FROM {tables[kind]} WHERE key = ?"
             kept = {key: load(row[0]) for key in keys for row in db.execute(query, (key,))}

@@ -74,7 +74,7 @@ def test_a_result_is_kept_until_its_code_changes(tmp_path):
     call("git", "-c", "user.name=a", "-c", "user.email=a@example.org", "commit", "-qm", "a")
     commit = call("git", "rev-parse", "--short", "HEAD")
     models, told = run(True)
-    assert told == f"measuring\n{commit} True"
+    assert re.fullmatch(rf"measuring\npart-work: \d+ s\n{commit} True", told)
 
     edit("README.md")
     edit("benchmarks/kills.py")
