@@ -114,8 +114,8 @@ def test_eval_sets_the_methods_side_by_side(run, model, table):
 def test_eval_prints_a_table_for_a_sample(run, model, train):
     lines = run("eval", model, train, "--limit", 7).out.splitlines()
     assert lines[0] == "7 inputs"
-    assert [line.split()[0] for line in lines[1:5]] == ["method", "base", "vote", "single"]
-    assert lines[5].startswith("(base: ")
+    assert [line.split()[0] for line in lines[1:-1]] == ["method", "base", "vote", "single"]
+    assert lines[-1].startswith("(base: ")
 
 
 @pytest.mark.parametrize(
