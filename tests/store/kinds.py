@@ -1,6 +1,6 @@
-"""A tiny model of every kind, and what it answers. It uses only what every release has.
+"""A tiny model of every kind, and what it answers.
 
-`python -m tests.store.kinds FILE.tar.xz KIND...`, with a release installed, records that release.
+`python -m tests.store.kinds FILE.tar.xz KIND...`, with a release installed, records those kinds.
 """
 
 import json
@@ -17,11 +17,25 @@ LONG = " ".join(samples.weather()[0][::2])  # several windows
 TEXTS = ["a wet drizzle falls on the town", "The Sun is BRIGHT", "flakes cover the town", LONG]
 TRIPS = ["Peter flew to Oslo today", "so Maria left Rome, Anna too", " ".join(samples.trips()[0])]
 PAIRS = [("the forecast", TEXTS[0]), ("sun again", "the sun is hot"), (LONG, TEXTS[1])]
+FIELDS = {"body": "text", "plan": "category", "days": "number"}
+TAXONOMY = [
+    {"label": "weather", "name": "the weather"},
+    {"label": "rain", "name": "rain", "parent": "weather", "synonyms": "drizzle|storm"},
+    {"label": "sun", "name": "sun", "parent": "weather", "description": "a bright day"},
+    {"label": "snow", "name": "snow", "parent": "weather"},
+]
+
+
+def _records(texts):
+    plans = ["free", "paid", "paid"]
+    return [{"body": text, "plan": plans[n % 3], "days": n % 5} for n, text in enumerate(texts)]
 
 
 def queries(name):
     if name.startswith("vector"):
         return samples.clusters(3, seed=1)[0]
+    if name.startswith("record"):
+        return _records(TEXTS)
     if name == "image":
         return [samples.shape("disc", 90), samples.shape("square", 91)]
     return PAIRS if "pair" in name else TRIPS if "entities" in name else TEXTS
@@ -74,12 +88,14 @@ def _vision(folder):
     return "vit"
 
 
-def _fitted(folder):
+def _fitted(folder, names):
     """Yield each kind's name and model. A third of its examples come after the fit."""
     texts, labels = samples.weather()
     sets = [[x, "coast"] if "sea" in t else [x] for t, x in zip(texts, labels, strict=True)]
     scores = [len(t) / 10 + (x == "sun") for t, x in zip(texts, labels, strict=True)]
     pairs = list(zip(texts[7:] + texts[:7], texts, strict=True))
+    outputs = [{"sky": x, "size": y} for x, y in zip(labels, scores, strict=True)]
+    several = {"frozen": True, "fields": FIELDS, "targets": {"sky": "class", "size": "score"}}
     vectors, groups = samples.clusters()
     shapes = ["disc", "square"] * 6
     bert, weather = {"encoder": _encoder(folder, "bert")}, {"id2label": {0: "sun", 1: "rain"}}
@@ -95,6 +111,10 @@ def _fitted(folder):
         "class-distilbert": (texts, labels, own("distilbert")),
         "class-kept-roberta": (texts, labels, own("roberta", "Sequence", **weather)),
         "class-kept-distilbert": (texts, labels, own("distilbert", "Sequence", **weather)),
+        "class-pool": (texts[:6], labels[:6], bert | {"frozen": True, "pool": texts[6:]}),
+        "class-taxonomy": (texts, labels, bert | {"frozen": True, "taxonomy": TAXONOMY}),
+        "record": (_records(texts), labels, bert | {"fields": FIELDS}),
+        "record-outputs": (_records(texts), outputs, bert | several),
         "multilabel": (texts, sets, bert),
         "score": (texts, scores, bert | {"task": "score"}),
         "entities": (*samples.trips(), bert),
@@ -112,7 +132,11 @@ def _fitted(folder):
             {"encoder": _vision(folder)},
         ),
     }
-    for name, (inputs, targets, options) in cases.items():
+    for name in names:
+        if name == "names":
+            yield name, nearfit.fit(names=["rain", "sun"], **bert)
+            continue
+        inputs, targets, options = cases[name]
         first, later = ([n for n in range(len(inputs)) if (n % 6 > 3) == late] for late in (0, 1))
         model = nearfit.fit([inputs[n] for n in first], [targets[n] for n in first], **options)
         model.add([inputs[n] for n in later], [targets[n] for n in later])
@@ -122,7 +146,6 @@ def _fitted(folder):
             model.add(["flakes cover the road"], ["snow" if "class" in name else ["snow"]])
             model.add_label("fog", "thick mist")
         yield name, model
-    yield "names", nearfit.fit(names=["rain", "sun"], **bert)
 
 
 def record(archive, names):
@@ -131,12 +154,11 @@ def record(archive, names):
         tempfile.TemporaryDirectory() as scratch,
         chdir(scratch),
     ):
-        for name, model in _fitted(Path.cwd()):
-            if name in names:
-                model.save(name)
-                found = {method: answers(model, name, method) for method in ("single", "base")}
-                Path(name, "answers.json").write_text(json.dumps(found))
-                tar.add(name)
+        for name, model in _fitted(Path.cwd(), names):
+            model.save(name)
+            found = {method: answers(model, name, method) for method in ("single", "base")}
+            Path(name, "answers.json").write_text(json.dumps(found))
+            tar.add(name)
 
 
 if __name__ == "__main__":

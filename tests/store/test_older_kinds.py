@@ -1,4 +1,4 @@
-"""Every kind of model that an older format stored opens whole, and keeps its base's answers."""
+"""Every kind of model that a release stored opens whole, and keeps its base's answers."""
 
 import json
 import shutil
@@ -12,7 +12,7 @@ from nearfit.store.cache import Cache
 from tests.store import kinds
 from tests.store.parts import one
 
-ARCHIVES = {number: Path(__file__).with_name(f"format-{number}-kinds.tar.xz") for number in (1, 3)}
+ARCHIVES = {n: Path(__file__).with_name(f"format-{n}-kinds.tar.xz") for n in (1, 3, 4)}
 
 
 def names_in(file):
@@ -88,7 +88,7 @@ def test_one_that_cannot_be_written_to_is_converted_in_memory(path, name, monkey
 def test_a_refit_can_be_taken_back(path, name):
     model, other = nearfit.load(path), nearfit.load(path)
     examples = list(other.examples())
-    model.refit(epochs=1)
+    model.refit(epochs=None if "record" in name else 1)  # Fields are never fine-tuned.
     assert other.info()["format"] == 4
     assert len(kinds.answers(nearfit.load(path), path.name, "single")) == len(
         kinds.queries(path.name)
