@@ -125,7 +125,7 @@ def tables() -> dict[str, str]:
         told.append(
             f"- Of {run['tried']} corrections on grown Banking77, each tried alone, {run['own']} "
             f"were right at once. They fixed {run['fixed']} of the {run['others']} other errors on "
-            f"their labels, and broke {run['broken']} answers in all."
+            f"their labels, and broke {run['broken']} of the right answers."
         )
     if run := Job(flipped).result():
         told.append(
