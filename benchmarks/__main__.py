@@ -1,4 +1,4 @@
-"""Measure models of texts and images, and write the tables of docs/benchmarks.md."""
+"""Measure models and maps, and write the manual's tables."""
 
 import argparse
 import re

@@ -28,7 +28,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        part = self.work.__module__.rpartition(".")[2]
+        part = self.work.__module__.partition(".")[2].replace(".", "-")
         return "-".join(map(str, [part, self.work.__name__, *self.arguments]))
 
     @property

@@ -10,6 +10,7 @@ from benchmarks import jobs, tables
 
 PARTS = ("accuracy", "laws", "labels", "taxonomy", "pool", "records", "teacher", "picking")
 PARTS += ("watching", "runtime", "footprint", "paper")
+PARTS += ("maps.words", "maps.pictures", "maps.images", "maps.brains", "maps.cost")
 OF_OTHERS = ("baselines-", "taxonomy-peer-", "teacher-by_tracer-")  # jobs that no change outdates
 
 
@@ -42,4 +43,5 @@ def write() -> None:
     jobs.publish(used)
     for name, text in texts.items():
         tables.publish(name, text)
-    part("teacher").plot(tables.DOCS / "img")
+    for name in ("teacher", "maps.pictures"):
+        part(name).plot(tables.DOCS / "img")

@@ -22,8 +22,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks import common, sets
-from benchmarks.maps.report import header, row
+from benchmarks import common, provenance, sets
 from benchmarks.memory import peak
 from nearfit.api import bulk, changes, cluster
 from nearfit.api.description import describe
@@ -45,6 +44,16 @@ TESTED, TIMED, BULK, ADDED, PROBED = 3_000, 300, 512, 40, 500
 TEXT_SETS = ("banking77", "clinc150", "trec", "sst2", "goemotions")
 WIDTH, CLUSTERS = 64, 1_000
 SIZES, SPREAD = (10_000, 20_000, 40_000, 70_000, TEXTS), 8_192
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*titles: str) -> None:
+    print(f"\n{provenance.caption()}\n")
+    row(*titles)
+    row(*["---"] * len(titles))
 
 
 @cache

@@ -15,7 +15,7 @@ import nearfit
 from benchmarks import common, features, sets
 from benchmarks import rivals as rivals  # It puts TRACER on the path.
 from benchmarks.jobs import Job
-from benchmarks.tables import TITLES, UNMEASURED, percent, table
+from benchmarks.tables import TITLES, percent, table
 from nearfit.api import bases
 from nearfit.api.handle import ModelHandle
 from nearfit.api.teaching.answering import teaching
@@ -198,7 +198,7 @@ ROWS = {
         )
     },
 }
-TIMED = {"one by one": Job(timing, (1,)), "256 at a time": Job(timing, (256,))}
+TIMED = {"One by one": Job(timing, (1,)), "256 at a time": Job(timing, (256,))}
 JOBS = [*(job for row in ROWS.values() for job in row), *TIMED.values()]
 
 
@@ -216,9 +216,8 @@ def tables() -> dict[str, str]:
         if error:
             wrong = percent(run["wrong"] / run["alone"] for run in runs if run["alone"])
             within = sum(run["wrong"] <= error * run["alone"] for run in runs)
-            held.append(
-                [title, f"{error:.0%}", *_shares(runs, "asked"), wrong, f"{within} of {len(runs)}"]
-            )
+            own = [wrong, f"{within} of {len(runs)}"] if wrong else ["none given", ""]
+            held.append([title, f"{error:.0%}", *_shares(runs, "asked"), *own])
         else:
             truths = _shares(runs, "teacher_right", "right_alone")
             told = _shares([run["told"] for run in runs], "teacher_accuracy", "own_accuracy")
@@ -228,7 +227,7 @@ def tables() -> dict[str, str]:
             )
     asked = ["Asked, %", f"Of the last {LAST_INPUTS:,}"]
     times = [
-        f"{run['taught'] / run['single']:.1f}× {how} ({1000 * run['taught']:.1f} ms)"
+        [how, f"{1000 * run['taught']:.1f}", f"{run['taught'] / run['single']:.1f}×"]
         for how, job in TIMED.items()
         if (run := job.result())
     ]
@@ -240,9 +239,9 @@ def tables() -> dict[str, str]:
             ["Teacher", "Orders", *asked, "Right, %", "The teacher right", "Own answers right"],
             free,
         ),
-        "teacher time": f"Over the time of `single`: {', and '.join(times)}."
-        if times
-        else UNMEASURED,
+        "teacher time": table(
+            ["Inputs come", "ms an input", "Over `single` with no teacher"], times
+        ),
     }
 
 

@@ -1,1 +1,1 @@
-"""Measurements behind docs/maps.md. Run each as `python -m benchmarks.maps.NAME DATA`."""
+"""Measurements behind docs/maps.md."""

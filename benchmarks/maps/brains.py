@@ -3,13 +3,18 @@
 A map is fitted without two words, and must then tell which of their two scans is which.
 """
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.jobs import Job
 from benchmarks.maps import data, report
+from benchmarks.tables import percent, table
 from nearfit import Map
 
+TESTS = 25  # pairs of words for each participant
+# The first is the baseline.
 METHODS: dict[str, dict[str, Any]] = {
     "`ridge`": {"method": "ridge"},
     "`ridge`, `reliability`": {"method": "ridge", "extras": ["reliability"]},
@@ -29,34 +34,34 @@ def matches(scans: np.ndarray, target: data.Named, two: np.ndarray, **options: A
     return first[a] + second[b] > first[b] + second[a]
 
 
-def main() -> None:
-    parser = data.parser(__doc__)
-    parser.add_argument("study", choices=["fmri-mitchell", "fmri-pereira"])
-    parser.add_argument("--tests", type=int, default=60, help="pairs of words for each participant")
-    arguments = parser.parse_args()
-    english = dict(zip(*data.word_vectors(arguments.data, "en"), strict=True))
-    shown = data.lines(arguments.data / arguments.study / "words.txt")
+def told_apart(folder: Path) -> dict[str, Any]:
+    data.quiet()
+    english = dict(zip(*data.word_vectors(folder, "en"), strict=True))
+    shown = data.lines(folder / "fmri-mitchell/words.txt")
     words = [word for word in shown if word in english]
     target = words, np.array([english[word] for word in words])
-    people = np.load(arguments.data / arguments.study / "voxels.npy")[:, np.isin(shown, words)]
+    people = np.load(folder / "fmri-mitchell/voxels.npy")[:, np.isin(shown, words)]
 
     random = np.random.default_rng(0)
     every = np.column_stack(np.triu_indices(len(words), 1))
-    tests = [random.permutation(every)[: arguments.tests] for _ in people]
-    report.header("Method", "Accuracy", "Gain", "Worst and best participant")
-    baseline = None
-    for title, options in METHODS.items():
-        accuracy = np.array(
-            [
-                np.mean([matches(scans, target, two, **options) for two in twos])
-                for scans, twos in zip(people, tests, strict=True)
-            ]
-        )
-        gain = "" if baseline is None else report.gain(accuracy, baseline)
-        baseline = accuracy if baseline is None else baseline
-        extremes = f"{100 * accuracy.min():.0f}, {100 * accuracy.max():.0f}"
-        report.row(title, report.percent([accuracy.mean()]), gain, extremes)
+    tests = [random.permutation(every)[:TESTS] for _ in people]
+
+    def accuracies(options: dict[str, Any]) -> list[float]:
+        return [
+            np.mean([matches(scans, target, two, **options) for two in twos])
+            for scans, twos in zip(people, tests, strict=True)
+        ]
+
+    return {"accuracies": {title: accuracies(options) for title, options in METHODS.items()}}
 
 
-if __name__ == "__main__":
-    main()
+JOBS = [Job(told_apart)]
+
+
+def tables() -> dict[str, str]:
+    found, rows = Job(told_apart).result().get("accuracies", {}), []
+    for title, own in found.items():
+        gain = report.gain(own, next(iter(found.values()))) if rows else ""
+        extremes = f"{100 * min(own):.0f}, {100 * max(own):.0f}"
+        rows.append([title, percent([np.mean(own)]), gain, extremes])
+    return {"map brains": table(["Method", "Accuracy", "Gain", "Worst and best participant"], rows)}

@@ -1,32 +1,26 @@
 """Time and peak memory to fit on 5,000 pairs and translate 1,500 words among 200,000."""
 
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from benchmarks import memory
-from benchmarks.maps import data, report
+from benchmarks import common, memory
+from benchmarks.jobs import Job
+from benchmarks.maps import data, words
+from benchmarks.tables import table
 from nearfit import Map
 
-QUERIES = 1500
-METHODS: dict[str, dict[str, Any]] = {
-    "`ridge`": {"method": "ridge"},
-    "VecMap's recipe": {"method": "whitened", "retrieval": "csls"},
-    "`auto`": {},
-}
+QUERIES, ROUNDS = 1500, 3
+METHODS = dict(words.METHODS[method] for method in ("ridge", "recipe", "auto"))
 
 
-class Job:
+class Translation:
     def __init__(self, folder: Path) -> None:
-        self.source, self.target = (data.word_vectors(folder, side) for side in ("en", "de"))
-        self.train = data.dictionary(folder, "en-de/paper", "train")
-        test = data.dictionary(folder, "en-de/paper", "test")
+        data.quiet()
+        self.source, self.target, self.train, test = data.dictionary(folder, "de", "paper")
         self.words = list(dict.fromkeys(word for word, _ in test))
 
     def translate(self, options: dict[str, Any]) -> None:
@@ -44,33 +38,36 @@ class Job:
             np.matmul(queries, labels.T, out=tile)
 
 
-def seconds(work: Callable[[], None]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def peak_memory(folder: Path, options: dict[str, Any]) -> float:
+def _peak(folder: Path, options: dict[str, Any]) -> float:
     """This process's peak, with Python and the caller's own matrices, over the two matrices."""
-    data.quiet()
-    job = Job(folder)
-    job.translate(options)
-    return 1e9 * memory.peak() / (job.source[1].nbytes + job.target[1].nbytes)
+    translation = Translation(folder)
+    with threadpool_limits(1):
+        translation.translate(options)
+    return 1e9 * memory.peak() / (translation.source[1].nbytes + translation.target[1].nbytes)
 
 
-def main() -> None:
-    folder = data.parser(__doc__).parse_args().data
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        peaks = list(pool.map(partial(peak_memory, folder), METHODS.values()))
-    job = Job(folder)
-    works = [job.bare_products, *(partial(job.translate, options) for options in METHODS.values())]
-    bare, *times = np.min([[seconds(work) for work in works] for _ in range(3)], axis=0)
-    report.header("Method", "Seconds", "Over the bare products", "Over `ridge`", "Peak memory")
-    report.row("the bare products of `ridge`", f"{bare:.2f}", "", "", "")
-    for title, taken, peak in zip(METHODS, times, peaks, strict=True):
-        ratios = (f"{ratio:.1f}×" for ratio in (taken / bare, taken / times[0], peak))
-        report.row(title, f"{taken:.2f}", *ratios)
+def translating(folder: Path) -> dict[str, Any]:
+    peaks = [common.in_a_process(_peak, folder, options) for options in METHODS.values()]
+    translation = Translation(folder)
+    works = [partial(translation.translate, options) for options in METHODS.values()]
+    with threadpool_limits(1):
+        rounds = [
+            [common.timed(work)[1] for work in (translation.bare_products, *works)]
+            for _ in range(ROUNDS)
+        ]
+    bare, *seconds = np.min(rounds, 0).tolist()
+    return {"bare": bare, "seconds": seconds, "peaks": peaks}
 
 
-if __name__ == "__main__":
-    main()
+JOBS = [Job(translating)]
+
+
+def tables() -> dict[str, str]:
+    rows = []
+    if run := Job(translating).result():
+        rows.append(["The bare products of `ridge`", f"{run['bare']:.2f}", "", "", ""])
+        for title, taken, peak in zip(METHODS, run["seconds"], run["peaks"], strict=True):
+            ratios = taken / run["bare"], taken / run["seconds"][0], peak
+            rows.append([title, f"{taken:.2f}", *(f"{ratio:.1f}×" for ratio in ratios)])
+    titles = "Method", "Seconds", "Over the bare products", "Over `ridge`", "Peak memory"
+    return {"map cost": table(titles, rows)}

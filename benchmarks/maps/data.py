@@ -1,6 +1,5 @@
 """The benchmarks' data: word vectors, dictionaries, and image features that are cached."""
 
-import argparse
 import csv
 import io
 import logging
@@ -14,17 +13,11 @@ from benchmarks import provenance
 CACHE = provenance.CACHES / f"features-{provenance.code(__name__)}"  # nearfit has no part in them.
 PART = 500  # Images in each cached file, so that a run that is stopped loses little.
 Named = tuple[list[str], np.ndarray]
+Pairs = list[tuple[str, str]]
 
 
 def quiet() -> None:
     logging.getLogger("nearfit").setLevel(logging.ERROR)  # Each fit would count its lost pairs.
-
-
-def parser(description: str | None) -> argparse.ArgumentParser:
-    quiet()
-    made = argparse.ArgumentParser(description=description)
-    made.add_argument("data", type=Path, help="the folder that holds the data sets")
-    return made
 
 
 def lines(path: Path) -> list[str]:
@@ -37,10 +30,14 @@ def word_vectors(data: Path, language: str) -> Named:
     return lines(folder / f"{language}.words.txt"), np.concatenate(parts, dtype=np.float32)
 
 
-def dictionary(data: Path, name: str, part: str) -> list[tuple[str, str]]:
-    """The train or test pairs of a dictionary such as en-de/paper."""
-    cells = (line.split("\t") for line in lines(data / f"{name}.{part}.tsv"))
-    return [(word, translation) for word, translation in cells]
+def dictionary(data: Path, language: str, name: str) -> tuple[Named, Named, Pairs, Pairs]:
+    """The vectors of English and of the language, and the training and test pairs."""
+
+    def pairs(part: str) -> Pairs:
+        cells = (line.split("\t") for line in lines(data / f"en-{language}/{name}.{part}.tsv"))
+        return [(word, translation) for word, translation in cells]
+
+    return word_vectors(data, "en"), word_vectors(data, language), pairs("train"), pairs("test")
 
 
 def image_features(data: Path, name: str) -> tuple[list[str], list[str], np.ndarray]:

@@ -2,39 +2,37 @@
 
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.jobs import Job
 from benchmarks.maps import data, report
+from benchmarks.tables import percent, table
 from nearfit import Map
 
-WORDS = 5000
-TABLES: dict[str, dict[str, dict[str, Any]]] = {
-    "paper": {
-        "`ridge`": {"method": "ridge"},
-        "`margin`": {"method": "margin"},
-        "`margin`, 5 chimeras": {"method": "margin", "chimeras": 5},
-        "`intruder`, 5 chimeras": {"method": "intruder", "chimeras": 5},
-        "`margin`, 10 chimeras": {"method": "margin", "chimeras": 10},
-        "`margin`, 5 chimeras, `meaning`": {
-            "method": "margin",
-            "chimeras": 5,
-            "extras": ["meaning"],
-        },
-    },
-    "auto": {
-        "`ridge`, `seen-penalty`": {"method": "ridge", "extras": ["seen-penalty"]},
-        "`auto`": {},
-    },
-    "likeness": {"`auto` without `likeness`": {"extras": ["local", "meaning", "seen-penalty"]}},
+WORDS, SPLITS = 5000, 5
+SETS = ("cifar100", "tiny-imagenet")
+METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+    "ridge": ("`ridge`", {"method": "ridge"}),
+    "margin": ("`margin`", {"method": "margin"}),
+    "margin_5": ("`margin`, 5 chimeras", {"method": "margin", "chimeras": 5}),
+    "intruder_5": ("`intruder`, 5 chimeras", {"method": "intruder", "chimeras": 5}),
+    "margin_10": ("`margin`, 10 chimeras", {"method": "margin", "chimeras": 10}),
+    "margin_5_meaning": (
+        "`margin`, 5 chimeras, `meaning`",
+        {"method": "margin", "chimeras": 5, "extras": ["meaning"]},
+    ),
+    "penalty": ("`ridge`, `seen-penalty`", {"method": "ridge", "extras": ["seen-penalty"]}),
+    "auto": ("`auto`", {}),
 }
 
 
 @dataclass(frozen=True)
 class Part:
     vectors: data.Named
-    pairs: list[tuple[str, str]]
+    pairs: data.Pairs
 
 
 def labels(english: data.Named, classes: list[str]) -> data.Named:
@@ -62,33 +60,33 @@ def split(files: list[str], words: list[str], rows: np.ndarray, seed: int) -> tu
     return train, test
 
 
-def main() -> None:
-    parser = data.parser(__doc__)
-    parser.add_argument("images", choices=["cifar100", "tiny-imagenet"])
-    parser.add_argument("table", choices=TABLES)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
-    arguments = parser.parse_args()
-    files, words, rows = data.image_features(arguments.data, arguments.images)
-    target = labels(data.word_vectors(arguments.data, "en"), words)
-
-    report.header("Method", "Unseen, seen barred", "Unseen", "Seen", "Harmonic mean", "Pollution")
-    notes = []
-    for title, options in TABLES[arguments.table].items():
-        figures = []
-        for seed in arguments.seeds:
-            train, test = split(files, words, rows, seed)
-            fitted = Map.fit(train.vectors, target, train.pairs, seed=seed, **options)
-            both = fitted.evaluate(test.pairs, vectors=test.vectors)
-            seen = {word for _, word in train.pairs}
-            new = [pair for pair in test.pairs if pair[1] not in seen]
-            unseen = fitted.evaluate(new, vectors=test.vectors)
-            precisions = both.unseen_only, both.unseen, both.seen, both.harmonic_mean
-            figures.append([*(p[1] for p in precisions), unseen.pollution])
-            if not options:
-                notes.append(f"split {seed}: {report.chosen(fitted)}")
-        report.row(title, *(report.percent(column) for column in zip(*figures, strict=True)))
-    print("", *notes, sep="\n")
+def labelled(folder: Path, name: str, method: str) -> dict[str, Any]:
+    data.quiet()
+    files, words, rows = data.image_features(folder, name)
+    target, figures, chosen = labels(data.word_vectors(folder, "en"), words), [], []
+    for seed in range(SPLITS):
+        train, test = split(files, words, rows, seed)
+        fitted = Map.fit(train.vectors, target, train.pairs, seed=seed, **METHODS[method][1])
+        both = fitted.evaluate(test.pairs, vectors=test.vectors)
+        seen = {word for _, word in train.pairs}
+        new = [pair for pair in test.pairs if pair[1] not in seen]
+        unseen = fitted.evaluate(new, vectors=test.vectors)
+        precisions = both.unseen_only, both.unseen, both.seen, both.harmonic_mean
+        figures.append([*(precision[1] for precision in precisions), unseen.pollution])
+        chosen.append(report.chosen(fitted))
+    return {"figures": figures, "chosen": chosen}
 
 
-if __name__ == "__main__":
-    main()
+JOBS = [Job(labelled, (name, method)) for name in SETS for method in METHODS]
+
+
+def tables() -> dict[str, str]:
+    def rows(name: str) -> list[list[str]]:
+        return [
+            [title, *map(percent, np.transpose(run["figures"]))]
+            for method, (title, _) in METHODS.items()
+            if (run := Job(labelled, (name, method)).result())
+        ]
+
+    titles = "Method", "Unseen, seen barred", "Unseen", "Seen", "Harmonic mean", "Pollution"
+    return {f"map {name}": table(titles, rows(name)) for name in SETS}

@@ -1,46 +1,60 @@
-"""Draw hubness before and after, and P@1 by epoch, for the paper's English-German pairs."""
+"""Hubness before and after, and P@1 by epoch, for the paper's English-German pairs."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from benchmarks.maps import data, report
+from benchmarks.jobs import Job
+from benchmarks.maps import data
 from nearfit import Map
 
-METHODS = {"ridge": "tab:red", "margin": "tab:orange", "auto": "tab:blue"}
+COLOURS = {"ridge": "tab:red", "margin": "tab:orange", "intruder": "tab:green", "auto": "tab:blue"}
 EPOCHS = (1, 2, 5, 10, 20)
 SEEDS = (0, 1)
 
 
-def main() -> None:
-    parser = data.parser(__doc__)
-    parser.add_argument("picture", choices=["hubness", "epochs"])
-    parser.add_argument("-o", "--output", type=Path, default=Path("docs/img"))
-    arguments = parser.parse_args()
-    spaces = [data.word_vectors(arguments.data, side) for side in ("en", "de")]
-    train, test = (data.dictionary(arguments.data, "en-de/paper", p) for p in ("train", "test"))
-
-    def measure(**options):
-        return Map.fit(*spaces, train, **options).evaluate(test)
-
-    figure = Figure((7, 3.8), layout="constrained")
-    axes = figure.subplots()
-    {"hubness": draw_hubness, "epochs": draw_epochs}[arguments.picture](axes, measure)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    figure.savefig(arguments.output / f"map-{arguments.picture}.png", dpi=110)
+def hubness(folder: Path, method: str) -> dict[str, Any]:
+    data.quiet()
+    *given, test = data.dictionary(folder, "de", "paper")
+    found = Map.fit(*given, method=method).evaluate(test)
+    histogram = found.hub_histogram
+    counts = range(1, max(histogram) + 1)
+    return {
+        "labels": [sum(m for n, m in histogram.items() if n >= least) for least in counts],
+        "worst": next(iter(found.hubs.items())),
+        "precision": found.precision[1],
+    }
 
 
-def draw_hubness(axes, measure) -> None:
-    for method, colour in METHODS.items():
-        result = measure(method=method)
-        counts = np.arange(1, max(result.hub_histogram) + 1)
-        labels = [sum(m for n, m in result.hub_histogram.items() if n >= least) for least in counts]
-        hub, worst = next(iter(result.hubs.items()))
+def by_epoch(folder: Path, method: str) -> dict[str, Any]:
+    data.quiet()
+    *given, test = data.dictionary(folder, "de", "paper")
+
+    def precision(**options: Any) -> float:
+        return Map.fit(*given, method=method, **options).evaluate(test).precision[1]
+
+    return {"precision": [[precision(epochs=n, seed=seed) for seed in SEEDS] for n in EPOCHS]}
+
+
+HUBNESS = {method: Job(hubness, (method,)) for method in ("ridge", "margin", "auto")}
+BY_EPOCH = {method: Job(by_epoch, (method,)) for method in ("margin", "intruder")}
+JOBS = [*HUBNESS.values(), *BY_EPOCH.values()]
+
+
+def tables() -> dict[str, str]:
+    """There are none, but a result is published only if it was read."""
+    for job in JOBS:
+        job.result()
+    return {}
+
+
+def _draw_hubness(axes: Any) -> None:
+    for method, job in HUBNESS.items():
+        labels, (hub, worst) = (job.result()[key] for key in ("labels", "worst"))
         title = f"{method}: the worst hub is “{hub}”, N₂₀ = {worst}"
-        axes.step(counts, labels, where="mid", color=colour, label=title)
+        counts = np.arange(1, len(labels) + 1)
+        axes.step(counts, labels, where="mid", color=COLOURS[method], label=title)
     axes.set(
         yscale="log",
         xlabel="N₂₀: test words that have a label among their 20 best",
@@ -48,22 +62,25 @@ def draw_hubness(axes, measure) -> None:
     )
 
 
-def draw_epochs(axes, measure) -> None:
-    ridge = 100 * measure(method="ridge").precision[1]
-    axes.axhline(ridge, color="tab:red", linestyle=":", label="ridge, from which both start")
-    report.header("Method", *map(str, EPOCHS))
-    for method, colour in (("margin", "tab:orange"), ("intruder", "tab:green")):
-        shares = [
-            [measure(method=method, epochs=epochs, seed=seed).precision[1] for seed in SEEDS]
-            for epochs in EPOCHS
-        ]
-        report.row(method, *map(report.percent, shares))
-        points = 100 * np.array(shares)
+def _draw_epochs(axes: Any) -> None:
+    ridge = 100 * HUBNESS["ridge"].result()["precision"]
+    axes.axhline(ridge, color=COLOURS["ridge"], linestyle=":", label="ridge, from which both start")
+    for method, job in BY_EPOCH.items():
+        points, colour = 100 * np.array(job.result()["precision"]), COLOURS[method]
         axes.plot(EPOCHS, points.mean(axis=1), "o-", color=colour, label=method)
         axes.fill_between(EPOCHS, points.min(axis=1), points.max(axis=1), color=colour, alpha=0.2)
     axes.set(xscale="log", xlabel="epochs", ylabel="P@1 (%)")
     axes.set_xticks(EPOCHS, map(str, EPOCHS))
 
 
-if __name__ == "__main__":
-    main()
+def plot(folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    if not all(job.result() for job in JOBS):
+        return
+    for name, draw in {"hubness": _draw_hubness, "epochs": _draw_epochs}.items():
+        figure = Figure((7, 3.8), layout="constrained")
+        draw(axes := figure.subplots())
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False)
+        figure.savefig(folder / f"map-{name}.png", dpi=110)

@@ -1,91 +1,91 @@
-"""Word translation: every method on one dictionary, with its gain over a baseline."""
+"""Word translation: methods on one dictionary, with their gains over a baseline."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks import common
+from benchmarks.jobs import Job
 from benchmarks.maps import data, report
+from benchmarks.tables import percent, table
 from nearfit import Map
 
-SEEDS = (0, 1, 2)
-RECIPE = {"method": "whitened", "retrieval": "csls"}
-CCA = {"method": "cca", "retrieval": "csls"}
-# The first row of each table is its baseline.
-TABLES: dict[str, dict[str, dict[str, Any]]] = {
-    "paper": {
-        "`ridge`": {"method": "ridge"},
-        "`margin`": {"method": "margin"},
-        "`margin`, `meaning`": {"method": "margin", "extras": ["meaning"]},
-        "`margin`, 5 chimeras": {"method": "margin", "chimeras": 5},
-        "`intruder`": {"method": "intruder"},
-        "`intruder`, `meaning`": {"method": "intruder", "extras": ["meaning"]},
-    },
-    "closed": {
-        f"`{method}`": {"method": method}
-        for method in ("ridge", "orthogonal", "reverse", "whitened", "bilinear", "cca")
-    },
-    "extras": {
-        "`cca`, `csls`": CCA,
-        "`cca`, `softmax`": {**CCA, "retrieval": "softmax"},
-        **{
-            f"`cca`, `csls`, `{extra}`": {**CCA, "extras": [extra]}
-            for extra in ("self-learning", "local", "spelling")
-        },
-    },
-    "auto": {
-        "VecMap's recipe": RECIPE,
-        "`auto`": {},
-        "`auto` without `spelling`": {"extras": ["self-learning", "local"]},
-    },
+METHODS: dict[str, tuple[str, dict[str, Any]]] = {
+    "recipe": ("VecMap's recipe", {"method": "whitened", "retrieval": "csls"}),
+    "auto": ("`auto`", {}),
+    "no_spelling": ("`auto` without `spelling`", {"extras": ["self-learning", "local"]}),
+    "ridge": ("`ridge`", {"method": "ridge"}),
+    "margin": ("`margin`", {"method": "margin"}),
+    "margin_meaning": ("`margin`, `meaning`", {"method": "margin", "extras": ["meaning"]}),
+    "margin_chimeras": ("`margin`, 5 chimeras", {"method": "margin", "chimeras": 5}),
+    "intruder": ("`intruder`", {"method": "intruder"}),
+    "intruder_meaning": ("`intruder`, `meaning`", {"method": "intruder", "extras": ["meaning"]}),
 }
+# The first of each is the baseline.
+BEST = ("recipe", "auto", "no_spelling")
+OF_THE_PAPER = tuple(method for method in METHODS if method not in BEST)
+DICTIONARIES = (("de", "paper"), ("de", "muse"), ("it", "paper"))
+FIGURES = ("P@1", "Gain", "P@5", "P@10", "Hub share", "Pollution")
 
 
-def right_answers(fitted: Map, test: list[tuple[str, str]], labels: set[str]) -> np.ndarray:
+def _right(fitted: Map, test: data.Pairs, labels: set[str]) -> list[bool]:
     """For each covered test word, whether its top answer is listed."""
     listed = defaultdict(set)
     for word, translation in test:
         if translation in labels:
             listed[word].add(translation)
     answers = fitted.apply(list(listed), k=1)
-    return np.array([answer.label in listed[answer.input] for answer in answers if answer.label])
+    return [answer.label in listed[answer.input] for answer in answers if answer.label]
 
 
-def main() -> None:
-    parser = data.parser(__doc__)
-    parser.add_argument("dictionary", choices=["en-de/paper", "en-de/muse", "en-it/paper"])
-    parser.add_argument("table", choices=TABLES)
-    arguments = parser.parse_args()
-    languages = arguments.dictionary.split("/")[0].split("-")
-    source, target = (data.word_vectors(arguments.data, language) for language in languages)
-    train, test = (
-        data.dictionary(arguments.data, arguments.dictionary, part) for part in ("train", "test")
-    )
-
-    report.header("Method", "P@1", "Gain", "P@5", "P@10", "Hub share", "Pollution")
-    baseline, notes = None, []
-    for title, options in TABLES[arguments.table].items():
-        results, right = [], []
-        for seed in SEEDS if options.get("method") in ("margin", "intruder") else SEEDS[:1]:
-            fitted = Map.fit(source, target, train, seed=seed, **options)
-            results.append(fitted.evaluate(test))
-            right.append(right_answers(fitted, test, set(target[0])))
-        gain = "" if baseline is None else report.gain(np.mean(right, axis=0), baseline)
-        baseline = np.mean(right, axis=0) if baseline is None else baseline
-        report.row(
-            title,
-            report.percent([result.precision[1] for result in results]),
-            gain,
-            *(report.percent([np.mean([r.precision[k] for r in results])]) for k in (5, 10)),
-            report.percent([np.mean([result.hub_share for result in results])]),
-            report.percent([np.mean([result.pollution for result in results])]),
-        )
-        if "method" not in options or "extras" in options:
-            notes.append(f"{title}: {report.chosen(fitted)}")
-    print(
-        f"\n{results[0].inputs:,} test words, coverage {results[0].coverage:.1%}", *notes, sep="\n"
-    )
+def translated(folder: Path, language: str, name: str, method: str) -> dict[str, Any]:
+    data.quiet()
+    source, target, train, test = data.dictionary(folder, language, name)
+    options, figures, right = METHODS[method][1], [], []
+    sampled = options.get("method") in ("margin", "intruder")
+    for seed in common.SEEDS if sampled else common.SEEDS[:1]:
+        fitted = Map.fit(source, target, train, seed=seed, **options)
+        found = fitted.evaluate(test)
+        figures.append([*found.precision.values(), found.hub_share, found.pollution])
+        right.append(_right(fitted, test, set(target[0])))
+    return {
+        "figures": figures,
+        "seeds_right": "".join(map(str, np.sum(right, 0))),  # a digit for each test word
+        "labels": len(target[0]),
+        "coverage": found.coverage,
+        "chosen": report.chosen(fitted),
+    }
 
 
-if __name__ == "__main__":
-    main()
+JOBS = [
+    *(Job(translated, (*dictionary, method)) for dictionary in DICTIONARIES for method in BEST),
+    *(Job(translated, (*DICTIONARIES[0], method)) for method in OF_THE_PAPER),
+]
+
+
+def _rows(dictionary: tuple[str, str], methods: Sequence[str]) -> Iterator[list[str]]:
+    runs = [Job(translated, (*dictionary, method)).result() for method in methods]
+    if not all(runs):
+        return
+    right = [np.array([*run["seeds_right"]], int) / len(run["figures"]) for run in runs]
+    for method, run, own in zip(methods, runs, right, strict=True):
+        first, *others = np.transpose(run["figures"])
+        gain = report.gain(own, right[0]) if method != methods[0] else ""
+        yield [METHODS[method][0], percent(first), gain, *(percent([x.mean()]) for x in others)]
+
+
+def tables() -> dict[str, str]:
+    rows = []
+    for language, name in DICTIONARIES:
+        for number, row in enumerate(_rows((language, name), BEST)):
+            run = Job(translated, (language, name, BEST[0])).result()
+            title = f"`en-{language}/{name}`: {run['labels']:,} labels"
+            title += f", coverage {percent([run['coverage']])}"
+            rows.append(["" if number else title, *row])
+    return {
+        "map words": table(["Dictionary", "Method", *FIGURES], rows),
+        "map margin": table(["Method", *FIGURES], _rows(DICTIONARIES[0], OF_THE_PAPER)),
+    }
