@@ -34,8 +34,8 @@ def matches(scans: np.ndarray, target: data.Named, two: np.ndarray, **options: A
     return first[a] + second[b] > first[b] + second[a]
 
 
+@data.quiet()
 def told_apart(folder: Path) -> dict[str, Any]:
-    data.quiet()
     english = dict(zip(*data.word_vectors(folder, "en"), strict=True))
     shown = data.lines(folder / "fmri-mitchell/words.txt")
     words = [word for word in shown if word in english]

@@ -19,10 +19,10 @@ METHODS = dict(words.METHODS[method] for method in ("ridge", "recipe", "auto"))
 
 class Translation:
     def __init__(self, folder: Path) -> None:
-        data.quiet()
         self.source, self.target, self.train, test = data.dictionary(folder, "de", "paper")
         self.words = list(dict.fromkeys(word for word, _ in test))
 
+    @data.quiet()
     def translate(self, options: dict[str, Any]) -> None:
         Map.fit(self.source, self.target, self.train, **options).apply(self.words)
 

@@ -4,9 +4,12 @@ import csv
 import io
 import logging
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from benchmarks import provenance
 
@@ -16,8 +19,16 @@ Named = tuple[list[str], np.ndarray]
 Pairs = list[tuple[str, str]]
 
 
-def quiet() -> None:
-    logging.getLogger("nearfit").setLevel(logging.ERROR)  # Each fit would count its lost pairs.
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Each fit would count its lost pairs. Later jobs in this process keep their warnings."""
+    log = logging.getLogger("nearfit")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def lines(path: Path) -> list[str]:
@@ -46,7 +57,7 @@ def image_features(data: Path, name: str) -> tuple[list[str], list[str], np.ndar
         word = {row["class"]: row["word"] for row in csv.DictReader(file, delimiter="\t")}
     CACHE.mkdir(parents=True, exist_ok=True)
     parts = []
-    with zipfile.ZipFile(data / name / "images.zip") as archive:
+    with FileLock(CACHE / f"{name}.lock"), zipfile.ZipFile(data / name / "images.zip") as archive:
         files = sorted(file for file in archive.namelist() if not file.endswith("/"))
         for start in range(0, len(files), PART):
             cached = CACHE / f"{name}-dinov2-small-112-{start}.npy"

@@ -60,8 +60,8 @@ def split(files: list[str], words: list[str], rows: np.ndarray, seed: int) -> tu
     return train, test
 
 
+@data.quiet()
 def labelled(folder: Path, name: str, method: str) -> dict[str, Any]:
-    data.quiet()
     files, words, rows = data.image_features(folder, name)
     target, figures, chosen = labels(data.word_vectors(folder, "en"), words), [], []
     for seed in range(SPLITS):

@@ -14,8 +14,8 @@ EPOCHS = (1, 2, 5, 10, 20)
 SEEDS = (0, 1)
 
 
+@data.quiet()
 def hubness(folder: Path, method: str) -> dict[str, Any]:
-    data.quiet()
     *given, test = data.dictionary(folder, "de", "paper")
     found = Map.fit(*given, method=method).evaluate(test)
     histogram = found.hub_histogram
@@ -27,8 +27,8 @@ def hubness(folder: Path, method: str) -> dict[str, Any]:
     }
 
 
+@data.quiet()
 def by_epoch(folder: Path, method: str) -> dict[str, Any]:
-    data.quiet()
     *given, test = data.dictionary(folder, "de", "paper")
 
     def precision(**options: Any) -> float:

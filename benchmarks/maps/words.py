@@ -41,8 +41,8 @@ def _right(fitted: Map, test: data.Pairs, labels: set[str]) -> list[bool]:
     return [answer.label in listed[answer.input] for answer in answers if answer.label]
 
 
+@data.quiet()
 def translated(folder: Path, language: str, name: str, method: str) -> dict[str, Any]:
-    data.quiet()
     source, target, train, test = data.dictionary(folder, language, name)
     options, figures, right = METHODS[method][1], [], []
     sampled = options.get("method") in ("margin", "intruder")
@@ -80,11 +80,11 @@ def _rows(dictionary: tuple[str, str], methods: Sequence[str]) -> Iterator[list[
 def tables() -> dict[str, str]:
     rows = []
     for language, name in DICTIONARIES:
-        for number, row in enumerate(_rows((language, name), BEST)):
+        if own := list(_rows((language, name), BEST)):
             run = Job(translated, (language, name, BEST[0])).result()
             title = f"`en-{language}/{name}`: {run['labels']:,} labels"
             title += f", coverage {percent([run['coverage']])}"
-            rows.append(["" if number else title, *row])
+            rows += [[title, *own[0]], *(["", *row] for row in own[1:])]
     return {
         "map words": table(["Dictionary", "Method", *FIGURES], rows),
         "map margin": table(["Method", *FIGURES], _rows(DICTIONARIES[0], OF_THE_PAPER)),
